@@ -164,7 +164,8 @@ func (f *flusher) add(m msg.Flush) {
 		(&entry{Flush: m}).fail(errCompactionBehind)
 		return
 	}
-	if len(f.filling) == maxBatches || wal.Size(len(f.filling)+1, f.fillingBytes+len(m.Batch)) > f.FlushBytes {
+	// The batch that fills an object goes with it, which saves PUTs, unless it would add over a quarter.
+	if len(f.filling) == maxBatches || wal.Size(len(f.filling)+1, f.fillingBytes+len(m.Batch)) > f.FlushBytes+f.FlushBytes/4 {
 		f.begin()
 	}
 	now := time.Now()
@@ -200,7 +201,10 @@ func (f *flusher) begin() {
 	ctx, fl.cancel = context.WithTimeout(f.self.Context(), f.PutTimeout)
 	f.self.Go(func(context.Context) func() {
 		defer fl.cancel()
-		err := f.Store.Put(ctx, f.key(fl), fl.data.Bytes)
+		crc, err := wal.Checksum(fl.data.Bytes)
+		if err == nil {
+			err = f.Store.Put(ctx, f.key(fl), fl.data.Bytes, object.CRC32C(crc))
+		}
 		return func() {
 			fl.uploaded, fl.uploadErr = true, err
 			f.advance()

@@ -40,7 +40,7 @@ func NewDir(root string) Store {
 	return &dir{root: filepath.Clean(root), durableFolders: map[string]bool{}}
 }
 
-func (d *dir) Put(ctx context.Context, key string, data []byte) error {
+func (d *dir) Put(ctx context.Context, key string, data []byte, _ ...CRC32C) error {
 	return d.do(ctx, "put", key, func(file string) error {
 		uploads := filepath.Join(d.root, uploadsFolder)
 		if err := cmp.Or(d.makeFolder(filepath.Dir(file)), os.MkdirAll(uploads, 0o755)); err != nil {

@@ -43,8 +43,8 @@ func Measured(s Store, r prometheus.Registerer) Store {
 	return m
 }
 
-func (m *measured) Put(ctx context.Context, key string, data []byte) error {
-	return m.measure("put", len(data), func() error { return m.store.Put(ctx, key, data) })
+func (m *measured) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
+	return m.measure("put", len(data), func() error { return m.store.Put(ctx, key, data, known...) })
 }
 
 func (m *measured) Get(ctx context.Context, key string, offset int64, into []byte) error {

@@ -64,6 +64,14 @@ func TestMinIO(t *testing.T) {
 		require.Empty(t, objecttest.Listing(t, store, ""))
 	})
 
+	t.Run("an upload must match the checksum that its caller knows", func(t *testing.T) {
+		const check = 0xe3069283
+		store := open(t, unchanged)
+		require.ErrorContains(t, store.Put(t.Context(), "k", []byte("123456780"), check), "Checksum")
+		require.Empty(t, objecttest.Listing(t, store, ""))
+		require.NoError(t, store.Put(t.Context(), "k", []byte("123456789"), check))
+	})
+
 	t.Run("objects outlive a crash of the server", func(t *testing.T) {
 		store := open(t, unchanged)
 		require.NoError(t, store.Put(t.Context(), "k", []byte("x")))

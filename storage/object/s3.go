@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -80,7 +81,7 @@ func newS3(c S3Config) (*s3, error) {
 	if err != nil {
 		return nil, fmt.Errorf("S3 endpoint %s: %w", endpoint, err)
 	}
-	transport.MaxIdleConnsPerHost = s3IdleConnections
+	transport.MaxIdleConnsPerHost, transport.DialContext = s3IdleConnections, withLargeWrites(transport.DialContext)
 	options := &minio.Options{
 		Creds:      credentials.NewStaticV4(c.AccessKey, c.SecretKey, c.SessionToken),
 		Secure:     secure,
@@ -112,14 +113,14 @@ func newS3(c S3Config) (*s3, error) {
 	return s, nil
 }
 
-func (s *s3) Put(ctx context.Context, key string, data []byte) error {
+func (s *s3) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
 	// The store checks a CRC-32C, at a fraction of the cost of the usual SHA-256. As a header it is
 	// covered by the signature, and the body needs no chunk framing.
 	options := minio.PutObjectOptions{DisableMultipart: true, DisableContentSha256: true}
 	if s3utils.IsGoogleEndpoint(*s.client.EndpointURL()) {
 		options.SendContentMd5 = true // The client sends Google no other checksum.
 	} else {
-		options.UserMetadata = map[string]string{minio.ChecksumCRC32C.Key(): minio.ChecksumCRC32C.ChecksumBytes(data).Encoded()}
+		options.UserMetadata = map[string]string{minio.ChecksumCRC32C.Key(): checksumOf(data, known).Encoded()}
 	}
 	return s.do(ctx, "put", key, func(name string) error {
 		body := &loan{data: bytes.NewReader(data)}
@@ -127,6 +128,13 @@ func (s *s3) Put(ctx context.Context, key string, data []byte) error {
 		_, err := s.client.Client.PutObject(ctx, s.bucket, name, body, int64(len(data)), options)
 		return err
 	})
+}
+
+func checksumOf(data []byte, known []CRC32C) minio.Checksum {
+	if len(known) == 0 {
+		return minio.ChecksumCRC32C.ChecksumBytes(data)
+	}
+	return minio.NewChecksum(minio.ChecksumCRC32C, binary.BigEndian.AppendUint32(nil, uint32(known[0])))
 }
 
 func (s *s3) Get(ctx context.Context, key string, offset int64, into []byte) error {

@@ -20,8 +20,8 @@ func (s split) of(key string) Store {
 	return s.rest
 }
 
-func (s split) Put(ctx context.Context, key string, data []byte) error {
-	return s.of(key).Put(ctx, key, data)
+func (s split) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
+	return s.of(key).Put(ctx, key, data, known...)
 }
 
 func (s split) Get(ctx context.Context, key string, offset int64, into []byte) error {

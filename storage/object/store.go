@@ -23,8 +23,9 @@ var ErrShort = errors.New("the object ends")
 // joined by slashes, none of which is empty or starts with a dot.
 type Store interface {
 	// Put returns nil only once data is durable, and does not touch data after it returns. After an
-	// error the object may still exist, so a retry must send the same bytes.
-	Put(ctx context.Context, key string, data []byte) error
+	// error the object may still exist, so a retry must send the same bytes. A caller that knows data's
+	// checksum may pass it, to save a store that needs one from reading data twice.
+	Put(ctx context.Context, key string, data []byte, known ...CRC32C) error
 
 	// Get reads exactly len(into) bytes, from offset. An object that ends sooner is an error.
 	Get(ctx context.Context, key string, offset int64, into []byte) error
@@ -40,6 +41,9 @@ type Store interface {
 	// come in no promised order, and may repeat or name a folder that has been emptied.
 	Folders(ctx context.Context) ([]string, error)
 }
+
+// CRC32C is the checksum of a whole object.
+type CRC32C uint32
 
 // Info describes a stored object.
 type Info struct {

@@ -23,6 +23,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
 )
 
@@ -147,6 +148,20 @@ func Directory(object []byte) ([]Extent, error) {
 		return nil, corrupt(directoryStart, "the directory says that the batches end at %d", end)
 	}
 	return extents, nil
+}
+
+// Checksum returns the CRC-32C of a whole object, mostly from its batches' own. A store that checks it
+// thus checks the bytes against what their producers computed.
+func Checksum(object []byte) (uint32, error) {
+	extents, err := Directory(object)
+	if err != nil {
+		return 0, err
+	}
+	crc, rest := crc32.Checksum(object[:headerBytes], castagnoli), object[headerBytes:]
+	for _, e := range extents {
+		crc, rest = batch.Batch(rest[:e.Length]).ExtendCRC(crc), rest[e.Length:]
+	}
+	return crc32.Update(crc, castagnoli, rest), nil
 }
 
 func checksum(header, directory []byte) uint32 {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/wal"
 )
 
@@ -128,4 +129,26 @@ func TestAStrangersKeyIsNotOurs(t *testing.T) {
 		_, _, err := wal.ParseKey(key)
 		require.Error(t, err, key)
 	}
+}
+
+func TestAnObjectsChecksumIsThatOfItsBytesUnlessABatchIsDamaged(t *testing.T) {
+	castagnoli := crc32.MakeTable(crc32.Castagnoli)
+	rapid.Check(t, func(t *rapid.T) {
+		var entries []wal.Entry
+		for i, length := range append(rapid.SliceOfN(rapid.IntRange(0, 300_000), 0, 4).Draw(t, "lengths"), 5000) {
+			b, err := batch.Build([]batch.Record{{Value: bytes.Repeat([]byte{byte(length)}, length)}}, batch.Options{})
+			require.NoError(t, err)
+			entries = append(entries, wal.Entry{Partition: int32(i % 2), Batch: b})
+		}
+		object, positions := wal.Pack(entries)
+		defer object.Release()
+		crc, err := wal.Checksum(object.Bytes)
+		require.NoError(t, err)
+		require.Equal(t, crc32.Checksum(object.Bytes, castagnoli), crc)
+
+		object.Bytes[positions[len(positions)-1]+1000]++
+		crc, err = wal.Checksum(object.Bytes)
+		require.NoError(t, err)
+		require.NotEqual(t, crc32.Checksum(object.Bytes, castagnoli), crc, "the store would take a damaged batch")
+	})
 }

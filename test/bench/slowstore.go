@@ -24,8 +24,9 @@ const (
 	idleRequests  metric = "Requests to the store in an idle minute"
 
 	flushInterval = 250 * time.Millisecond
-	// quietAfter is long enough for the last pass, its deletes and the copy of the raft state.
-	quietAfter = 25 * time.Second
+	// quietAfter is long enough for the last pass and the copy of the raft state.
+	quietAfter  = 25 * time.Second
+	deleteDelay = time.Minute
 )
 
 var slowStoreRows = []row{
@@ -66,7 +67,7 @@ func (b *bench) measureSlowStore(ctx context.Context) error {
 		measured, err := step{run: countRequests}.runOn(ctx, c, "counted", 4*b.sizeMiB)
 		b.recordAll(slowStore, measured)
 		return err
-	}, "tarn.object.delete.delay.ms=2000")
+	})
 }
 
 func measureSparse(ctx context.Context, c *cluster, topic string, sizeMiB int) (figures, error) {
@@ -146,7 +147,7 @@ func countRequests(ctx context.Context, c *cluster, topic string, sizeMiB int) (
 	if err := c.produceBulk(ctx, topic, sizeMiB*recordsPerMiB); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(c.awaitCompaction(ctx), sleep(ctx, quietAfter)); err != nil {
+	if err := errors.Join(c.awaitCompaction(ctx), sleep(ctx, deleteDelay+quietAfter)); err != nil {
 		return nil, err
 	}
 	puts := slices.DeleteFunc(front.take(), func(r storeRequest) bool { return r.method != http.MethodPut })

@@ -315,8 +315,8 @@ func (s stalling) option() tarntest.Option {
 	})
 }
 
-func (s stalling) Put(ctx context.Context, key string, data []byte) error {
-	err := s.Store.Put(ctx, key, data)
+func (s stalling) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
+	err := s.Store.Put(ctx, key, data, known...)
 	if match := s.match.Load(); match != nil && strings.Contains(key, *match) && s.match.CompareAndSwap(match, nil) {
 		close(s.stalled)
 		select {

@@ -85,6 +85,24 @@ func TestOneFlushIsOnePutHoweverManyPartitions(t *testing.T) {
 	require.Equal(t, 2, store.Calls(faulty.Get), "each object is fetched once for all its partitions")
 }
 
+func TestTheBatchThatFillsAnObjectGoesWithItUnlessItIsLarge(t *testing.T) {
+	c, store := startWithFaultyStore(t, 1, tarntest.Set(flushInterval, "3600000"), tarntest.Set("ursa.storage.write.buffer.flush.size", "10000"))
+	conn := dial(t, c.Addr())
+	produceBatch(t, conn, "t", batchOf(t, nil, "this begins the interval"))
+	for _, test := range []struct{ first, second, puts int }{{9000, 2000, 1}, {9000, 10_000, 2}} {
+		before := store.Calls(faulty.Put)
+		requests := []kmsg.Request{
+			produceRequest("t", 0, batchOf(t, nil, strings.Repeat("v", test.first))),
+			produceRequest("t", 0, batchOf(t, nil, strings.Repeat("v", test.second))),
+		}
+		require.NoError(t, conn.Send(requests...))
+		for _, request := range requests {
+			requireCode(t, nil, reply[*kmsg.ProduceResponse](t, conn, request).Topics[0].Partitions[0].ErrorCode)
+		}
+		require.Equal(t, test.puts, store.Calls(faulty.Put)-before)
+	}
+}
+
 func awaitPendingBatches(t *testing.T, c *tarntest.Cluster, count int) {
 	eventually(t, func(t *assert.CollectT) { require.EqualValues(t, count, metric(t, c, 1, "tarn_wal_pending_batches")) })
 }

@@ -106,8 +106,8 @@ func (s *Store) InFlight(operations ...Operation) int {
 	return s.sum(operations, func(p *plan) int { return p.inFlight })
 }
 
-func (s *Store) Put(ctx context.Context, key string, data []byte) error {
-	return s.call(ctx, Put, func() error { return s.inner.Put(ctx, key, data) })
+func (s *Store) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
+	return s.call(ctx, Put, func() error { return s.inner.Put(ctx, key, data, known...) })
 }
 
 func (s *Store) Get(ctx context.Context, key string, offset int64, into []byte) error {
