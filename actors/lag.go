@@ -79,8 +79,8 @@ func (s *System) DescribeSizes(view *View, resource Resource) []settings.Descrip
 	sizes := make([]string, len(topic.Partitions))
 	for i := range sizes {
 		index, _ := s.state.Index(topic.PartitionID(int32(i)))
-		if len(index.Extents) > 0 {
-			index.Bytes -= int64(index.Extents[0].Length) - index.Extents[0].BytesFrom(index.Start)
+		if head, ok := index.Extents.First(); ok {
+			index.Bytes -= int64(head.Length) - head.BytesFrom(index.Start)
 		}
 		sizes[i] = strconv.FormatInt(index.Bytes, 10)
 	}

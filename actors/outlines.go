@@ -158,11 +158,10 @@ func (v *View) AddOutlines(ctx context.Context, request *kmsg.OffsetForLeaderEpo
 // markDiskless looks up offsets, which are in order, for as long as reads are left.
 func (s *System) markDiskless(ctx context.Context, index sequencer.Index, offsets []batch.Offset, reads *int) (marks []lag.Mark) {
 	for len(offsets) > 0 && *reads > 0 && s.env.Reader != nil {
-		extents := index.From(offsets[0])
-		if len(extents) == 0 {
+		extent, ok := index.Extents.From(offsets[0]).First()
+		if !ok {
 			break
 		}
-		extent := extents[0]
 		count, _ := slices.BinarySearch(offsets, extent.End)
 		within := offsets[:count]
 		if offsets = offsets[count:]; extent.Object.Packed() || extent.Marker != nil {

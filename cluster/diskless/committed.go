@@ -45,8 +45,7 @@ func (r *Reader) PlanCommitted(index sequencer.Index, offset batch.Offset, maxBy
 	if offset >= stable {
 		return nil
 	}
-	index.Extents = index.Extents[:len(index.Extents)-len(index.From(stable-1))+1]
-	run := r.Plan(index, offset, maxBytes, atLeastOne)
+	run := r.plan(index.Extents, offset, stable, maxBytes, atLeastOne)
 	if run != nil {
 		run.committed = &committedRun{index: index}
 	}

@@ -28,7 +28,8 @@ type Run struct {
 	extents    []sequencer.Extent
 	spare      []sequencer.Extent // What may fit too, if extents hold less than expected.
 	ahead      []sequencer.Extent // At most one: where a reader that keeps going will soon be.
-	following  []sequencer.Extent // Where to look if the cleaner has left no record in those.
+	following  sequencer.Extents  // Where to look if the cleaner has left no record in those.
+	end        batch.Offset       // No extent that begins here or later is read.
 	committed  *committedRun      // Nil unless the run comes from PlanCommitted.
 
 	size      int
@@ -41,11 +42,19 @@ type Run struct {
 // Plan chooses the batches from the one that holds offset, up to maxBytes, which atLeastOne waives
 // for the first. It returns nil if there are none, and does no I/O.
 func (r *Reader) Plan(index sequencer.Index, offset batch.Offset, maxBytes int, atLeastOne bool) *Run {
-	extents := index.From(offset)
+	return r.plan(index.Extents, offset, index.End, maxBytes, atLeastOne)
+}
+
+func (r *Reader) plan(all sequencer.Extents, offset, end batch.Offset, maxBytes int, atLeastOne bool) *Run {
+	var extents []sequencer.Extent // Those within reach, and the next.
 	var reach, parts int
 	var least, most, partBytes int64 // The index knows only roughly how much a row group will yield.
-	for i, e := range extents {
-		if e.Object.Packed() {
+	for e := range all.From(offset).All() {
+		if e.Base >= end {
+			break
+		}
+		i := len(extents)
+		if extents = append(extents, e); e.Object.Packed() {
 			parts, partBytes = parts+1, partBytes+int64(e.Length)
 		} else if e.Marker == nil && (i == 0 || e.Object != extents[i-1].Object) {
 			parts, partBytes = parts+1, partBytes+int64(e.Object.Bytes)
@@ -63,7 +72,7 @@ func (r *Reader) Plan(index sequencer.Index, offset batch.Offset, maxBytes int, 
 	count, expected := likelyToFit(extents[:reach], offset, maxBytes)
 	run := &Run{
 		reader: r, offset: offset, maxBytes: maxBytes, atLeastOne: atLeastOne, extents: extents[:count],
-		spare: extents[count:reach], following: extents[reach:min(reach+maxParts, len(extents))],
+		spare: extents[count:reach], following: all.From(extents[reach-1].End), end: end,
 		size: int(min(most, int64(max(maxBytes, batch.HeaderBytes)))), more: count < len(extents) || expected > int64(maxBytes),
 	}
 	if !extents[0].Object.Packed() {
@@ -123,8 +132,12 @@ func (run *Run) Load(ctx context.Context) error {
 		err, spare = run.loadFrom(ctx, spare[:count]), spare[count:]
 	}
 	foundNothing := func() bool { return err == nil && !run.full && len(run.loaded.Bytes) == 0 }
-	for i := 0; i < len(run.following) && foundNothing(); i++ {
-		err = run.loadFrom(ctx, run.following[i:i+1])
+	tries := 0
+	for e := range run.following.All() {
+		if tries++; tries > maxParts || e.Base >= run.end || !foundNothing() {
+			break
+		}
+		err = run.loadFrom(ctx, []sequencer.Extent{e})
 	}
 	if foundNothing() {
 		run.loaded.Bytes = append(run.loaded.Bytes, run.lastEmpty...)

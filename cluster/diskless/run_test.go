@@ -3,6 +3,7 @@ package diskless_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -56,7 +57,7 @@ func newPartition(t *testing.T, groups string) *partition {
 		}
 		span, err := w.Add(group, sequencer.LeaderEpoch)
 		require.NoError(t, err)
-		p.index.Extents = append(p.index.Extents, sequencer.Extent{
+		p.index.Extents = p.index.Extents.Append(sequencer.Extent{
 			Object: sequencer.Object{Format: packed.Format}, Base: base, End: p.index.End,
 			Position: span.Position, Length: span.Length, Checksum: span.Checksum,
 		})
@@ -124,7 +125,7 @@ func TestAReadIsFilledHoweverItsBatchesAreGrouped(t *testing.T) {
 
 func TestAReadEndsBeforeDamageAndNeverSkipsIt(t *testing.T) {
 	p := newPartition(t, "r- r r")
-	p.object[p.index.Extents[1].Position+20]++
+	p.object[slices.Collect(p.index.Extents.All())[1].Position+20]++
 	got, err := p.fetch(t, 0, 1000)
 	require.NoError(t, err)
 	require.Equal(t, "0", got)

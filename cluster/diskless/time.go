@@ -17,7 +17,7 @@ type Found struct {
 
 // FindTime returns the first record whose timestamp is at least the given one.
 func (r *Reader) FindTime(ctx context.Context, index sequencer.Index, timestamp int64) (found Found, ok bool, err error) {
-	for _, extent := range index.Extents {
+	for extent := range index.Extents.All() {
 		if extent.MaxTimestamp < timestamp {
 			continue
 		}
@@ -39,7 +39,7 @@ func (r *Reader) FindTime(ctx context.Context, index sequencer.Index, timestamp 
 // MaxTimestamp returns the first of the records with the latest timestamp.
 func (r *Reader) MaxTimestamp(ctx context.Context, index sequencer.Index) (Found, bool, error) {
 	latest := int64(-1)
-	for _, extent := range index.Extents {
+	for extent := range index.Extents.All() {
 		if extent.Base >= index.Start {
 			latest = max(latest, extent.MaxTimestamp)
 			continue

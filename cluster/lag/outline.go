@@ -56,8 +56,8 @@ func OutlineLog(log *locallog.Log) Outline {
 
 // OutlineIndex outlines a diskless partition.
 func OutlineIndex(index sequencer.Index) Outline {
-	outline := Outline{Start: index.Start, End: index.End, Units: make([]Unit, 0, len(index.Extents))}
-	for _, e := range index.Extents {
+	outline := Outline{Start: index.Start, End: index.End, Units: make([]Unit, 0, index.Extents.Len())}
+	for e := range index.Extents.All() {
 		if e.Object.Packed() && e.Length == packed.EmptySpanBytes {
 			continue
 		}

@@ -80,7 +80,7 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 		outcomes[i].Written, outcomes[i].Err = c.append(p, b)
 		outcomes[i].Start = p.Start
 		if p.End != end {
-			extent := p.Extents[len(p.Extents)-1]
+			extent := p.Extents.last()
 			s.count(p, extent, +1)
 			added, moved = append(added, extent), append(moved, b.Partition)
 		}
@@ -110,7 +110,7 @@ func (c *Commit) append(p *partition, b Batch) (producer.Written, error) {
 		}
 	}
 	p.End = written.Last + 1
-	p.Extents = append(p.Extents, Extent{
+	p.Extents = p.Extents.Append(Extent{
 		Object: c.Object, Position: b.Position, Length: b.Length,
 		Base: written.Base, End: p.End, FirstTimestamp: b.MaxTimestamp, MaxTimestamp: b.MaxTimestamp,
 	})

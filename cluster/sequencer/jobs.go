@@ -111,7 +111,7 @@ func (w *Swap) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.Partiti
 	if err := s.admit(w.Object, true, w.TimeMs); err != nil {
 		return nil, nil, err
 	}
-	entry, copied := Entry{MergeAt: w.MergeAt}, map[*partition]bool{}
+	entry, changed := Entry{MergeAt: w.MergeAt}, map[*partition]bool{}
 	var indexed []Extent
 	var skipped []metadata.PartitionID
 	for _, r := range w.Ranges {
@@ -121,22 +121,18 @@ func (w *Swap) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.Partiti
 		if p == nil || extent.End <= p.Start {
 			continue
 		}
-		from, to, unchanged := s.locate(p, extent, w.AsOf)
+		replaced, unchanged := s.locate(p, extent, w.AsOf)
 		if !unchanged {
 			skipped = append(skipped, r.Partition)
 			continue
 		}
-		if !copied[p] { // Readers and snapshots share the old slice.
-			p.Extents, copied[p] = slices.Clone(p.Extents), true
-		}
-		s.release(p, p.Extents[from:to])
-		p.Extents = slices.Replace(p.Extents, from, to, extent)
+		s.release(p, replaced)
+		p.Extents, changed[p] = p.Extents.replace(replaced[0].Base, extent), true
 		s.count(p, extent, +1)
 		indexed = append(indexed, extent)
 	}
 	s.enter(w.Object, entry, indexed)
-	for p := range copied {
-		p.Extents = slices.Clone(p.Extents) // Lets go of the room that the WAL's extents took.
+	for p := range changed {
 		p.forgetAborted()
 		s.noteTrimmedHead(p)
 	}
@@ -145,17 +141,17 @@ func (w *Swap) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.Partiti
 
 // locate finds the extents that a new one replaces. They are the ones that its job read if they
 // cover the same offsets, but for any trimmed, and none was committed after asOf.
-func (s *Sequencer) locate(p *partition, extent Extent, asOf uint64) (from, to int, unchanged bool) {
+func (s *Sequencer) locate(p *partition, extent Extent, asOf uint64) (replaced []Extent, unchanged bool) {
 	if extent.Base >= extent.End || extent.End > p.End || extent.Length == 0 ||
 		uint64(extent.Position)+uint64(extent.Length) > uint64(extent.Object.Bytes) {
-		return 0, 0, false
+		return nil, false
 	}
 	base := max(extent.Base, p.Start)
-	from, to = len(p.Extents)-len(p.From(base)), len(p.Extents)-len(p.From(extent.End))
-	if from == to || max(p.Extents[from].Base, p.Start) != base || p.Extents[to-1].End != extent.End {
-		return 0, 0, false
+	replaced = p.Extents.Between(base, extent.End)
+	if len(replaced) == 0 || max(replaced[0].Base, p.Start) != base || replaced[len(replaced)-1].End != extent.End {
+		return nil, false
 	}
-	return from, to, !slices.ContainsFunc(p.Extents[from:to], func(old Extent) bool {
+	return replaced, !slices.ContainsFunc(replaced, func(old Extent) bool {
 		return old.Object == extent.Object || s.ledger[old.Object].Added > asOf
 	})
 }

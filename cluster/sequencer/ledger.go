@@ -83,10 +83,10 @@ func (s *Sequencer) put(object Object, entry Entry) {
 
 // noteTrimmedHead notes the waste in an extent that holds records before the partition's start.
 func (s *Sequencer) noteTrimmedHead(p *partition) {
-	if len(p.Extents) > 0 && p.Extents[0].Base < p.Start {
-		if entry := s.ledger[p.Extents[0].Object]; entry.WastedMs == 0 {
+	if head, ok := p.Extents.First(); ok && head.Base < p.Start {
+		if entry := s.ledger[head.Object]; entry.WastedMs == 0 {
 			entry.WastedMs = s.ClockMs
-			s.ledger[p.Extents[0].Object] = entry
+			s.ledger[head.Object] = entry
 		}
 	}
 }

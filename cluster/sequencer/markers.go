@@ -55,7 +55,7 @@ func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []meta
 			p.Aborted = append(p.Aborted, Aborted(t))
 		}
 		extent := Extent{Marker: held, Length: batch.MarkerBytes, Base: p.End, End: p.End + 1, FirstTimestamp: m.TimeMs, MaxTimestamp: m.TimeMs}
-		p.End, p.Extents, moved = extent.End, append(p.Extents, extent), append(moved, id)
+		p.End, p.Extents, moved = extent.End, p.Extents.Append(extent), append(moved, id)
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.count(p, extent, +1)
 	}
@@ -91,7 +91,7 @@ func (x Index) abortedFrom(offset batch.Offset) []Aborted {
 func (p *partition) forgetAborted() {
 	var kept []Aborted // Readers and snapshots share the old slice.
 	for _, t := range p.abortedFrom(p.Start) {
-		if e := p.From(t.Last)[0]; !e.Object.Packed() || e.Base > max(t.First, p.Start) {
+		if e, _ := p.Extents.From(t.Last).First(); !e.Object.Packed() || e.Base > max(t.First, p.Start) {
 			kept = append(kept, t)
 		}
 	}

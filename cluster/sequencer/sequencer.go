@@ -7,7 +7,6 @@ package sequencer
 
 import (
 	"maps"
-	"sort"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -60,11 +59,10 @@ type Extent struct {
 	Marker *HeldMarker
 }
 
-// Index is a partition's map from offsets to objects. Extents is in offset order, without gaps;
-// the first may begin before Start.
+// Index is a partition's map from offsets to objects. The first extent may begin before Start.
 type Index struct {
 	Start, End batch.Offset
-	Extents    []Extent
+	Extents    Extents
 	// StartTimestamp is the latest timestamp of the batch at Start, if retention has read it, or 0.
 	StartTimestamp int64
 	Cleaned        Cleaned
@@ -83,11 +81,6 @@ type Index struct {
 type Cleaned struct {
 	To              batch.Offset `cbor:"1,keyasint,omitempty"`
 	TombstonesDueMs int64        `cbor:"2,keyasint,omitempty"`
-}
-
-// From returns the extents that hold offset and all that follows it.
-func (x Index) From(offset batch.Offset) []Extent {
-	return x.Extents[sort.Search(len(x.Extents), func(i int) bool { return x.Extents[i].End > offset }):]
 }
 
 // BytesFrom estimates how much of an extent lies at or after offset.
@@ -194,7 +187,7 @@ func (s *Sequencer) Forget(index uint64, topic *metadata.Topic) {
 		id := topic.PartitionID(int32(i))
 		if p := s.partitions[id]; p != nil {
 			s.Applied = index
-			s.release(p, p.Extents)
+			s.release(p, p.Extents.Between(0, p.End))
 			delete(s.partitions, id)
 		}
 	}

@@ -37,21 +37,32 @@ type StoredObject struct {
 	Entry  Entry
 }
 
+// Frozen is a partition as it was at a moment.
+type Frozen struct {
+	id metadata.PartitionID
+	partition
+}
+
+// Stored copies the partition's extents into one slice.
+func (f Frozen) Stored() Stored {
+	return Stored{
+		ID: f.id, Start: f.Start, End: f.End, Extents: slices.AppendSeq(make([]Extent, 0, f.Extents.Len()), f.Extents.All()),
+		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted,
+	}
+}
+
 // Freeze returns every partition, in order, for a snapshot, and a function that puts the ledger in
 // order. It copies no index and no producer, and later changes leave the results alone.
-func (s *Sequencer) Freeze() ([]Stored, func() StoredLedger) {
-	stored := make([]Stored, 0, len(s.partitions))
+func (s *Sequencer) Freeze() ([]Frozen, func() StoredLedger) {
+	frozen := make([]Frozen, 0, len(s.partitions))
 	for id, p := range s.partitions {
 		p.frozen = true
-		stored = append(stored, Stored{
-			ID: id, Start: p.Start, End: p.End, Extents: p.Extents, Producers: p.producers,
-			StartTimestamp: p.StartTimestamp, Cleaned: p.Cleaned, Aborted: p.Aborted,
-		})
+		frozen = append(frozen, Frozen{id, *p})
 	}
-	slices.SortFunc(stored, func(a, b Stored) int { return ComparePartitions(a.ID, b.ID) })
+	slices.SortFunc(frozen, func(a, b Frozen) int { return ComparePartitions(a.id, b.id) })
 
 	counters, ledger, jobs := s.Counters, maps.Clone(s.ledger), s.jobs
-	return stored, func() StoredLedger {
+	return frozen, func() StoredLedger {
 		objects := make([]StoredObject, 0, len(ledger))
 		for object, entry := range ledger {
 			objects = append(objects, StoredObject{Object: object, Entry: entry})
@@ -77,12 +88,13 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	}
 	for _, stored := range partitions {
 		p := &partition{producers: stored.Producers, Index: Index{
-			Start: stored.Start, End: stored.End, Extents: stored.Extents,
+			Start: stored.Start, End: stored.End,
 			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.partitions[stored.ID] = p
 		for _, extent := range stored.Extents {
+			p.Extents = p.Extents.Append(extent)
 			s.count(p, extent, +1)
 		}
 	}

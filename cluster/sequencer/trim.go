@@ -33,12 +33,8 @@ func (t *Trim) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.Par
 	if s.tell(t.TimeMs); start >= p.Start {
 		p.Start, p.StartTimestamp = start, t.StartTimestamp
 	}
-	kept := p.From(p.Start)
-	s.release(p, p.Extents[:len(p.Extents)-len(kept)])
-	if len(kept) < len(p.Extents)/2 {
-		kept = append([]Extent(nil), kept...) // Lets go of the larger array.
-	}
-	p.Extents, p.Aborted = kept, p.abortedFrom(p.Start)
+	s.release(p, p.Extents.Between(0, p.Start))
+	p.Extents, p.Aborted = p.Extents.From(p.Start).detached(), p.abortedFrom(p.Start)
 	s.noteTrimmedHead(p)
 	return p.Start, []metadata.PartitionID{t.Partition}, nil
 }

@@ -229,10 +229,11 @@ func (s *simulation) trim(id metadata.PartitionID) {
 // compact merges a run of extents, as a broker that may lag sees them.
 func (s *simulation) compact(b *broker, id metadata.PartitionID) {
 	index, _ := b.Index(id)
-	if len(index.Extents) == 0 {
+	run := slices.Collect(index.Extents.All())
+	if len(run) == 0 {
 		return
 	}
-	run := index.Extents[s.random.IntN(len(index.Extents)):]
+	run = run[s.random.IntN(len(run)):]
 	run = run[:1+s.random.IntN(len(run))]
 	swap := &sequencer.Swap{Object: s.newObject(1, packed.Format), AsOf: b.Summary().Applied, TimeMs: int64(len(s.log))}
 	swap.Ranges = []sequencer.Range{{Partition: id, Extent: sequencer.Extent{Length: 1, Base: run[0].Base, End: run[len(run)-1].End}}}
@@ -257,9 +258,9 @@ func (s *simulation) checkIndexes(current *state.State) {
 		index, _ := current.Index(id)
 		s.check(index.Start == h.start && index.End == h.end, "a partition has the wrong start or end")
 		trimmed := func(one *sent) bool { return one.base+batch.Offset(one.records) <= h.start }
-		s.check(slices.Equal(slices.DeleteFunc(s.read(index.Extents), trimmed), slices.DeleteFunc(slices.Clone(h.batches), trimmed)),
+		s.check(slices.Equal(slices.DeleteFunc(s.read(slices.Collect(index.Extents.All())), trimmed), slices.DeleteFunc(slices.Clone(h.batches), trimmed)),
 			"a partition does not hold what was stored")
-		for _, extent := range index.Extents {
+		for extent := range index.Extents.All() {
 			indexed[extent.Object] = true
 		}
 	}

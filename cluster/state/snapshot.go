@@ -49,16 +49,18 @@ func (s *State) captureAs(image *metadata.Image) func(io.Writer) error {
 		for _, topic := range image.SortedTopics() {
 			items = append(items, topic)
 		}
-		for i := range partitions {
-			items = append(items, &partitions[i])
-		}
 		buffered := bufio.NewWriter(w)
 		_ = buffered.WriteByte(Format) // Flush reports a failure.
 		encoder := encoding.NewEncoder(buffered)
-		for _, item := range items {
-			if err := encoder.Encode(item); err != nil {
-				return fmt.Errorf("write the metadata snapshot: %w", err)
-			}
+		var err error
+		for i := 0; i < len(items) && err == nil; i++ {
+			err = encoder.Encode(items[i])
+		}
+		for i := 0; i < len(partitions) && err == nil; i++ {
+			err = encoder.Encode(partitions[i].Stored())
+		}
+		if err != nil {
+			return fmt.Errorf("write the metadata snapshot: %w", err)
 		}
 		return buffered.Flush()
 	}

@@ -45,7 +45,7 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 // stable, or held for a table.
 func (p *Planner) dueForCleaning(index sequencer.Index, topic *settings.Topic, held batch.Offset, nowMs int64) []sequencer.Extent {
 	var pieces []cleaner.Piece
-	for _, e := range index.Extents {
+	for e := range index.Extents.All() {
 		if !e.Object.Packed() || p.avoided[e.Object] || e.End > min(index.Stable(), held) {
 			if e.Base < index.Cleaned.To {
 				return nil // A run that stopped short of this extent would forget its tombstones.
@@ -58,5 +58,5 @@ func (p *Planner) dueForCleaning(index sequencer.Index, topic *settings.Topic, h
 	if !due {
 		return nil
 	}
-	return index.Extents[:len(index.Extents)-len(index.From(upTo))]
+	return index.Extents.Between(0, upTo)
 }

@@ -147,8 +147,7 @@ func (p *Planner) Merge() *Job {
 func (p *Planner) Purge(wastedBeforeMs int64) *Job {
 	trimmed := map[sequencer.Object]int64{}
 	for _, index := range p.Indexes {
-		if len(index.Extents) > 0 {
-			head := index.Extents[0]
+		if head, ok := index.Extents.First(); ok {
 			trimmed[head.Object] += int64(head.Length) - min(head.BytesFrom(index.Start), int64(head.Length))
 		}
 	}
@@ -200,9 +199,11 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 	var bytes, count int64
 	for _, id := range slices.SortedFunc(maps.Keys(p.Indexes), sequencer.ComparePartitions) {
 		index := p.Indexes[id]
-		extents := index.Extents
+		var extents []sequencer.Extent
 		if kind == Consolidate {
 			extents = walTail(index)
+		} else {
+			extents = stretchOf(index, wanted)
 		}
 		for _, adjacent := range runsIn(extents, wanted) {
 			run := Run{Partition: id, Topic: p.Image.Topics[id.Topic].Name, Start: index.Start, Extents: adjacent}
@@ -221,13 +222,27 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 
 // walTail returns the extents from the first that lies in the WAL, without looking at the others.
 func walTail(index sequencer.Index) []sequencer.Extent {
-	first := len(index.Extents)
-	for left := index.WALExtents; left > 0; {
-		if first--; !index.Extents[first].Object.Packed() {
+	start, left := index.End, index.WALExtents
+	for e := range index.Extents.Backward() {
+		if left == 0 {
+			break
+		}
+		if start = e.Base; !e.Object.Packed() {
 			left--
 		}
 	}
-	return index.Extents[first:]
+	return index.Extents.Between(start, index.End)
+}
+
+// stretchOf returns the extents from the first that is wanted to the last.
+func stretchOf(index sequencer.Index, wanted func(sequencer.Extent) bool) []sequencer.Extent {
+	start, end := index.End, batch.Offset(0)
+	for e := range index.Extents.All() {
+		if wanted(e) {
+			start, end = min(start, e.Base), e.End
+		}
+	}
+	return index.Extents.Between(start, end)
 }
 
 // runsIn returns the stretches of adjacent extents that are wanted, cut so that a job can hold each.

@@ -37,7 +37,7 @@ func TestARangeThatChangedIsSkippedAndFailsNoOther(t *testing.T) {
 	require.Equal(t, []metadata.PartitionID{w.topic.PartitionID(0)}, w.run(stale))
 	for partition, want := range []int{2, 2, 1, 2} {
 		index := w.Index(w.topic.PartitionID(int32(partition)))
-		require.Len(t, index.Extents, want)
+		require.Equal(t, want, index.Extents.Len())
 		require.Equal(t, 1, index.WALExtents)
 	}
 	require.EqualValues(t, 15, w.Index(w.topic.PartitionID(1)).Start)

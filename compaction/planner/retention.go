@@ -53,7 +53,7 @@ func Expire(survey *sequencer.Survey, index sequencer.Index, topic *settings.Top
 		return expiry
 	}
 	bytes := index.Bytes
-	for _, e := range index.Extents {
+	for e := range index.Extents.All() {
 		if e.Object.Packed() && e.Length == packed.EmptySpanBytes { // It has no age, and goes with what follows.
 			bytes -= int64(e.Length)
 			continue

@@ -3,6 +3,7 @@ package planner_test
 import (
 	"flag"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -187,13 +188,13 @@ func TestAtFullLoadMergingRewritesLittle(t *testing.T) {
 		// objects die of it, keeps the simulation small.
 		for i := range int32(6) {
 			index := w.Index(w.topic.PartitionID(i))
-			if n := len(index.Extents); n > 0 && w.nowMs/passInterval.Milliseconds()%64 == 0 {
-				settled := 0
-				for settled < n && index.Extents[settled].Object.Packed() && index.Extents[settled].Length >= planner.SettledBytes {
+			if w.nowMs/passInterval.Milliseconds()%64 == 0 {
+				extents, settled := slices.Collect(index.Extents.All()), 0
+				for settled < len(extents) && extents[settled].Object.Packed() && extents[settled].Length >= planner.SettledBytes {
 					settled++
 				}
 				if settled > 0 {
-					w.trim(i, index.Extents[settled-1].End)
+					w.trim(i, extents[settled-1].End)
 				}
 			}
 		}

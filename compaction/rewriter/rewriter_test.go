@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -121,13 +122,17 @@ func (w *world) cleanUntilAtRest() {
 	}
 }
 
+func (w *world) extentsOf(partition int32) []sequencer.Extent {
+	return slices.Collect(w.indexOf(partition).Extents.All())
+}
+
 func (w *world) indexOf(partition int32) sequencer.Index {
 	return w.sequencer.Index(w.topic.PartitionID(partition))
 }
 
 // keys lists what a partition's extents hold, as offset:key.
 func (w *world) keys(partition int32) (keys []string) {
-	for _, e := range w.indexOf(partition).Extents {
+	for e := range w.indexOf(partition).Extents.All() {
 		require.NoError(w, w.rewriter.Reader.Visit(w.Context(), e, func(row packed.Row) bool {
 			require.NoError(w, row.Batch.Each(func(r batch.Record) bool {
 				keys = append(keys, fmt.Sprintf("%d:%s", r.Offset, r.Key))
@@ -152,7 +157,7 @@ func TestTheLastTombstoneStaysUntilLaterRecordsAreCleaned(t *testing.T) {
 func TestAStaleRewriteDoesNotBringBackWhatWasCleaned(t *testing.T) {
 	w := newWorld(t)
 	w.write(0, w.keyed("a=1"))
-	stale := &planner.Job{Kind: planner.Merge, AsOf: w.index, Runs: []planner.Run{{Partition: w.topic.PartitionID(0), Extents: w.indexOf(0).Extents}}}
+	stale := &planner.Job{Kind: planner.Merge, AsOf: w.index, Runs: []planner.Run{{Partition: w.topic.PartitionID(0), Extents: w.extentsOf(0)}}}
 	w.write(0, w.keyed("a", "b=1"))
 	w.rewriter.Propose = func(ctx context.Context, record state.Record) (any, error) {
 		if _, swaps := record.(*sequencer.Swap); swaps {
@@ -173,7 +178,7 @@ func TestPurgingCutsDeletedRecordsOutOfTheirBatchAndThenRests(t *testing.T) {
 	require.Equal(t, []string{"1:b"}, w.keys(0))
 	require.Nil(t, w.planner().Purge(math.MaxInt64))
 
-	o := w.indexOf(0).Extents[0].Object
+	o := w.extentsOf(0)[0].Object
 	data := make([]byte, o.Bytes)
 	require.NoError(t, w.rewriter.Reader.Store.Get(t.Context(), o.Key("c"), 0, data))
 	require.False(t, bytes.Contains(data, []byte("secret")))
@@ -216,7 +221,7 @@ func TestTombstonesAreNotForgottenWhileTheirObjectIsBusy(t *testing.T) {
 	w.write(0, w.keyed("a", "b=1"))
 	_, err := w.clean(w.planner())
 	require.NoError(t, err)
-	_, err = w.clean(w.planner(w.indexOf(0).Extents[1].Object))
+	_, err = w.clean(w.planner(w.extentsOf(0)[1].Object))
 	require.NoError(t, err)
 	w.cleanUntilAtRest()
 	require.Equal(t, []string{"0:large", "2:b"}, w.keys(0))
@@ -250,7 +255,7 @@ func TestAnObjectThatTheStoreRefusesHoldsUpNoOtherButAnOutageFailsTheJob(t *test
 		w.write(partition, w.keyed("a=1", "b=1"))
 		w.apply(&sequencer.Trim{Partition: w.topic.PartitionID(partition), Start: 1})
 	}
-	reader, refused := w.rewriter.Reader, w.indexOf(0).Extents[0].Object
+	reader, refused := w.rewriter.Reader, w.extentsOf(0)[0].Object
 	store := faulty.Wrap(refusing{reader.Store, refused.Key("c")})
 	reader.Store, reader.Damage = store, &diskless.Damage{Indexed: w.sequencer.Indexed}
 
@@ -261,6 +266,6 @@ func TestAnObjectThatTheStoreRefusesHoldsUpNoOtherButAnOutageFailsTheJob(t *test
 
 	store.Heal()
 	w.rewrite(w.planner().Purge(math.MaxInt64))
-	require.EqualValues(t, 1, w.indexOf(1).Extents[0].Base)
+	require.EqualValues(t, 1, w.extentsOf(1)[0].Base)
 	require.Equal(t, map[sequencer.Object]bool{refused: true}, reader.Damage.Recent())
 }

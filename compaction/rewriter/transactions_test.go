@@ -87,7 +87,11 @@ func TestOnlyCommittedRecordsAreReadHoweverTheyWereCompacted(t *testing.T) {
 				w.apply(&sequencer.Trim{Partition: w.topic.PartitionID(0), Start: w.indexOf(0).End / 2})
 			default:
 				partitions, ledger := w.sequencer.Freeze()
-				w.sequencer = sequencer.Thaw(partitions, ledger())
+				var stored []sequencer.Stored
+				for _, p := range partitions {
+					stored = append(stored, p.Stored())
+				}
+				w.sequencer = sequencer.Thaw(stored, ledger())
 			}
 			if step%5 != 0 {
 				continue
@@ -163,7 +167,7 @@ func TestCompactionTakesMarkersAndAbortsOutOfTheRaftState(t *testing.T) {
 	w.rewrite(w.planner().Consolidate(w.index))
 
 	require.Zero(t, w.sequencer.Summary().WALExtents)
-	require.Len(t, w.indexOf(0).Extents, 2)
+	require.Len(t, w.extentsOf(0), 2)
 	require.Equal(t, []sequencer.Aborted{{ProducerID: 1, First: 40, Last: 41, Stable: 42}}, w.indexOf(0).Aborted, "only the one that spans row groups")
 	require.Empty(t, w.fetchCommitted(0, 1<<20))
 	require.Nil(t, w.planner().Consolidate(w.index))

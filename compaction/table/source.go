@@ -34,7 +34,7 @@ func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, valu
 		if p < len(progress.Cursors) {
 			cursor = progress.Cursors[p]
 		}
-		for _, extent := range indexes[p].From(cursor) {
+		for extent := range indexes[p].Extents.From(cursor).All() {
 			backlog += extent.BytesFrom(cursor)
 		}
 	}

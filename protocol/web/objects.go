@@ -58,7 +58,7 @@ func ledgerOf(clusterID string, survey *sequencer.Survey) Ledger {
 		indexed[object] = false
 	}
 	for _, index := range survey.Indexes {
-		for _, extent := range index.Extents {
+		for extent := range index.Extents.All() {
 			if extent.Marker == nil {
 				indexed[extent.Object] = true
 			}

@@ -19,7 +19,7 @@ func TestObjectsTellsTheIndexedFromTheDead(t *testing.T) {
 	survey := &sequencer.Survey{
 		Counters: sequencer.Counters{Applied: 9, Floor: 4},
 		Ledger:   map[sequencer.Object]sequencer.Entry{live: {LiveExtents: 1}, dead: {}},
-		Indexes:  map[metadata.PartitionID]sequencer.Index{{}: {Extents: []sequencer.Extent{{Object: live}}}},
+		Indexes:  map[metadata.PartitionID]sequencer.Index{{}: {Extents: sequencer.Extents{}.Append(sequencer.Extent{Object: live})}},
 		Jobs:     []sequencer.Job{{Worker: sequencer.Worker{Node: 101}, Objects: []sequencer.Object{live}}},
 	}
 	ask := func(err error) *httptest.ResponseRecorder {

@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
 )
@@ -30,6 +31,9 @@ const (
 	heapPerExtent metric = "Memory for an extent that awaits compaction (bytes)"
 	storedPerTiB  metric = "Raft snapshot for a retained TiB (MiB)"
 	heapPerTiB    metric = "Memory for a retained TiB (MiB)"
+	swapTime      metric = "With that much retained: `Apply` of a compacted object (ms)"
+	planTime      metric = "With that much retained: planning a compaction job (ms)"
+	snapshotTime  metric = "With that much retained: encoding a raft snapshot (ms)"
 
 	sequencedPartitions = 1000
 	// sequencedBrokers each keep one commit on its way, as a flusher does.
@@ -46,6 +50,9 @@ var sequencerRows = []row{
 	{"sequencer", diskless, heapPerExtent},
 	{"sequencer", diskless, storedPerTiB},
 	{"sequencer", diskless, heapPerTiB},
+	{"sequencer", diskless, swapTime},
+	{"sequencer", diskless, planTime},
+	{"sequencer", diskless, snapshotTime},
 }
 
 // measureSequencer drives the raft state in this process, with no records and no store behind it.
@@ -70,6 +77,7 @@ var sequencedTopic = &metadata.CreateTopic{ID: metadata.TopicID{15: 1}, Name: "s
 // writer makes up one broker's commits. Its idempotent producer goes round the partitions.
 type writer struct {
 	node             int32
+	partitions       int
 	commits, batches int
 }
 
@@ -79,9 +87,9 @@ func (w *writer) commit(extents int) *sequencer.Commit {
 	now, length := time.Now().UnixMilli(), uint32(walObjectBytes/extents)
 	commit := &sequencer.Commit{TimeMs: now, Object: sequencer.Object{Generation: 1 << 20, Node: w.node, Sequence: 1<<60 + uint64(w.commits), Bytes: walObjectBytes}}
 	for i := range uint32(extents) {
-		first := int32(w.batches / sequencedPartitions * records)
+		first := int32(w.batches / w.partitions * records)
 		commit.Batches = append(commit.Batches, sequencer.Batch{
-			Partition: metadata.PartitionID{Topic: sequencedTopic.ID, Index: int32(w.batches % sequencedPartitions)},
+			Partition: metadata.PartitionID{Topic: sequencedTopic.ID, Index: int32(w.batches % w.partitions)},
 			Position:  i * length, Length: length, Records: records, MaxTimestamp: now,
 			Producer: sequencer.Producer{ID: int64(w.node), FirstSequence: first, LastSequence: first + records - 1},
 		})
@@ -135,7 +143,7 @@ func (b *bench) commitsPerSecond(ctx context.Context, extents, commits int) (flo
 	group, ctx := errgroup.WithContext(ctx)
 	for id := range int32(sequencedBrokers) {
 		group.Go(func() (err error) {
-			for w := (writer{node: id}); err == nil && begun.Add(1) <= int64(commits); {
+			for w := (writer{node: id, partitions: sequencedPartitions}); err == nil && begun.Add(1) <= int64(commits); {
 				err = errors.Join(propose(voters[id%3], w.commit(extents)), ctx.Err())
 			}
 			return err
@@ -207,7 +215,7 @@ func liveHeap() float64 {
 
 func measureApply(commits int) (figures, error) {
 	m, heap := filled(func(m *applier) {
-		for w := (writer{}); w.commits < commits; {
+		for w := (writer{partitions: sequencedPartitions}); w.commits < commits; {
 			m.apply(w.commit(1000))
 		}
 	})
@@ -217,8 +225,9 @@ func measureApply(commits int) (figures, error) {
 
 // measureRetained commits and compacts some GiB into full objects, and reclaims the WAL's.
 func measureRetained(gib int) (figures, error) {
+	objects, swapsMs := gib*1024*mebibyte/packedObjectBytes, []float64{}
 	m, heap := filled(func(m *applier) {
-		for w := (writer{}); w.commits < gib*1024*mebibyte/packedObjectBytes; {
+		for w := (writer{partitions: loadPartitions}); w.commits < objects; {
 			commit := w.commit(packedObjectBytes / rowGroupSize)
 			m.apply(commit)
 			swap := &sequencer.Swap{Object: commit.Object, TimeMs: commit.TimeMs, AsOf: m.index}
@@ -230,14 +239,26 @@ func measureRetained(gib int) (figures, error) {
 					FirstTimestamp: b.MaxTimestamp, MaxTimestamp: b.MaxTimestamp,
 				}})
 			}
-			m.apply(swap)
+			if tookMs := timeMs(func() { m.apply(swap) }); w.commits > objects-100 {
+				swapsMs = append(swapsMs, tookMs)
+			}
 			m.apply(&sequencer.Reclaim{Objects: []sequencer.Object{commit.Object}})
 		}
 	})
 	var snapshot byteCounter
-	err := errors.Join(m.err, m.Snapshot()(&snapshot))
+	snapshotMs := timeMs(func() { m.err = errors.Join(m.err, m.Snapshot()(&snapshot)) })
+	planMs := timeMs(func() { planner.New(m.Survey(), sequencer.Worker{}, nil).Consolidate(m.index) })
 	perTiB := 1024 / float64(gib) / mebibyte
-	return figures{storedPerTiB: float64(snapshot) * perTiB, heapPerTiB: heap * perTiB}, err
+	return figures{
+		storedPerTiB: float64(snapshot) * perTiB, heapPerTiB: heap * perTiB,
+		swapTime: median(swapsMs), planTime: planMs, snapshotTime: snapshotMs,
+	}, m.err
+}
+
+func timeMs(work func()) float64 {
+	began := time.Now()
+	work()
+	return time.Since(began).Seconds() * 1000
 }
 
 type byteCounter int

@@ -87,12 +87,15 @@ type diskless struct {
 func writtenAt(offset batch.Offset) int64 { return epochMs + 1000*int64(offset) }
 
 func (d *diskless) write(nowMs int64) {
-	d.Extents = append(d.Extents, sequencer.Extent{Length: recordBytes, Base: d.End, End: d.End + 1, FirstTimestamp: nowMs, MaxTimestamp: nowMs})
+	d.Extents = d.Extents.Append(sequencer.Extent{Length: recordBytes, Base: d.End, End: d.End + 1, FirstTimestamp: nowMs, MaxTimestamp: nowMs})
 	if d.End, d.Bytes = d.End+1, d.Bytes+recordBytes; d.packEvery > 0 && int(d.End)%d.packEvery == 0 {
-		first := len(d.Extents) - d.packEvery
-		group := d.Extents[first]
+		old, first := d.Extents, d.End-batch.Offset(d.packEvery)
+		group, _ := old.From(first).First()
 		group.Object.Format, group.Length, group.End, group.MaxTimestamp = 1, uint32(d.packEvery*recordBytes), d.End, nowMs
-		d.Extents = append(d.Extents[:first], group)
+		d.Extents = sequencer.Extents{}
+		for _, e := range append(old.Between(0, first), group) {
+			d.Extents = d.Extents.Append(e)
+		}
 	}
 }
 
@@ -114,8 +117,8 @@ func (d *diskless) retain(nowMs int64, held batch.Offset) {
 		start, timestamp = expiry.Ceiling, 0
 	}
 	if start > d.Start || timestamp != 0 {
-		d.Start, d.StartTimestamp, d.Extents, d.Bytes = start, timestamp, d.From(start), 0
-		for _, e := range d.Extents {
+		d.Start, d.StartTimestamp, d.Extents, d.Bytes = start, timestamp, d.Extents.From(start), 0
+		for e := range d.Extents.All() {
 			d.Bytes += int64(e.Length)
 		}
 	}

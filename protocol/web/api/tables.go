@@ -45,8 +45,8 @@ func (c call) behindMs(topic *metadata.Topic, nowMs int64) int64 {
 		if p < len(progress.Cursors) {
 			cursor = max(cursor, progress.Cursors[p])
 		}
-		if pending := index.From(cursor); cursor < index.End && len(pending) > 0 {
-			oldestMs = min(oldestMs, pending[0].FirstTimestamp)
+		if pending, ok := index.Extents.From(cursor).First(); ok && cursor < index.End {
+			oldestMs = min(oldestMs, pending.FirstTimestamp)
 		}
 	}
 	return max(nowMs-max(oldestMs, progress.CurrentMs), 0)
