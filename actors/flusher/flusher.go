@@ -164,8 +164,7 @@ func (f *flusher) add(m msg.Flush) {
 		(&entry{Flush: m}).fail(errCompactionBehind)
 		return
 	}
-	// The batch that fills an object goes with it, which saves PUTs, unless it would add over a quarter.
-	if len(f.filling) == maxBatches || wal.Size(len(f.filling)+1, f.fillingBytes+len(m.Batch)) > f.FlushBytes+f.FlushBytes/4 {
+	if !f.hasRoom(len(m.Batch)) {
 		f.begin()
 	}
 	now := time.Now()
@@ -178,6 +177,16 @@ func (f *flusher) add(m msg.Flush) {
 	} else {
 		f.flushAlarm.RingBy(due)
 	}
+}
+
+// hasRoom lets an object grow up to a quarter past the flush size rather than stop well short of it,
+// which would take more PUTs. One that is nearly full stops, as it then fits its buffer best.
+func (f *flusher) hasRoom(batchBytes int) bool {
+	limit := f.FlushBytes
+	if f.fillingBytes < limit-limit/32 {
+		limit += limit / 4
+	}
+	return len(f.filling) < maxBatches && wal.Size(len(f.filling)+1, f.fillingBytes+batchBytes) <= limit
 }
 
 // begin packs what has gathered and starts its upload.

@@ -25,12 +25,12 @@ type Run struct {
 	offset     batch.Offset
 	maxBytes   int
 	atLeastOne bool
-	extents    []sequencer.Extent
-	spare      []sequencer.Extent // What may fit too, if extents hold less than expected.
-	ahead      []sequencer.Extent // At most one: where a reader that keeps going will soon be.
-	following  sequencer.Extents  // Where to look if the cleaner has left no record in those.
-	end        batch.Offset       // No extent that begins here or later is read.
-	committed  *committedRun      // Nil unless the run comes from PlanCommitted.
+	extents    sequencer.Extents // From the one that holds offset.
+	// The first so many extents are likely to fit. Those within reach may, if they hold less than expected.
+	likely, reach int
+	ahead         *sequencer.Extent // Where a reader that keeps going will soon be, or nil.
+	end           batch.Offset      // No extent that begins here or later is read.
+	committed     *committedRun     // Nil unless the run comes from PlanCommitted.
 
 	size      int
 	more      bool
@@ -45,43 +45,48 @@ func (r *Reader) Plan(index sequencer.Index, offset batch.Offset, maxBytes int, 
 	return r.plan(index.Extents, offset, index.End, maxBytes, atLeastOne)
 }
 
+// plan copies no extent, as it runs in the partition's actor, and again each time that a fetch wakes.
 func (r *Reader) plan(all sequencer.Extents, offset, end batch.Offset, maxBytes int, atLeastOne bool) *Run {
-	var extents []sequencer.Extent // Those within reach, and the next.
-	var reach, parts int
-	var least, most, partBytes int64 // The index knows only roughly how much a row group will yield.
-	for e := range all.From(offset).All() {
+	run := Run{reader: r, offset: offset, end: end, maxBytes: maxBytes, atLeastOne: atLeastOne, extents: all.From(offset)}
+	var parts int
+	var least, most, expected, partBytes int64 // The index knows only roughly how much a row group will yield.
+	var last sequencer.Object
+	for e := range run.extents.All() {
 		if e.Base >= end {
 			break
 		}
-		i := len(extents)
-		if extents = append(extents, e); e.Object.Packed() {
+		first := run.reach == 0
+		if e.Object.Packed() {
 			parts, partBytes = parts+1, partBytes+int64(e.Length)
-		} else if e.Marker == nil && (i == 0 || e.Object != extents[i-1].Object) {
+		} else if e.Marker == nil && (first || e.Object != last) {
 			parts, partBytes = parts+1, partBytes+int64(e.Object.Bytes)
 		}
-		least += leastOf(e)
-		full := least > int64(maxBytes) && (i > 0 || !atLeastOne)
-		if full || parts > maxParts || (parts > 1 && partBytes > maxPartBytes) {
+		least, last = least+leastOf(e), e.Object
+		full := least > int64(maxBytes) && (!first || !atLeastOne)
+		beyond := full || parts > maxParts || (parts > 1 && partBytes > maxPartBytes)
+		switch {
+		case run.more:
+		case !beyond && (first || expected+leastOf(e) <= int64(maxBytes)):
+			run.likely, expected = run.likely+1, expected+e.BytesFrom(offset)
+		default:
+			if run.more = true; expected < 2*int64(maxBytes) && e.Object.Packed() {
+				run.ahead = new(e)
+			}
+		}
+		if beyond {
 			break
 		}
-		reach, most = reach+1, most+int64(e.Length)
+		if first && !e.Object.Packed() {
+			run.size = int(e.Length)
+		}
+		run.reach, most = run.reach+1, most+int64(e.Length)
 	}
-	if reach == 0 {
+	if run.reach == 0 {
 		return nil
 	}
-	count, expected := likelyToFit(extents[:reach], offset, maxBytes)
-	run := &Run{
-		reader: r, offset: offset, maxBytes: maxBytes, atLeastOne: atLeastOne, extents: extents[:count],
-		spare: extents[count:reach], following: all.From(extents[reach-1].End), end: end,
-		size: int(min(most, int64(max(maxBytes, batch.HeaderBytes)))), more: count < len(extents) || expected > int64(maxBytes),
-	}
-	if !extents[0].Object.Packed() {
-		run.size = max(run.size, int(extents[0].Length))
-	}
-	if count < len(extents) && expected < 2*int64(maxBytes) && extents[count].Object.Packed() {
-		run.ahead = extents[count : count+1]
-	}
-	return run
+	run.size = max(run.size, int(min(most, int64(max(maxBytes, batch.HeaderBytes)))))
+	run.more = run.more || expected > int64(maxBytes)
+	return new(run)
 }
 
 // leastOf is the room without which an extent has nothing to give.
@@ -92,12 +97,13 @@ func leastOf(e sequencer.Extent) int64 {
 	return int64(e.Length)
 }
 
-// likelyToFit counts the extents that are worth fetching together, at least one, and estimates their bytes.
-func likelyToFit(extents []sequencer.Extent, offset batch.Offset, room int) (count int, expected int64) {
+// likelyToFit counts the extents that are worth fetching together, at least one.
+func likelyToFit(extents []sequencer.Extent, offset batch.Offset, room int) (count int) {
+	var expected int64
 	for count < len(extents) && (count == 0 || expected+leastOf(extents[count]) <= int64(room)) {
 		count, expected = count+1, expected+extents[count].BytesFrom(offset)
 	}
-	return count, expected
+	return count
 }
 
 // Size is the run's length in bytes. Before Load it is an estimate, which only a first batch that
@@ -117,23 +123,24 @@ func (run *Run) Remote() bool { return true }
 // Batches that the cleaner has emptied are left out, as they make kafka-go panic or lose its place.
 // Only if no record is in reach does the last of them come, alone, to move the reader on.
 func (run *Run) Load(ctx context.Context) error {
-	for _, e := range run.ahead {
-		run.reader.Cache.FetchAhead(run.reader.part(e))
+	if run.ahead != nil {
+		run.reader.Cache.FetchAhead(run.reader.part(*run.ahead))
 	}
 	run.loaded = buffer.Get(run.size)
 	run.loaded.Bytes = run.loaded.Bytes[:0]
-	err := run.loadFrom(ctx, run.extents)
-	for spare := run.spare; len(spare) > 0 && err == nil && !run.full; {
+	extents := run.extents.Take(run.reach)
+	err := run.loadFrom(ctx, extents[:run.likely])
+	for spare := extents[run.likely:]; len(spare) > 0 && err == nil && !run.full; {
 		room := run.maxBytes - len(run.loaded.Bytes)
 		if leastOf(spare[0]) > int64(room) {
 			break
 		}
-		count, _ := likelyToFit(spare, run.offset, room)
+		count := likelyToFit(spare, run.offset, room)
 		err, spare = run.loadFrom(ctx, spare[:count]), spare[count:]
 	}
 	foundNothing := func() bool { return err == nil && !run.full && len(run.loaded.Bytes) == 0 }
 	tries := 0
-	for e := range run.following.All() {
+	for e := range run.extents.From(extents[run.reach-1].End).All() { // The cleaner may have left no record in reach.
 		if tries++; tries > maxParts || e.Base >= run.end || !foundNothing() {
 			break
 		}

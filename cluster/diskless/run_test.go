@@ -99,11 +99,23 @@ func TestConsumersGetAnEmptyBatchOnlyWhenNothingElseCanMoveThemOn(t *testing.T) 
 		{"r- r", 0, 250, "0"},
 		{"r- -", 1, 1000, "2-"},
 		{"r- -", 1, 1, "2-"},
+		{strings.Repeat("- ", 64) + "r", 0, 1, "64"},
+		{strings.Repeat("- ", 65) + "r", 0, 1, "64-"},
 	} {
 		got, err := newPartition(t, c.groups).fetch(t, c.offset, c.maxBytes)
 		require.NoError(t, err)
 		require.Equal(t, c.want, got, "%+v", c)
 	}
+}
+
+func TestPlanningARunCopiesNoExtent(t *testing.T) {
+	var index sequencer.Index
+	for ; index.End < 5000; index.End++ {
+		index.Extents = index.Extents.Append(sequencer.Extent{Length: 100, Base: index.End, End: index.End + 1})
+	}
+	reader, size := &diskless.Reader{}, 0
+	require.LessOrEqual(t, testing.AllocsPerRun(10, func() { size = reader.Plan(index, 0, 1<<20, true).Size() }), 1.0)
+	require.Equal(t, 500_000, size)
 }
 
 func TestAReadIsFilledHoweverItsBatchesAreGrouped(t *testing.T) {

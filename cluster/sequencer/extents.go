@@ -95,6 +95,20 @@ func (l Extents) From(offset batch.Offset) Extents {
 	return Extents{tail: l.tail[firstPast(l.tail, offset):]}
 }
 
+// Take returns the first so many extents, which must not be changed. It copies them only if it has to.
+func (l Extents) Take(count int) []Extent {
+	var taken []Extent
+	for i := 0; i < l.pieces() && len(taken) < count; i++ {
+		piece := l.piece(i)
+		if taken == nil && len(piece) >= count {
+			return piece[:count:count]
+		} else if len(piece) > 0 {
+			taken = append(slices.Grow(taken, count-len(taken)), piece[:min(len(piece), count-len(taken))]...)
+		}
+	}
+	return taken
+}
+
 // Between copies the extents that end after one offset, and no later than another.
 func (l Extents) Between(after, upTo batch.Offset) (extents []Extent) {
 	for e := range l.From(after).All() {

@@ -48,6 +48,8 @@ func TestExtentsActLikeASliceAndOldListsNeverChange(t *testing.T) {
 			require.True(t, slices.Equal(v.want, slices.Collect(v.list.All())), "seed %d, step %d", seed, step)
 			require.True(t, slices.Equal(v.want, backward), "seed %d, step %d", seed, step)
 			require.True(t, slices.Equal(rest, slices.Collect(v.list.From(first).From(second).All())), "seed %d, step %d", seed, step)
+			count := random.IntN(1 << random.IntN(10))
+			require.True(t, slices.Equal(rest[:min(count, len(rest))], v.list.From(max(first, second)).Take(count)), "seed %d, step %d", seed, step)
 			require.Equal(t, len(v.want), v.list.Len())
 		}
 	}

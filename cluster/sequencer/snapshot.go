@@ -77,7 +77,7 @@ func ComparePartitions(a, b metadata.PartitionID) int {
 	return cmp.Or(bytes.Compare(a.Topic[:], b.Topic[:]), cmp.Compare(a.Index, b.Index))
 }
 
-// Thaw rebuilds a sequencer from what Freeze returned.
+// Thaw rebuilds a sequencer from what a snapshot holds.
 func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	s := New()
 	s.Counters, s.jobs = ledger.Counters, ledger.Jobs

@@ -33,8 +33,11 @@ func (t *Trim) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.Par
 	if s.tell(t.TimeMs); start >= p.Start {
 		p.Start, p.StartTimestamp = start, t.StartTimestamp
 	}
-	s.release(p, p.Extents.Between(0, p.Start))
-	p.Extents, p.Aborted = p.Extents.From(p.Start).detached(), p.abortedFrom(p.Start)
+	if dropped := p.Extents.Between(0, p.Start); len(dropped) > 0 {
+		s.release(p, dropped)
+		p.Extents = p.Extents.From(p.Start).detached()
+	}
+	p.Aborted = p.abortedFrom(p.Start)
 	s.noteTrimmedHead(p)
 	return p.Start, []metadata.PartitionID{t.Partition}, nil
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
@@ -40,8 +41,11 @@ func NewDir(root string) Store {
 	return &dir{root: filepath.Clean(root), durableFolders: map[string]bool{}}
 }
 
-func (d *dir) Put(ctx context.Context, key string, data []byte, _ ...CRC32C) error {
+func (d *dir) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
 	return d.do(ctx, "put", key, func(file string) error {
+		if len(known) > 0 && CRC32C(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))) != known[0] {
+			return errors.New("the bytes do not match their checksum")
+		}
 		uploads := filepath.Join(d.root, uploadsFolder)
 		if err := cmp.Or(d.makeFolder(filepath.Dir(file)), os.MkdirAll(uploads, 0o755)); err != nil {
 			return err

@@ -151,7 +151,7 @@ func Directory(object []byte) ([]Extent, error) {
 }
 
 // Checksum returns the CRC-32C of a whole object, mostly from its batches' own. A store that checks it
-// thus checks the bytes against what their producers computed.
+// thus checks the bytes against the batches as they were admitted.
 func Checksum(object []byte) (uint32, error) {
 	extents, err := Directory(object)
 	if err != nil {

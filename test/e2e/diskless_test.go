@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -85,22 +86,60 @@ func TestOneFlushIsOnePutHoweverManyPartitions(t *testing.T) {
 	require.Equal(t, 2, store.Calls(faulty.Get), "each object is fetched once for all its partitions")
 }
 
-func TestTheBatchThatFillsAnObjectGoesWithItUnlessItIsLarge(t *testing.T) {
+func TestAnObjectPassesTheFlushSizeOnlyToAvoidStoppingWellShort(t *testing.T) {
 	c, store := startWithFaultyStore(t, 1, tarntest.Set(flushInterval, "3600000"), tarntest.Set("ursa.storage.write.buffer.flush.size", "10000"))
 	conn := dial(t, c.Addr())
 	produceBatch(t, conn, "t", batchOf(t, nil, "this begins the interval"))
-	for _, test := range []struct{ first, second, puts int }{{9000, 2000, 1}, {9000, 10_000, 2}} {
+	for _, test := range []struct {
+		sizes []int
+		puts  int
+	}{
+		{[]int{9000, 3200}, 1},
+		{[]int{1000, 11_200}, 1},
+		{[]int{1000, 11_400}, 2},
+		{[]int{9700, 500, 9900}, 2},   // The second goes with the third.
+		{[]int{9500, 500, 12_400}, 2}, // The second goes with the first.
+		{[]int{9700, 500, 12_400}, 3},
+	} {
 		before := store.Calls(faulty.Put)
-		requests := []kmsg.Request{
-			produceRequest("t", 0, batchOf(t, nil, strings.Repeat("v", test.first))),
-			produceRequest("t", 0, batchOf(t, nil, strings.Repeat("v", test.second))),
+		var requests []kmsg.Request
+		for _, size := range test.sizes {
+			requests = append(requests, produceRequest("t", 0, batchOf(t, nil, strings.Repeat("v", size))))
 		}
 		require.NoError(t, conn.Send(requests...))
 		for _, request := range requests {
 			requireCode(t, nil, reply[*kmsg.ProduceResponse](t, conn, request).Topics[0].Partitions[0].ErrorCode)
 		}
-		require.Equal(t, test.puts, store.Calls(faulty.Put)-before)
+		require.Equal(t, test.puts, store.Calls(faulty.Put)-before, test.sizes)
 	}
+}
+
+// damaging changes a record in the next WAL object, as bad memory would.
+type damaging struct {
+	object.Store
+	armed *atomic.Bool
+}
+
+func (d damaging) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
+	if strings.Contains(key, "/wal/") && d.armed.Swap(false) {
+		data[len(data)/2]++
+	}
+	return d.Store.Put(ctx, key, data, known...)
+}
+
+func TestABatchThatIsDamagedBeforeItsUploadIsRefused(t *testing.T) {
+	t.Parallel()
+	var armed atomic.Bool
+	c := tarntest.Start(t, tarntest.WrapStore(func(inner object.Store) object.Store { return damaging{inner, &armed} }))
+	createTopic(t, c, diskless, "t", 1)
+	records := batchOf(t, nil, strings.Repeat("v", 5000))
+	armed.Store(true)
+	refused := produceBatch(t, dial(t, c.Addr()), "t", records)
+	requireCode(t, kerr.KafkaStorageError, refused.ErrorCode)
+	require.Contains(t, *refused.ErrorMessage, "checksum")
+	stored := produceBatch(t, dial(t, c.Addr()), "t", records)
+	requireCode(t, nil, stored.ErrorCode)
+	require.Zero(t, stored.BaseOffset)
 }
 
 func awaitPendingBatches(t *testing.T, c *tarntest.Cluster, count int) {
