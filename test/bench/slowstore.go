@@ -13,15 +13,17 @@ import (
 )
 
 const (
-	sparseAck     metric = "Acknowledgement of writes 300 ms apart, median, beyond the PUT (ms)"
-	loadedAck     metric = "Acknowledgement at 10 MiB/s, 99th percentile, beyond the interval and the PUT (ms)"
-	idempotentAck metric = "The same for an idempotent producer, which has five requests in flight (ms)"
-	elsewhere     metric = "From acknowledgement to a consumer on another broker, 99th percentile, beyond the GET (ms)"
-	tailingGets   metric = "GETs of one WAL object by one broker with four consumers, at most"
-	untunedRate   metric = "One Java producer with default settings (MiB/s)"
-	untunedShare  metric = "That ÷ one of its requests in each flush interval"
-	putsPerGiB    metric = "PUTs per GiB with full flushes, compaction included"
-	idleRequests  metric = "Requests to the store in an idle minute"
+	sparseAck       metric = "Acknowledgement of writes 300 ms apart, median, beyond the PUT (ms)"
+	loadedAck       metric = "Acknowledgement at 10 MiB/s, 99th percentile, beyond the interval and the PUT (ms)"
+	idempotentAck   metric = "The same for an idempotent producer, which has five requests in flight (ms)"
+	elsewhere       metric = "From acknowledgement to a consumer on another broker, 99th percentile, beyond the GET (ms)"
+	elsewhereMedian metric = "The same, median (ms)"
+	getJitter       metric = "Those GETs' own 99th percentile, beyond their median (ms)"
+	tailingGets     metric = "GETs of one WAL object by one broker with four consumers, at most"
+	untunedRate     metric = "One Java producer with default settings (MiB/s)"
+	untunedShare    metric = "That ÷ one of its requests in each flush interval"
+	putsPerGiB      metric = "PUTs per GiB with full flushes, compaction included"
+	idleRequests    metric = "Requests to the store in an idle minute"
 
 	flushInterval = 250 * time.Millisecond
 	// quietAfter is long enough for the last pass and the copy of the raft state.
@@ -34,6 +36,8 @@ var slowStoreRows = []row{
 	{"acks", slowStore, loadedAck},
 	{"acks", slowStore, idempotentAck},
 	{"acks", slowStore, elsewhere},
+	{"acks", slowStore, elsewhereMedian},
+	{"acks", slowStore, getJitter},
 	{"acks", slowStore, tailingGets},
 	{"acks", slowStore, untunedRate},
 	{"acks", slowStore, untunedShare},
@@ -105,9 +109,10 @@ func measureLoaded(ctx context.Context, c *cluster, topic string, sizeMiB int) (
 	if len(getsMs) == 0 {
 		return nil, errors.New("the second broker read nothing from the store")
 	}
+	seenMs, getMs := sent.ms(func(t trip) time.Duration { return t.seen - t.acknowledged }), median(getsMs)
 	return figures{
 		loadedAck: c.ackBeyondFlush(sent),
-		elsewhere: quantile(sent.ms(func(t trip) time.Duration { return t.seen - t.acknowledged }), 0.99) - median(getsMs),
+		elsewhere: quantile(seenMs, 0.99) - getMs, elsewhereMedian: median(seenMs) - getMs, getJitter: quantile(getsMs, 0.99) - getMs,
 	}, nil
 }
 
