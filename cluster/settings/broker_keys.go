@@ -93,9 +93,9 @@ var (
 // Requests.
 var (
 	SocketRequestMaxBytes = define(requestsSection, "socket.request.max.bytes", intFrom(1), "104857600",
-		"The largest request. A larger one closes its connection.")
+		"The largest request. Requests other than Produce are also limited to 16 MiB. A larger one closes its connection.")
 	QueuedMaxRequestBytes = define(requestsSection, "queued.max.request.bytes", requestBudget, strconv.Itoa(defaultRequestBudgetBytes),
-		"The bytes of unanswered requests at which the broker stops reading. 0 and -1, which in Kafka mean no limit, mean the default.")
+		"The bytes of unanswered Produce requests at which the broker stops reading them; other requests have `tarn.queued.other.request.bytes`. 0 and -1, which in Kafka mean no limit, mean the default.")
 	ConnectionsMaxIdle = define(requestsSection, "connections.max.idle.ms", millis(longFrom(-1)), "600000",
 		"How long a connection may be idle before it is closed. -1 means no limit.")
 	FetchMaxBytes = define(requestsSection, "fetch.max.bytes", intFrom(1024), "57671680",

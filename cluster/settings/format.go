@@ -167,7 +167,7 @@ func upperCased(f format[string]) format[string] {
 
 // orEmpty also takes the empty string.
 func orEmpty(f format[string]) format[string] {
-	return format[string]{f.kind, f.accepts, func(text string) (string, error) {
+	return format[string]{f.kind, f.accepts + ", or empty", func(text string) (string, error) {
 		if text == "" {
 			return "", nil
 		}

@@ -6,6 +6,8 @@
 // the package initialises and never change afterwards. Text is parsed once, when Values are built.
 package settings
 
+import "runtime"
+
 // definition is what every key has, whatever its Go type.
 type definition struct {
 	name     string
@@ -23,6 +25,9 @@ type brokerKey struct {
 	alias       string // An older name, used when the key itself is not set.
 	dynamic     bool
 	clusterOnly bool // A dynamic value cannot be given to one broker alone.
+	// Where define was called. Slots are in another order: Go initialises a key after its format.
+	file string
+	line int
 }
 
 var (
@@ -62,7 +67,9 @@ type Key[T any] struct {
 // define adds a broker key to the table. An empty fallback means that it has no default.
 func define[T any](section, name string, f format[T], fallback, doc string, traits ...trait) *Key[T] {
 	d := definition{name: name, syntax: f.syntax(), fallback: optional(fallback), doc: doc}
-	return &Key[T]{entry: register(section, d, traits...)}
+	key := register(section, d, traits...)
+	_, key.file, key.line, _ = runtime.Caller(1)
+	return &Key[T]{entry: key}
 }
 
 // Name returns the key as it is written in server.properties.

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -14,7 +16,7 @@ none at all, ´tarn broker´ is a single node on port 9092. The strongest source
 
 | Source | Example |
 | --- | --- |
-| A dynamic value for one broker, then for the cluster | ´kafka-configs.sh --alter --entity-type brokers --entity-default --add-config log.retention.ms=3600000´ |
+| A dynamic value for one broker, then for the cluster | ´kafka-configs.sh --bootstrap-server localhost:9092 --alter --entity-type brokers --entity-default --add-config log.retention.ms=3600000´ |
 | A flag | ´--set num.partitions=6´ |
 | A variable: ´_´ stands for ´.´, ´__´ for ´_´ and ´___´ for ´-´ | ´KAFKA_NUM_PARTITIONS=6´ |
 | The properties file given with ´--config´ | ´num.partitions=6´ |
@@ -40,23 +42,28 @@ broker keys that is set.
 const refusedIntroduction = `
 ## Refused
 
-Ignoring these would weaken security or durability, so they stop start-up.
+Ignoring these would weaken security or durability, so they stop start-up. A key named below may be
+empty. The ´ssl.*´, ´sasl.*´ and ´principal.builder.class´ keys are refused with a listener's prefix too.
 
 | Setting | Why |
 | --- | --- |
 | ´GSSAPI´ or ´OAUTHBEARER´ as a SASL mechanism | They are not implemented |
 | An unknown ´ssl.*´ or ´sasl.*´ key | A misspelt one could leave a listener open |
+| A listener's prefix on an ´ssl.*´ or ´sasl.*´ key above that is not marked per listener | It would have no effect |
 `
 
 // Reference returns the text of docs/settings.md.
 func Reference() string {
 	var page strings.Builder
 	page.WriteString(introduction)
+	asDeclared := slices.SortedStableFunc(slices.Values(brokerKeys), func(a, b *brokerKey) int {
+		return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line))
+	})
 	for _, section := range []string{
 		nodeSection, quorumSection, topicsSection, requestsSection, limitsSection, groupsSection, transactionsSection, securitySection, authorizationSection, replicationSection, quotasSection, disklessSection, tablesSection, httpSection, defaultsSection,
 	} {
 		fmt.Fprintf(&page, "\n## %s\n\n| Key | Values | Default | Meaning |\n| --- | --- | --- | --- |\n", section)
-		for _, key := range brokerKeys {
+		for _, key := range asDeclared {
 			if key.section == section {
 				writeRow(&page, code(key.name), key.values(), key.shownDefault(), key.meaning())
 			}
@@ -73,12 +80,14 @@ func Reference() string {
 	}
 
 	page.WriteString(refusedIntroduction)
-	for _, name := range sortedKeys(unsafeToIgnore) {
-		setting := code(name)
-		if harmless := unsafeToIgnore[name].harmless; harmless != "" {
-			setting += " other than " + code(harmless)
+	for _, rules := range []map[string]struct{ harmless, why string }{refusedSecurity, unsafeToIgnore} {
+		for _, name := range sortedKeys(rules) {
+			setting := code(name)
+			if harmless := rules[name].harmless; harmless != "" {
+				setting += " other than " + code(harmless)
+			}
+			writeRow(&page, setting, rules[name].why)
 		}
-		writeRow(&page, setting, unsafeToIgnore[name].why)
 	}
 	return strings.ReplaceAll(page.String(), "´", "`") // A raw string cannot hold a backquote.
 }

@@ -87,7 +87,7 @@ var (
 		return choice, nil
 	}}
 
-	mechanism = format[auth.Mechanism]{kmsg.ConfigTypeString, "one of " + mechanismNames, func(text string) (auth.Mechanism, error) {
+	mechanism = format[auth.Mechanism]{kmsg.ConfigTypeString, "one of " + mechanismNames + ", or empty", func(text string) (auth.Mechanism, error) {
 		m := auth.Mechanism(strings.ToUpper(text))
 		if !m.Known() && m != "" {
 			return "", errors.New("only the SASL mechanisms " + mechanismNames + " are implemented")
