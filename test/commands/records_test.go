@@ -127,3 +127,11 @@ func TestProduceSendsALineAtOnceAndFailsIfInterruptedOrCutOff(t *testing.T) {
 	fmt.Fprintln(feed, "second")
 	require.ErrorContains(t, <-producer.done, "was not acknowledged")
 }
+
+func TestProduceNamesTheRefusalBehindATimeout(t *testing.T) {
+	sh, _ := newShell(t, tarntest.Set("client.quota.callback.static.storage.hard", "1000"))
+	sh.run("topic create t")
+	err := sh.exec(t.Context(), "produce t --command-config "+sh.file("delivery.timeout.ms=3000"), strings.NewReader("x\n"), io.Discard)
+	require.Error(t, err)
+	require.Regexp(t, `^line 1 was not acknowledged: .*storage quota: .*storage.hard=1000 \(NOT_ENOUGH_REPLICAS\)`, err.Error())
+}

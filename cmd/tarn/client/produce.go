@@ -37,6 +37,7 @@ type producer struct {
 	batchBytes int
 	guessed    bool // The topic's limit is hidden.
 	stored     atomic.Int64
+	setbacks   setbacks
 	// fail stops the reading. Only the first cause counts.
 	fail context.CancelCauseFunc
 }
@@ -139,6 +140,7 @@ func (p *producer) connect(ctx context.Context, s *session) error {
 	options := []kgo.Opt{
 		kgo.DefaultProduceTopic(p.topic), kgo.ProducerBatchMaxBytes(int32(p.batchBytes)), kgo.StopProducerOnDataLossDetected(),
 		kgo.MaxBufferedBytes(bufferedBytes + p.batchBytes), kgo.MaxBufferedRecords(bufferedRecords),
+		kgo.Dialer(p.setbacks.watching(s.OptValue(kgo.Dialer).(dialFunc))),
 	}
 	if p.partition != nil {
 		if err := checkPartition(topic, *p.partition); err != nil {
@@ -179,14 +181,14 @@ func (p *producer) send(ctx context.Context, number int, line []byte) error {
 	if p.partition != nil {
 		record.Partition = *p.partition
 	}
-	p.client.Produce(ctx, record, func(_ *kgo.Record, err error) {
+	p.client.Produce(ctx, record, func(record *kgo.Record, err error) {
 		switch {
 		case err == nil:
 			p.stored.Add(1)
 		case errors.Is(err, kerr.MessageTooLarge):
 			p.fail(p.tooLong(number))
 		default:
-			p.fail(fmt.Errorf("line %d was not acknowledged: %w", number, err))
+			p.fail(fmt.Errorf("line %d was not acknowledged: %w", number, p.setbacks.explain(err, record)))
 		}
 	})
 	return nil
