@@ -24,6 +24,7 @@ const (
 	probeTimeout = 5 * time.Second
 	// retryTimeout bounds the retries of one request.
 	retryTimeout = 10 * time.Second
+	retryPause   = 100 * time.Millisecond
 )
 
 // Commands returns the client commands.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -97,6 +98,22 @@ func (s *session) configs(ctx context.Context, topics ...string) (map[string]map
 		}
 	}
 	return byTopic, nil
+}
+
+// groupOffsets waits up to retryTimeout for the group to have a coordinator, which the client does not:
+// Kafka makes its offsets topic only when the first coordinator is asked for.
+func (s *session) groupOffsets(ctx context.Context, group string) (kadm.OffsetResponses, error) {
+	for began := time.Now(); ; {
+		fetched, err := s.admin().FetchOffsets(ctx, group)
+		if !kerr.IsRetriable(err) || time.Since(began) > retryTimeout {
+			return fetched, err
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(retryPause):
+		}
+	}
 }
 
 // refused prefers the broker's own sentence to the stock description of its error code.

@@ -142,7 +142,7 @@ func (sel *selection) prune(ctx context.Context, s *session, b backlog) (committ
 		return nil, err
 	}
 	if committed = map[int32]int64{}; sel.group != "" {
-		fetched, err := s.admin().FetchOffsets(ctx, sel.group)
+		fetched, err := s.groupOffsets(ctx, sel.group)
 		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 			return nil, fmt.Errorf("fetch the offsets of group %q: %w", sel.group, err)
 		}
