@@ -117,8 +117,9 @@ func (n *Node) dialBroker(ctx context.Context, address string) (net.Conn, error)
 	return listener.DialBroker(ctx, address)
 }
 
-// URL returns the root of the HTTP routes, or "" if they are off. If they listen on every address, it
-// names the host that Kafka's clients are given.
+// URL returns the root of the HTTP routes, or "" if they are off. It names the host of tarn.http.listen
+// as written, which is what a certificate must fit. If they listen on every address, it names the host
+// that Kafka's clients are given.
 func (n *Node) URL() string {
 	host, port, err := net.SplitHostPort(n.HTTPAddr())
 	if err != nil {
@@ -126,6 +127,8 @@ func (n *Node) URL() string {
 	}
 	if net.ParseIP(host).IsUnspecified() {
 		host, _, _ = net.SplitHostPort(n.Addr())
+	} else {
+		host, _, _ = net.SplitHostPort(settings.TarnHTTPListen.Of(n.values))
 	}
 	scheme := "http://"
 	if n.httpSecurity.TLS != nil {
