@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tarnlog/tarn/cluster/auth/certstest"
+	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
@@ -129,4 +131,22 @@ func TestStatusShowsWhatIsWrongEvenWithoutAQuorum(t *testing.T) {
 		return strings.Contains(report, "NO LEADER")
 	}, patience, 20*time.Millisecond)
 	require.Regexp(t, `(?s)z1 +live\n.*z2 +(fenced|unreachable)\n.*z3 +fenced\n.*OFFLINE.*single-`, report)
+}
+
+func TestStatusDoesNotTakeAHiddenQuorumForALeaderlessOne(t *testing.T) {
+	sh, _ := newShell(t, tarntest.Set("authorizer.class.name", settings.StandardAuthorizer))
+	report := sh.run("status")
+	require.Regexp(t, `Quorum +could not be shown: it takes Describe on the cluster`, report)
+	require.NotContains(t, report, "NO LEADER")
+	require.NotContains(t, report, "out of date")
+	require.Contains(t, sh.run("status --json"), `"unknown": true`)
+}
+
+func TestDescribeNamesTheCatalogByTheHostThatWasConfigured(t *testing.T) {
+	address := strings.Replace(tarntest.FreeAddr(t), "127.0.0.1", "localhost", 1)
+	keys := shell{t: t}.file(string(certstest.NewAuthority().Issue("node").PEM()))
+	sh, _ := newShell(t, tarntest.Set("tarn.http.listen", address), tarntest.Set("tarn.http.tls", "true"),
+		tarntest.Set("listener.name.http.ssl.keystore.location", keys))
+	sh.run("topic create t --diskless --config iceberg.enable=true")
+	require.Contains(t, sh.run("topic describe t"), "ENDPOINT 'https://"+address+"/iceberg'")
 }

@@ -45,7 +45,9 @@ type quorumStatus struct {
 	Epoch     int32          `json:"epoch"`
 	Voters    []memberStatus `json:"voters"`
 	Observers []memberStatus `json:"observers"`
-	// Error says why there is no leader.
+	// Unknown says that the quorum could not be shown, so it may well have a leader.
+	Unknown bool `json:"unknown,omitempty"`
+	// Error says why there is no leader, or why that is unknown.
 	Error string `json:"error,omitempty"`
 }
 
@@ -80,7 +82,7 @@ Without a quorum it shows what the broker that answers last knew.`,
 				return err
 			}
 			if err := st.Quorum.find(ctx, s); err != nil {
-				st.Quorum.Error = err.Error()
+				st.Quorum.Error, st.Quorum.Unknown = err.Error(), !errors.As(err, new(noLeader))
 			}
 			var err error
 			if st.RecoveryHeld, err = s.recoveryHeld(ctx); err != nil {
@@ -144,14 +146,14 @@ func (q *quorumStatus) find(ctx context.Context, s *session) error {
 		return err
 	}
 	if err := kerr.ErrorForCode(response.ErrorCode); err != nil {
-		return refused(err, *cmp.Or(response.ErrorMessage, new("")))
+		return quorumRefusal(err, response.ErrorMessage)
 	}
 	if len(response.Topics) == 0 || len(response.Topics[0].Partitions) == 0 {
 		return errors.New("the broker did not describe it")
 	}
 	log := response.Topics[0].Partitions[0]
 	if err := kerr.ErrorForCode(log.ErrorCode); err != nil {
-		return err
+		return quorumRefusal(err, log.ErrorMessage)
 	}
 	member := func(state kmsg.DescribeQuorumResponseTopicPartitionReplicaState) memberStatus {
 		if state.LogEndOffset < 0 {
@@ -169,11 +171,28 @@ func (q *quorumStatus) find(ctx context.Context, s *session) error {
 	return nil
 }
 
+// noLeader is a broker's word that it found no leader, as opposed to a failure to ask.
+type noLeader struct{ error }
+
+func quorumRefusal(code error, message *string) error {
+	err := refused(code, *cmp.Or(message, new("")))
+	switch {
+	case errors.Is(code, kerr.ClusterAuthorizationFailed):
+		return fmt.Errorf("it takes Describe on the cluster (%s)", kerr.ClusterAuthorizationFailed.Message)
+	case slices.Contains([]error{kerr.NotLeaderForPartition, kerr.LeaderNotAvailable, kerr.NotController, kerr.RequestTimedOut}, code):
+		return noLeader{err}
+	}
+	return err
+}
+
 func (st *status) print(w io.Writer) {
 	row(w, "Cluster", st.ClusterID)
-	if q := st.Quorum; q.Leader != nil {
+	switch q := st.Quorum; {
+	case q.Leader != nil:
 		row(w, "Quorum", fmt.Sprintf("led by node %d, epoch %d", *q.Leader, q.Epoch))
-	} else {
+	case q.Unknown:
+		row(w, "Quorum", "could not be shown: "+q.Error)
+	default:
 		row(w, "Quorum", "NO LEADER: "+q.Error+"\n\tWhat follows may be out of date.")
 	}
 	if st.RecoveryHeld {
