@@ -135,3 +135,11 @@ func TestProduceNamesTheRefusalBehindATimeout(t *testing.T) {
 	require.Error(t, err)
 	require.Regexp(t, `^line 1 was not acknowledged: .*storage quota: .*storage.hard=1000 \(NOT_ENOUGH_REPLICAS\)`, err.Error())
 }
+
+func TestProduceNamesTheThrottleBehindATimeout(t *testing.T) {
+	sh, _ := newShell(t, tarntest.Set("client.quota.callback.static.produce", "1000"))
+	sh.run("topic create t --config max.message.bytes=2000")
+	// With acks=1 one request is in flight. The client does not time out a batch that it sends behind another.
+	config := sh.file("acks=1\ndelivery.timeout.ms=3000")
+	sh.fails(strings.Repeat(strings.Repeat("x", 1500)+"\n", 30), "produce t --command-config "+config, "a quota throttled this client for")
+}
