@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarnlog/tarn/cmd/tarn/client"
+	_ "github.com/tarnlog/tarn/cmd/tarn/slack" // Saves a server CPU time.
 )
 
 func main() {
