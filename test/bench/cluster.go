@@ -196,7 +196,10 @@ func (c *cluster) client(options ...kgo.Opt) (*kgo.Client, error) {
 	for _, n := range c.nodes {
 		seeds = append(seeds, n.address)
 	}
-	return kgo.NewClient(append([]kgo.Opt{kgo.SeedBrokers(seeds...), kgo.ProducerBatchCompression(kgo.NoCompression())}, options...)...)
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(seeds...), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.AllowIdempotentProduceCancellation(), // Or an interrupted run would wait for ever on its stopped brokers.
+	}, options...)...)
 }
 
 // createTopic returns the topic's partitions once each has a leader that answers.

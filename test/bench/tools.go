@@ -70,7 +70,7 @@ func (c *cluster) consumerPerf(ctx context.Context, topic string, records int) e
 
 // runTool returns the number that result captures. The tools end with status 0 even if records failed.
 func (c *cluster) runTool(ctx context.Context, class string, result *regexp.Regexp, args []string) (float64, error) {
-	output, err := peers.Java(ctx, "org.apache.kafka.tools."+class, append([]string{"--bootstrap-server", c.nodes[0].address}, args...)...).CombinedOutput()
+	output, err := peers.PerfTool(ctx, "org.apache.kafka.tools."+class, append([]string{"--bootstrap-server", c.nodes[0].address}, args...)...).CombinedOutput()
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w\n%s", class, err, output)
 	}

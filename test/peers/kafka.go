@@ -32,12 +32,17 @@ func FormatKafka(ctx context.Context, propertiesPath string, options ...string) 
 // KafkaBroker prepares a Kafka node whose directories are formatted. It has the JVM options and the
 // log level that kafka-server-start.sh gives by default, and logs to standard error.
 func KafkaBroker(ctx context.Context, propertiesPath string) *exec.Cmd {
-	options := []string{
-		"-Xmx1G", "-Xms1G", "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20",
-		"-XX:InitiatingHeapOccupancyPercent=35", "-XX:+ExplicitGCInvokesConcurrent",
-		"-XX:MaxInlineLevel=15", "-Djava.awt.headless=true",
-	}
-	return java(ctx, options, "INFO", "kafka.Kafka", []string{propertiesPath})
+	return java(ctx, stockOptions("-Xmx1G", "-Xms1G"), "INFO", "kafka.Kafka", []string{propertiesPath})
+}
+
+// PerfTool is Java with the JVM options that the scripts of Kafka's perf tools give by default.
+func PerfTool(ctx context.Context, main string, args ...string) *exec.Cmd {
+	return java(ctx, stockOptions("-Xmx512M"), "WARN", main, args)
+}
+
+func stockOptions(heap ...string) []string {
+	return append(heap, "-server", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
+		"-XX:+ExplicitGCInvokesConcurrent", "-XX:MaxInlineLevel=15", "-Djava.awt.headless=true")
 }
 
 func java(ctx context.Context, options []string, logLevel, main string, args []string) *exec.Cmd {
