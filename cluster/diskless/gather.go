@@ -87,7 +87,7 @@ func coalesce(o sequencer.Object, extents []sequencer.Extent) (chunks []*chunk) 
 
 func (r *Reader) fill(ctx context.Context, o sequencer.Object, c *chunk) error {
 	key := o.Key(r.ClusterID)
-	if c.lease = r.Cache.Peek(key); c.lease != nil {
+	if c.lease = r.Cache.Peek(ctx, key); c.lease != nil {
 		c.bytes = c.lease.Bytes()
 		return nil
 	}

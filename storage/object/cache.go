@@ -66,6 +66,16 @@ type cached struct {
 	ahead  int64 // Its share of Cache.aheadBytes.
 }
 
+// await returns once the object's download has ended, with its error.
+func (o *cached) await(ctx context.Context, key string) error {
+	select {
+	case <-o.ready:
+		return o.err
+	case <-ctx.Done():
+		return fmt.Errorf("wait for %s: %w", key, ctx.Err())
+	}
+}
+
 func (o *cached) release() {
 	if o.owners.Add(-1) == 0 {
 		o.data.Release()
@@ -130,16 +140,31 @@ func (c *Cache) Open(ctx context.Context, key string, size int64) (*Lease, error
 	return c.OpenPart(ctx, Part{Key: key, Length: size})
 }
 
-// Peek returns a whole object if it is cached, and else nil.
-func (c *Cache) Peek(key string) *Lease {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	object, hit := c.held.Peek(key)
-	if !hit {
+// Peek returns a whole object if it is cached, or once a download that is under way has brought it.
+// Else it returns nil. It starts no download, and does not count as a use.
+func (c *Cache) Peek(ctx context.Context, key string) *Lease {
+	object, hit := c.share(key)
+	if object == nil {
 		return nil
 	}
-	object.owners.Add(1)
+	if !hit && object.await(ctx, key) != nil {
+		object.release()
+		return nil
+	}
 	return &Lease{object}
+}
+
+// share makes the caller an owner of an object that is held or on its way, if there is one.
+func (c *Cache) share(key string) (object *cached, hit bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if object, hit = c.held.Peek(key); !hit {
+		object = c.downloads[key]
+	}
+	if object != nil {
+		object.owners.Add(1)
+	}
+	return object, hit
 }
 
 // FetchAhead starts downloading a part that will soon be opened, if there is room to spare.
@@ -159,15 +184,10 @@ func (c *Cache) OpenPart(ctx context.Context, part Part) (*Lease, error) {
 		return nil, fmt.Errorf("get %s: no object has %d bytes", key, size)
 	}
 	object, hit := c.find(part)
+	var err error
 	if !hit {
-		select {
-		case <-object.ready:
-		case <-ctx.Done():
-			object.release()
-			return nil, fmt.Errorf("wait for %s: %w", key, ctx.Err())
-		}
+		err = object.await(ctx, key)
 	}
-	err := object.err
 	if err == nil && int64(len(object.data.Bytes)) != size {
 		err = fmt.Errorf("get %s: the object has %d bytes instead of %d", key, len(object.data.Bytes), size)
 	}

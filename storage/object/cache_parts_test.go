@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/faulty"
 )
 
 func partAt(offset int64) object.Part { return object.Part{Key: "a", Offset: offset, Length: 1024} }
@@ -32,7 +33,26 @@ func TestPartsAreCachedApartAndOnlyOnceVerified(t *testing.T) {
 		openPart(t, cache, partAt(2000))
 	}
 	require.Equal(t, []int{3, 2}, []int{store.Calls(), checks})
-	require.Nil(t, cache.Peek("a"), "a part is not the whole object")
+	require.Nil(t, cache.Peek(t.Context(), "a"), "a part is not the whole object")
+}
+
+func TestAPeekJoinsADownloadButStartsNone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cache, store := newCache(1 << 20)
+		require.Nil(t, cache.Peek(t.Context(), "a"))
+		for _, end := range []func(...faulty.Operation){store.Fail, store.Heal} {
+			store.Hang()
+			cache.FetchAhead(partAt(0))
+			peeked := make(chan *object.Lease)
+			go func() { peeked <- cache.Peek(t.Context(), "a") }()
+			synctest.Wait()
+			end()
+			lease := <-peeked
+			require.Equal(t, store.Calls() == 2, lease != nil, "only the second download succeeds")
+			lease.Release()
+		}
+		require.Equal(t, 2, store.Calls())
+	})
 }
 
 func TestFetchingAheadKeepsToItsShareAndGetsItBack(t *testing.T) {
