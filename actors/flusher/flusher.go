@@ -183,7 +183,7 @@ func (f *flusher) add(m msg.Flush) {
 // which would take more PUTs. One that is nearly full stops, as it then fits its buffer best.
 func (f *flusher) hasRoom(batchBytes int) bool {
 	limit := f.FlushBytes
-	if f.fillingBytes < limit-limit/32 {
+	if f.fillingBytes < limit-limit/64 {
 		limit += limit / 4
 	}
 	return len(f.filling) < maxBatches && wal.Size(len(f.filling)+1, f.fillingBytes+batchBytes) <= limit

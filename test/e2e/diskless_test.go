@@ -97,9 +97,9 @@ func TestAnObjectPassesTheFlushSizeOnlyToAvoidStoppingWellShort(t *testing.T) {
 		{[]int{9000, 3200}, 1},
 		{[]int{1000, 11_200}, 1},
 		{[]int{1000, 11_400}, 2},
-		{[]int{9700, 500, 9900}, 2},   // The second goes with the third.
-		{[]int{9500, 500, 12_400}, 2}, // The second goes with the first.
-		{[]int{9700, 500, 12_400}, 3},
+		{[]int{9800, 500, 9900}, 2},   // The second goes with the third.
+		{[]int{9700, 500, 12_400}, 2}, // The second goes with the first.
+		{[]int{9800, 500, 12_400}, 3},
 	} {
 		before := store.Calls(faulty.Put)
 		var requests []kmsg.Request
