@@ -28,15 +28,15 @@ const (
 
 // A dimension is something that a node is given ten times more of.
 type dimension struct {
-	name        string
+	group, name string
 	cpu, memory metric
 	restart     metric // Empty if a restart sheds it.
 	// grow brings a new node to a scale of 1 or 10, and returns the load to measure there.
 	grow func(ctx context.Context, c *cluster, scale, sizeMiB int) (load func() error, err error)
 }
 
-func newDimension(name string, restarts bool, grow func(context.Context, *cluster, int, int) (func() error, error)) dimension {
-	d := dimension{name: name, grow: grow, cpu: metric(name + ": CPU per GiB produced"), memory: metric(name + ": peak memory")}
+func newDimension(group, name string, restarts bool, grow func(context.Context, *cluster, int, int) (func() error, error)) dimension {
+	d := dimension{group: group, name: name, grow: grow, cpu: metric(name + ": CPU per GiB produced"), memory: metric(name + ": peak memory")}
 	if restarts {
 		d.restart = metric(name + ": from `kill -9` to serving")
 	}
@@ -44,17 +44,17 @@ func newDimension(name string, restarts bool, grow func(context.Context, *cluste
 }
 
 var dimensions = []dimension{
-	newDimension("10,000 partitions ÷ 1,000", true, growPartitions),
-	newDimension("1,000 connections ÷ 100", false, growConnections),
-	newDimension("10 GiB stored ÷ 1", true, growData),
+	newDimension("partitions", "10,000 partitions ÷ 1,000", true, growPartitions),
+	newDimension("connections", "1,000 connections ÷ 100", false, growConnections),
+	newDimension("stored", "10 GiB stored ÷ 1", true, growData),
 }
 
 func growthRows() (rows []row) {
 	for _, s := range []subject{classic, diskless} {
 		for _, d := range dimensions {
-			rows = append(rows, row{"growth", s, d.cpu}, row{"growth", s, d.memory})
+			rows = append(rows, row{d.group, s, d.cpu}, row{d.group, s, d.memory})
 			if d.restart != "" {
-				rows = append(rows, row{"growth", s, d.restart})
+				rows = append(rows, row{d.group, s, d.restart})
 			}
 		}
 		rows = append(rows, row{"idle", s, idleCPU})
@@ -191,8 +191,24 @@ func produceOn(conn *wire.Conn, partition int32, records batch.Batch) error {
 	return kerr.ErrorForCode(reply.(*kmsg.ProduceResponse).Topics[0].Partitions[0].ErrorCode)
 }
 
+// awaitCheckpoints waits for the fsync that each classic log gets a minute after it was written to.
+func (c *cluster) awaitCheckpoints(ctx context.Context) error {
+	if c.subject != classic {
+		return nil
+	}
+	err := sleep(ctx, time.Minute-quietAfter)
+	for before, syncs := -1.0, 0.0; err == nil && syncs != before; {
+		before, syncs, err = syncs, 0, sleep(ctx, 5*time.Second)
+		for _, n := range c.nodes {
+			count, metricErr := n.metric("tarn_log_sync_seconds_count")
+			syncs, err = syncs+count, errors.Join(err, metricErr)
+		}
+	}
+	return err
+}
+
 func (b *bench) measureIdle(ctx context.Context, c *cluster) error {
-	if err := errors.Join(c.createWritten(ctx, 10_000), c.awaitCompaction(ctx), sleep(ctx, quietAfter)); err != nil {
+	if err := errors.Join(c.createWritten(ctx, 10_000), c.awaitCompaction(ctx), sleep(ctx, quietAfter), c.awaitCheckpoints(ctx)); err != nil {
 		return err
 	}
 	for range b.rounds {

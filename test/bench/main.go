@@ -27,9 +27,11 @@ type bench struct {
 	sizeMiB int
 	dir     string
 	plot    string
+	keep    string
 	tarn    string // The binary.
 
 	samples map[series][]float64
+	kept    kept
 }
 
 func main() {
@@ -42,6 +44,7 @@ func main() {
 	flag.IntVar(&b.sizeMiB, "size", 1024, "the MiB produced and fetched in a round; the other loads scale with it")
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "the folder under which the brokers keep their data")
 	flag.StringVar(&b.plot, "plot", "bin/bench.svg", "where the plot goes")
+	flag.StringVar(&b.keep, "keep", "", "a file that keeps the rows from run to run, so that the table and the plot have them all")
 	flag.Parse()
 	b.groups = strings.Split(*groups, ",")
 
@@ -60,6 +63,9 @@ func (b *bench) run() (err error) {
 	if b.rounds < 1 || b.sizeMiB < 1 {
 		return errors.New("-rounds and -size must be at least 1")
 	}
+	if err := b.loadKept(); err != nil {
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if b.tarn, err = peers.Tarn(ctx); err != nil {
@@ -68,7 +74,7 @@ func (b *bench) run() (err error) {
 
 	defer func() { // After a failure too: what was measured is still true.
 		b.printTable(os.Stdout)
-		err = errors.Join(err, writePlot(b.plot, b.results()))
+		err = errors.Join(err, writePlot(b.plot, b.results()), b.saveKept())
 	}()
 	for _, measure := range []func(context.Context) error{
 		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureSequencer,

@@ -148,10 +148,13 @@ func (b *bench) results() (results []result) {
 	targets := targets()
 	for _, r := range rows {
 		measured := result{row: r, ours: b.samples[series{r.subject, r.metric}], theirs: b.samples[series{kafka, r.metric}]}
+		if len(measured.ours) == 0 || !slices.Contains(b.groups, r.group) {
+			measured.ours, measured.theirs = b.kept.Rows[r.key()].Ours, b.kept.Rows[r.key()].Theirs
+		}
 		if t, ok := targets[series{r.subject, r.metric}]; ok {
 			measured.target = &t
 		}
-		if len(measured.ours) > 0 && slices.Contains(b.groups, r.group) {
+		if len(measured.ours) > 0 {
 			results = append(results, measured)
 		}
 	}
@@ -159,7 +162,7 @@ func (b *bench) results() (results []result) {
 }
 
 func (b *bench) printTable(w io.Writer) {
-	fmt.Fprintf(w, "\n`-size %d -rounds %d` on %s. Medians, with the range in brackets.\n\n", b.sizeMiB, b.rounds, machine())
+	fmt.Fprintf(w, "\n%s. Medians, with the range in brackets.\n\n", b.setting())
 	fmt.Fprintf(w, "| Measure | Tarn's topic | Tarn | Kafka %s | Tarn ÷ Kafka | Target |\n", peers.KafkaVersion)
 	fmt.Fprintln(w, "| --- | --- | ---: | ---: | ---: | --- |")
 	for _, r := range b.results() {
@@ -172,6 +175,10 @@ func (b *bench) printTable(w io.Writer) {
 		}
 		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s |\n", r.metric, r.subject.mode(), summary(r.ours), summary(r.theirs), ratio, verdict)
 	}
+}
+
+func (b *bench) setting() string {
+	return fmt.Sprintf("`-size %d -rounds %d` on %s", b.sizeMiB, b.rounds, machine())
 }
 
 func summary(samples []float64) string {

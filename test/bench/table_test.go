@@ -50,3 +50,23 @@ func TestPlotHasABarForEachTarget(t *testing.T) {
 	require.Len(t, plot.Bars, 3)
 	assert.Equal(t, []int{targetWidth / 2, targetWidth * 5 / 4, 0}, []int{plot.Bars[0].Width, plot.Bars[1].Width, plot.Bars[2].Width})
 }
+
+func TestALaterRunReplacesOnlyItsOwnRows(t *testing.T) {
+	first := sampled()
+	first.keep = filepath.Join(t.TempDir(), "rows.json")
+	require.NoError(t, first.loadKept())
+	require.NoError(t, first.saveKept())
+
+	later := &bench{keep: first.keep, groups: []string{"diskless", "puts"}, samples: map[series][]float64{
+		{diskless, produceCPU}: {1}, {kafka, produceCPU}: {10}, {slowStore, idleRequests}: {7},
+	}}
+	require.NoError(t, later.loadKept())
+	var judged []float64
+	for _, r := range later.results() {
+		judged = append(judged, r.judged())
+	}
+	assert.InDeltaSlice(t, []float64{0.25, 0.8, 0.1, 7, 3.14159}, judged, 1e-9)
+
+	later.rounds++
+	require.ErrorContains(t, later.loadKept(), "its rows are from `-size 0 -rounds 0`")
+}
