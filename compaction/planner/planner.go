@@ -17,7 +17,7 @@ import (
 
 // What one job may hold in memory.
 const (
-	MaxJobBytes   = 96 << 20
+	MaxJobBytes   = 88 << 20
 	MaxJobExtents = 100_000
 	MaxJobObjects = 2048
 	// A merge takes a few partitions at a time, so unlike the others it gains little from more.
