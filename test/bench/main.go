@@ -74,7 +74,7 @@ func (b *bench) run() (err error) {
 
 	defer func() { // After a failure too: what was measured is still true.
 		b.printTable(os.Stdout)
-		err = errors.Join(err, writePlot(b.plot, b.results()), b.saveKept())
+		err = errors.Join(err, writePlot(b.plot, b.results()))
 	}()
 	for _, measure := range []func(context.Context) error{
 		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureSequencer,
@@ -84,7 +84,7 @@ func (b *bench) run() (err error) {
 			return err
 		}
 	}
-	return nil
+	return b.saveKept() // Not after a failure, when a row may lack rounds or Kafka's side.
 }
 
 // wants says whether any row that was asked for shows one of the subject's metrics.

@@ -138,6 +138,9 @@ type result struct {
 
 // judged is the ratio to Kafka, or the row's own figure where Kafka has none.
 func (r result) judged() float64 {
+	if r.target != nil && r.target.always {
+		return slices.Max(r.ours)
+	}
 	if len(r.theirs) == 0 {
 		return median(r.ours)
 	}
@@ -168,7 +171,7 @@ func (b *bench) printTable(w io.Writer) {
 	for _, r := range b.results() {
 		var ratio, verdict string
 		if len(r.theirs) > 0 {
-			ratio = fmt.Sprintf("%.2f", r.judged())
+			ratio = figure(r.judged())
 		}
 		if r.target != nil {
 			verdict = r.target.verdict(r.judged())

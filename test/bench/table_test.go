@@ -28,11 +28,17 @@ func TestTableShowsMediansRangesRatiosAndVerdicts(t *testing.T) {
 	sampled().printTable(&table)
 
 	assert.Equal(t, []string{
-		"| Broker CPU to produce (s/GiB) | classic | 0.600 (0.500–0.900) | 2.40 (2.00–2.80) | 0.25 | ≤ 0.5, met |",
-		"| Produce throughput (MiB/s) | classic | 400 | 500 | 0.80 | ≥ 1, **missed** |",
+		"| Broker CPU to produce (s/GiB) | classic | 0.600 (0.500–0.900) | 2.40 (2.00–2.80) | 0.250 | ≤ 0.5, met |",
+		"| Produce throughput (MiB/s) | classic | 400 | 500 | 0.800 | ≥ 1, **missed** |",
 		"| Requests to the store in an idle minute | diskless | 0.000 |  |  | ≤ 0, met |",
 		"| Next write after SIGSTOP of the leader (s) | diskless | 3.14 |  |  |  |",
 	}, strings.Split(strings.TrimSpace(table.String()), "\n")[4:])
+}
+
+func TestOneRoundIsEnoughToMissATargetThatMustAlwaysHold(t *testing.T) {
+	var table strings.Builder
+	(&bench{groups: []string{"acks"}, samples: map[series][]float64{{slowStore, tailingGets}: {1, 2, 1}}}).printTable(&table)
+	assert.Contains(t, table.String(), "| 1.00 (1.00–2.00) |  |  | ≤ 1, **missed** |")
 }
 
 func TestPlotHasABarForEachTarget(t *testing.T) {

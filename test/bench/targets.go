@@ -9,6 +9,7 @@ import (
 type target struct {
 	limit   float64
 	atLeast bool
+	always  bool // The highest round counts, not the median.
 }
 
 func atMost(limit float64) target  { return target{limit: limit} }
@@ -28,7 +29,7 @@ func targets() map[series]target {
 		{diskless, walOverBare}: atMost(1.5),
 		{slowStore, sparseAck}:  atMost(20), {slowStore, loadedAck}: atMost(50), {slowStore, elsewhere}: atMost(20),
 		{slowStore, idempotentAck}: atMost(50), {slowStore, untunedShare}: atLeast(4),
-		{slowStore, putsPerGiB}: atMost(160), {slowStore, idleRequests}: atMost(0), {slowStore, tailingGets}: atMost(1),
+		{slowStore, putsPerGiB}: atMost(160), {slowStore, idleRequests}: atMost(0), {slowStore, tailingGets}: {limit: 1, always: true},
 	}
 	for _, s := range []subject{classic, diskless} {
 		for _, d := range dimensions {

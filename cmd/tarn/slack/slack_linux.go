@@ -20,8 +20,13 @@ func init() {
 	if now, err := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0); err != nil || now != kernelDefaultNs {
 		return // Whoever started us has chosen one.
 	}
-	if self, err := os.Executable(); err == nil && unix.Prctl(unix.PR_SET_TIMERSLACK, wantedNs, 0, 0, 0) == nil {
-		// Of two settings of a variable the first counts. After a failure the server only runs slower.
-		_ = unix.Exec(self, os.Args, append([]string{keepVariable + "=1"}, os.Environ()...))
+	var files unix.Rlimit
+	self, err := os.Executable()
+	if err != nil || unix.Getrlimit(unix.RLIMIT_NOFILE, &files) != nil || unix.Prctl(unix.PR_SET_TIMERSLACK, wantedNs, 0, 0, 0) != nil {
+		return
 	}
+	// Of two settings of a variable the first counts.
+	_ = unix.Exec(self, os.Args, append([]string{keepVariable + "=1"}, os.Environ()...))
+	// It failed, so the server runs slower. But it has undone the runtime's raising of this limit.
+	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &files)
 }
