@@ -103,7 +103,8 @@ func requireOutOfRange(t *testing.T, c *tarntest.Cluster) {
 
 func TestAStalledGroupLosesRecordsWhenItsMarginByTimeRunsOut(t *testing.T) {
 	bothModes(t, func(t *testing.T, m mode) {
-		c, began := withOneCoordinator(t), time.Now()
+		// Once a pass has packed the records, retention allows them some slack: see test/margin.
+		c, began := withOneCoordinator(t, noCompaction), time.Now()
 		createTopic(t, c, m, "t", 1, "retention.ms=36000000", segmentEach)
 		writeAged(t, client(t, c), "t", 570, 550, 300, 0)
 		commitAsAdmin(t, admin(t, c), "g", "t", 1)
