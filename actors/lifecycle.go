@@ -58,6 +58,7 @@ func (s *System) Join(ctx context.Context) error {
 		if err := s.await(ctx, func(view *View) bool { return s.membership.Active(view.Image) }); err != nil {
 			return err
 		}
+		s.settleFormat(ctx)
 		return s.seedUsers(ctx)
 	})
 }

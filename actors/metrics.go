@@ -31,6 +31,8 @@ func (s *System) registerMetrics() {
 		}
 		return 0
 	})
+	gauge("tarn_cluster_format", "The format in which the cluster writes. A release that does not read it cannot join.",
+		func(view *View) int { return int(view.Format()) })
 	gauge("tarn_topics", "Topics in the cluster.", func(view *View) int { return len(view.Topics) })
 	gauge("tarn_live_brokers", "Brokers in the cluster that are not fenced.", func(view *View) int { return len(view.LiveBrokers()) })
 	gauge("tarn_offline_partitions", "Classic partitions in the cluster that have no leader.",

@@ -103,6 +103,7 @@ func Open(config Config) (*System, error) {
 	s.membership = controller.NewMembership(metadata.Node{
 		ID: s.id, Broker: node.Broker, Controller: node.Controller, Compactor: node.Compactor,
 		Rack: node.Rack, Endpoints: config.Endpoints, HasStore: config.Store != nil,
+		Format: acceptedFormat(config.Settings),
 	})
 
 	config.Quorum.Answer = func(from quorum.NodeID, question []byte, reply func([]byte)) {

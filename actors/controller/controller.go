@@ -126,6 +126,10 @@ func (c *controller) Receive(message any) {
 
 // propose calls done on another goroutine.
 func (c *controller) propose(record state.Record, timeout time.Duration, done func(any, error)) {
+	if err := state.Allowed(c.State.Image(), record); err != nil {
+		go done(nil, err)
+		return
+	}
 	c.Quorum.Propose(state.Encode(record), timeout, func(result any, err error) {
 		if err != nil {
 			done(nil, unconfirmed(err))

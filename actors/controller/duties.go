@@ -145,13 +145,16 @@ func (c *controller) fence(run liveness.Run, reason string) {
 	c.proposeThen(&metadata.FenceNode{Node: run.Node, Epoch: run.Epoch, Fenced: true}, func(any, error) { delete(fencing, run) })
 }
 
-// keepUp proposes the work that is due: unclean elections, more replicas for internal topics,
-// preferred leaders and the expiry of diskless producers.
+// keepUp proposes the work that is due: a newer format, unclean elections, more replicas for internal
+// topics, preferred leaders and the expiry of diskless producers.
 func (c *controller) keepUp(now time.Time) {
 	d, image, values := &c.duties, c.State.Image(), c.Settings()
 	var records []state.Record
 	if d.stale {
 		d.stale = false
+		if raise := image.DueRaise(); raise != nil {
+			records = append(records, raise)
+		}
 		allowed := func(topic *metadata.Topic) bool { return values.Topic(topic.Configs).UncleanLeaderElection }
 		stranded := image.Stranded(allowed)
 		if c.State.Summary().Held { // The first broker back is often a wiped one. Confirming elects for these.

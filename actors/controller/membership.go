@@ -24,7 +24,7 @@ type Membership struct {
 
 // NewMembership starts a run of a node.
 func NewMembership(node metadata.Node) *Membership {
-	node.Process, node.Format = rand.Uint64(), state.Format
+	node.Process = rand.Uint64()
 	return &Membership{node: node, born: time.Now()}
 }
 

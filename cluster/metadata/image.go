@@ -51,6 +51,9 @@ type Globals struct {
 
 	// TokenKey seals HTTP's bearer tokens. It is nil until one is asked for.
 	TokenKey []byte `cbor:"36,keyasint,omitempty"`
+
+	// RaisedFormat is the cluster's format, or 0 while that is Format1. Read it through Format.
+	RaisedFormat Format `cbor:"40,keyasint,omitempty"`
 }
 
 // NewImage assembles an image from its parts.

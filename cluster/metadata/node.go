@@ -32,8 +32,8 @@ type Node struct {
 	Endpoints  []Endpoint `cbor:"8,keyasint,omitempty"`
 	// Dirs holds the ids of the node's log directories. One that goes missing has been wiped.
 	Dirs [][16]byte `cbor:"9,keyasint,omitempty"`
-	// Format is the newest record format that the node can read.
-	Format uint8 `cbor:"10,keyasint,omitempty"`
+	// Format is the newest that the node reads, and that its settings let the cluster rise to.
+	Format Format `cbor:"10,keyasint,omitempty"`
 	// Fenced marks a node that has stopped or fallen silent. It leads nothing and is in no ISR.
 	Fenced bool `cbor:"11,keyasint,omitempty"`
 	// HasStore says that diskless storage is on at the node.

@@ -1,6 +1,8 @@
 package sequencer
 
 import (
+	"fmt"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -34,7 +36,10 @@ func (s *Sequencer) admit(object Object, wantPacked bool, timeMs int64) error {
 	if _, taken := s.ledger[object]; taken {
 		return refusal.New(kerr.RequestTimedOut, "object %v is already committed", object.ID())
 	}
-	if object.Packed() != wantPacked || object.Format > packed.Format {
+	if object.Format > packed.Format {
+		return fmt.Errorf("object %v has format %d: %w", object.ID(), object.Format, metadata.ErrUnknownFormat)
+	}
+	if object.Packed() != wantPacked {
 		return refusal.New(kerr.InvalidRequest, "object %v has the wrong format, %d", object.ID(), object.Format)
 	}
 	if object.Generation < s.Floor {

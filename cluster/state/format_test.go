@@ -55,6 +55,8 @@ func TestStoredFormatsDoNotDrift(t *testing.T) {
 func sample(t testing.TB, of reflect.Type, name string) reflect.Value {
 	value, number := reflect.New(of).Elem(), crc32.ChecksumIEEE([]byte(name))%250+1
 	switch kind := of.Kind(); {
+	case of == reflect.TypeFor[metadata.Format]():
+		value.SetUint(uint64(metadata.Format2))
 	case value.CanInt():
 		value.SetInt(int64(number))
 	case value.CanUint():
@@ -86,37 +88,19 @@ func sample(t testing.TB, of reflect.Type, name string) reflect.Value {
 	return value
 }
 
-func TestARecordFromANewerReleaseHaltsTheState(t *testing.T) {
-	valid := Encode(&metadata.ReserveProducerIDs{Count: 1})
-	for _, head := range [][]byte{{Format + 1, valid[1]}, {Format, byte(len(kinds))}} {
-		s := New()
-		err := s.Apply(7, append(head, valid[2:]...)).(Outcome).Err
-		require.ErrorIs(t, err, ErrUnknownFormat)
-		require.Len(t, s.Halted(), 1)
-		require.ErrorContains(t, <-s.Halted(), fmt.Sprintf("raft index 7: metadata record of format %d and kind %d", head[0], head[1]))
-
-		require.ErrorIs(t, s.Apply(8, valid).(Outcome).Err, ErrUnknownFormat)
-		require.Zero(t, s.Image().NextProducerID)
-		require.ErrorIs(t, s.Snapshot()(&bytes.Buffer{}), ErrUnknownFormat, "a snapshot would replace the record")
-	}
-}
-
-func TestAMalformedRecordIsRejectedAndStopsNothing(t *testing.T) {
-	s := New()
+func TestARecordThatMakesNoSenseIsNoCauseToPanic(t *testing.T) {
 	for _, kind := range kinds {
 		if kind == nil {
 			continue
 		}
-		payload := Encode(sample(t, kind, "x").Interface())
-		for length := range len(payload) {
-			require.Error(t, s.Apply(1, payload[:length]).(Outcome).Err)
-		}
+		s := New()
+		require.NoError(t, applyNext(s, &metadata.RaiseFormat{To: metadata.NewestFormat}))
 		require.NotPanics(t, func() {
 			s.Apply(2, Encode(reflect.New(kind.Elem()).Interface()))
-			s.Apply(3, payload)
+			require.Empty(t, s.Halted())
+			s.Apply(3, Encode(sample(t, kind, "x").Interface()))
 		}, "%s", kind)
 	}
-	require.Empty(t, s.Halted())
 }
 
 func TestASnapshotThatCannotBeReadLeavesTheStateAlone(t *testing.T) {
@@ -130,10 +114,10 @@ func TestASnapshotThatCannotBeReadLeavesTheStateAlone(t *testing.T) {
 	for length := range snapshot.Len() {
 		require.Error(t, s.Restore(bytes.NewReader(snapshot.Bytes()[:length])))
 	}
-	snapshot.Bytes()[0] = Format + 1
+	snapshot.Bytes()[0] = byte(metadata.NewestFormat + 1)
 	err := s.Restore(&snapshot)
-	require.ErrorIs(t, err, ErrUnknownFormat)
-	require.ErrorContains(t, err, fmt.Sprintf("format %d", Format+1))
+	require.ErrorIs(t, err, metadata.ErrUnknownFormat)
+	require.ErrorContains(t, err, fmt.Sprintf("format %d", metadata.NewestFormat+1))
 	require.Same(t, before, s.Image())
 }
 

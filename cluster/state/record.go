@@ -1,7 +1,6 @@
 package state
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"reflect"
@@ -12,12 +11,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 )
-
-// Format is the newest version of records and snapshots that this build reads.
-const Format = 1
-
-// ErrUnknownFormat marks a record or snapshot that a newer release wrote.
-var ErrUnknownFormat = errors.New("written by a newer release of Tarn")
 
 // Record is a metadata.Change or a sequencer.Change.
 type Record any
@@ -59,37 +52,62 @@ var kinds = []reflect.Type{
 	33: reflect.TypeFor[*metadata.DeleteACLs](),
 	34: reflect.TypeFor[*metadata.ReportHolds](),
 	35: reflect.TypeFor[*metadata.SetTokenKey](),
+	36: reflect.TypeFor[*metadata.RaiseFormat](),
 }
 
 var (
 	// Equal values must give equal bytes, so that nodes can compare their states.
 	encoding = must(cbor.CoreDetEncOptions().EncMode())
-	// Whatever was encoded must decode: clients may put any bytes in a string.
+	// Whatever was encoded must decode: clients may put any bytes in a string. A field that this
+	// build does not know may change what a record does, so it is an error.
 	decoding = must(cbor.DecOptions{
 		MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32, UTF8: cbor.UTF8DecodeInvalid,
+		ExtraReturnErrors: cbor.ExtraDecErrorUnknownField,
 	}.DecMode())
 )
 
-// Encode returns a record as raft carries it: the format, the kind, then CBOR.
+// Needs returns the oldest format that has a record's kind and all the fields that are set in it. A
+// record that can need more than the first says so with a method of this name.
+func Needs(record Record) metadata.Format {
+	if gated, ok := record.(interface{ Needs() metadata.Format }); ok {
+		return gated.Needs()
+	}
+	return metadata.Format1
+}
+
+// Allowed refuses a record that some of the cluster's nodes could not read. Those would stop at it, so
+// it must not be proposed. The record that raises the format checks the nodes for itself.
+func Allowed(image *metadata.Image, record Record) error {
+	if _, raises := record.(*metadata.RaiseFormat); raises {
+		return nil
+	}
+	return image.Require(Needs(record), "this change")
+}
+
+// Encode returns a record as raft carries it: the format that it needs, the kind, then CBOR.
 func Encode(record Record) []byte {
 	kind := slices.Index(kinds, reflect.TypeOf(record))
 	if kind <= 0 {
 		panic(fmt.Sprintf("%T is not a record", record))
 	}
-	return append([]byte{Format, byte(kind)}, must(encoding.Marshal(record))...)
+	return append([]byte{byte(Needs(record)), byte(kind)}, must(encoding.Marshal(record))...)
 }
 
+// decode puts every failure down to a newer release, as raft's checksums have ruled out damage.
 func decode(payload []byte) (Record, error) {
 	if len(payload) < 2 {
-		return nil, errors.New("the metadata record is cut short")
+		return nil, fmt.Errorf("metadata record of %d bytes: %w", len(payload), metadata.ErrUnknownFormat)
 	}
-	format, kind := payload[0], int(payload[1])
-	if format > Format || kind >= len(kinds) || kinds[kind] == nil {
-		return nil, fmt.Errorf("metadata record of format %d and kind %d: %w", format, kind, ErrUnknownFormat)
+	format, kind := metadata.Format(payload[0]), int(payload[1])
+	if format > metadata.NewestFormat || kind >= len(kinds) || kinds[kind] == nil {
+		return nil, fmt.Errorf("metadata record of format %d and kind %d: %w", format, kind, metadata.ErrUnknownFormat)
 	}
 	record := reflect.New(kinds[kind].Elem()).Interface()
 	if err := decoding.Unmarshal(payload[2:], record); err != nil {
-		return nil, fmt.Errorf("decode %T: %w", record, err)
+		return nil, fmt.Errorf("metadata record of format %d and kind %d: %w: %w", format, kind, metadata.ErrUnknownFormat, err)
+	}
+	if needed := Needs(record); needed > metadata.NewestFormat {
+		return nil, fmt.Errorf("metadata record of format %d and kind %d: %w", needed, kind, metadata.ErrUnknownFormat)
 	}
 	return record, nil
 }

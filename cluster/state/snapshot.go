@@ -50,7 +50,7 @@ func (s *State) captureAs(image *metadata.Image) func(io.Writer) error {
 			items = append(items, topic)
 		}
 		buffered := bufio.NewWriter(w)
-		_ = buffered.WriteByte(Format) // Flush reports a failure.
+		_ = buffered.WriteByte(byte(image.Format())) // Flush reports a failure.
 		encoder := encoding.NewEncoder(buffered)
 		var err error
 		for i := 0; i < len(items) && err == nil; i++ {
@@ -97,8 +97,8 @@ func readSnapshot(r *bufio.Reader, header *snapshotHeader) (*metadata.Image, *se
 	if err != nil {
 		return nil, nil, err
 	}
-	if format > Format {
-		return nil, nil, fmt.Errorf("format %d: %w", format, ErrUnknownFormat)
+	if metadata.Format(format) > metadata.NewestFormat {
+		return nil, nil, fmt.Errorf("format %d: %w", format, metadata.ErrUnknownFormat)
 	}
 	decoder := decoding.NewDecoder(r)
 	if err := decoder.Decode(header); err != nil {

@@ -122,17 +122,25 @@ func (s *State) Apply(index uint64, payload []byte) any {
 	s.applied = index
 	record, err := decode(payload)
 	s.remember(index, payload, record)
-	if errors.Is(err, ErrUnknownFormat) { // Skipping it would set this node apart from the others.
-		s.stuck = fmt.Errorf("raft index %d: %w", index, err)
+	outcome := Outcome{Err: err}
+	if err == nil {
+		outcome = s.change(index, record)
+	}
+	if errors.Is(outcome.Err, metadata.ErrUnknownFormat) {
+		s.stuck = fmt.Errorf("raft index %d: %w", index, outcome.Err)
 		s.halted <- s.stuck
 	}
-	switch change := record.(type) {
-	case metadata.Change:
-		return s.changeMetadata(index, change)
-	case sequencer.Change:
-		return s.changeSequencer(index, change)
+	return outcome
+}
+
+func (s *State) change(index uint64, record Record) Outcome {
+	if err := Allowed(s.Image(), record); err != nil {
+		return Outcome{Err: err}
 	}
-	return Outcome{Err: err}
+	if change, ok := record.(metadata.Change); ok {
+		return s.changeMetadata(index, change)
+	}
+	return s.changeSequencer(index, record.(sequencer.Change))
 }
 
 func (s *State) changeMetadata(index uint64, change metadata.Change) Outcome {
