@@ -36,6 +36,8 @@ type store struct {
 
 	finishing sync.Mutex               // held while a snapshot becomes the latest
 	latest    atomic.Pointer[position] // the latest snapshot's; zero if there is none
+
+	voteTerm atomic.Uint64 // of the vote that raft is storing; see storeVote
 }
 
 func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt func(error)) (_ *store, err error) {
@@ -166,6 +168,13 @@ func entryHead(index uint64, entry *raft.Log) []byte {
 
 // Get returns nil for a key that was never set.
 func (s *store) Get(key []byte) ([]byte, error) {
+	if string(key) == voteCandidateKey {
+		return s.votedFor()
+	}
+	return s.read(key)
+}
+
+func (s *store) read(key []byte) ([]byte, error) {
 	value, err := s.db.Get(key)
 	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
 		return nil, nil
@@ -178,9 +187,16 @@ func (s *store) Get(key []byte) ([]byte, error) {
 	return value, nil
 }
 
-// Set skips the write if it would change nothing: raft often stores the term that it already has.
 func (s *store) Set(key, value []byte) error {
-	if stored, err := s.Get(key); err != nil || bytes.Equal(stored, value) {
+	if string(key) == voteCandidateKey {
+		return s.storeVote(value)
+	}
+	return s.write(key, value)
+}
+
+// write does nothing if it would change nothing: raft often stores the term that it already has.
+func (s *store) write(key, value []byte) error {
+	if stored, err := s.read(key); err != nil || bytes.Equal(stored, value) {
 		return err
 	}
 	if err := s.db.Set(key, seal(value, nil)); err != nil {
@@ -198,6 +214,10 @@ func (s *store) GetUint64(key []byte) (uint64, error) {
 
 // SetUint64 waits for a full disk, because raft panics if it cannot store its term.
 func (s *store) SetUint64(key []byte, number uint64) error {
+	if string(key) == voteTermKey {
+		s.voteTerm.Store(number)
+		return nil
+	}
 	var value []byte
 	if number != 0 {
 		value = binary.AppendUvarint(nil, number)
