@@ -37,6 +37,19 @@ type Verified struct {
 	Err   error
 }
 
+// HearOfMarkers waits until this broker knows of every marker that a diskless partition has been
+// given. In the older flow one transaction has the epoch of the last, so a broker that is behind would
+// take the last for open, and the commit would refuse the write. Being behind is safe, so without a
+// quorum it gives up.
+func (s *System) HearOfMarkers(ctx context.Context) {
+	if _, inTouch := s.quorum.Leader(); !inTouch || len(s.View().Nodes) == 1 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
+	defer cancel()
+	_ = s.quorum.Barrier(ctx)
+}
+
 // Verify makes sure that partitions on this broker belong to a writer's open transaction. It asks
 // the coordinator about those that the transaction has not written to yet, all at once.
 func (s *System) Verify(ctx context.Context, w Writer, partitions []*Partition) []Verified {

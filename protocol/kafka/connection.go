@@ -45,6 +45,7 @@ type connection struct {
 	reader       *bufio.Reader
 	lastClientID string
 	largestFrame int
+	lastDiskless disklessWrite
 	// principal is who the client has proved to be. Quotas read it afresh for each request.
 	principal string
 	login     login

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -41,6 +42,15 @@ type producedBatch struct {
 	bytes    int
 	appended msg.Appended
 	err      error
+}
+
+// explainGap gives a batch that is out of order only because the one before it was refused the code
+// of that refusal. The producer then retries both, where librdkafka would abort its transaction.
+func (b *producedBatch) explainGap(err error) error {
+	if !errors.Is(err, kerr.OutOfOrderSequenceNumber) {
+		return err
+	}
+	return cmp.Or(b.Stream.CheckFirst(b.stamp), err)
 }
 
 func (p *produceCall) ready() bool { return p.pending.Load() == 0 }
@@ -86,6 +96,7 @@ func (c *call) startProduce(request *kmsg.ProduceRequest) {
 			b.AllReplicas, b.Deadline, b.LeaderEpoch = request.Acks == -1, deadline, msg.AnyEpoch
 			b.Stream = msg.Stream{Origin: &c.conn.origin, Topic: topic.Topic, TopicID: topic.TopicID, Partition: partition.Partition}
 			b.To = func(appended msg.Appended, err error) {
+				err = b.explainGap(err)
 				b.Stream.Answered(b.stamp, err)
 				b.appended, b.err = appended, err
 				settle()

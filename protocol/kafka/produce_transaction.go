@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -59,6 +60,12 @@ func (w *transactionalWrites) send(c *call, request *kmsg.ProduceRequest) {
 	stamp := w.batches[0].stamp
 	writer := actors.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}, Bumps: request.Version >= produceBumpsSince}
 	began := c.beginWork()
+	if !writer.Bumps && slices.ContainsFunc(w.batches, isDiskless) {
+		if !c.conn.lastDiskless.continuedBy(writer.Producer) {
+			c.system.HearOfMarkers(c.ctx)
+		}
+		c.conn.lastDiskless = disklessWrite{producer: writer.Producer, done: c.produce.done}
+	}
 	verdicts := c.system.Verify(c.ctx, writer, w.partitions)
 	c.excuse(began)
 	for i, verdict := range verdicts {
@@ -68,6 +75,25 @@ func (w *transactionalWrites) send(c *call, request *kmsg.ProduceRequest) {
 			b.Terms.Guard = verdict.Guard
 			c.appendWithinQuota(w.partitions[i], b)
 		}
+	}
+}
+
+func isDiskless(b *producedBatch) bool { return b.topic.Diskless }
+
+// disklessWrite is a request that wrote to a diskless partition in a transaction of the older flow.
+type disklessWrite struct {
+	producer txn.Producer
+	done     <-chan struct{} // Closed before the request is answered.
+}
+
+// continuedBy reports whether a producer's next write belongs to the same transaction. A producer ends
+// a transaction only once its writes are answered, so a stream of them need not wait for the quorum.
+func (w disklessWrite) continuedBy(next txn.Producer) bool {
+	select {
+	case <-w.done:
+		return false
+	default:
+		return w.done != nil && w.producer == next
 	}
 }
 
