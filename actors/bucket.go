@@ -27,9 +27,9 @@ func (s *System) spawnBucketActors() {
 	s.openLake()
 	s.spawnCompactor(reader)
 	if s.node.Broker {
+		s.env.CutOff = func() bool { return s.membership.CutOff(settings.BrokerSessionTimeout.Of(values)) }
 		s.spawnFlusher(reader)
 		s.env.Flusher, s.env.Reader = s.flusher, reader
-		s.env.CutOff = func() bool { return s.membership.CutOff(settings.BrokerSessionTimeout.Of(values)) }
 		s.background.Go(s.wakeReadersWhileCutOff)
 	}
 }
@@ -62,6 +62,7 @@ func (s *System) spawnFlusher(reader *diskless.Reader) {
 		Backlog: func() float64 {
 			return float64(s.state.Summary().WALExtents) / float64(settings.TarnCompactionMaxBacklogBatches.Of(values))
 		},
+		CutOff:     s.env.CutOff,
 		FlushBytes: int(settings.UrsaStorageWriteBufferFlushSize.Of(values)),
 		Interval:   settings.UrsaStorageWriteBufferFlushInterval.Of(values), PutTimeout: reader.Timeout,
 		Log: s.config.Log, Metrics: flusher.NewMetrics(s.config.Metrics),

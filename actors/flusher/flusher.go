@@ -53,6 +53,8 @@ type Config struct {
 	Generation func() uint64
 	// Backlog returns the batches that await compaction, as a share of their limit.
 	Backlog func() float64
+	// CutOff reports that the broker has long been out of touch with the metadata quorum.
+	CutOff func() bool
 
 	FlushBytes int
 	Interval   time.Duration
@@ -98,6 +100,7 @@ type flusher struct {
 	sequence     uint64
 	queue        []*flush // Oldest first. Only the first can be committing.
 	failing      bool     // The last flush failed, and that has been logged.
+	health       storeHealth
 
 	lastWarned time.Time
 
@@ -156,12 +159,7 @@ func (f *flusher) Receive(message any) {
 }
 
 func (f *flusher) add(m msg.Flush) {
-	if m.Stream.Origin.Broken() {
-		m.Fail(errOvertaking)
-		return
-	}
-	if len(f.filling) == 0 && f.backlogDelay() >= longestDelay {
-		(&entry{Flush: m}).fail(errCompactionBehind)
+	if !f.admits(m) {
 		return
 	}
 	if !f.hasRoom(len(m.Batch)) {
@@ -216,6 +214,7 @@ func (f *flusher) begin() {
 		}
 		return func() {
 			fl.uploaded, fl.uploadErr = true, err
+			f.noteUpload(fl.began, err)
 			f.advance()
 		}
 	})

@@ -24,7 +24,8 @@ const (
 // a pipelined batch cannot overtake one that failed. It is safe for concurrent use.
 type Origin struct {
 	broken     atomic.Bool
-	hasRefused atomic.Bool // Spares the usual case the lock.
+	turnedAway atomic.Pointer[time.Time] // When TurnAway was last called, if ever.
+	hasRefused atomic.Bool               // Spares the usual case the lock.
 	mu         sync.Mutex
 	refused    map[flow]refused
 }
@@ -38,6 +39,23 @@ func (o *Origin) Break() {
 
 // Broken reports whether Break was called.
 func (o *Origin) Broken() bool { return o != nil && o.broken.Load() }
+
+// TurnAway says that a diskless batch was refused because none can be stored at present. The connection
+// stays open for its classic batches.
+func (o *Origin) TurnAway() {
+	if o != nil {
+		o.turnedAway.Store(new(time.Now()))
+	}
+}
+
+// WasTurnedAway reports whether a diskless batch may have been pipelined behind one that was turned away.
+func (o *Origin) WasTurnedAway() bool {
+	if o == nil {
+		return false
+	}
+	at := o.turnedAway.Load()
+	return at != nil && time.Since(*at) < refusalMemory
+}
 
 // Stream is one connection's batches for one partition, named as the request named it. The zero
 // Stream is for batches that the broker writes itself.

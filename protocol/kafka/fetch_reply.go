@@ -21,6 +21,7 @@ const (
 	sendfileBytes = 16 << 10
 	loadTimeout   = 9 * time.Second
 	parallelLoads = 8
+	failureRest   = 100 * time.Millisecond
 	// Clients that have stopped reading can hold the memory for records for minutes. A reply that
 	// gets none within reservePatience makes do with rationBytes, which each connection may hold.
 	reservePatience = 500 * time.Millisecond
@@ -125,6 +126,21 @@ func (f *fetching) load(reply *fetchReply) {
 		}
 	}
 	_ = remote.Wait() // Each entry keeps its own error.
+	f.restAfterFailure(loading)
+}
+
+// restAfterFailure delays a reply that has lost all its records to failed loads. These fail at once
+// while the store is down, and the client would ask again at once. New records end the rest.
+func (f *fetching) restAfterFailure(loaded []*fetchEntry) {
+	failed := slices.ContainsFunc(loaded, func(e *fetchEntry) bool { return e.err != nil })
+	if !failed || slices.ContainsFunc(f.session.entries, func(e *fetchEntry) bool { return e.answer.Records != nil }) {
+		return
+	}
+	left := time.Duration(f.request.MaxWaitMillis)*time.Millisecond - time.Since(f.received)
+	select {
+	case <-time.After(min(left, failureRest)):
+	case <-f.session.wake:
+	}
 }
 
 func (f *fetching) loadEntry(ctx context.Context, e *fetchEntry) {

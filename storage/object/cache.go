@@ -40,6 +40,7 @@ type Cache struct {
 	downloads map[string]*cached
 	// aheadBytes counts what was fetched ahead and not opened yet. Too much would evict what is in use.
 	aheadBytes int64
+	outage     outage
 }
 
 // Part is a range of an object that is cached on its own. With Offset 0 it is the whole object.
@@ -171,6 +172,9 @@ func (c *Cache) share(key string) (object *cached, hit bool) {
 func (c *Cache) FetchAhead(part Part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.outage.known {
+		return
+	}
 	if name := part.name(); !c.held.Contains(name) && c.downloads[name] == nil && c.aheadBytes+part.Length <= c.capacityBytes/6 {
 		c.startDownload(part).ahead = part.Length
 		c.aheadBytes += part.Length
@@ -184,9 +188,12 @@ func (c *Cache) OpenPart(ctx context.Context, part Part) (*Lease, error) {
 		return nil, fmt.Errorf("get %s: no object has %d bytes", key, size)
 	}
 	object, hit := c.find(part)
+	if object == nil {
+		return nil, fmt.Errorf("get %s: %w", key, errOutage)
+	}
 	var err error
 	if !hit {
-		err = object.await(ctx, key)
+		err = c.awaitDownload(ctx, object, key)
 	}
 	if err == nil && int64(len(object.data.Bytes)) != size {
 		err = fmt.Errorf("get %s: the object has %d bytes instead of %d", key, len(object.data.Bytes), size)
@@ -206,7 +213,8 @@ func (c *Cache) Drop(key string) {
 	delete(c.downloads, key)
 }
 
-// find makes the caller an owner of the object, starting its download if need be.
+// find makes the caller an owner of the object, starting its download if need be. During an outage it
+// may return nil instead.
 func (c *Cache) find(part Part) (object *cached, hit bool) {
 	key := part.name()
 	c.mu.Lock()
@@ -217,6 +225,9 @@ func (c *Cache) find(part Part) (object *cached, hit bool) {
 		c.joins.Inc()
 	} else {
 		c.misses.Inc()
+		if !c.mayDownload() {
+			return nil, false
+		}
 		object = c.startDownload(part)
 	}
 	c.noLongerAhead(object)
@@ -231,6 +242,9 @@ func (c *Cache) noLongerAhead(object *cached) {
 func (c *Cache) startDownload(part Part) *cached {
 	object := &cached{ready: make(chan struct{})}
 	object.owners.Store(1) // The download.
+	if len(c.downloads) == 0 {
+		c.outage.graceEnd = time.Now().Add(outageGrace)
+	}
 	c.downloads[part.name()] = object
 	go c.download(part, object)
 	return object
@@ -266,7 +280,9 @@ func (c *Cache) get(part Part) (*buffer.Buffer, error) {
 	defer c.downloadLane.Release(charge)
 
 	data := buffer.Get(int(size))
+	began := time.Now()
 	err := c.store.Get(ctx, key, part.Offset, data.Bytes)
+	c.noteDownload(began, err)
 	if err == nil && part.Verify != nil {
 		err = part.Verify(data.Bytes)
 	}

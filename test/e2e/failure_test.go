@@ -280,6 +280,7 @@ func TestWithoutAQuorumHealthyClassicPartitionsKeepServing(t *testing.T) {
 	produceValues(t, client(t, c), "t", "idempotent")
 
 	c.Restart(4)
+	eventually(t, func(t *assert.CollectT) { require.True(t, isReady(c, 2)) })
 	requireCode(t, nil, writeAt(t, c, 2, "diskless", -1, "again"))
 	awaitState(t, c, 1, "t", 1, 1, 2, 3)
 }
