@@ -2,6 +2,8 @@ package kafka
 
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/actors"
 )
 
 // api is a request that the server implements.
@@ -48,31 +50,31 @@ func apis() []api {
 		{kmsg.DescribeTransactions, 0, 0, handler((*call).describeTransactions)},
 		{kmsg.ListTransactions, 0, 2, handler((*call).listTransactions)},
 
-		{kmsg.CreateTopics, 0, 7, handler((*call).createTopics)},
-		{kmsg.DeleteTopics, 0, 6, handler((*call).deleteTopics)},
-		{kmsg.CreatePartitions, 0, 3, handler((*call).createPartitions)},
+		{kmsg.CreateTopics, 0, 7, changing(handler((*call).createTopics))},
+		{kmsg.DeleteTopics, 0, 6, changing(handler((*call).deleteTopics))},
+		{kmsg.CreatePartitions, 0, 3, changing(handler((*call).createPartitions))},
 		{kmsg.DeleteRecords, 0, 2, handler((*call).deleteRecords)},
 		{kmsg.DescribeTopicPartitions, 0, 0, handler((*call).describeTopicPartitions)},
 		{kmsg.DescribeConfigs, 0, 4, handler((*call).describeConfigs)},
-		{kmsg.AlterConfigs, 0, 2, handler((*call).alterConfigs)},
-		{kmsg.IncrementalAlterConfigs, 0, 1, handler((*call).incrementalAlterConfigs)},
+		{kmsg.AlterConfigs, 0, 2, changing(handler((*call).alterConfigs))},
+		{kmsg.IncrementalAlterConfigs, 0, 1, changing(handler((*call).incrementalAlterConfigs))},
 		{kmsg.ListConfigResources, 0, 1, handler((*call).listConfigResources)},
 		{kmsg.DescribeClientQuotas, 0, 1, handler((*call).describeClientQuotas)},
-		{kmsg.AlterClientQuotas, 0, 1, handler((*call).alterClientQuotas)},
+		{kmsg.AlterClientQuotas, 0, 1, changing(handler((*call).alterClientQuotas))},
 		{kmsg.DescribeACLs, 0, 3, handler((*call).describeACLs)},
-		{kmsg.CreateACLs, 0, 3, handler((*call).createACLs)},
-		{kmsg.DeleteACLs, 0, 3, handler((*call).deleteACLs)},
+		{kmsg.CreateACLs, 0, 3, changing(handler((*call).createACLs))},
+		{kmsg.DeleteACLs, 0, 3, changing(handler((*call).deleteACLs))},
 		{kmsg.DescribeUserSCRAMCredentials, 0, 0, handler((*call).describeUserScramCredentials)},
-		{kmsg.AlterUserSCRAMCredentials, 0, 0, handler((*call).alterUserScramCredentials)},
+		{kmsg.AlterUserSCRAMCredentials, 0, 0, changing(handler((*call).alterUserScramCredentials))},
 
 		{kmsg.DescribeCluster, 0, 2, handler((*call).describeCluster)},
 		{kmsg.DescribeLogDirs, 0, 5, handler((*call).describeLogDirs)},
 		{kmsg.AlterReplicaLogDirs, 0, 2, handler((*call).alterReplicaLogDirs)},
-		{kmsg.ElectLeaders, 0, 2, handler((*call).electLeaders)},
-		{kmsg.AlterPartitionAssignments, 0, 1, handler((*call).alterPartitionAssignments)},
+		{kmsg.ElectLeaders, 0, 2, changing(handler((*call).electLeaders))},
+		{kmsg.AlterPartitionAssignments, 0, 1, changing(handler((*call).alterPartitionAssignments))},
 		{kmsg.ListPartitionReassignments, 0, 0, handler((*call).listPartitionReassignments)},
 		{kmsg.DescribeQuorum, 0, 2, handler((*call).describeQuorum)},
-		{kmsg.UnregisterBroker, 0, 0, handler((*call).unregisterBroker)},
+		{kmsg.UnregisterBroker, 0, 0, changing(handler((*call).unregisterBroker))},
 		{kmsg.AddRaftVoter, 0, 1, handler((*call).addRaftVoter)},
 		{kmsg.RemoveRaftVoter, 0, 0, handler((*call).removeRaftVoter)},
 		{kmsg.UpdateFeatures, 0, 2, handler((*call).updateFeatures)},
@@ -82,4 +84,21 @@ func apis() []api {
 // handler gives a function that takes one kind of request the type that the table needs.
 func handler[Request kmsg.Request, Response kmsg.Response](handle func(*call, Request) Response) func(*call, kmsg.Request) kmsg.Response {
 	return func(c *call, request kmsg.Request) kmsg.Response { return handle(c, request.(Request)) }
+}
+
+// changing marks a request that changes the metadata. Its answer waits until the other brokers have
+// the change too, since the client may ask any of them next.
+func changing(handle func(*call, kmsg.Request) kmsg.Response) func(*call, kmsg.Request) kmsg.Response {
+	return func(c *call, request kmsg.Request) kmsg.Response {
+		before := c.system.View()
+		response := handle(c, request)
+		c.spreadChangesSince(before)
+		return response
+	}
+}
+
+func (c *call) spreadChangesSince(before *actors.View) {
+	if c.system.View().Image != before.Image {
+		c.system.Spread(c.ctx)
+	}
 }

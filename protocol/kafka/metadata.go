@@ -119,6 +119,7 @@ func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[strin
 		}
 		uncreated[*asked.Topic] = err
 	}
+	c.spreadChangesSince(view)
 	return uncreated
 }
 
