@@ -29,6 +29,7 @@ const (
 
 type dir struct {
 	root      string
+	secrets   string // Matches the keys of private objects. It may be empty.
 	sweepOnce sync.Once
 
 	mu             sync.Mutex
@@ -38,7 +39,7 @@ type dir struct {
 // NewDir returns a store that keeps each object as a file under root, which the first Put creates.
 // A context is checked between system calls, as it cannot interrupt one.
 func NewDir(root string) Store {
-	return &dir{root: filepath.Clean(root), durableFolders: map[string]bool{}}
+	return NewDirWithSecrets(root, "")
 }
 
 func (d *dir) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
@@ -47,13 +48,14 @@ func (d *dir) Put(ctx context.Context, key string, data []byte, known ...CRC32C)
 			return errors.New("the bytes do not match their checksum")
 		}
 		uploads := filepath.Join(d.root, uploadsFolder)
-		if err := cmp.Or(d.makeFolder(filepath.Dir(file)), os.MkdirAll(uploads, 0o755)); err != nil {
+		mode, err := d.prepareFolder(key, file)
+		if err := cmp.Or(err, os.MkdirAll(uploads, 0o755)); err != nil {
 			return err
 		}
 		d.sweepOnce.Do(func() { removeAbandoned(uploads) })
 
 		upload := filepath.Join(uploads, rand.Text())
-		err := cmp.Or(writeSynced(upload, data), ctx.Err())
+		err = cmp.Or(writeSynced(upload, data, mode), ctx.Err())
 		if err == nil {
 			err = os.Rename(upload, file)
 		}
@@ -166,8 +168,8 @@ func (d *dir) makeFolder(folder string) error {
 	return nil
 }
 
-func writeSynced(file string, data []byte) error {
-	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+func writeSynced(file string, data []byte, mode fs.FileMode) error {
+	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return err
 	}

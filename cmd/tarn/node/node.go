@@ -75,6 +75,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.disks, err = claimDisks(self, n.options.Log); err != nil {
 		return err
 	}
+	n.hideSecrets()
 	if n.ports, err = bindPorts(n.values, n.options.Listen, n.options.Log); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
 )
 
@@ -23,7 +24,7 @@ func OpenStore(v *settings.Values) (object.Store, error) {
 
 func openLocation(v *settings.Values, bucket, path string) (object.Store, error) {
 	if settings.UrsaStorageBackendType.Of(v) == "LOCAL" {
-		return object.NewDir(path), nil
+		return object.NewDirWithSecrets(path, backup.KeyPattern), nil
 	}
 	return openBucket(v, bucket, path)
 }
