@@ -112,6 +112,12 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Retention will soon stop waiting for the table {{ $labels.table }}."
+      - alert: TarnMetricsWithheld
+        expr: tarn_metrics_withheld_series > 0
+        for: 15m
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} hides the series of groups or tables from Prometheus."
       - alert: TarnActorRestarted
         expr: increase(tarn_actor_restarts_total[15m]) > 0
         labels: {severity: warn}

@@ -1,7 +1,8 @@
 // Package web serves a node's HTTP routes.
 //
-// Health and metrics are open to whoever reaches them. Every other route lies behind the refusal of
-// cross-site requests and behind the gate, and asks the request's access.Caller what it may show.
+// Health, and the metrics that name no topic or group, are open to whoever reaches them. Every other route
+// lies behind the refusal of cross-site requests and behind the gate, and asks the request's
+// access.Caller what it may show.
 package web
 
 import (
@@ -10,7 +11,6 @@ import (
 	"net/http/pprof"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/sequencer"
@@ -18,9 +18,6 @@ import (
 	"github.com/tarnlog/tarn/protocol/web/access"
 	"github.com/tarnlog/tarn/protocol/web/console"
 )
-
-// concurrentScrapes bounds the work that /metrics, which needs no credentials, can cause.
-const concurrentScrapes = 8
 
 // Config is what the routes report on.
 type Config struct {
@@ -31,6 +28,8 @@ type Config struct {
 	// Survey returns the cluster's id, and its indexes and ledger of objects.
 	Survey  func() (clusterID string, survey *sequencer.Survey, err error)
 	Metrics prometheus.Gatherer
+	// TopicName returns the name of the topic with an id, or "" if there is none.
+	TopicName func(id string) string
 
 	Gate *access.Gate
 	// API, if set, serves the rest of /api/, and Catalog all under /iceberg/.
@@ -49,7 +48,7 @@ func open(config Config) *http.ServeMux {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	mux.Handle("GET /metrics", promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: concurrentScrapes}))
+	mux.Handle("GET /metrics", metricsRoute(config))
 	return mux
 }
 

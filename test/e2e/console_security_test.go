@@ -97,7 +97,8 @@ func TestHTTPHasTheClustersUsersAndACLs(t *testing.T) {
 	t.Parallel()
 	s := startSecured(t, auth.SASLSSL, auth.SASLSSL, tarntest.Brokers(3), standardAuthorizer, httpOverTLS,
 		tarntest.Set("listener.name.http.ssl.client.auth", "required"), tarntest.Set("tarn.http.pprof", "true"),
-		tarntest.Set(compactionInterval, "100"), tarntest.Set("tarn.iceberg.commit.interval.ms", "100"))
+		tarntest.Set(compactionInterval, "100"), tarntest.Set("tarn.iceberg.commit.interval.ms", "100"),
+		tarntest.Set("tarn.lag.check.interval.ms", "200"))
 	ctx, on, offsets := patient(t), new("true"), kadm.Offsets{}
 	for _, topic := range []string{"open", "closed"} {
 		_, err := s.admin().CreateTopic(ctx, 1, 1, map[string]*string{"ursa.storage.enable": on, "iceberg.enable": on}, topic)
@@ -135,6 +136,33 @@ func TestHTTPHasTheClustersUsersAndACLs(t *testing.T) {
 		}
 		_, _, err := nobody.showing(certstest.NewAuthority().Issue("admin")).try(http.MethodGet, "/api/v1/topics", "")
 		require.Error(t, err, "another authority's certificate")
+	})
+
+	t.Run("metrics name only what the caller may describe", func(t *testing.T) {
+		scrape := func(t require.TestingT, user string) (all string) {
+			for node := 1; node <= 3; node++ {
+				v := s.visit(node)
+				if user != "" {
+					v = v.as(user)
+				}
+				all += v.gets(t, http.StatusOK, "/metrics")
+			}
+			return all
+		}
+		eventually(t, func(t *assert.CollectT) {
+			for user, topic := range map[string]string{"admin": "closed", "alice": "open"} {
+				series := scrape(t, user)
+				require.Contains(t, series, `{group="readers",topic="`+topic+`"}`)
+				require.Contains(t, series, `{table="default.`+topic+`"`)
+			}
+		})
+		require.NotRegexp(t, `[".]closed"`, scrape(t, "alice"))
+		anonymous := scrape(t, "")
+		require.NotRegexp(t, `[".](open|closed|readers)"`, anonymous)
+		require.Contains(t, anonymous, "\ntarn_live_brokers 3\n")
+		require.Regexp(t, `\ntarn_metrics_withheld_series [1-9]`, anonymous)
+		require.NotRegexp(t, `\ntarn_metrics_withheld_series [1-9]`, scrape(t, "admin"))
+		nobody.withPassword("alice", "wrong").gets(t, http.StatusUnauthorized, "/metrics")
 	})
 
 	for way, alice := range map[string]visitor{"password": nobody.as("alice"), "certificate": nobody.showing(s.authority.Issue("Alice")), "another node's token": withToken} {

@@ -283,3 +283,17 @@ tests:
         exp_alerts:
           - exp_labels: {instance: "b1:8080", job: "tarn", actor: "flusher", severity: "warn"}
             exp_annotations: {summary: "A flusher actor on b1:8080 has panicked."}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_metrics_withheld_series{instance="b1:8080",job="tarn"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: TarnMetricsWithheld, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_metrics_withheld_series{instance="b1:8080",job="tarn"}', values: 4x30}
+    alert_rule_test:
+      - alertname: TarnMetricsWithheld
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", severity: "warn"}
+            exp_annotations: {summary: "b1:8080 hides the series of groups or tables from Prometheus."}

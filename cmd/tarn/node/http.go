@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"fmt"
 	"net"
 	"os"
@@ -48,7 +49,7 @@ func (n *Node) serveHTTP() (err error) {
 		log.Warn().Msg("beyond loopback, HTTP serves only /livez, /readyz and /metrics: the rest takes authentication, or tarn.http.allow.anonymous=true")
 	}
 	n.http = web.Serve(port, web.Handler(web.Config{
-		Ready: n.ready, Digest: n.digest, Survey: n.survey, Metrics: n.metrics,
+		Ready: n.ready, Digest: n.digest, Survey: n.survey, Metrics: n.metrics, TopicName: n.topicName,
 		Gate: n.gate(), API: api.Handler(n.apiConfig()), Catalog: n.catalogRoutes(), Pprof: settings.TarnHTTPPprof.Of(v),
 	}))
 	return nil
@@ -59,6 +60,20 @@ func (n *Node) servingSystem() (*actors.System, error) {
 		return nil, errNotServing
 	}
 	return n.system, nil
+}
+
+func (n *Node) topicName(id string) string {
+	system, err := n.servingSystem()
+	if err != nil {
+		return ""
+	}
+	var key metadata.TopicID
+	decoded, _ := base64.RawURLEncoding.DecodeString(id) // What is no id finds no topic.
+	copy(key[:], decoded)
+	if topic := system.View().Topics[key]; topic != nil {
+		return topic.Name
+	}
+	return ""
 }
 
 func (n *Node) gate() *access.Gate {

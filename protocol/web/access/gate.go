@@ -58,7 +58,7 @@ type Config struct {
 	Log zerolog.Logger
 }
 
-// Gate stands before every route but those of health and metrics.
+// Gate stands before every route but those of health.
 type Gate struct {
 	config Config
 	checks chan struct{}
@@ -78,8 +78,7 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 		case errors.Is(err, errUnavailable):
 			Refuse(w, http.StatusServiceUnavailable, err)
 		case err != nil:
-			w.Header().Set("WWW-Authenticate", `Basic realm="Tarn", charset="UTF-8"`)
-			Refuse(w, http.StatusUnauthorized, err)
+			challenge(w, err)
 		case !caller.Authenticated && !g.config.AllowAnonymous && !overLoopback(r):
 			Refuse(w, http.StatusForbidden, errBeyondLoopback)
 		case !caller.Authenticated && !knownHost(r.Host, g.config.Hosts):
@@ -88,6 +87,27 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 			next.ServeHTTP(w, caller.Making(r))
 		}
 	})
+}
+
+// Identify is Guard for a route that has something to show to everybody. The caller is nil if the
+// request lacks the credentials that the node asks for, or the node cannot check them yet.
+func (g *Gate) Identify(next func(http.ResponseWriter, *http.Request, *Caller)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		caller, err := g.identify(r)
+		switch {
+		case errors.Is(err, errNoCredentials) || errors.Is(err, errUnavailable):
+			next(w, r, nil)
+		case err != nil:
+			challenge(w, err)
+		default:
+			next(w, r, &caller)
+		}
+	})
+}
+
+func challenge(w http.ResponseWriter, err error) {
+	w.Header().Set("WWW-Authenticate", `Basic realm="Tarn", charset="UTF-8"`)
+	Refuse(w, http.StatusUnauthorized, err)
 }
 
 func (g *Gate) identify(r *http.Request) (caller Caller, err error) {
