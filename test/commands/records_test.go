@@ -25,18 +25,18 @@ func TestTheCommandsThatDevSuggestsWork(t *testing.T) {
 	require.NoError(t, <-consumer.done)
 }
 
-func TestLinesComeBackByteForByteAndInOrder(t *testing.T) {
+func TestRawLinesComeBackByteForByteAndInOrder(t *testing.T) {
 	inBothModes(t, "--config max.message.bytes=3000000", func(t *testing.T, sh shell) {
 		var input strings.Builder
-		input.WriteString("\n\nwindows\r\n\x00\xff\xfe\n" + strings.Repeat("long", 700_000) + "\n")
+		input.WriteString("\ufeff\n\nwindows\r\n\x00\xff\xfe\n" + strings.Repeat("long", 700_000) + "\n")
 		for i := range 20_000 {
 			fmt.Fprintln(&input, i)
 		}
 		input.WriteString("unfinished")
 		path := sh.file(input.String())
-		sh.pipe(input.String(), "produce t")
-		sh.run("produce t " + path)
-		sh.run("produce --topic t --file " + path)
+		sh.pipe(input.String(), "produce t --raw")
+		sh.run("produce t --raw " + path)
+		sh.run("produce --raw --topic t --file " + path)
 		sh.run("produce t") // No input is no record.
 		require.True(t, strings.Repeat(input.String()+"\n", 3) == sh.run(consumeAll), "the output differs from the input")
 	})
@@ -45,14 +45,14 @@ func TestLinesComeBackByteForByteAndInOrder(t *testing.T) {
 func TestKeysPartitionsAndOffsetsSelectWhatIsPrinted(t *testing.T) {
 	inBothModes(t, "--partitions 3", func(t *testing.T, sh shell) {
 		require.Empty(t, sh.run(consumeAll))
-		sh.pipe("a:1:one\nb:\n:\xff\n", "produce t --partition 2 --key-separator :")
+		sh.pipe("a:1:one\nb:\n:\xff\n", "produce t --raw --partition 2 --key-separator :")
 		sh.pipe("elsewhere\n", "produce t --partition 0")
 		require.Equal(t, "a\t1:one\nb\t\n\t\xff\n", sh.run(consumeAll+" --partition 2 --print-keys"))
 		require.Equal(t, "b=\n", sh.run("consume t --partition 2 --offset 1 --max-messages 1 --key-separator ="))
 		require.Empty(t, sh.run("consume t --partition 2 --offset 3 -e"))
 		require.Empty(t, sh.run("consume t -e"))
 		require.Regexp(t, `^{"topic":"t","partition":2,"offset":1,"timestamp":\d+,"key":"b","value":""}\n`+
-			`{"topic":"t","partition":2,"offset":2,"timestamp":\d+,"key":"","value":null,"value_base64":"/w=="}\n$`,
+			`{"topic":"t","partition":2,"offset":2,"timestamp":\d+,"key":"","value":{"bytes":1},"value_base64":"/w=="}\n$`,
 			sh.run("consume t --partition 2 --offset 1 -e --json"))
 		require.Contains(t, sh.run(consumeAll+" --partition 0 --json"), `"key":null`)
 
@@ -139,7 +139,9 @@ func TestProduceNamesTheRefusalBehindATimeout(t *testing.T) {
 func TestProduceNamesTheThrottleBehindATimeout(t *testing.T) {
 	sh, _ := newShell(t, tarntest.Set("client.quota.callback.static.produce", "1000"))
 	sh.run("topic create t --config max.message.bytes=2000")
-	// With acks=1 one request is in flight. The client does not time out a batch that it sends behind another.
-	config := sh.file("acks=1\ndelivery.timeout.ms=3000")
-	sh.fails(strings.Repeat(strings.Repeat("x", 1500)+"\n", 30), "produce t --command-config "+config, "a quota throttled this client for")
+	input := strings.Repeat(strings.Repeat("x", 1500)+"\n", 300)
+	for _, acks := range []string{"all", "1"} {
+		config := sh.config("delivery.timeout.ms=3000\nacks=" + acks)
+		sh.fails(input, "produce t"+config, "a quota throttled this client for")
+	}
 }

@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"regexp"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -79,12 +81,23 @@ func (t *target) with(cmd *cobra.Command, work func(context.Context, *session) e
 
 func defaultOptions(servers string) []kgo.Opt {
 	return []kgo.Opt{
-		kgo.SeedBrokers(strings.FieldsFunc(servers, func(r rune) bool { return r == ',' || r == ' ' })...),
+		kgo.SeedBrokers(addressesIn(servers)...),
 		kgo.ClientID("tarn"), kgo.DisableClientMetrics(), kgo.DialTimeout(probeTimeout),
 		kgo.RetryTimeout(retryTimeout), kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		kgo.RecordDeliveryTimeout(30 * time.Second), kgo.AllowIdempotentProduceCancellation(),
 	}
+}
+
+// listenerName is what may come before an address. As in Kafka's clients, it does not choose the protocol.
+var listenerName = regexp.MustCompile(`^[\w.%-]*://`)
+
+func addressesIn(servers string) []string {
+	addresses := strings.FieldsFunc(servers, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	for i, address := range addresses {
+		addresses[i] = listenerName.ReplaceAllString(address, "")
+	}
+	return addresses
 }
 
 // newClient returns another client of the same cluster, for options that depend on what the first learnt.

@@ -2,11 +2,11 @@ package client
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -23,12 +23,16 @@ type consumer struct {
 	format      recordFormat
 	maxMessages int // 0 means no limit.
 	exitAtEnd   bool
+	// pinned says that --partition or --offset was given, so a group in the client's file is not joined.
+	pinned bool
 
-	session *session
-	client  *kgo.Client
-	out     *bufio.Writer
-	printed int
-	backlog backlog // Nil without exitAtEnd.
+	session   *session
+	client    *kgo.Client
+	out       *bufio.Writer
+	printed   int
+	commits   bool
+	backlog   backlog // Nil without exitAtEnd.
+	positions *positions
 }
 
 func newConsumeCommand() *cobra.Command {
@@ -36,7 +40,8 @@ func newConsumeCommand() *cobra.Command {
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records",
 		Long: `Print a topic's records, one on each line, until Ctrl-C. It starts at the end unless told otherwise.
-With --group it starts where the group left off, and commits what it has printed.`,
+With --group it starts where the group left off, and commits what it has printed, unless the
+file of --command-config says enable.auto.commit=false.`,
 		Example: `  tarn consume greetings --from-beginning
   tarn consume orders --group audit --from-beginning --exit-at-end
   tarn consume orders --partition 2 --offset 1500 --max-messages 1 --json`,
@@ -64,6 +69,10 @@ With --group it starts where the group left off, and commits what it has printed
 		if flags.Changed("isolation-level") && c.isolation != readCommitted && c.isolation != readUncommitted {
 			return fmt.Errorf("--isolation-level takes %s or %s, not %q", readCommitted, readUncommitted, c.isolation)
 		}
+		if flags.Changed("offset") && !isOffset(c.start) {
+			return fmt.Errorf("--offset takes a number, earliest or latest, not %q", c.start)
+		}
+		c.pinned = flags.Changed("partition") || flags.Changed("offset")
 		if flags.Changed("partition") {
 			c.partition = partition
 		}
@@ -82,21 +91,27 @@ With --group it starts where the group left off, and commits what it has printed
 	return t.completingTopics(cmd)
 }
 
+func isOffset(text string) bool {
+	_, err := strconv.ParseInt(text, 10, 64)
+	return err == nil || text == earliest || text == latest
+}
+
 func (c *consumer) run(ctx context.Context, s *session) error {
-	if c.session = s; c.partition == nil && (c.start == "" || c.start == earliest) {
-		c.group = cmp.Or(c.group, s.properties["group.id"])
+	c.session = s
+	if c.group == "" && !c.pinned {
+		c.group = s.properties["group.id"]
 	}
-	c.start = cmp.Or(c.start, s.properties["auto.offset.reset"], latest)
-	c.isolation = cmp.Or(c.isolation, s.properties["isolation.level"], readUncommitted)
+	c.complete(s)
+	c.commits = c.group != "" && s.choice("enable.auto.commit") != "false"
+	c.positions = &positions{topic: c.topic, remark: c.remark, strict: c.start == noReset, next: map[int32]int64{}}
 	options, err := c.options(ctx, s)
 	if err != nil {
 		return err
 	}
-	if c.exitAtEnd {
-		if c.backlog, err = c.measureBacklog(ctx, s); err != nil || len(c.backlog) == 0 {
-			return err
-		}
+	if err := c.begin(ctx); err != nil || c.finished() {
+		return err
 	}
+	options = append(options, c.groupOptions()...)
 	// A transaction's marker may be the last thing in a partition, so reaching the end must see it.
 	if c.client, err = s.newClient(append(options, kgo.KeepControlRecords())...); err != nil {
 		return err
@@ -105,7 +120,7 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 	for err == nil && ctx.Err() == nil && !c.finished() {
 		err = c.poll(ctx)
 	}
-	if c.group != "" {
+	if c.commits {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retryTimeout)
 		defer cancel()
 		if err := c.client.CommitMarkedOffsets(ctx); err != nil {
@@ -113,6 +128,64 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 		}
 	}
 	return err
+}
+
+// remark puts a remark in its place among the records, for those who see both in one stream.
+func (c *consumer) remark(format string, args ...any) {
+	_ = c.out.Flush() // The next Flush returns the same error.
+	c.session.remark(format, args...)
+}
+
+func (c *consumer) groupOptions() []kgo.Opt {
+	if c.group == "" {
+		return nil
+	}
+	options := []kgo.Opt{kgo.ConsumerGroup(c.group), kgo.BlockRebalanceOnPoll(), kgo.OnOffsetsFetched(c.positions.resume)}
+	if c.commits {
+		return append(options, kgo.AutoCommitMarks())
+	}
+	return append(options, kgo.DisableAutoCommit())
+}
+
+// begin finds out where the reading begins, and with exitAtEnd where it ends.
+func (c *consumer) begin(ctx context.Context) (err error) {
+	if !c.exitAtEnd && !c.positions.strict {
+		// One who follows a topic waits out a broker's absence. Positions are then learnt from what is read.
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout/2)
+		defer cancel()
+		_ = c.locate(ctx)
+		return nil
+	}
+	if c.exitAtEnd {
+		c.backlog, err = c.ends(ctx, c.session)
+		if err != nil {
+			return err
+		}
+	}
+	return c.locate(ctx)
+}
+
+func (c *consumer) locate(ctx context.Context) error {
+	found, err := c.survey(ctx, c.session)
+	if err != nil {
+		return err
+	}
+	begins, err := c.beginnings(ctx, c.session, found)
+	if err != nil {
+		return err
+	}
+	for partition, offset := range begins {
+		c.positions.advance(partition, offset)
+	}
+	c.backlog.dropBefore(begins)
+	return c.skipWhatIsGone(found)
+}
+
+// skipWhatIsGone stops waiting for records that have been deleted, or read by any member of the group.
+func (c *consumer) skipWhatIsGone(found survey) error {
+	c.backlog.dropBefore(found.starts)
+	c.backlog.dropBefore(found.committed)
+	return c.positions.compare(found)
 }
 
 func (c *consumer) finished() bool {
@@ -125,23 +198,14 @@ func (c *consumer) poll(ctx context.Context) error {
 	defer cancel()
 	fetches := c.client.PollFetches(waiting)
 	defer c.client.AllowRebalance()
-	var done []*kgo.Record
-	for record := range fetches.RecordsAll() {
-		if c.finished() {
-			break
-		}
-		if c.exitAtEnd && !c.backlog.take(record) {
-			continue
-		}
-		if done = append(done, record); !record.Attrs.IsControl() {
-			c.format.write(c.out, record)
-			c.printed++
-		}
-	}
+	done, overtaken := c.print(fetches)
 	if err := c.out.Flush(); err != nil {
 		return err
 	}
 	c.client.MarkCommitRecords(done...)
+	if overtaken != nil {
+		return overtaken
+	}
 
 	for _, failure := range fetches.Errors() {
 		switch err := failure.Err; {
@@ -155,10 +219,46 @@ func (c *consumer) poll(ctx context.Context) error {
 		}
 	}
 	if c.exitAtEnd && fetches.NumRecords() == 0 && ctx.Err() == nil {
-		_, err := c.prune(ctx, c.session, c.backlog)
-		return err
+		found, err := c.survey(ctx, c.session)
+		if err != nil {
+			return err
+		}
+		return c.skipWhatIsGone(found)
 	}
 	return nil
+}
+
+// print returns the records that it has dealt with, transactions' markers included.
+func (c *consumer) print(fetches kgo.Fetches) (done []*kgo.Record, err error) {
+	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
+		if len(fetched.Records) == 0 || c.finished() || err != nil {
+			return
+		}
+		// The partition's start may have moved on since these records were read.
+		err = c.positions.startsAt(fetched.Partition, min(fetched.LogStartOffset, fetched.Records[0].Offset))
+		if err == nil {
+			done = append(done, c.printPartition(fetched.Records)...)
+		}
+	})
+	return done, err
+}
+
+func (c *consumer) printPartition(records []*kgo.Record) (done []*kgo.Record) {
+	for _, record := range records {
+		if c.finished() {
+			break
+		}
+		c.positions.advance(record.Partition, record.Offset+1)
+		if c.exitAtEnd && !c.backlog.take(record) {
+			continue
+		}
+		done = append(done, record)
+		if !record.Attrs.IsControl() {
+			c.format.write(c.out, record)
+			c.printed++
+		}
+	}
+	return done
 }
 
 // passes reports whether the client gets over an error by itself.

@@ -26,8 +26,9 @@ func FuzzLinesSurviveProducingAndConsuming(f *testing.F) {
 			require.NoError(t, w.Flush())
 			var read jsonRecord
 			require.NoError(t, json.Unmarshal(line.Bytes(), &read))
-			if read.Value != nil {
-				read.ValueBytes = []byte(*read.Value)
+			require.NotNil(t, read.Value)
+			if text, isText := read.Value.(string); isText {
+				read.ValueBytes = []byte(text)
 			}
 			require.Equal(t, string(record.Value), string(read.ValueBytes))
 		}
@@ -39,6 +40,7 @@ func FuzzLinesSurviveProducingAndConsuming(f *testing.F) {
 func FuzzConfigsGiveOptionsOrAnError(f *testing.F) {
 	f.Add("linger.ms=5")
 	f.Add("acks=all")
+	f.Add("auto.offset.reset=by_duration:P1DT2H3M4.5S")
 	f.Add("compression.type=zstd")
 	f.Fuzz(func(t *testing.T, pair string) {
 		configs, _ := parseConfigs([]string{pair})

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/mattn/go-isatty"
 	"github.com/spf13/cobra"
@@ -31,11 +32,13 @@ type producer struct {
 	topic        string
 	file         string
 	keySeparator string
+	raw          bool
 	partition    *int32 // Nil leaves the choice to the key, or to the client.
 
 	client     *kgo.Client
 	batchBytes int
-	guessed    bool // The topic's limit is hidden.
+	timeout    time.Duration // The delivery.timeout.ms that the client's file states, or 0.
+	guessed    bool          // The topic's limit is hidden.
 	stored     atomic.Int64
 	setbacks   setbacks
 	// fail stops the reading. Only the first cause counts.
@@ -47,6 +50,7 @@ func newProduceCommand() *cobra.Command {
 		Use:   "produce TOPIC [FILE]",
 		Short: "Write lines to a topic",
 		Long: `Write each line of a file, or of standard input, as one record. The topic is created if the broker allows.
+The input is text: UTF-8, or UTF-16 with a byte-order mark. Records are in UTF-8, without line endings.
 Lines keep their order within a partition. Success means that every record was acknowledged.`,
 		Example: `  echo hello | tarn produce greetings
   tarn produce orders orders.txt --key-separator :`,
@@ -54,6 +58,7 @@ Lines keep their order within a partition. Success means that every record was a
 	t, p := newTarget(cmd), &producer{}
 	cmd.Flags().StringVar(&p.file, "file", "", "the `file` to read, in place of the argument")
 	cmd.Flags().StringVar(&p.keySeparator, "key-separator", "", "take what comes before this `text` in each line as the key")
+	cmd.Flags().BoolVar(&p.raw, "raw", false, "send the bytes between line feeds as they are, text or not")
 	partition := cmd.Flags().Int32("partition", 0, "write only to the partition of this `number`")
 	takeTopic(cmd, 1, func(topic string, rest []string) error {
 		if p.topic = topic; len(rest) > 0 && p.file != "" {
@@ -137,6 +142,7 @@ func (p *producer) connect(ctx context.Context, s *session) error {
 		return fmt.Errorf("topic %q has no max.message.bytes: has it just been deleted?", p.topic)
 	}
 	p.batchBytes = min(max(p.batchBytes, minBatchBytes), maxBatchBytes)
+	p.timeout, _ = parseMillis(s.properties["delivery.timeout.ms"]) // It was checked when the file was read.
 	options := []kgo.Opt{
 		kgo.DefaultProduceTopic(p.topic), kgo.ProducerBatchMaxBytes(int32(p.batchBytes)), kgo.StopProducerOnDataLossDetected(),
 		kgo.MaxBufferedBytes(bufferedBytes + p.batchBytes), kgo.MaxBufferedRecords(bufferedRecords),
@@ -153,9 +159,12 @@ func (p *producer) connect(ctx context.Context, s *session) error {
 }
 
 func (p *producer) sendLines(reading, delivering context.Context, input io.Reader) error {
-	lines, number := bufio.NewScanner(input), 1
+	linesOf := textLines
+	if p.raw {
+		linesOf = rawLines
+	}
+	lines, number := linesOf(input), 1
 	lines.Buffer(make([]byte, min(p.batchBytes, 64<<10)), p.batchBytes)
-	lines.Split(splitLines)
 	for ; lines.Scan() && delivering.Err() == nil; number++ {
 		if reading.Err() != nil {
 			return errInterrupted
@@ -171,27 +180,55 @@ func (p *producer) sendLines(reading, delivering context.Context, input io.Reade
 }
 
 func (p *producer) send(ctx context.Context, number int, line []byte) error {
+	if !p.raw {
+		if err := checkText(line); err != nil {
+			return fmt.Errorf("line %d %w", number, err)
+		}
+	}
 	record := &kgo.Record{Value: line}
 	if p.keySeparator != "" {
-		var found bool
-		if record.Key, record.Value, found = bytes.Cut(line, []byte(p.keySeparator)); !found {
+		key, value, found := bytes.Cut(line, []byte(p.keySeparator))
+		if !found && !p.raw && len(bytes.TrimSpace(line)) == 0 {
+			return nil // A blank line, as editors leave at the end of a file, cannot be meant as a record with a key.
+		}
+		if !found {
 			return fmt.Errorf("line %d has no key separator %q", number, p.keySeparator)
 		}
+		record.Key, record.Value = key, value
 	}
 	if p.partition != nil {
 		record.Partition = *p.partition
 	}
+	settled := p.watch(number)
 	p.client.Produce(ctx, record, func(record *kgo.Record, err error) {
+		settled()
 		switch {
 		case err == nil:
 			p.stored.Add(1)
 		case errors.Is(err, kerr.MessageTooLarge):
 			p.fail(p.tooLong(number))
 		default:
-			p.fail(fmt.Errorf("line %d was not acknowledged: %w", number, p.setbacks.explain(err, record)))
+			p.giveUp(number, record, err)
 		}
 	})
 	return nil
+}
+
+// watch gives up on a line that is not settled within the stated timeout. The client's own clock is
+// not enough: it does not look at a batch that it sends behind another, nor while it is throttled.
+func (p *producer) watch(number int) (settled func()) {
+	if p.timeout == 0 {
+		return func() {}
+	}
+	sent := time.Now()
+	timer := time.AfterFunc(p.timeout, func() {
+		p.giveUp(number, &kgo.Record{Partition: anyPartition, Timestamp: sent}, kgo.ErrRecordTimeout)
+	})
+	return func() { timer.Stop() }
+}
+
+func (p *producer) giveUp(number int, record *kgo.Record, cause error) {
+	p.fail(fmt.Errorf("line %d was not acknowledged: %w", number, p.setbacks.explain(cause, record)))
 }
 
 func (p *producer) tooLong(number int) error {
@@ -199,15 +236,4 @@ func (p *producer) tooLong(number int) error {
 		return fmt.Errorf("line %d does not fit the usual max.message.bytes, or that of topic %q, which it takes DescribeConfigs to learn", number, p.topic)
 	}
 	return fmt.Errorf("line %d is too long for the max.message.bytes of topic %q", number, p.topic)
-}
-
-// splitLines is bufio.ScanLines, but leaves a carriage return in its line.
-func splitLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if i := bytes.IndexByte(data, '\n'); i >= 0 {
-		return i + 1, data[:i], nil
-	}
-	if atEOF && len(data) > 0 {
-		return len(data), data, nil
-	}
-	return 0, nil, nil
 }

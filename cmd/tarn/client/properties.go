@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,7 @@ func (s *session) configure(path string) (options []kgo.Opt, err error) {
 		if settings.IsClientSecurityKey(key) {
 			continue
 		}
+		s.properties[key] = strings.TrimSpace(s.properties[key])
 		more, err := optionsFor(key, s.properties[key])
 		if errors.Is(err, errNoEffect) {
 			s.remark("%s in %s has no effect", key, path)
@@ -41,22 +43,37 @@ func (s *session) configure(path string) (options []kgo.Opt, err error) {
 	return options, nil
 }
 
+// choice returns the value of a key that takes one of a few words, in lower case.
+func (s *session) choice(key string) string { return strings.ToLower(s.properties[key]) }
+
 var errNoEffect = errors.New("the key has no effect")
+
+const stockSerializers = "org.apache.kafka.common.serialization."
 
 func optionsFor(key, value string) ([]kgo.Opt, error) {
 	switch key {
 	case "bootstrap.servers", "group.id": // Defaults for flags.
 		return nil, nil
+	case "key.serializer", "value.serializer", "key.deserializer", "value.deserializer":
+		if strings.HasPrefix(value, stockSerializers+"String") || strings.HasPrefix(value, stockSerializers+"ByteArray") {
+			return nil, nil // They pass bytes on as the commands do.
+		}
 	case "client.id":
 		return []kgo.Opt{kgo.ClientID(value)}, nil
 	case "client.rack":
 		return []kgo.Opt{kgo.Rack(value)}, nil
 	case "request.timeout.ms":
-		return millis(value, kgo.RequestTimeoutOverhead)
+		return millis(value, 100*time.Millisecond, 15*time.Minute, kgo.RequestTimeoutOverhead)
 	case "delivery.timeout.ms":
-		return millis(value, kgo.RecordDeliveryTimeout)
+		return millis(value, time.Second, math.MaxInt64, kgo.RecordDeliveryTimeout)
 	case "linger.ms":
-		return millis(value, kgo.ProducerLinger)
+		return millis(value, 0, time.Minute, kgo.ProducerLinger)
+	case "enable.idempotence":
+		return oneOf(value, map[string][]kgo.Opt{"true": nil, "false": {kgo.DisableIdempotentWrite()}})
+	case "enable.auto.commit":
+		return oneOf(value, map[string][]kgo.Opt{"true": nil, "false": nil})
+	case "group.protocol":
+		return oneOf(value, map[string][]kgo.Opt{"classic": nil, "consumer": {kgo.ServerSideBalancer()}})
 	case "acks":
 		return oneOf(value, map[string][]kgo.Opt{
 			"all": nil, "-1": nil,
@@ -72,21 +89,31 @@ func optionsFor(key, value string) ([]kgo.Opt, error) {
 	case "isolation.level":
 		return oneOf(value, map[string][]kgo.Opt{readUncommitted: nil, readCommitted: nil}) // A default for a flag.
 	case "auto.offset.reset":
-		return oneOf(value, map[string][]kgo.Opt{earliest: nil, latest: nil})
+		_, err := parseReset(strings.ToLower(value))
+		return nil, err
 	}
 	return nil, errNoEffect
 }
 
-func millis[Option kgo.Opt](value string, option func(time.Duration) Option) ([]kgo.Opt, error) {
-	count, err := strconv.ParseUint(value, 10, 31)
+// millis brings a time into the range that the client takes, which is narrower than Java's.
+func millis[Option kgo.Opt](value string, least, most time.Duration, option func(time.Duration) Option) ([]kgo.Opt, error) {
+	span, err := parseMillis(value)
 	if err != nil {
-		return nil, fmt.Errorf("%q is not a number of milliseconds", value)
+		return nil, err
 	}
-	return []kgo.Opt{option(time.Duration(count) * time.Millisecond)}, nil
+	return []kgo.Opt{option(min(max(span, least), most))}, nil
+}
+
+func parseMillis(value string) (time.Duration, error) {
+	count, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || count < 0 {
+		return 0, fmt.Errorf("%q is not a number of milliseconds", value)
+	}
+	return time.Duration(min(count, math.MaxInt32)) * time.Millisecond, nil
 }
 
 func oneOf[T any](value string, choices map[string]T) (T, error) {
-	choice, known := choices[value]
+	choice, known := choices[strings.ToLower(value)]
 	if !known {
 		return choice, fmt.Errorf("%q is not one of %s", value, strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
 	}

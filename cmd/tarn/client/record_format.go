@@ -15,23 +15,27 @@ type recordFormat struct {
 	keySeparator string
 }
 
-// JSON holds only text, so bytes that are not UTF-8 go in the _base64 field, and the plain one is null.
+// JSON holds only text, so bytes that are not UTF-8 go in the _base64 field. The plain one then
+// has their size: it is null only for a tombstone or a missing key, and a string only for text.
 type (
 	jsonRecord struct {
 		Topic       string       `json:"topic"`
 		Partition   int32        `json:"partition"`
 		Offset      int64        `json:"offset"`
 		TimestampMs int64        `json:"timestamp"`
-		Key         *string      `json:"key"`
+		Key         any          `json:"key"`
 		KeyBytes    []byte       `json:"key_base64,omitempty"`
-		Value       *string      `json:"value"`
+		Value       any          `json:"value"`
 		ValueBytes  []byte       `json:"value_base64,omitempty"`
 		Headers     []jsonHeader `json:"headers,omitempty"`
 	}
 	jsonHeader struct {
-		Key        string  `json:"key"`
-		Value      *string `json:"value"`
-		ValueBytes []byte  `json:"value_base64,omitempty"`
+		Key        string `json:"key"`
+		Value      any    `json:"value"`
+		ValueBytes []byte `json:"value_base64,omitempty"`
+	}
+	jsonBinary struct {
+		Bytes int `json:"bytes"`
 	}
 )
 
@@ -63,9 +67,12 @@ func toJSON(record *kgo.Record) jsonRecord {
 	return r
 }
 
-func textOrBytes(bytes []byte) (*string, []byte) {
-	if bytes == nil || !utf8.Valid(bytes) {
-		return nil, bytes
+func textOrBytes(bytes []byte) (plain any, binary []byte) {
+	switch {
+	case bytes == nil:
+		return nil, nil
+	case utf8.Valid(bytes):
+		return string(bytes), nil
 	}
-	return new(string(bytes)), nil
+	return jsonBinary{Bytes: len(bytes)}, bytes
 }

@@ -1,29 +1,43 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"strconv"
+	"strings"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 const (
-	earliest, latest = "earliest", "latest"
-	readCommitted    = "read_committed"
-	readUncommitted  = "read_uncommitted"
+	readCommitted   = "read_committed"
+	readUncommitted = "read_uncommitted"
 )
 
 // selection says which records a consumer reads.
 type selection struct {
 	topic     string
 	partition *int32 // Nil means all.
-	start     string // An offset, earliest or latest. A group's own offsets come first.
+	// start is an offset, or a kind of auto.offset.reset. A group's own offsets come first.
+	start     string
+	exact     int64 // start as a number, if it is one.
+	sinceMs   int64 // The time to start at, if start is byDuration.
 	group     string
 	isolation string
+}
+
+// complete takes from a client's file what the flags have left open.
+func (sel *selection) complete(s *session) {
+	if sel.start == "" {
+		sel.start = cmp.Or(s.choice("auto.offset.reset"), latest)
+	}
+	if strings.HasPrefix(sel.start, byDuration) {
+		span, _ := parseReset(sel.start) // It was checked when the file was read.
+		sel.start, sel.sinceMs = byDuration, max(time.Now().Add(-span).UnixMilli(), 0)
+	}
+	sel.isolation = cmp.Or(sel.isolation, s.choice("isolation.level"), readUncommitted)
 }
 
 // options checks the selection against the topic, and returns a client's options for it.
@@ -43,7 +57,9 @@ func (sel *selection) options(ctx context.Context, s *session) ([]kgo.Opt, error
 		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	}
 	switch sel.start {
-	case earliest:
+	case earliest, noReset: // With noReset, this serves only partitions that are added later.
+	case byDuration:
+		start = start.AfterMilli(sel.sinceMs)
 	case latest:
 		start = start.AtEnd()
 	default:
@@ -52,17 +68,14 @@ func (sel *selection) options(ctx context.Context, s *session) ([]kgo.Opt, error
 		} else if sel.partition == nil {
 			sel.partition = new(int32)
 		}
-		offset, err := sel.exactStart(ctx, s)
+		sel.exact, err = sel.exactStart(ctx, s)
 		if err != nil {
 			return nil, err
 		}
-		start = start.At(offset)
+		start = start.At(sel.exact)
 	}
 	if sel.partition != nil {
 		return append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{sel.topic: {*sel.partition: start}})), nil
-	}
-	if sel.group != "" {
-		options = append(options, kgo.ConsumerGroup(sel.group), kgo.AutoCommitMarks(), kgo.BlockRebalanceOnPoll())
 	}
 	return append(options, kgo.ConsumeTopics(sel.topic), kgo.ConsumeStartOffset(start)), nil
 }
@@ -71,7 +84,7 @@ func (sel *selection) options(ctx context.Context, s *session) ([]kgo.Opt, error
 func (sel *selection) exactStart(ctx context.Context, s *session) (int64, error) {
 	offset, err := strconv.ParseInt(sel.start, 10, 64)
 	if err != nil {
-		return 0, fmt.Errorf("--offset takes a number, earliest or latest, not %q", sel.start)
+		return 0, err
 	}
 	starts, err := sel.offsets(ctx, s.admin().ListStartOffsets)
 	if err != nil {
@@ -82,76 +95,4 @@ func (sel *selection) exactStart(ctx context.Context, s *session) (int64, error)
 		err = fmt.Errorf("offset %d is out of range: partition %d starts at %d and ends at %d", offset, *sel.partition, first, end)
 	}
 	return offset, err
-}
-
-// offsets lists an offset for each selected partition.
-func (sel *selection) offsets(ctx context.Context, list offsetLister) (map[int32]int64, error) {
-	listed, err := list(ctx, sel.topic)
-	if err != nil {
-		return nil, fmt.Errorf("list the offsets of topic %q: %w", sel.topic, err)
-	}
-	offsets := map[int32]int64{}
-	for partition, found := range listed[sel.topic] {
-		if sel.partition != nil && partition != *sel.partition {
-			continue
-		}
-		if found.Err != nil {
-			return nil, fmt.Errorf("list the offsets of %s-%d: %w", sel.topic, partition, found.Err)
-		}
-		offsets[partition] = found.Offset
-	}
-	return offsets, nil
-}
-
-// backlog has the offset at which to stop, for each partition that has not got there.
-type backlog map[int32]int64
-
-// take reports whether a record lies before the stop, and notes when its partition is done.
-func (b backlog) take(record *kgo.Record) bool {
-	end := b[record.Partition]
-	if record.Offset+1 >= end {
-		delete(b, record.Partition)
-	}
-	return record.Offset < end
-}
-
-// measureBacklog finds the partitions that have records between where the reading starts and their end.
-func (sel *selection) measureBacklog(ctx context.Context, s *session) (backlog, error) {
-	list := s.admin().ListEndOffsets
-	if sel.isolation == readCommitted {
-		list = s.admin().ListCommittedOffsets
-	}
-	ends, err := sel.offsets(ctx, list)
-	if err != nil {
-		return nil, err
-	}
-	committed, err := sel.prune(ctx, s, ends)
-	exact, _ := strconv.ParseInt(sel.start, 10, 64)
-	maps.DeleteFunc(ends, func(partition int32, end int64) bool {
-		_, resumes := committed[partition]
-		return !resumes && (sel.start == latest || exact >= end)
-	})
-	return ends, err
-}
-
-// prune drops the partitions whose records have been deleted, or read by any member of the group.
-// It returns the group's offsets.
-func (sel *selection) prune(ctx context.Context, s *session, b backlog) (committed map[int32]int64, err error) {
-	starts, err := sel.offsets(ctx, s.admin().ListStartOffsets)
-	if err != nil {
-		return nil, err
-	}
-	if committed = map[int32]int64{}; sel.group != "" {
-		fetched, err := s.groupOffsets(ctx, sel.group)
-		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-			return nil, fmt.Errorf("fetch the offsets of group %q: %w", sel.group, err)
-		}
-		for partition, offset := range fetched[sel.topic] {
-			if offset.Err == nil && offset.At >= 0 {
-				committed[partition] = offset.At
-			}
-		}
-	}
-	maps.DeleteFunc(b, func(partition int32, end int64) bool { return max(starts[partition], committed[partition]) >= end })
-	return committed, nil
 }

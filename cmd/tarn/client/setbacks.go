@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +31,9 @@ type setbacks struct {
 	throttledUntil time.Time
 }
 
+// anyPartition stands for the partition of a record that the client still holds, and may yet place.
+const anyPartition = -1
+
 // explain adds to a record's timeout what held the record up, if a broker has said.
 func (s *setbacks) explain(err error, record *kgo.Record) error {
 	if !errors.Is(err, kgo.ErrRecordTimeout) {
@@ -36,7 +41,11 @@ func (s *setbacks) explain(err error, record *kgo.Record) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if refusal := s.refusals[record.Partition]; refusal != nil {
+	partition := record.Partition
+	if partition == anyPartition && len(s.refusals) > 0 {
+		partition = slices.Min(slices.Collect(maps.Keys(s.refusals)))
+	}
+	if refusal := s.refusals[partition]; refusal != nil {
 		err = fmt.Errorf("%w; the broker last said: %w", err, refusal)
 	}
 	if s.throttledUntil.After(record.Timestamp) {
