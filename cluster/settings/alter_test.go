@@ -67,7 +67,8 @@ func TestATopicTakesItsStrongestSynonym(t *testing.T) {
 }
 
 func TestOnlyItsOwnOverrideMakesATopicDiskless(t *testing.T) {
-	v := load(t, "ursa.storage.enable=true", "ursa.storage.topic.default.enable=true", "ursa.storage.path=/objects")
+	v := load(t, "ursa.storage.enable=true", "ursa.storage.topic.default.enable=true", "ursa.storage.path=/objects",
+		"log.dirs=/data")
 	require.False(t, v.Topic(nil).Diskless)
 	require.Equal(t, "false", *byName(v.DescribeTopic(nil))[settings.DisklessKey].Value)
 	require.True(t, v.Topic(configs{settings.DisklessKey: " TRUE"}).Diskless)

@@ -30,10 +30,11 @@ type Verdict struct {
 // Check says what Load makes of each key that was given, sorted by key, and tries the key stores.
 // Its error is for sources that cannot be read at all.
 func Check(s Sources) ([]Verdict, error) {
-	given, err := s.read()
+	in, err := s.read()
 	if err != nil {
 		return nil, err
 	}
+	given := in.given
 	values, notices, err := Load(s)
 	if err == nil {
 		err = values.checkStores()
@@ -41,6 +42,9 @@ func Check(s Sources) ([]Verdict, error) {
 	names, causes := sortedKeys(given), map[string][]string{}
 	for _, fault := range faultsIn(err) {
 		name := firstNamed(fault.Error(), names)
+		if about, ok := errors.AsType[keyFault](fault); ok {
+			name = about.key
+		}
 		causes[name] = append(causes[name], fault.Error())
 	}
 	noticed := map[string]string{}
@@ -70,6 +74,9 @@ func Check(s Sources) ([]Verdict, error) {
 			}
 		}
 		verdicts = append(verdicts, v)
+	}
+	for _, notice := range in.notices {
+		verdicts = append(verdicts, Verdict{Key: notice.Key, Status: Ignored, Note: notice.Text})
 	}
 	for _, cause := range causes[""] {
 		verdicts = append(verdicts, Verdict{Status: Wrong, Note: cause})

@@ -37,12 +37,12 @@ func TestCheckSaysWhatBecomesOfEachKey(t *testing.T) {
 		{Key: "log.dirs", Status: settings.Applied, Value: "/a,/b"},
 		{Key: "num.io.threads", Status: settings.Ignored, Note: "num.io.threads is a Kafka setting that Tarn ignores"},
 		{Key: "num.partitions", Status: settings.Wrong, Note: `num.partitions is "0", but must be at least 1`},
-		{Key: "num.partitons", Status: settings.Ignored, Note: "num.partitons is not a known setting and is ignored; did you mean num.partitions?"},
+		{Key: "num.partitons", Status: settings.Wrong, Note: "num.partitons is not a setting; did you mean num.partitions?"},
 		{Key: "ursa.storage.s3.secret.key", Status: settings.Applied, Value: "(hidden)"},
 	}, check(t, "broker.id=x\ndelete.topic.enable=TRUE\nlog.dir=/c\nlog.dirs=/a, /b\nnum.io.threads=8\nnum.partitions=0\nnum.partitons=3\nursa.storage.s3.secret.key=s"))
 
-	require.Equal(t, map[string]string{"ursa.storage.enable": settings.Applied, "": settings.Wrong},
-		statuses(check(t, "ursa.storage.enable=true")), "a key that is missing")
+	require.Equal(t, map[string]string{"log.dirs": settings.Applied, "ursa.storage.enable": settings.Applied, "": settings.Wrong},
+		statuses(check(t, "log.dirs=/a\nursa.storage.enable=true")), "a key that is missing")
 }
 
 func TestCheckOpensTheKeyStores(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"byte order mark":  "\ufeff" + strings.TrimPrefix(clean, "# A note\n"),
 		"UTF-16":           utf16,
-		"Latin-1":          strings.ReplaceAll(clean, "ü", "\xfc"),
+		"a Latin-1 note":   strings.ReplaceAll(clean, "note", "caf\xe9"),
 		"blanks":           strings.ReplaceAll(strings.ReplaceAll(clean, "\n", " \t\n  "), "=", " = "),
 		"continued":        strings.ReplaceAll(clean, ",", ",\\ \r\n    "),
 		"colons":           strings.ReplaceAll(clean, "=", ": "),
@@ -112,6 +112,8 @@ func TestValuesComeFromVariablesFilesAndDirectories(t *testing.T) {
 	t.Setenv("TARN_TEST_VALUE", "${env:HOME}")
 	const class = ".class=org.apache.kafka.common.config.provider."
 	declared := []string{
+		"log.dirs=/data", "ursa.storage.enable=true", "ursa.storage.backend.type=S3", "ursa.storage.s3.bucket=b",
+		"ursa.storage.s3.access.key=a",
 		"config.providers=mine,mounted,vault", "config.providers.vault.class=com.example.Vault",
 		"config.providers.mine" + class + "EnvVarConfigProvider", "config.providers.mine.param.allowlist.pattern=TARN_.*",
 		"config.providers.mounted" + class + "DirectoryConfigProvider", "config.providers.mounted.param.allowed.paths=" + dir,

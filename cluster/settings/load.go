@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,20 +26,23 @@ type Notice struct {
 }
 
 // Load reads and checks a node's settings. Its error names every key at fault, each with its cause.
-// The notices, sorted by key, come with an error too, as a misspelt key often explains it.
+// The notices, sorted by key, come with an error too, as an ignored key often explains it.
 func Load(s Sources) (*Values, []Notice, error) {
-	given, err := s.read()
+	in, err := s.read()
 	if err != nil {
 		return nil, nil, err
 	}
+	given := in.given
 	written, unprovided := provide(given)
 	v, notices, err := s.load(given)
-	if unprovided != nil {
+	notices = append(notices, in.notices...)
+	slices.SortStableFunc(notices, func(a, b Notice) int { return strings.Compare(a.Key, b.Key) })
+	if unprovided != nil || in.fault != nil {
 		v = nil
 	} else if v != nil {
 		v.provided = written
 	}
-	return v, notices, written.scrub(errors.Join(unprovided, err), given)
+	return v, notices, written.scrub(errors.Join(unprovided, err, in.fault), given)
 }
 
 func (s Sources) load(given map[string]string) (_ *Values, _ []Notice, err error) {
@@ -58,13 +62,16 @@ func (s Sources) load(given map[string]string) (_ *Values, _ []Notice, err error
 		text, key := strings.TrimSpace(given[name]), keyNamed(name)
 		switch {
 		case key == nil:
-			notices = append(notices, noticeOf(name))
-			faults = append(faults, checkSafeToIgnore(name, text), checkIgnoredSecurity(name, text), checkNotPerListener(name))
+			if err := checkIgnorable(name, text); err != nil {
+				faults = append(faults, err)
+			} else {
+				notices = append(notices, noticeOf(name))
+			}
 			continue
 		case key.inert:
 			notices = append(notices, Notice{Key: name, Text: name + " has no effect yet"})
 		}
-		faults = append(faults, key.check(text))
+		faults = append(faults, cmp.Or(key.checkVisible(text), key.check(text)))
 		v.static[name] = text
 	}
 	if err := errors.Join(faults...); err != nil {
@@ -73,38 +80,52 @@ func (s Sources) load(given map[string]string) (_ *Values, _ []Notice, err error
 
 	v.resolve()
 	if v.node, err = nodeOf(v); err == nil {
-		err = checkSecurity(v)
+		err = errors.Join(checkSecurity(v), checkStore(v), checkDataDirIsChosen(v))
 	}
 	if err := errors.Join(err, checkTogether(v), checkQuotas(v), v.checkGroup(nil)); err != nil {
 		return nil, notices, err
 	}
-	notices = slices.Concat(notices, v.strayListenerKeys(), v.straySecurityKeys())
-	slices.SortStableFunc(notices, func(a, b Notice) int { return strings.Compare(a.Key, b.Key) })
-	return v, notices, nil
+	return v, slices.Concat(notices, v.strayListenerKeys(), v.straySecurityKeys(), v.strayStoreKeys()), nil
 }
 
-// read merges what the operator gave.
-func (s Sources) read() (map[string]string, error) {
-	given := map[string]string{}
+// input is what the operator gave, merged.
+type input struct {
+	given   map[string]string
+	notices []Notice
+	fault   error // Why the file cannot be the one that was meant.
+}
+
+func (s Sources) read() (input, error) {
+	in := input{given: map[string]string{}}
 	if s.File != "" {
 		file, err := ReadProperties(s.File)
 		if err != nil {
-			return nil, err
+			return input{}, err
 		}
-		maps.Copy(given, file)
+		maps.Copy(in.given, file)
+		// With a client's file, or one that a template left empty, the defaults would found a new
+		// cluster that is open on every interface.
+		if !slices.ContainsFunc(sortedKeys(file), applies) {
+			in.fault = fmt.Errorf("%s holds no settings that a node applies", s.File)
+		}
 	}
-	maps.Copy(given, fromEnvironment(s.Env))
+	variables, notices := fromEnvironment(s.Env)
+	maps.Copy(in.given, variables)
+	in.notices = notices
 	for _, flag := range s.Flags {
 		name, text, found := strings.Cut(flag, "=")
-		if name = strings.TrimSpace(name); !found || name == "" {
-			return nil, fmt.Errorf("the setting %q must have the form key=value", shownFlag(flag))
+		name = strings.TrimSpace(name)
+		if !found || name == "" {
+			return input{}, fmt.Errorf("the setting %q must have the form key=value", shownFlag(flag))
 		}
-		given[name] = text
+		in.given[name] = text
 	}
-	if s.File != "" && len(given) == 0 { // The defaults would found a new cluster, on every interface.
-		return nil, fmt.Errorf("%s holds no settings", s.File)
-	}
-	return given, nil
+	return in, nil
+}
+
+func applies(name string) bool {
+	key := keyNamed(name)
+	return key != nil && !key.inert
 }
 
 // resolveAliases moves each value given under an older name to its key, unless that is set too.

@@ -63,7 +63,6 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 		"from PowerShell": {"\xff\xfea\x00=\x001\x00\r\x00\n\x00", map[string]string{"a": "1"}},
 		"by hand":         {"! note\n  a: 1\t\nb 2\nc=x,\\ \n y\nd=\ne=1\ne=2", map[string]string{"a": "1", "b": "2", "c": "x,y", "d": "", "e": "2"}},
 		"with a secret":   {"a=${x}p=#:${\nb=${b}", map[string]string{"a": "${x}p=#:${", "b": "${b}"}},
-		"in Latin-1":      {"a=caf\xe9", map[string]string{"a": "café"}},
 		"in UTF-8":        {"a=café\nb=\\u00e9", map[string]string{"a": "café", "b": "é"}},
 		"empty":           {"", map[string]string{}},
 	} {
@@ -94,15 +93,15 @@ func TestValuesAreTypedAndFreeToRead(t *testing.T) {
 
 func TestKeysWithoutEffectGetOneNoticeEach(t *testing.T) {
 	_, notices, err := settings.Load(settings.Sources{Flags: []string{
-		"num.io.threads=8", "num.partitons=3", "retention.ms=1", "ssl.protocol=TLSv1.3",
+		"num.io.threads=8", "host.name=a", "my.num.partitions=3", "ssl.protocol=TLSv1.3",
 		"ursa.storage.oxia.service.url=x", "log.preallocate=true", "wholly.different=1",
 	}})
 	require.NoError(t, err)
 	require.Equal(t, []settings.Notice{
+		{Key: "host.name", Text: "host.name is a setting that Kafka has retired, and is ignored", Warning: true},
 		{Key: "log.preallocate", Text: "log.preallocate has no effect yet"},
+		{Key: "my.num.partitions", Text: "my.num.partitions is not a known setting and is ignored; did you mean num.partitions?", Warning: true},
 		{Key: "num.io.threads", Text: "num.io.threads is a Kafka setting that Tarn ignores"},
-		{Key: "num.partitons", Text: "num.partitons is not a known setting and is ignored; did you mean num.partitions?", Warning: true},
-		{Key: "retention.ms", Text: "retention.ms is not a known setting and is ignored; it is a topic config, whose default is set by log.retention.ms", Warning: true},
 		{Key: "ssl.protocol", Text: "ssl.protocol is a Kafka setting that Tarn ignores"},
 		{Key: "ursa.storage.oxia.service.url", Text: "ursa.storage.oxia.service.url is ignored: Tarn keeps diskless metadata in its own quorum"},
 		{Key: "wholly.different", Text: "wholly.different is not a known setting and is ignored", Warning: true},

@@ -66,7 +66,8 @@ func TestAClusterMemberKnowsItsPeersAndAddresses(t *testing.T) {
 	require.Equal(t, []string{"/a", "/b"}, n.LogDirs)
 	require.Equal(t, "/m", n.MetadataDir)
 
-	compactor := load(t, "process.roles=compactor", "node.id=9", "ursa.storage.enable=true", "ursa.storage.path=/bucket", "controller.quorum.voters=1@a:9093").Node()
+	compactor := load(t, "process.roles=compactor", "node.id=9", "ursa.storage.enable=true", "ursa.storage.path=/bucket",
+		"log.dirs=/data", "controller.quorum.voters=1@a:9093").Node()
 	require.True(t, compactor.Compactor)
 	require.Empty(t, compactor.Listeners)
 }

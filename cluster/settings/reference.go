@@ -21,12 +21,12 @@ none at all, ´tarn broker´ is a single node on port 9092. The strongest source
 | A variable: ´_´ stands for ´.´, ´__´ for ´_´ and ´___´ for ´-´ | ´KAFKA_NUM_PARTITIONS=6´ |
 | The properties file given with ´--config´ | ´num.partitions=6´ |
 
-A bad value stops start-up with a message that names the key. An unknown key gets a warning that
-suggests the nearest known one. A key of Kafka 4.3 that is not on this page is ignored with one log
-line, as are Ursa's Oxia and snapshot keys, unless it is [refused](#refused). Keys marked dynamic can
-be changed while brokers run. Passwords are never shown or logged, and can
-[come from files and variables](configuration.md#secrets). ´tarn config check FILE´ says what becomes
-of each key in a file.
+A bad value stops start-up with a message that names the key, and so does a
+[near miss](configuration.md#mistakes) of a real key. Any other unknown key gets a warning. A key of
+Kafka 4.3 that is not on this page is ignored with one log line, as are Ursa's Oxia and snapshot keys,
+unless it is [refused](#refused). Keys marked dynamic can be changed while brokers run. Passwords are
+never shown or logged, and can [come from files and variables](configuration.md#secrets).
+´tarn config check FILE´ says what becomes of each key in a file.
 `
 
 const topicIntroduction = `

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,6 +26,9 @@ var (
 func shownName(name string) string {
 	if plausibleName.MatchString(name) {
 		return name
+	}
+	if len(name) <= longestKey && keySpeltLike(strings.Join(wordsOf(name), "")) != "" {
+		return strconv.QuoteToASCII(name)
 	}
 	return "a key that may be part of a secret " + hidden
 }

@@ -5,8 +5,8 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding/unicode"
@@ -18,20 +18,34 @@ const maxFileBytes = 16 << 20
 // lineEnd matches a line's end on any system, with the blanks that editors leave before it.
 var lineEnd = regexp.MustCompile(`[ \t]*(\r\n|\r|\n)`)
 
-// ReadProperties reads a Java properties file in UTF-8, Latin-1 or, after a byte order mark, UTF-16.
-// Blanks at the ends of lines are dropped, and ${...} is left as it is.
+// badBytesMark matches what ReadProperties puts in the place of bytes that are not text.
+var badBytesMark = regexp.MustCompile("\x00([0-9]+)\x00")
+
+// ReadProperties reads a Java properties file in UTF-8 or, after a byte order mark, UTF-16. Other bytes
+// are an error unless they are in a comment. Blanks at the ends of lines are dropped, and ${...} is
+// left as it is.
 func ReadProperties(path string) (map[string]string, error) {
 	data, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	if !utf8.Valid(data) {
-		loader.Encoding = properties.ISO_8859_1
+	// Only the parser knows what is a comment, and it does not say which line a key came from. So bad
+	// bytes give way to their line's number, which is looked for in what the parser returns.
+	var marked strings.Builder
+	for i, line := range lineEnd.Split(string(data)+"\n", -1) {
+		line = strings.ReplaceAll(line, "\x00", "\xff") // No text has a zero byte.
+		marked.WriteString(strings.ToValidUTF8(line, "\x00"+strconv.Itoa(i+1)+"\x00") + "\n")
 	}
-	loaded, err := loader.LoadBytes(lineEnd.ReplaceAll(append(data, '\n'), []byte{'\n'}))
+	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
+	loaded, err := loader.LoadBytes([]byte(marked.String()))
 	if err != nil {
 		return nil, fmt.Errorf("read settings from %s: %w", path, err)
+	}
+	for _, key := range loaded.Keys() {
+		value, _ := loaded.Get(key)
+		if mark := badBytesMark.FindStringSubmatch(key + "=" + value); mark != nil {
+			return nil, fmt.Errorf("read settings from %s: line %s is not UTF-8: save the file as UTF-8", path, mark[1])
+		}
 	}
 	return loaded.Map(), nil
 }
@@ -51,24 +65,4 @@ func readText(path string) ([]byte, error) {
 		return nil, fmt.Errorf("read settings from %s: %w", path, err)
 	}
 	return data, nil
-}
-
-// notASetting matches what follows KAFKA_ in variables meant for Kafka's scripts and JVM, and in
-// those that Kubernetes makes for a service whose name starts with kafka.
-var notASetting = regexp.MustCompile(`^(` +
-	`HOME|VERSION|DEBUG|CLUSTER_ID|(.*_)?OPTS|(TOOLS_)?LOG4J_.*|JMX_.*|` +
-	`(.*_)?PORT(_[0-9]+_(TCP|UDP|SCTP).*)?|(.*_)?SERVICE_(HOST|PORT_.*)` +
-	`)$`)
-
-// fromEnvironment follows the convention of Kafka's Docker image, in which KAFKA_A_B__C___D is a.b_c-d.
-func fromEnvironment(environ []string) map[string]string {
-	punctuate := strings.NewReplacer("___", "-", "__", "_", "_", ".")
-	given := map[string]string{}
-	for _, variable := range environ {
-		name, text, _ := strings.Cut(variable, "=")
-		if rest, ours := strings.CutPrefix(name, "KAFKA_"); ours && rest != "" && !notASetting.MatchString(rest) {
-			given[punctuate.Replace(strings.ToLower(rest))] = text
-		}
-	}
-	return given
 }

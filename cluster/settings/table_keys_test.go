@@ -41,7 +41,9 @@ func TestTheSecretsOfTablesAreNeverDescribed(t *testing.T) {
 
 func TestAWarehouseMayNotHoldWhatElseTarnStores(t *testing.T) {
 	load := func(flags ...string) error {
-		_, _, err := settings.Load(settings.Sources{Flags: append(flags, "ursa.storage.enable=true")})
+		_, _, err := settings.Load(settings.Sources{
+			Defaults: map[string]string{"log.dirs": "/data"}, Flags: append(flags, "ursa.storage.enable=true"),
+		})
 		return err
 	}
 	const warehouse, s3, bucket = "tarn.iceberg.warehouse=", "ursa.storage.backend.type=S3", "ursa.storage.s3.bucket=b"
