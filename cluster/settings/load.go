@@ -71,7 +71,7 @@ func (s Sources) load(given map[string]string) (_ *Values, _ []Notice, err error
 		case key.inert:
 			notices = append(notices, Notice{Key: name, Text: name + " has no effect yet"})
 		}
-		faults = append(faults, cmp.Or(key.checkVisible(text), key.check(text)))
+		faults = append(faults, cmp.Or(key.checkVisible(text), key.checkPlainPlace(text), key.check(text)))
 		v.static[name] = text
 	}
 	if err := errors.Join(faults...); err != nil {

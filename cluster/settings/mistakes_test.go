@@ -79,6 +79,11 @@ func TestAnInvisibleCharacterStopsStartUpAndIsNamed(t *testing.T) {
 	}
 }
 
+func TestQuotesOrACommentDoNotBecomePartOfADirectorysName(t *testing.T) {
+	require.Contains(t, refusalOf(t, settings.Sources{File: file(t, `log.dirs="/data"`)}), "remove the quotes")
+	require.Contains(t, refusalOf(t, settings.Sources{File: file(t, "log.dir=/data # the SSD")}), "its own line")
+}
+
 func TestAFileInWhichNothingAppliesStopsStartUp(t *testing.T) {
 	for _, text := range []string{
 		"bootstrap.servers=localhost:9092\ngroup.id=billing",

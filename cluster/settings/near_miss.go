@@ -179,14 +179,3 @@ func haveSameItems[T cmp.Ordered](a, b []T) bool {
 
 // isInvisible matches blanks, and the characters that take no room at all, such as a byte order mark.
 func isInvisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
-
-// checkVisible refuses a value with a character that takes no room, which would make it another
-// directory or user than the one that it shows. Some scripts need the two joiners, and a secret may be anything.
-func (d *definition) checkVisible(text string) error {
-	for _, r := range text {
-		if unicode.Is(unicode.Cf, r) && !unicode.Is(unicode.Join_Control, r) && !d.syntax.sensitive() {
-			return fmt.Errorf("%s has the invisible character %U in its value: type the line again", d.name, r)
-		}
-	}
-	return nil
-}

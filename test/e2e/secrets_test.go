@@ -88,6 +88,7 @@ func TestPlantedSecretsAreUsedAndShownNowhere(t *testing.T) {
 		requireNoSecret(t, fmt.Sprint(args), string(output))
 	}
 	run(false, "topic", "describe", "t", "--json", "--bootstrap-server", c.Addr())
+	given = append(given, "ursa.storage.enable=true", "log.dirs="+c.DataDir(1))
 	good := strings.Join(given, "\n") + "\nMIIEvHunter2QIBADAN\n" // The last is of a key that has lost its backslashes.
 	run(false, "config", "check", save("good", good))
 	run(false, "config", "check", save("good", good), "--json")
