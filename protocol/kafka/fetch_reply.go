@@ -22,7 +22,7 @@ const (
 	loadTimeout   = 9 * time.Second
 	parallelLoads = 8
 	failureRest   = 100 * time.Millisecond
-	// Clients that have stopped reading can hold the memory for records for minutes. A reply that
+	// Clients on slow links can hold the memory for records for a long time. A reply that
 	// gets none within reservePatience makes do with rationBytes, which each connection may hold.
 	reservePatience = 500 * time.Millisecond
 	rationBytes     = 512 << 10
@@ -35,7 +35,7 @@ type fetchReply struct {
 	recordBytes int
 
 	server   *Server
-	reserved int64 // Of the server's loadedRecords.
+	reserved int64 // Of the server's memory for records.
 }
 
 // recordsPart is the records of one partition of the response, named by its position.
@@ -50,11 +50,11 @@ func (r *fetchReply) release() {
 		part.records.Release()
 	}
 	if r.reserved > 0 {
-		r.server.loadedRecords.Release(r.reserved)
+		r.server.records.free.Release(r.reserved)
 	}
 }
 
-// unreservedBytes is the size of the records in memory, if they have no share of loadedRecords.
+// unreservedBytes is the size of the records in memory, if they have no share of the memory for records.
 func (r *fetchReply) unreservedBytes() (bytes int) {
 	for _, part := range r.parts {
 		if part.inMemory && r.reserved == 0 {
@@ -83,13 +83,8 @@ func (f *fetching) reserve(reply *fetchReply, bytes int64) bool {
 	if f.isFollower() || bytes <= keptBufferBytes {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, reservePatience)
-	defer cancel()
-	if bytes = min(bytes, reply.server.loadedRecordBytes); reply.server.loadedRecords.Acquire(ctx, bytes) != nil {
-		return false
-	}
-	reply.reserved = bytes
-	return true
+	reply.reserved = reply.server.reserveRecords(f.ctx, bytes)
+	return reply.reserved > 0
 }
 
 // readLess drops what has been read, and reads again up to rationBytes.

@@ -31,6 +31,7 @@ type output struct {
 	release func()
 	// What others may read of the write under way, with times in Unix nanoseconds.
 	held, heldSince, due atomic.Int64
+	stepDue              atomic.Int64 // 0 unless the reply has a share of the memory for records.
 }
 
 // begin appends a reply's header, and returns where its size must be filled in.
@@ -65,21 +66,37 @@ func (o *output) writeFetch(correlationID int32, reply *fetchReply) {
 	o.end(sizeAt, reply.recordBytes)
 	o.allow(len(o.pending)+reply.recordBytes, len(o.pending)+reply.unreservedBytes())
 
+	stepwise := reply.reserved > 0
 	var gathered net.Buffers
 	sent := 0
 	for i, part := range reply.parts {
 		gathered, sent = append(gathered, o.pending[sent:gaps[i]]), gaps[i]
 		if part.inMemory {
 			gathered = append(gathered, part.records.Bytes())
-		} else if o.gather(&gathered); o.err == nil {
+			continue
+		}
+		o.writeGathered(&gathered, stepwise)
+		if stepwise {
+			o.beginStep(part.records.Size())
+		}
+		if o.err == nil {
 			o.err = part.records.SendTo(o.conn)
 		}
 	}
 	if sent < len(o.pending) {
 		gathered = append(gathered, o.pending[sent:])
 	}
-	o.gather(&gathered)
+	o.writeGathered(&gathered, stepwise)
+	o.stepDue.Store(0)
 	o.reset()
+}
+
+func (o *output) writeGathered(buffers *net.Buffers, stepwise bool) {
+	if stepwise {
+		o.gatherInSteps(buffers)
+	} else {
+		o.gather(buffers)
+	}
 }
 
 func (o *output) gather(buffers *net.Buffers) {

@@ -48,15 +48,13 @@ type Server struct {
 	idleTimeout   time.Duration
 	// The budgets are apart so that produces waiting for followers cannot keep the followers' fetches out.
 	produceBudget, otherBudget *budget
-	// loadedRecords bounds the records that fetches hold in memory rather than send from files.
-	loadedRecords     *semaphore.Weighted
-	loadedRecordBytes int64
-	sessions          *fetchSessions
-	patterns          *semaphore.Weighted
-	workspace         *batch.Workspace
-	admission         *admission
-	shortage          shortage
-	unread            unreadReplies
+	records                    recordMemory
+	sessions                   *fetchSessions
+	patterns                   *semaphore.Weighted
+	workspace                  *batch.Workspace
+	admission                  *admission
+	shortage                   shortage
+	unread                     unreadReplies
 
 	mu          sync.Mutex
 	listeners   []net.Listener
@@ -75,7 +73,6 @@ func NewServer(config Config) *Server {
 		overtaken:     config.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}),
 		maxFrameBytes: int(settings.SocketRequestMaxBytes.Of(values)),
 		idleTimeout:   settings.ConnectionsMaxIdle.Of(values),
-		loadedRecords: semaphore.NewWeighted(settings.TarnFetchMemoryBytes.Of(values)),
 		workspace:     batch.NewWorkspace(int(settings.TarnBatchMaxUncompressedBytes.Of(values))),
 		admission:     newAdmission(values),
 		sessions:      newFetchSessions(values),
@@ -85,7 +82,9 @@ func NewServer(config Config) *Server {
 	maxElements := int(settings.TarnRequestMaxElements.Of(values))
 	s.produceBudget = newBudget(settings.QueuedMaxRequestBytes.Of(values), maxElements, s.beginWaiting)
 	s.otherBudget = newBudget(settings.TarnQueuedOtherBytes.Of(values), maxElements, s.beginWaiting)
-	s.loadedRecordBytes, s.unread.limit = settings.TarnFetchMemoryBytes.Of(values), settings.TarnUnreadRepliesBytes.Of(values)
+	s.records.capacity = settings.TarnFetchMemoryBytes.Of(values)
+	s.records.free = semaphore.NewWeighted(s.records.capacity)
+	s.unread.limit = settings.TarnUnreadRepliesBytes.Of(values)
 	s.apis = s.metrics.routes(apis())
 	return s
 }
