@@ -68,7 +68,7 @@ func fitToMemory(given map[string]string) {
 	for key, divisor := range map[*brokerKey]int64{
 		QueuedMaxRequestBytes.entry: 8, TarnCacheBytes.entry: 8,
 		TarnQueuedOtherBytes.entry: 16, TarnFetchMemoryBytes.entry: 16, TarnUnreadRepliesBytes.entry: 16,
-		SocketRequestMaxBytes.entry: 16, TarnBatchMaxUncompressedBytes.entry: 16, LogCleanerDedupeBufferSize.entry: 16,
+		TarnBatchMaxUncompressedBytes.entry: 16, LogCleanerDedupeBufferSize.entry: 16,
 		TarnRequestMaxElements.entry: 8192,
 	} {
 		usual, _ := strconv.ParseInt(*key.fallback, 10, 64)

@@ -118,11 +118,17 @@ type share struct {
 
 // reserveElements counts the elements of a request's body, and waits for the memory to decode them.
 func (c *call) reserveElements(body []byte) error {
-	b, conn := c.frame.budget, c.conn
-	count, err := c.route.layouts[c.request.GetVersion()]().count(body, c.request.IsFlexible(), b.maxElements)
+	layout := c.route.layouts[c.request.GetVersion()]()
+	count, err := layout.count(body, c.request.IsFlexible(), c.frame.budget.maxElements)
 	if err != nil {
 		return err
 	}
+	return c.reserveShare(count)
+}
+
+// reserveShare waits for the memory that a call with so many elements takes.
+func (c *call) reserveShare(count int) error {
+	b, conn := c.frame.budget, c.conn
 	if count > freeElements {
 		conn.awaitTurn() // Or it would hold its share for as long as the request before it chooses to wait.
 	}

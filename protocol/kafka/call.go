@@ -36,6 +36,7 @@ type call struct {
 	frame         frame
 	share         share
 	produce       *produceCall // Set once a Produce request has been started.
+	piece         *piece       // Set if the call is only a part of its request.
 	metering
 }
 

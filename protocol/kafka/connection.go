@@ -130,25 +130,42 @@ func (c *connection) read() error {
 		defer c.login.overdue.Stop()
 	}
 	for c.reading.Err() == nil && !c.origin.Broken() {
-		f, err := c.readFrame()
+		key, err := c.takeRequest()
 		if err != nil {
 			return err
-		}
-		in, err := c.parse(f)
-		if err != nil {
-			f.release()
-			return badRequest{err}
-		}
-		key := in.route.key
-		in.start()
-		if !c.answerAtOnce(in) {
-			c.calls <- in
 		}
 		if err := c.followLogin(key); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// takeRequest reads the next request and sets it going.
+func (c *connection) takeRequest() (kmsg.Key, error) {
+	f, err := c.readFrame()
+	if err != nil {
+		return 0, err
+	}
+	if f.unreadBytes > 0 {
+		return kmsg.Produce, c.readPieces(f)
+	}
+	in, err := c.parse(f)
+	if err != nil {
+		f.release()
+		return 0, badRequest{err}
+	}
+	key := in.route.key
+	c.begin(in)
+	return key, nil
+}
+
+// begin starts a call and sees to it that it is answered.
+func (c *connection) begin(in *call) {
+	in.start()
+	if !c.answerAtOnce(in) {
+		c.calls <- in
+	}
 }
 
 func (c *connection) awaitTurn() {
@@ -206,6 +223,12 @@ func (c *connection) answer(in *call) {
 		defer c.exclusive.Done()
 		defer in.frame.release()
 		response = in.handle()
+	}
+	if in.piece != nil {
+		response = in.piece.collect(response)
+		if !in.piece.last {
+			return
+		}
 	}
 	in.route.seconds().Observe(time.Since(in.received).Seconds())
 	if r, ok := response.(kmsg.SetThrottleResponse); ok && in.throttled {

@@ -35,6 +35,9 @@ type frame struct {
 	growing   int64
 	overdrawn bool
 
+	// unreadBytes is the size of a request that is to be read in pieces. The frame then has no bytes.
+	unreadBytes int
+
 	// What the produce quota made of it.
 	overQuota bool
 	pause     time.Duration
@@ -87,6 +90,10 @@ func (c *connection) readFrame() (frame, error) {
 	}
 	if err := c.awaitQuota(&f, size, key); err != nil {
 		return frame{}, err
+	}
+	if key == kmsg.Produce && size > c.server.pieces.wholeBytes {
+		f.unreadBytes = size
+		return f, nil
 	}
 	if err := c.readBody(&f, size, key); err != nil {
 		f.release()

@@ -63,6 +63,9 @@ func (c *call) startProduce(request *kmsg.ProduceRequest) {
 	}
 	p := &produceCall{batches: make([]producedBatch, count), done: make(chan struct{})}
 	c.produce = p
+	if c.piece != nil {
+		p.named = c.piece.namedBefore
+	}
 	p.pending.Store(int32(count) + 1)
 	settle := func() {
 		if p.pending.Add(-1) == 0 {
@@ -133,6 +136,8 @@ func (c *call) admit(request *kmsg.ProduceRequest, b *producedBatch, records []b
 		return nil, refusal.New(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", b.topic.Name)
 	case err != nil:
 		return nil, err
+	case c.piece != nil && c.piece.refused != nil:
+		return nil, c.piece.refused
 	case request.Version < 7 && len(records) >= batch.HeaderBytes && batch.Batch(records).Codec() == batch.Zstd:
 		return nil, refusal.New(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")
 	}

@@ -45,6 +45,7 @@ type Server struct {
 	overtaken zerolog.Logger // Sampled apart, so that neither drowns the other.
 
 	maxFrameBytes int
+	pieces        pieceLimits
 	idleTimeout   time.Duration
 	// The budgets are apart so that produces waiting for followers cannot keep the followers' fetches out.
 	produceBudget, otherBudget *budget
@@ -72,6 +73,7 @@ func NewServer(config Config) *Server {
 		complaint:     config.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}),
 		overtaken:     config.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}),
 		maxFrameBytes: int(settings.SocketRequestMaxBytes.Of(values)),
+		pieces:        newPieceLimits(values),
 		idleTimeout:   settings.ConnectionsMaxIdle.Of(values),
 		workspace:     batch.NewWorkspace(int(settings.TarnBatchMaxUncompressedBytes.Of(values))),
 		admission:     newAdmission(values),
