@@ -94,8 +94,13 @@ func (l *Log) store(batches []byte, nowMs int64) error {
 
 func (l *Log) write(run []byte, nowMs int64) error {
 	s := l.active()
-	if _, err := l.file.file.WriteAt(run, s.SizeBytes); err != nil {
-		if undo := l.file.file.Truncate(s.SizeBytes); undo != nil {
+	h, err := l.openForWriting()
+	if err != nil {
+		return fmt.Errorf("append: %w", err)
+	}
+	defer h.release()
+	if _, err := h.file.WriteAt(run, s.SizeBytes); err != nil {
+		if undo := h.file.Truncate(s.SizeBytes); undo != nil {
 			l.fail(fmt.Errorf("undo a failed append: %w", undo))
 		}
 		return fmt.Errorf("append: %w", err)
@@ -161,8 +166,8 @@ func (l *Log) roll() error {
 		h.release()
 		return err
 	}
-	l.file.release()
-	l.file, l.recent = h, recentBatches{}
+	l.keepOpen(h)
+	l.recent = recentBatches{}
 	return nil
 }
 

@@ -34,6 +34,8 @@ type Config struct {
 	IndexMaxBytes      int   // 0: no limit.
 	RetentionMs        int64 // -1: no limit.
 	RetentionBytes     int64 // -1: no limit.
+
+	Descriptors *Descriptors // Only the value that the log is opened with counts.
 }
 
 func (c *Config) segmentLimitBytes() int64 {
@@ -67,8 +69,10 @@ type Log struct {
 	logger zerolog.Logger
 	disk   *disk
 
+	descriptors *Descriptors
+
 	segments  []*segment // Never empty. The last is the active one.
-	file      *handle    // The active segment's, and the only one kept open.
+	file      activeFile // The active segment's, and the only one kept open.
 	recent    recentBatches
 	sizeBytes int64
 	retired   []batch.Offset // Segments to delete after the next checkpoint.
@@ -136,8 +140,7 @@ func (l *Log) Close() error {
 // abandon closes the log without syncing it.
 func (l *Log) abandon() {
 	l.fail(errClosed)
-	l.file.release()
-	l.file = nil
+	l.keepOpen(nil)
 }
 
 // fail stops all writing, because memory and disk may no longer agree. Opening the log again

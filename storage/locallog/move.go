@@ -73,8 +73,8 @@ func (l *Log) rename(target folder) error {
 		h.release()
 		return errors.Join(err, os.Rename(string(target), string(source)))
 	}
-	l.file.release()
-	l.file, l.disk.folder = h, target
+	l.keepOpen(h)
+	l.disk.folder = target
 	return nil
 }
 

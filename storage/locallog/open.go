@@ -24,7 +24,7 @@ func Open(dir string, name Name, config Config, log zerolog.Logger) (*Log, error
 }
 
 func open(f folder, name Name, config Config, logger zerolog.Logger) (*Log, error) {
-	l := &Log{name: name, config: config, logger: logger, disk: &disk{folder: f}}
+	l := &Log{name: name, config: config, logger: logger, descriptors: config.Descriptors, disk: &disk{folder: f}}
 	err := os.Mkdir(string(f), 0o755)
 	if errors.Is(err, fs.ErrExist) {
 		err = l.recover()
@@ -38,12 +38,13 @@ func open(f folder, name Name, config Config, logger zerolog.Logger) (*Log, erro
 	return l, nil
 }
 
-func (l *Log) create() (err error) {
+func (l *Log) create() error {
 	if err := l.disk.folder.writeMetadata(l.name.TopicID); err != nil {
 		return err
 	}
 	l.segments = []*segment{newSegment(0)}
-	l.file, err = openHandle(l.disk.folder.fileAt(0, logSuffix), os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	h, err := openHandle(l.disk.folder.fileAt(0, logSuffix), os.O_RDWR|os.O_CREATE|os.O_EXCL)
+	l.keepOpen(h)
 	return err
 }
 
@@ -199,11 +200,13 @@ func (l *Log) checkSynced(bases []batch.Offset) (later []batch.Offset, err error
 }
 
 // openActive opens the last sound segment for writing, and cuts off what follows its last batch.
-func (l *Log) openActive(tail tornTail) (err error) {
+func (l *Log) openActive(tail tornTail) error {
 	f, s := l.disk.folder, l.active()
-	if l.file, err = openHandle(f.fileAt(s.Base, logSuffix), os.O_RDWR); err != nil {
+	h, err := openHandle(f.fileAt(s.Base, logSuffix), os.O_RDWR)
+	if err != nil {
 		return err
 	}
+	l.keepOpen(h)
 	if tail.cause != nil {
 		if err := l.cutTail(tail); err != nil {
 			return err

@@ -41,7 +41,7 @@ func (r *recentBatches) add(s *segment, b batch.Batch) {
 // Read returns whole batches from the one that holds from, or else the next. They lie in one
 // segment, end at or before upTo and take at most maxBytes, which atLeastOne waives for the first.
 // The result is nil if there are none; otherwise the caller must release it. Reading below Start
-// gets a refusal.
+// gets a refusal. Without atLeastOne, the result is also nil while Descriptors has none to spare.
 func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Section, error) {
 	if from < l.start {
 		return nil, refusal.New(kerr.OffsetOutOfRange, "offset %d lies before the log's start at %d", from, l.start)
@@ -74,8 +74,14 @@ func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Sec
 	if err != nil {
 		return nil, err
 	}
-	more := end < after.from || after.end <= upTo
-	return &Section{handle: h, position: first.from, size: int(end - first.from), more: more, ceiling: min(after.end, upTo), cuts: s.cuts}, nil
+	if !l.descriptors.pin(h, atLeastOne) {
+		h.release()
+		return nil, nil
+	}
+	return &Section{
+		handle: h, descriptors: l.descriptors, position: first.from, size: int(end - first.from),
+		more: end < after.from || after.end <= upTo, ceiling: min(after.end, upTo), cuts: s.cuts,
+	}, nil
 }
 
 // locate finds the segment's first batch that ends after offset or after the position limit. If
@@ -127,9 +133,10 @@ func (l *Log) checkInherited(s *segment, from, to int64) (soundTo int64, err err
 
 // acquire returns a segment's file, which the caller releases.
 func (l *Log) acquire(s *segment) (*handle, error) {
-	if l.file != nil && s == l.active() {
-		l.file.references.Add(1)
-		return l.file, nil
+	if s == l.active() {
+		if h := l.file.share(); h != nil {
+			return h, nil
+		}
 	}
 	path := l.disk.folder.fileAt(s.Base, logSuffix)
 	h, err := openHandle(path, os.O_RDONLY)

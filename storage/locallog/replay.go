@@ -127,8 +127,8 @@ func (l *Log) cutTail(tail tornTail) error {
 			return err
 		}
 	}
-	if err := l.file.file.Truncate(l.active().SizeBytes); err != nil {
+	if err := l.cutActive(); err != nil {
 		return err
 	}
-	return errors.Join(l.file.file.Sync(), datadir.Sync(string(l.disk.folder)))
+	return datadir.Sync(string(l.disk.folder))
 }

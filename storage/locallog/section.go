@@ -20,6 +20,7 @@ var ErrTruncated = errors.New("the log was truncated during the read")
 type handle struct {
 	file       *os.File
 	references atomic.Int32
+	sections   atomic.Int32 // The references that are Sections, if Descriptors counts them.
 }
 
 func openHandle(path string, flags int) (*handle, error) {
@@ -55,6 +56,8 @@ type Section struct {
 	size     int
 	more     bool
 	cuts     *cut
+
+	descriptors *Descriptors
 }
 
 // Size is the section's length in bytes.
@@ -70,7 +73,8 @@ func (s *Section) More() bool { return s != nil && s.more }
 
 // Release ends the use of the section. Releasing it again does nothing.
 func (s *Section) Release() {
-	if s != nil {
+	if s != nil && s.handle != nil {
+		s.descriptors.unpin(s.handle)
 		s.handle.release()
 		s.handle = nil
 	}

@@ -63,8 +63,8 @@ func (l *Log) TruncateTo(end batch.Offset) error {
 }
 
 func (l *Log) replaceSegments(segments []*segment, active *handle) {
-	l.file.release()
-	l.segments, l.file, l.recent, l.sizeBytes = segments, active, recentBatches{}, 0
+	l.keepOpen(active)
+	l.segments, l.recent, l.sizeBytes = segments, recentBatches{}, 0
 	for _, s := range segments {
 		l.sizeBytes += s.SizeBytes
 	}
@@ -94,10 +94,7 @@ func (l *Log) cutFiles(later []*segment) error {
 	latest := &cut{sizeBytes: s.SizeBytes}
 	s.cuts.next.Store(latest)
 	s.cuts = latest
-	if err := l.file.file.Truncate(s.SizeBytes); err != nil {
-		return err
-	}
-	return l.file.file.Sync()
+	return l.cutActive()
 }
 
 // replayProducers rebuilds the producer table for a prefix of the log, from the latest state that was
