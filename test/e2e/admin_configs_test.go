@@ -101,7 +101,8 @@ func TestAlteredConfigsTakeEffectInOrderOfStrengthAndSurviveARestart(t *testing.
 func TestDescribeConfigsHidesSecrets(t *testing.T) {
 	t.Parallel()
 	const key = "ursa.storage.s3.secret.key"
-	c := tarntest.Start(t, tarntest.Set(key, "hunter2"), tarntest.Set("ursa.storage.s3.access.key", "hunter2"))
+	c := tarntest.Start(t, tarntest.Set(key, "hunter2"), tarntest.Set("ursa.storage.s3.access.key", "hunter2"),
+		tarntest.Set("ursa.storage.backend.type", "LOCAL"))
 	request := adminDescribe(brokerResource, "1")
 	request.IncludeSynonyms = true
 	encoded := string(ask[kmsg.Response](t, dial(t, c.Addr()), request).AppendTo(nil))
