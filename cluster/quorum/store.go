@@ -54,6 +54,9 @@ func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt fun
 			s.db.Close()
 		}
 	}()
+	if err := makePrivate(dir); err != nil {
+		return nil, err
+	}
 	_, absent := os.Stat(s.path)
 	// The folder is private, because snapshots hold users' keys and the library writes them readable by all.
 	if err := os.MkdirAll(dir, 0o700); err != nil {
