@@ -16,10 +16,7 @@ import (
 	"github.com/tarnlog/tarn/storage/locallog"
 )
 
-const (
-	dirCheckInterval = time.Second
-	maxNamedReplicas = 20
-)
+const dirCheckInterval = time.Second
 
 // CatchUp waits until the node has passed a read barrier, and so knows the cluster as it is.
 func (s *System) CatchUp(ctx context.Context) error {
@@ -44,6 +41,9 @@ func (s *System) Join(ctx context.Context) error {
 			if dirs, registration, err = s.accountForReplicas(ctx); err != nil {
 				return err
 			}
+			if err := s.disownVanished(ctx, registration.Missing); err != nil {
+				return err
+			}
 			if err := s.config.Dirs.MarkRunning(); err != nil {
 				return err
 			}
@@ -57,6 +57,9 @@ func (s *System) Join(ctx context.Context) error {
 		s.controller.Send(controller.MetadataChanged{})
 		if err := s.await(ctx, func(view *View) bool { return s.membership.Active(view.Image) }); err != nil {
 			return err
+		}
+		if s.node.Broker {
+			s.background.Go(s.keepRosters)
 		}
 		s.settleFormat(ctx)
 		return s.seedUsers(ctx)
@@ -128,20 +131,6 @@ func (s *System) accountForReplicas(ctx context.Context) ([][16]byte, metadata.R
 	}
 	s.reportMissing(view, registration.Missing)
 	return dirs, registration, nil
-}
-
-// reportMissing names the replicas that counted as holding every committed record, and are not on disk.
-func (s *System) reportMissing(view *View, missing []metadata.PartitionID) {
-	var names []string
-	for _, id := range missing {
-		if p := view.Partition(id); p.ISR.Has(s.id) || p.Eligible.Has(s.id) || p.Unclean.Has(s.id) {
-			names = append(names, logName(view.Topics[id.Topic], id.Index).String())
-		}
-	}
-	if slices.Sort(names); len(names) > 0 {
-		s.config.Log.Warn().Int("count", len(names)).Strs("partitions", names[:min(len(names), maxNamedReplicas)]).
-			Msg("replicas are missing from log.dirs and start empty; records that no other broker holds are lost")
-	}
 }
 
 func logName(topic *metadata.Topic, index int32) locallog.Name {
@@ -232,6 +221,9 @@ func (s *System) Close() error {
 	err := s.quorum.Close()
 	s.stage.Close()
 	if epoch := s.membership.Epoch(s.View().Image); epoch != 0 && s.node.Broker {
+		if err := s.config.Dirs.UpdateRosters(context.Background()); err != nil {
+			s.config.Log.Warn().Err(err).Msg("cannot note which replicas a log directory holds")
+		}
 		err = errors.Join(err, s.config.Dirs.MarkClean(int64(epoch)))
 	}
 	return err

@@ -32,6 +32,7 @@ type dir struct {
 	failure  error
 	replicas int
 	space    space
+	roster   roster
 
 	device       uint64
 	usage        func() Usage
@@ -56,6 +57,7 @@ func Open(claimed []*datadir.Dir, failed map[string]error) (*Set, error) {
 		s.dirs = append(s.dirs, d)
 		var names []locallog.Name
 		names, d.failure = locallog.List(d.path)
+		d.loadRoster(names)
 		for _, name := range names {
 			if err := s.add(name, d); err != nil {
 				return nil, err
@@ -77,7 +79,10 @@ func (s *Set) add(name locallog.Name, d *dir) error {
 		if err != nil {
 			return err
 		}
-		d = s.find(kept)
+		if kept != d.path {
+			d.roster.strike(name)
+			return nil
+		}
 	}
 	s.assign(name, d)
 	return nil
@@ -98,7 +103,16 @@ func (s *Set) Holds(name locallog.Name) bool {
 }
 
 // Place returns the directory of a replica. A new one goes where there are fewest, if there is room.
+// It fails for a replica whose folder has been removed in this run.
 func (s *Set) Place(name locallog.Name) (string, error) {
+	path, err := s.place(name)
+	if err != nil {
+		return path, err
+	}
+	return path, s.checkStillThere(name, path)
+}
+
+func (s *Set) place(name locallog.Name) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := s.replicas[name]
@@ -217,10 +231,12 @@ func (s *Set) assign(name locallog.Name, d *dir) {
 	s.placements.Add(1)
 	if old := s.replicas[name]; old != nil {
 		old.replicas--
+		old.roster.strike(name)
 		delete(s.replicas, name)
 	}
 	if d != nil {
 		d.replicas++
+		d.roster.outdated = d.roster.outdated || !d.roster.entered[name]
 		s.replicas[name] = d
 	}
 }

@@ -95,19 +95,6 @@ func TestAnEmptiedLogDirectoryTakesNoMoreRecords(t *testing.T) {
 	})
 }
 
-func TestAReplicaThatHasVanishedIsReported(t *testing.T) {
-	t.Parallel()
-	c := tarntest.Start(t)
-	createTopic(t, c, classic, "t", 2)
-	produceValues(t, client(t, c), "t", "first")
-	c.Restart(1)
-	require.NotContains(t, c.Log(1), "missing")
-	c.Stop(1)
-	require.NoError(t, os.RemoveAll(filepath.Join(c.DataDir(1), "t-0")))
-	c.Restart(1)
-	require.Regexp(t, `missing.*t-0`, c.Log(1))
-}
-
 func TestOnlyAnHTTPPortThatWasAskedForMustBeFree(t *testing.T) {
 	t.Parallel()
 	taken := node.Options{Listen: func(address string) (net.Listener, error) {
