@@ -26,6 +26,9 @@ func (s *System) CatchUp(ctx context.Context) error {
 // Join recovers the node's logs, registers it and takes up the roles that it is given.
 func (s *System) Join(ctx context.Context) error {
 	return s.unlessFailed(ctx, func(ctx context.Context) error {
+		if err := s.checkAuthorizer(); err != nil {
+			return err
+		}
 		s.spawnResidents()
 		if s.node.Broker {
 			if err := s.removeStrays(s.state.Image()); err != nil {

@@ -17,7 +17,7 @@ const StandardAuthorizer = "org.apache.kafka.metadata.authorizer.StandardAuthori
 // Authorization. Values.ACLPolicy has them together.
 var (
 	AuthorizerClassName = define(authorizationSection, "authorizer.class.name", orEmpty(oneOf(StandardAuthorizer)), "",
-		"Naming this class turns [ACLs](acls.md) on. Give all nodes the same three settings.", func(k *brokerKey) { k.fallback = new("") })
+		"Naming this class turns [ACLs](acls.md) on. Give all nodes the same three settings. Once the cluster has ACLs a broker must have this key, and an empty value turns them off.", func(k *brokerKey) { k.fallback = new("") })
 	SuperUsers = define(authorizationSection, "super.users", superUsers, "",
 		"The principals that may do everything, as in `User:a;User:b`. List the nodes' own.")
 	AllowEveryoneIfNoACLFound = define(authorizationSection, "allow.everyone.if.no.acl.found", boolean, "false",
@@ -40,6 +40,15 @@ var superUsers = format[[]string]{kmsg.ConfigTypeString, "", func(text string) (
 // ACLPolicy returns how ACLs are applied, or nil if they are off.
 func (v *Values) ACLPolicy() *acl.Policy {
 	if AuthorizerClassName.Of(v) == "" {
+		return nil
+	}
+	return &acl.Policy{SuperUsers: SuperUsers.Of(v), AllowIfNoACL: AllowEveryoneIfNoACLFound.Of(v)}
+}
+
+// StandbyACLPolicy returns how to apply the ACLs that a cluster turns out to have, if
+// authorizer.class.name is left out. It is nil if that key is set, even to nothing.
+func (v *Values) StandbyACLPolicy() *acl.Policy {
+	if AuthorizerClassName.IsSet(v) {
 		return nil
 	}
 	return &acl.Policy{SuperUsers: SuperUsers.Of(v), AllowIfNoACL: AllowEveryoneIfNoACLFound.Of(v)}

@@ -98,10 +98,11 @@ func (n *Node) gate() *access.Gate {
 	for _, endpoint := range n.ports.endpoints {
 		config.Hosts = append(config.Hosts, endpoint.Host)
 	}
-	if v.ACLPolicy() != nil {
-		config.Authorizer = func(client acl.Client, operation acl.Operation, resource acl.Resource) bool {
-			return n.system.Allows(client, operation, resource)
-		}
+	config.Authorizer = func(client acl.Client, operation acl.Operation, resource acl.Resource) bool {
+		return n.system.Allows(client, operation, resource)
+	}
+	if v.ACLPolicy() == nil {
+		config.ACLsApply = func() bool { return n.serving.Load() && n.system.AppliesACLs() }
 	}
 	return access.NewGate(config)
 }

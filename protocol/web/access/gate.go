@@ -49,6 +49,8 @@ type Config struct {
 	// Certificate returns the principal of a client whose certificate was verified.
 	Certificate func(tls.ConnectionState) (principal string, err error)
 	Authorizer  Authorizer // Nil if the cluster has no ACLs.
+	// ACLsApply, if set, says whether Authorizer counts at present. It may be called at any time.
+	ACLsApply func() bool
 
 	// TokenKey returns the key that all nodes seal tokens with. Unless it may make one, that can be nil.
 	TokenKey      func(ctx context.Context, mayMake bool) ([]byte, error)
@@ -112,6 +114,9 @@ func challenge(w http.ResponseWriter, err error) {
 
 func (g *Gate) identify(r *http.Request) (caller Caller, err error) {
 	caller = Caller{Client: acl.ClientAt("User:ANONYMOUS", r.RemoteAddr), Authorizer: g.config.Authorizer}
+	if g.config.ACLsApply != nil && !g.config.ACLsApply() {
+		caller.Authorizer = nil
+	}
 	if !g.config.Authenticates && caller.Unrestricted() {
 		return caller, nil
 	}

@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cmd/tarn/node"
+	"github.com/tarnlog/tarn/test/tarntest"
+)
+
+func TestABrokerThatLeavesTheAuthorizerOutDoesNotStartAmongACLs(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, aclOptions()...)
+	ask[*kmsg.CreateACLsResponse](t, aclConn(t, c, "root"), aclGrant("alice", acl.Topic("t"), acl.Read))
+	c.Stop(1)
+
+	var sources settings.Sources
+	for key, value := range c.Settings(1) {
+		if key != "authorizer.class.name" {
+			sources.Flags = append(sources.Flags, key+"="+value)
+		}
+	}
+	values, _, err := settings.Load(sources)
+	require.NoError(t, err)
+	n, err := node.Start(patient(t), values, node.Options{})
+	if err == nil {
+		require.NoError(t, n.Close())
+	}
+	require.ErrorContains(t, err, "authorizer.class.name="+settings.StandardAuthorizer)
+
+	c.Set(1, "authorizer.class.name", "")
+	c.Restart(1)
+	created := ask[*kmsg.CreateTopicsResponse](t, aclConn(t, c, "bob"), aclCreateTopic(classic, "t"))
+	requireCode(t, nil, created.Topics[0].ErrorCode, "an empty value turns ACLs off")
+}
+
+func TestARunningBrokerThatLeavesTheAuthorizerOutObeysNewACLs(t *testing.T) {
+	t.Parallel()
+	s := startSecured(t, "SASL_PLAINTEXT", "SASL_PLAINTEXT", tarntest.Brokers(2),
+		tarntest.SetFor(1, "authorizer.class.name", settings.StandardAuthorizer))
+	s.create(diskless, "t")
+	describeAt2 := func(t require.TestingT, user string) int16 {
+		conn := dial(s.t, s.BrokerAddr(2))
+		require.NoError(t, conn.LogIn(user, passwordOf(user)))
+		return describeTopic(t, conn, "t").ErrorCode
+	}
+	eventually(t, func(t *assert.CollectT) { requireCode(t, nil, describeAt2(t, "bob")) })
+
+	grant := aclGrant("nobody", acl.Topic("t"), acl.Read)
+	requireCode(t, nil, ask[*kmsg.CreateACLsResponse](t, s.as("admin"), grant).Results[0].ErrorCode)
+	eventually(t, func(t *assert.CollectT) { requireCode(t, kerr.TopicAuthorizationFailed, describeAt2(t, "bob")) })
+	requireCode(t, nil, describeAt2(t, "node"))
+	require.Contains(t, s.Log(2), "authorizer.class.name")
+
+	request, err := http.NewRequestWithContext(patient(t), http.MethodGet, s.URL(2)+"/api/v1/topics/t", nil)
+	require.NoError(t, err)
+	request.SetBasicAuth("bob", passwordOf("bob"))
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	require.Equal(t, http.StatusForbidden, response.StatusCode)
+}
