@@ -17,14 +17,17 @@ const HTTPListener = "HTTP"
 type HTTPSecurity struct {
 	// Authenticates says that requests need credentials.
 	Authenticates bool
-	TLS           *auth.TLSConfig // Nil for plain HTTP.
-	Names         auth.MappingRules
+	// NeedsTLS says that credentials may not come in the clear from beyond loopback. Writing
+	// tarn.http.tls=false out allows that, as for a proxy that ends TLS.
+	NeedsTLS bool
+	TLS      *auth.TLSConfig // Nil for plain HTTP.
+	Names    auth.MappingRules
 }
 
 // HTTPSecurity reads no file, and does not fail for Values that Load returned.
 func (v *Values) HTTPSecurity() (HTTPSecurity, error) {
 	listeners, err := v.Security()
-	http := HTTPSecurity{Authenticates: listeners.Authenticates()}
+	http := HTTPSecurity{Authenticates: listeners.Authenticates(), NeedsTLS: !TarnHTTPTLS.IsSet(v)}
 	if err != nil || TarnHTTPListen.Of(v) == "" {
 		return http, err
 	}

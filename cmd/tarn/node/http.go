@@ -43,8 +43,10 @@ func (n *Node) serveHTTP() (err error) {
 	}
 	switch at, _ := n.ports.http.Addr().(*net.TCPAddr); {
 	case at == nil || at.IP.IsLoopback():
+	case n.httpSecurity.Authenticates && n.httpSecurity.NeedsTLS:
+		log.Warn().Msg("beyond loopback, HTTP takes no passwords or tokens: they need tarn.http.tls=true")
 	case n.httpSecurity.Authenticates && port.TLS == nil:
-		log.Warn().Msg("HTTP takes passwords and tokens in the clear: set tarn.http.tls=true")
+		log.Warn().Msg("HTTP takes passwords and tokens in the clear, since tarn.http.tls is false")
 	case !n.httpSecurity.Authenticates && !settings.TarnHTTPAllowAnonymous.Of(v):
 		log.Warn().Msg("beyond loopback, HTTP serves only /livez, /readyz and /metrics: the rest takes authentication, or tarn.http.allow.anonymous=true")
 	}
@@ -83,6 +85,7 @@ func (n *Node) gate() *access.Gate {
 	config := access.Config{
 		Serving:       func() error { _, err := n.servingSystem(); return err },
 		Authenticates: n.httpSecurity.Authenticates, AllowAnonymous: settings.TarnHTTPAllowAnonymous.Of(v),
+		NeedsTLS: n.httpSecurity.NeedsTLS,
 		Hosts:    append([]string{hostname, bound}, settings.TarnHTTPHosts.Of(v)...),
 		Password: func(user, password string) (string, bool) { return n.system.Guard().CheckPassword(user, password) },
 		Certificate: func(state tls.ConnectionState) (string, error) {

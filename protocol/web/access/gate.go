@@ -30,6 +30,7 @@ var (
 	errNoCredentials  = errors.New("this cluster needs credentials: a user and password, a bearer token or a client certificate")
 	errWrongPassword  = errors.New("the user or the password is wrong")
 	errBeyondLoopback = errors.New("without authentication, only /livez, /readyz and /metrics are served beyond loopback, unless tarn.http.allow.anonymous=true")
+	errInTheClear     = errors.New("beyond loopback, credentials are taken only over TLS: set tarn.http.tls=true, or tarn.http.tls=false to take them in the clear")
 	errUnavailable    = errors.New("credentials cannot be checked now")
 )
 
@@ -41,6 +42,8 @@ type Config struct {
 	Authenticates bool
 	// AllowAnonymous serves requests without credentials all the same, and beyond loopback too.
 	AllowAnonymous bool
+	// NeedsTLS says that credentials are neither asked for nor taken beyond loopback without TLS.
+	NeedsTLS bool
 	// Hosts are the names, besides localhost, by which anonymous requests may address the node.
 	Hosts []string
 
@@ -80,7 +83,7 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 		case errors.Is(err, errUnavailable):
 			Refuse(w, http.StatusServiceUnavailable, err)
 		case err != nil:
-			challenge(w, err)
+			g.challenge(w, r, err)
 		case !caller.Authenticated && !g.config.AllowAnonymous && !overLoopback(r):
 			Refuse(w, http.StatusForbidden, errBeyondLoopback)
 		case !caller.Authenticated && !knownHost(r.Host, g.config.Hosts):
@@ -100,16 +103,26 @@ func (g *Gate) Identify(next func(http.ResponseWriter, *http.Request, *Caller)) 
 		case errors.Is(err, errNoCredentials) || errors.Is(err, errUnavailable):
 			next(w, r, nil)
 		case err != nil:
-			challenge(w, err)
+			g.challenge(w, r, err)
 		default:
 			next(w, r, &caller)
 		}
 	})
 }
 
-func challenge(w http.ResponseWriter, err error) {
+// challenge asks for credentials, unless they would cross the network in the clear.
+func (g *Gate) challenge(w http.ResponseWriter, r *http.Request, err error) {
+	if g.tooExposed(r) {
+		Refuse(w, http.StatusForbidden, errInTheClear)
+		return
+	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="Tarn", charset="UTF-8"`)
 	Refuse(w, http.StatusUnauthorized, err)
+}
+
+// tooExposed reports whether a request has come by a way that credentials must not take.
+func (g *Gate) tooExposed(r *http.Request) bool {
+	return g.config.NeedsTLS && r.TLS == nil && !overLoopback(r)
 }
 
 func (g *Gate) identify(r *http.Request) (caller Caller, err error) {
@@ -164,6 +177,9 @@ func (g *Gate) redeem(ctx context.Context, token string) (credentials, error) {
 }
 
 func (g *Gate) check(r *http.Request, given credentials) (principal string, err error) {
+	if g.tooExposed(r) {
+		return "", errInTheClear
+	}
 	select {
 	case g.checks <- struct{}{}:
 	case <-r.Context().Done():
