@@ -54,11 +54,8 @@ func (v *View) PlanPartitions(name string, total int, given []metadata.NodeSet) 
 	if record.Replicas, err = v.PlacePartitions(topic.Diskless, total-current, factor, given); err != nil {
 		return nil, err
 	}
-	if err := v.checkRoomFor(total - current); err != nil {
-		return nil, err
-	}
-	_, _, err = v.Apply(0, record) // A dry run, for requests that only validate.
-	return record, err
+	record.MaxPartitions = v.recordedPartitionLimit(name)
+	return record, v.tryOut(record)
 }
 
 // CheckDeletionEnabled refuses when delete.topic.enable is off.

@@ -36,6 +36,9 @@ type ConfigEdit struct {
 	By acl.Client
 }
 
+// currentSettings returns the settings in force now.
+func (s *System) currentSettings() *settings.Values { return s.View().Settings }
+
 // DescribeConfigs describes a resource. Only a broker itself knows its static settings, so it
 // describes no other. Client metrics have no configs here.
 func (s *System) DescribeConfigs(view *View, resource Resource) ([]settings.Description, error) {
@@ -116,8 +119,11 @@ func (s *System) AlterConfigs(ctx context.Context, edit ConfigEdit) error {
 		if err == nil {
 			err = s.AuthorizeTable(ctx, edit.By, record)
 		}
-		if err != nil || edit.ValidateOnly {
+		if err != nil {
 			return err
+		}
+		if edit.ValidateOnly {
+			return s.View().CheckRoom(record)
 		}
 		if _, err := s.Propose(ctx, record); !errors.Is(err, metadata.ErrConflict) {
 			return err

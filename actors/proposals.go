@@ -20,6 +20,13 @@ var errNoQuorum = refusal.New(kerr.RequestTimedOut, "the metadata quorum did not
 // the record's effect. If the quorum does not answer by ctx's deadline, it fails with
 // REQUEST_TIMED_OUT and the record may still apply.
 func (s *System) Propose(ctx context.Context, record state.Record) (any, error) {
+	if s.View().isUnguarded(record) {
+		return s.proposeInTurn(ctx, record)
+	}
+	return s.propose(ctx, record)
+}
+
+func (s *System) propose(ctx context.Context, record state.Record) (any, error) {
 	m := &msg.Propose{Record: record, Timeout: proposalTimeout}
 	if deadline, ok := ctx.Deadline(); ok {
 		m.Timeout = time.Until(deadline)

@@ -77,6 +77,9 @@ type System struct {
 	supervisor supervisor
 	fetchers   fetchers
 
+	// limitedTurn is full while a record is out whose limits this node checked in raft's place.
+	limitedTurn chan struct{}
+
 	transactions transactions
 	authorizer   authorizer
 	guard        *auth.Guard
@@ -95,7 +98,7 @@ func Open(config Config) (*System, error) {
 	s := &System{
 		config: config, node: node, id: metadata.NodeID(node.ID),
 		stage: shell.NewStage(config.Log, config.Metrics), state: state.New(),
-		opened: make(chan struct{}), failed: make(chan error, 1),
+		opened: make(chan struct{}), failed: make(chan error, 1), limitedTurn: make(chan struct{}, 1),
 	}
 	s.authorizer = newAuthorizer(config)
 	s.ctx, s.cancel = context.WithCancel(context.Background())

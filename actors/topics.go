@@ -71,23 +71,8 @@ func (s *System) PlanTopic(view *View, spec TopicSpec) (*metadata.CreateTopic, e
 	if record.Replicas, err = view.PlacePartitions(record.Diskless, count, factor, spec.Replicas); err != nil {
 		return nil, err
 	}
-	if err := view.checkRoomFor(count); err != nil && !metadata.IsInternal(spec.Name) {
-		return nil, err
-	}
-	_, _, err = view.Apply(0, record) // A dry run, for requests that only validate.
-	return record, err
-}
-
-// checkRoomFor refuses partitions beyond the cluster's limit. Requests that run at once can pass it together.
-func (v *View) checkRoomFor(more int) error {
-	present := 0
-	for _, topic := range v.Topics {
-		present += len(topic.Partitions)
-	}
-	if most := int(settings.TarnMaxPartitions.Of(v.Settings)); present+more > most {
-		return refusal.New(kerr.PolicyViolation, "the cluster has %d partitions, and %d more would exceed tarn.max.partitions, which is %d", present, more, most)
-	}
-	return nil
+	record.MaxPartitions = view.recordedPartitionLimit(spec.Name)
+	return record, view.tryOut(record)
 }
 
 // chooseMode decides whether a topic is diskless, and writes that into its configs for good.

@@ -13,6 +13,17 @@ type Change interface {
 // Apply returns the image that follows from the change at a raft index, with the change's result.
 // A rejected change returns the same image.
 func (im *Image) Apply(index uint64, change Change) (*Image, any, error) {
+	next, result, err := im.applyUnlimited(index, change)
+	if err == nil && im.Format() >= Format2 {
+		err = checkGrowth(im, next, change)
+	}
+	if err != nil {
+		return im, nil, err
+	}
+	return next, result, nil
+}
+
+func (im *Image) applyUnlimited(index uint64, change Change) (*Image, any, error) {
 	d := &draft{Image: *im, index: index, copied: map[TopicID]*Topic{}}
 	d.Nodes, d.Topics = maps.Clone(im.Nodes), maps.Clone(im.Topics)
 	result, err := change.applyTo(d)

@@ -135,7 +135,12 @@ type CreateTopic struct {
 	Replicas []NodeSet `cbor:"5,keyasint"`
 	GrowTo   int       `cbor:"6,keyasint,omitempty"`
 	Table    string    `cbor:"7,keyasint,omitempty"`
+	// MaxPartitions is the most that the cluster may have afterwards. 0 means no limit.
+	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
+
+// Needs returns the oldest format that has the fields which are set.
+func (c *CreateTopic) Needs() Format { return formatForLimit(c.MaxPartitions) }
 
 func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	if err := d.CheckNewTopicName(c.Name); err != nil {
@@ -158,7 +163,12 @@ type AddPartitions struct {
 	Topic    TopicID   `cbor:"1,keyasint"`
 	From     int       `cbor:"2,keyasint"`
 	Replicas []NodeSet `cbor:"3,keyasint"`
+	// MaxPartitions is as in CreateTopic.
+	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
+
+// Needs returns the oldest format that has the fields which are set.
+func (a *AddPartitions) Needs() Format { return formatForLimit(a.MaxPartitions) }
 
 func (a *AddPartitions) applyTo(d *draft) (any, error) {
 	if err := d.checkTopic(a.Topic); err != nil {

@@ -16,6 +16,8 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/storage/object"
@@ -89,7 +91,8 @@ func (b *Builtin) change(ctx context.Context, plan func(metadata.Catalog) (state
 		proposing, cancel := context.WithTimeout(ctx, b.timeout)
 		_, err = b.raft.Propose(proposing, record)
 		cancel()
-		if errors.Is(err, metadata.ErrLocationTaken) || errors.Is(err, metadata.ErrCatalogFull) {
+		full := errors.Is(err, metadata.ErrCatalogFull) || errors.Is(err, kerr.PolicyViolation)
+		if full || errors.Is(err, metadata.ErrLocationTaken) {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)
 		} else if !errors.Is(err, metadata.ErrConflict) {
 			return err

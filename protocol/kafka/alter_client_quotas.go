@@ -30,7 +30,10 @@ func (c *call) alterClientQuotas(request *kmsg.AlterClientQuotasRequest) *kmsg.A
 	response := kmsg.NewPtrAlterClientQuotasResponse()
 	for entry, repeated := range eachOnce(request.Entries, entityKey) {
 		record, err := quotaRecordOf(entry)
-		if err = cmp.Or(repeated, err); err == nil && !request.ValidateOnly {
+		err = cmp.Or(repeated, err)
+		if err == nil && request.ValidateOnly {
+			err = c.system.View().CheckRoom(record)
+		} else if err == nil {
 			_, err = c.system.Propose(ctx, record)
 		}
 		answer := kmsg.AlterClientQuotasResponseEntry{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
