@@ -77,7 +77,7 @@ func (s *System) reconcileCoordinators(old, view *View, topicsDeleted bool) {
 
 func (s *System) spawnCoordinator(id metadata.PartitionID, log coordinatorLog) *shell.Ref {
 	config := coordinator.Config{
-		Partition: id.Index, Log: log, Settings: s.config.Settings, Logger: s.config.Log,
+		Partition: id.Index, Log: log, Settings: s.currentSettings, Logger: s.config.Log,
 		Catalog: func() *group.Catalog { return s.View().catalog }, Consumers: s.consumerSettings, Holds: s.holds,
 		TopicID: func(name string) ([16]byte, bool) {
 			if topic := s.state.Image().Topic(name); topic != nil {

@@ -28,7 +28,7 @@ type transactions struct {
 
 func (s *System) spawnTransactor(id metadata.PartitionID, log coordinatorLog) *shell.Ref {
 	config := coordinator.TransactionsConfig{
-		Partition: id.Index, Epoch: log.epoch, Log: log, Settings: s.config.Settings, Logger: s.config.Log,
+		Partition: id.Index, Epoch: log.epoch, Log: log, Settings: s.currentSettings, Logger: s.config.Log,
 		Deliver: s.deliver, TimedOut: s.transactions.timedOut,
 	}
 	return s.stage.Spawn("transaction_coordinator", errNotCoordinator, func() shell.Behavior { return coordinator.NewTransactions(config) })

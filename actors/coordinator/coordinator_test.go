@@ -65,7 +65,7 @@ func spawn(t *testing.T, log *memoryLog, flags ...string) *shell.Ref {
 	stage := shell.NewStage(zerolog.Nop(), prometheus.NewRegistry())
 	ref := stage.Spawn("coordinator", kerr.NotCoordinator, func() shell.Behavior {
 		return coordinator.New(coordinator.Config{
-			Log: log, Settings: values, Logger: zerolog.Nop(),
+			Log: log, Settings: func() *settings.Values { return values }, Logger: zerolog.Nop(),
 			TopicID: func(string) ([16]byte, bool) { return [16]byte{1}, !log.topicsGone.Load() },
 		})
 	})

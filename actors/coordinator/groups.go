@@ -18,7 +18,7 @@ import (
 type Config struct {
 	Partition int32
 	Log       Log
-	Settings  *settings.Values
+	Settings  func() *settings.Values // Those in force now.
 	// TopicID looks a topic up in the current metadata. It must be safe to call from any goroutine.
 	TopicID func(name string) (id [16]byte, exists bool)
 	// Holds, Catalog and Consumers are group.Config's.
@@ -39,13 +39,13 @@ var (
 // New returns one incarnation of a coordinator of groups.
 func New(config Config) shell.Behavior {
 	return &coordinator{
-		journal: config.Log, settings: config.Settings, log: config.Logger.With().Int32("offsets_partition", config.Partition).Logger(),
+		journal: config.Log, settings: config.Settings(), log: config.Logger.With().Int32("offsets_partition", config.Partition).Logger(),
 		newMachine: config.newMachine, replay: replayGroups,
 	}
 }
 
 func (config Config) newMachine() *group.Machine {
-	values := config.Settings
+	values := config.Settings()
 	return group.New(group.Config{
 		MinSessionTimeout:      settings.GroupMinSessionTimeout.Of(values),
 		MaxSessionTimeout:      settings.GroupMaxSessionTimeout.Of(values),
@@ -53,7 +53,7 @@ func (config Config) newMachine() *group.Machine {
 		MaxGroupSize:           values.MostMembers(settings.GroupMaxSize),
 		MaxGroups:              int(settings.TarnCoordinatorMaxGroups.Of(values)),
 		MaxMetadataBytes:       int(settings.OffsetMetadataMaxBytes.Of(values)),
-		OffsetRetention:        settings.OffsetsRetention.Of(values),
+		OffsetRetention:        func() time.Duration { return settings.OffsetsRetention.Of(config.Settings()) },
 		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval.Of(values),
 		TopicID:                config.TopicID,
 		Holds:                  config.Holds,

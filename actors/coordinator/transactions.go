@@ -20,7 +20,7 @@ type TransactionsConfig struct {
 	Partition int32
 	Epoch     batch.LeaderEpoch
 	Log       Log
-	Settings  *settings.Values
+	Settings  func() *settings.Values // Those in force now.
 	// Deliver returns once every partition has its marker, or ctx has ended.
 	Deliver  func(context.Context, txn.Delivery)
 	TimedOut prometheus.Counter
@@ -34,7 +34,7 @@ var _ interface{ serve(*transactor) } = request[*txn.Machine](nil) // For the li
 // NewTransactions returns one incarnation of a coordinator of transactions.
 func NewTransactions(config TransactionsConfig) shell.Behavior {
 	c := &transactor{
-		journal: config.Log, settings: config.Settings, log: config.Logger.With().Int32("transactions_partition", config.Partition).Logger(),
+		journal: config.Log, settings: config.Settings(), log: config.Logger.With().Int32("transactions_partition", config.Partition).Logger(),
 		newMachine: config.newMachine, replay: func(machine *txn.Machine, b batch.Batch) error { return eachRecord(b, machine.Apply) },
 	}
 	c.errand = func(errand any) {
@@ -54,12 +54,13 @@ func NewTransactions(config TransactionsConfig) shell.Behavior {
 }
 
 func (config TransactionsConfig) newMachine() *txn.Machine {
+	values := config.Settings()
 	return txn.New(txn.Config{
 		Epoch:               int32(config.Epoch),
-		MaxTimeout:          settings.TransactionMaxTimeout.Of(config.Settings),
-		MaxIDs:              int(settings.TarnCoordinatorMaxTransactionalIDs.Of(config.Settings)),
-		IDExpiration:        settings.TransactionalIDExpiration.Of(config.Settings),
-		ExpiryCheckInterval: settings.TransactionalIDExpirationCheckInterval.Of(config.Settings),
+		MaxTimeout:          settings.TransactionMaxTimeout.Of(values),
+		MaxIDs:              int(settings.TarnCoordinatorMaxTransactionalIDs.Of(values)),
+		IDExpiration:        func() time.Duration { return settings.TransactionalIDExpiration.Of(config.Settings()) },
+		ExpiryCheckInterval: settings.TransactionalIDExpirationCheckInterval.Of(values),
 	})
 }
 

@@ -59,7 +59,7 @@ func (m *Machine) expired(g *group, offset storedOffset) bool {
 	if g.state == Empty && g.emptySince.After(since) {
 		since = g.emptySince
 	}
-	return m.now.Sub(since) >= m.config.OffsetRetention
+	return m.now.Sub(since) >= m.config.OffsetRetention()
 }
 
 func (m *Machine) holds(g *group, topic string) bool {

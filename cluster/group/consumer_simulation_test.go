@@ -57,7 +57,8 @@ func newFleet(t *testing.T, seed uint64) *fleet {
 		Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: f.random.IntN(5) > 0,
 	}
 	f.config = group.Config{
-		MaxSessionTimeout: time.Hour, MaxGroupSize: 100, OffsetRetention: time.Hour, RetentionCheckInterval: 5 * time.Second,
+		MaxSessionTimeout: time.Hour, MaxGroupSize: 100,
+		OffsetRetention: func() time.Duration { return time.Hour }, RetentionCheckInterval: 5 * time.Second,
 		UniqueID:  func() string { return fmt.Sprint(f.unique()) },
 		Catalog:   func() *group.Catalog { return f.catalog },
 		Consumers: func(string) group.ConsumerSettings { return settings },

@@ -28,7 +28,7 @@ type Config struct {
 	MaxGroupSize           int
 	MaxGroups              int // Zero is no limit.
 	MaxMetadataBytes       int
-	OffsetRetention        time.Duration
+	OffsetRetention        func() time.Duration // The cluster may agree on another at any time.
 	RetentionCheckInterval time.Duration
 
 	// TopicID looks a topic up in the current metadata.

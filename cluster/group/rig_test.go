@@ -46,7 +46,8 @@ func newRig(t *testing.T, options ...func(*group.Config)) *rig {
 	ids := 0
 	r.config = group.Config{
 		MinSessionTimeout: time.Second, MaxSessionTimeout: 100 * time.Hour, InitialRebalanceDelay: initialDelay,
-		MaxGroupSize: 100, MaxMetadataBytes: 4096, OffsetRetention: retention, RetentionCheckInterval: checkInterval,
+		MaxGroupSize: 100, MaxMetadataBytes: 4096,
+		OffsetRetention: func() time.Duration { return retention }, RetentionCheckInterval: checkInterval,
 		TopicID:  func(name string) ([16]byte, bool) { id, exists := r.topics[name]; return id, exists },
 		UniqueID: func() string { ids++; return fmt.Sprint(ids) },
 	}

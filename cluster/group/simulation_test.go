@@ -81,7 +81,8 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 	}
 	s.config = group.Config{
 		MaxSessionTimeout: time.Hour, InitialRebalanceDelay: time.Duration(s.random.IntN(2)) * 300 * time.Millisecond,
-		MaxGroupSize: 100, OffsetRetention: time.Hour, RetentionCheckInterval: time.Second,
+		MaxGroupSize:    100,
+		OffsetRetention: func() time.Duration { return time.Hour }, RetentionCheckInterval: time.Second,
 		TopicID:  func(string) ([16]byte, bool) { return [16]byte{}, true },
 		UniqueID: func() string { return fmt.Sprint(s.unique()) },
 	}

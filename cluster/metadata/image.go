@@ -54,6 +54,9 @@ type Globals struct {
 
 	// RaisedFormat is the cluster's format, or 0 while that is Format1. Read it through Format.
 	RaisedFormat Format `cbor:"40,keyasint,omitempty"`
+
+	// Defaults has an entry for each registered node that has published its own. It needs Format2.
+	Defaults map[NodeID]NodeDefaults `cbor:"45,keyasint,omitempty"`
 }
 
 // NewImage assembles an image from its parts.

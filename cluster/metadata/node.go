@@ -149,6 +149,7 @@ func (u *UnregisterNode) applyTo(d *draft) (any, error) {
 	}
 	delete(d.Nodes, u.Node)
 	d.setVolumes(u.Node, nil)
+	d.forgetDefaults(u.Node)
 	return nil, nil
 }
 

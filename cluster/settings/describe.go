@@ -37,7 +37,7 @@ func (v *Values) DescribeTopic(overrides map[string]string) []Description {
 			synonyms = append(synonyms, Synonym{Name: name, Value: new(key.syntax.canonical(own)), Source: source})
 		}
 		for i, s := range key.synonyms {
-			for _, layer := range v.layers(s.key) {
+			for _, layer := range v.deciderOf(s.key).layers(s.key) {
 				if i == 0 || layer.Source != kmsg.ConfigSourceDefaultConfig { // Kafka names only the first one's default.
 					synonyms = append(synonyms, layer)
 				}
@@ -53,6 +53,9 @@ func (v *Values) DescribeTopic(overrides map[string]string) []Description {
 // DescribeBroker describes every broker key, sorted by name, and then the stored dynamic configs
 // that have no effect, so that those can be seen and deleted too.
 func (v *Values) DescribeBroker() []Description {
+	if v.agreement != nil {
+		return v.agreement.describeOwn()
+	}
 	descriptions := make([]Description, 0, len(brokerKeysByName))
 	for _, name := range sortedKeys(brokerKeysByName) {
 		key := brokerKeysByName[name]

@@ -18,6 +18,7 @@ type Values struct {
 	topicDefaults Topic
 	node          Node
 	provided      provided
+	agreement     *agreement // Nil unless the values come from AgreedWith.
 }
 
 // resolved is the value in force for one broker key.
@@ -55,6 +56,10 @@ func (v *Values) resolve() {
 			}
 		}
 	}
+	v.resolveTopicDefaults()
+}
+
+func (v *Values) resolveTopicDefaults() {
 	for _, key := range topicKeys {
 		text, _ := v.inherited(key)
 		key.apply(&v.topicDefaults, text)

@@ -15,7 +15,8 @@ func FuzzAMachineStartsFromAnyRecordThatItTakes(f *testing.F) {
 		f.Add(r.Key, r.Value)
 	}
 	f.Fuzz(func(t *testing.T, key, value []byte) {
-		m, now := New(Config{MaxTimeout: time.Hour, IDExpiration: time.Hour, ExpiryCheckInterval: time.Minute}), time.Unix(1e9, 0)
+		m, now := New(Config{MaxTimeout: time.Hour,
+			IDExpiration: func() time.Duration { return time.Hour }, ExpiryCheckInterval: time.Minute}), time.Unix(1e9, 0)
 		if m.Apply(journal.Record{Key: key, Value: value}) != nil {
 			return
 		}

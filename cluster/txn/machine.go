@@ -43,8 +43,8 @@ type Config struct {
 	// Epoch is the leader epoch of the log. Markers carry it.
 	Epoch               int32
 	MaxTimeout          time.Duration
-	MaxIDs              int // Zero is no limit.
-	IDExpiration        time.Duration
+	MaxIDs              int                  // Zero is no limit.
+	IDExpiration        func() time.Duration // The cluster may agree on another at any time.
 	ExpiryCheckInterval time.Duration
 }
 
@@ -117,7 +117,7 @@ func (m *Machine) Tick(now time.Time) journal.Effects {
 func (m *Machine) expire() {
 	var idle []string
 	for id, e := range m.entries {
-		if m.active[id] == nil && !e.writing && m.now.Sub(time.UnixMilli(e.stored.UpdatedMs)) >= m.config.IDExpiration {
+		if m.active[id] == nil && !e.writing && m.now.Sub(time.UnixMilli(e.stored.UpdatedMs)) >= m.config.IDExpiration() {
 			idle = append(idle, id)
 		}
 	}

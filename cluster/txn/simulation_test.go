@@ -81,7 +81,8 @@ func (w *world) failOver() {
 		}
 	}
 	w.open, w.epoch = map[journal.Ticket]func(any, error){}, w.epoch+1
-	w.machine = New(Config{Epoch: w.epoch, MaxTimeout: time.Minute, IDExpiration: time.Hour, ExpiryCheckInterval: time.Hour})
+	w.machine = New(Config{Epoch: w.epoch, MaxTimeout: time.Minute,
+		IDExpiration: func() time.Duration { return time.Hour }, ExpiryCheckInterval: time.Hour})
 	for _, record := range w.log {
 		require.NoError(w.t, w.machine.Apply(record))
 	}
