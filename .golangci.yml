@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [apps, browser, compat, differential, disk, dist, lake, plugin]
+  build-tags: [apps, browser, compat, differential, disk, dist, lake, plugin, upgrade]
 
 linters:
   default: standard

@@ -36,7 +36,7 @@ test: ## Run the tests that need only Go
 
 lint: ## Check the Go code, the order of imports and the scripts
 	@$(INSTALL) golangci-lint ruff shellcheck
-	go vet -tags apps,browser,compat,differential,disk,dist,lake,plugin ./...
+	go vet -tags apps,browser,compat,differential,disk,dist,lake,plugin,upgrade ./...
 	.tools/golangci-lint/bin/golangci-lint run --allow-parallel-runners ./...
 	go test -count=1 ./test/layout
 	.tools/ruff/bin/ruff check --no-cache --config test/peers/ruff.toml test
@@ -70,6 +70,11 @@ outside-catalog: build ## Keep tables in Apache Iceberg's own REST catalog serve
 console: ## Walk through the console in headless Chromium, and leave screenshots in bin/console
 	@$(INSTALL) playwright
 	$(GO_TEST) -tags browser -count=1 ./test/console $(ARGS)
+
+.PHONY: upgrade-test
+upgrade-test: build ## Roll a cluster under load from each release to this build, and back (needs git's history)
+	@test/upgrade/build.sh
+	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags upgrade -count=1 -timeout 30m ./test/upgrade $(ARGS)
 
 disk-test: build ## Fill really small file systems, with and without quotas (needs root)
 	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags disk -count=1 -parallel 3 ./test/disk $(ARGS)

@@ -30,6 +30,7 @@ type Cluster struct {
 type member struct {
 	id       int
 	settings map[string]string
+	binary   string // Empty if the node runs in this process.
 	log      logBuffer
 	running  runner // Nil while the node is down.
 }
@@ -69,7 +70,7 @@ func Start(t testing.TB, options ...Option) *Cluster {
 }
 
 func (c *Cluster) addMember(id int) {
-	m := &member{id: id, settings: c.layout.Settings(id)}
+	m := &member{id: id, settings: c.layout.Settings(id), binary: c.config.binary}
 	maps.Copy(m.settings, c.config.settings[everyNode])
 	maps.Copy(m.settings, c.config.settings[id])
 	c.members = append(c.members, m)
@@ -138,6 +139,12 @@ func (c *Cluster) Settings(id int) map[string]string { return maps.Clone(c.membe
 // Set changes one of a node's settings, from its next start.
 func (c *Cluster) Set(id int, key, value string) { c.members[id-1].settings[key] = value }
 
+// Unset removes one of a node's settings, from its next start.
+func (c *Cluster) Unset(id int, key string) { delete(c.members[id-1].settings, key) }
+
+// SetBinary runs a node as a process of the tarn binary at path, from its next start.
+func (c *Cluster) SetBinary(id int, path string) { c.members[id-1].binary = path }
+
 // Stop shuts a node down as SIGTERM does.
 func (c *Cluster) Stop(id int) {
 	c.t.Helper()
@@ -169,10 +176,10 @@ func (c *Cluster) Launch(ids ...int) {
 	}
 	for _, id := range ids {
 		var err error
-		if m := c.members[id-1]; c.config.binary == "" {
+		if m := c.members[id-1]; m.binary == "" {
 			m.running, err = startInProcess(m, c.config)
 		} else {
-			m.running, err = startProcess(m, c.config.binary, c.URL(id))
+			m.running, err = startProcess(m, m.binary, c.URL(id))
 		}
 		c.check(err)
 	}
