@@ -43,13 +43,13 @@ var (
 	ControllerListenerNames = define(nodeSection, "controller.listener.names", list, "",
 		"The listeners that carry the quorum's traffic. A single node needs none.")
 	LogDirs = define(nodeSection, "log.dirs", list, "/tmp/kafka-logs",
-		"The directories that hold classic partitions.", alias("log.dir"))
+		"The directories that hold classic partitions. The default is for a quick trial: a node with a settings file, a `node.id` or a quorum does not create its metadata there.", alias("log.dir"))
 )
 
 // Metadata quorum.
 var (
 	ControllerQuorumVoters = define(quorumSection, "controller.quorum.voters", list, "",
-		"The controllers that found the cluster, each `id@host:port`. A controller that names no others is the sole voter.")
+		"The controllers that found the cluster, each `id@host:port`. A controller that names no others is the sole voter. One whose controller listener is bound beyond loopback needs this key or the next.")
 	ControllerQuorumBootstrapServers = define(quorumSection, "controller.quorum.bootstrap.servers", list, "",
 		"Controllers, each `host:port`, through which to find the quorum. A controller that lists only itself is the sole voter.")
 	ControllerQuorumElectionTimeout = define(quorumSection, "controller.quorum.election.timeout.ms", millis(intFrom(10)), "1000",

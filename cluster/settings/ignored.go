@@ -19,6 +19,7 @@ var bitnamiClientAuth = regexp.MustCompile(`^tls\.(.+\.)?client\.auth$`)
 var unsafeToIgnore = map[string]struct{ harmless, why string }{
 	"create.topic.policy.class.name": {why: "Tarn runs no Java policies and would allow every topic"},
 	"alter.config.policy.class.name": {why: "Tarn runs no Java policies and would allow every change"},
+	"cordoned.log.dirs":              {why: "Tarn cannot cordon a directory and would go on placing new replicas there"},
 	zooKeeperKey: {
 		why: "Tarn has no ZooKeeper, and each broker would found a cluster of its own. Remove it. " +
 			"To form one cluster, give every node the same controller.quorum.voters=1@host1:9093,2@host2:9093,3@host3:9093 " +

@@ -85,7 +85,9 @@ func (s Sources) load(given map[string]string) (_ *Values, _ []Notice, err error
 	if err := errors.Join(err, checkTogether(v), checkQuotas(v), v.checkGroup(nil)); err != nil {
 		return nil, notices, err
 	}
-	return v, slices.Concat(notices, v.strayListenerKeys(), v.straySecurityKeys(), v.strayStoreKeys()), nil
+	v.node.DirIsDefault = !LogDirs.IsSet(v) && MetadataLogDir.Of(v) == ""
+	v.node.Deployed = s.File != "" || NodeID.IsSet(v) || len(v.node.Bootstrap) > 0 || ControllerQuorumVoters.IsSet(v)
+	return v, slices.Concat(notices, v.strayListenerKeys(), v.strayStoreKeys()), nil
 }
 
 // input is what the operator gave, merged.

@@ -26,6 +26,10 @@ type Node struct {
 
 	LogDirs     []string
 	MetadataDir string
+	// DirIsDefault says that no setting chose MetadataDir, which then lies in the temporary folder.
+	DirIsDefault bool
+	// Deployed says that the node has a settings file or a place in a cluster, and so is no quick trial.
+	Deployed bool
 }
 
 func nodeOf(v *Values) (Node, error) {
@@ -66,7 +70,14 @@ func (n *Node) readQuorum(v *Values) (err error) {
 		case len(n.Bootstrap) == 0 && own < 0:
 			n.Voters[n.ID] = ""
 		case len(n.Bootstrap) == 0:
-			n.Voters[n.ID] = joinAddress(n.Listeners[own].AdvertisedHost, n.Listeners[own].AdvertisedPort)
+			l := n.Listeners[own]
+			address := joinAddress(l.AdvertisedHost, l.AdvertisedPort)
+			if !isLoopback(l.Address) {
+				return fmt.Errorf("controller.quorum.voters is not set, so each node with the listener %s would found a cluster "+
+					"of its own: list every controller, or write controller.quorum.voters=%d@%s if this is the only one",
+					l.Name, n.ID, address)
+			}
+			n.Voters[n.ID] = address
 		case len(n.Bootstrap) == 1 && own >= 0 && n.Listeners[own].answersAt(n.Bootstrap[0]):
 			n.Voters[n.ID] = n.Bootstrap[0]
 		}

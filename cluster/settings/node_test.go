@@ -20,6 +20,7 @@ func TestNoSettingsMakeASingleNode(t *testing.T) {
 		Voters:              map[int32]string{1: ""},
 		LogDirs:             []string{"/tmp/kafka-logs"},
 		MetadataDir:         "/tmp/kafka-logs",
+		DirIsDefault:        true,
 	}, load(t).Node())
 	require.Equal(t, host, load(t, "listeners=PLAINTEXT://[::]:0", "advertised.listeners=PLAINTEXT://0.0.0.0:1").Node().Listeners[0].AdvertisedHost)
 }

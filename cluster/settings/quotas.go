@@ -102,7 +102,7 @@ func checkNotPerListener(name string) error {
 	return nil
 }
 
-// strayListenerKeys warns of the static quotas for listeners that the broker does not have.
+// strayListenerKeys warns of the static quotas for listeners that only other nodes can have.
 func (v *Values) strayListenerKeys() (notices []Notice) {
 	for _, name := range sortedKeys(v.static) {
 		listener, _, found := splitListenerKey(name)

@@ -61,8 +61,8 @@ func TestBadAndContradictoryQuotasAreRefusedAtStartAndAtRunTime(t *testing.T) {
 	}
 }
 
-func TestAQuotaForAnUnknownListenerIsWarnedOf(t *testing.T) {
-	_, notices, err := settings.Load(settings.Sources{Flags: []string{"listener.name.extrnal." + static + "produce=1"}})
+func TestAQuotaForAnotherNodesListenerIsWarnedOf(t *testing.T) {
+	_, notices, err := settings.Load(settings.Sources{Flags: []string{"listener.name.ssl." + static + "produce=1"}})
 	require.NoError(t, err)
 	require.Len(t, notices, 1)
 	require.True(t, notices[0].Warning)

@@ -59,10 +59,11 @@ func (v *Values) Security() (auth.Config, error) {
 }
 
 func checkSecurity(v *Values) error {
-	if _, err := v.Security(); err != nil {
+	config, err := v.Security()
+	if err != nil {
 		return err
 	}
-	return checkHTTP(v)
+	return errors.Join(checkListenerOwners(v, config), checkQuorumIsClosed(v, config), checkHTTP(v))
 }
 
 // scope is the settings as one listener, or a client, sees them. Their values have been checked.

@@ -80,20 +80,3 @@ func checkIgnoredSecurity(name, text string) error {
 	}
 	return fmt.Errorf("%s is not a known security setting%s", name, suggest(bare, sortedKeys(brokerKeysByName)))
 }
-
-// straySecurityKeys warns of the security settings that look as if they did something, and do not.
-func (v *Values) straySecurityKeys() (notices []Notice) {
-	protocols, _ := protocolsOf(v)
-	for _, name := range sortedKeys(v.static) {
-		owner, bare := splitSecurityKey(name)
-		if at := strings.LastIndex(owner, "."); at > 0 && (bare == SASLJAASConfig.Name() || bare == ConnectionsMaxReauth.Name()) {
-			if _, err := mechanism.parse(owner[at+1:]); err == nil {
-				owner = owner[:at]
-			}
-		}
-		if owner = strings.ToUpper(owner); owner != "" && owner != HTTPListener && protocols[owner] == "" {
-			notices = append(notices, Notice{Key: name, Text: name + " has no effect: " + owner + " is not in listener.security.protocol.map", Warning: true})
-		}
-	}
-	return notices
-}

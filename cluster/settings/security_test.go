@@ -104,15 +104,12 @@ func TestSecurityThatTarnLacksOrCannotFollowStopsStartUp(t *testing.T) {
 	}
 }
 
-func TestKeysThatOnlyTuneTheJVMOrAnAbsentListenerDoNotStopStartUp(t *testing.T) {
+func TestKeysThatOnlyTuneTheJVMDoNotStopStartUp(t *testing.T) {
 	_, notices, err := settings.Load(settings.Sources{Flags: append(slices.Clone(securedNode),
-		"ssl.protocol=TLSv1.3", "sasl.kerberos.service.name=kafka", "listener.name.uot.ssl.client.auth=required",
+		"ssl.protocol=TLSv1.3", "sasl.kerberos.service.name=kafka",
 		"principal.builder.class=org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder")})
 	require.NoError(t, err)
-	require.Contains(t, notices, settings.Notice{
-		Key: "listener.name.uot.ssl.client.auth", Warning: true,
-		Text: "listener.name.uot.ssl.client.auth has no effect: UOT is not in listener.security.protocol.map",
-	})
+	require.Contains(t, notices, settings.Notice{Key: "ssl.protocol", Text: "ssl.protocol is a Kafka setting that Tarn ignores"})
 }
 
 func TestAClientsSecurityIsFollowedOrRefused(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/rs/zerolog"
@@ -21,6 +22,9 @@ type disks struct {
 }
 
 func claimDisks(self settings.Node, log zerolog.Logger) (*disks, error) {
+	if err := checkDefaultDir(self, log); err != nil {
+		return nil, err
+	}
 	var logPaths []string
 	if self.Broker {
 		logPaths = self.LogDirs
@@ -59,6 +63,21 @@ func claimDisks(self settings.Node, log zerolog.Logger) (*disks, error) {
 		}
 	}
 	return d, nil
+}
+
+// checkDefaultDir keeps a deployed node from starting afresh in the temporary folder, as it would
+// after every reboot that empties it. A node that has its data there already carries on.
+func checkDefaultDir(self settings.Node, log zerolog.Logger) error {
+	if !self.DirIsDefault {
+		return nil
+	}
+	_, err := os.Stat(filepath.Join(self.MetadataDir, raftFolder))
+	if self.Deployed && errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("log.dirs is not set, and its default, %s, holds no data and may be emptied at a reboot: "+
+			"set it to a directory that lasts, as in log.dirs=/var/lib/tarn", self.MetadataDir)
+	}
+	log.Warn().Str("dir", self.MetadataDir).Msg("log.dirs is not set, so all data is in the temporary folder, which a reboot may empty")
+	return nil
 }
 
 func sameDir(a, b string) bool {
