@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io/fs"
 	"path"
 	"time"
@@ -60,10 +61,20 @@ type newFile struct {
 
 func (n *newFile) Close() error {
 	if !n.closed {
-		n.closed, n.err = true, n.files.WriteFile(n.location, n.Bytes())
+		n.closed = true
+		n.err = n.store()
 		n.Buffer = bytes.Buffer{}
 	}
 	return n.err
+}
+
+func (n *newFile) store() error {
+	if path.Ext(n.location) == ".parquet" {
+		if err := dropLoneBounds(n.Bytes()); err != nil {
+			return fmt.Errorf("%s: %w", n.location, err)
+		}
+	}
+	return n.files.WriteFile(n.location, n.Bytes())
 }
 
 // openFile is a file in memory, and its own fs.FileInfo.
