@@ -54,7 +54,7 @@ func (s scrape) Gather() ([]*dto.MetricFamily, error) {
 	families = slices.DeleteFunc(families, func(family *dto.MetricFamily) bool { return len(family.Metric) == 0 })
 	return append(families, &dto.MetricFamily{
 		Name:   new("tarn_metrics_withheld_series"),
-		Help:   new("Series left out of this answer, as they name a topic, table or group that the caller may not describe."),
+		Help:   new("Series left out, as they name a topic, table or group that the caller may not describe."),
 		Type:   dto.MetricType_GAUGE.Enum(),
 		Metric: []*dto.Metric{{Gauge: &dto.Gauge{Value: new(float64(withheld))}}},
 	}), err

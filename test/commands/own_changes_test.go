@@ -78,7 +78,8 @@ func TestAScriptSeesItsOwnChangesThroughABrokerThatHearsOfThemLate(t *testing.T)
 		return response.Topics
 	}
 	create := func(name string) kmsg.Request {
-		return &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: 1, ReplicationFactor: 1}}}
+		topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: 1, ReplicationFactor: 1}
+		return &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topic}}
 	}
 	named := kmsg.MetadataRequestTopic{Topic: new("t")}
 

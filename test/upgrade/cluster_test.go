@@ -48,7 +48,8 @@ type cluster struct {
 func startCluster(t *testing.T, first build) *cluster {
 	const snapshotBytes = "metadata.log.max.record.bytes.between.snapshots"
 	options := []tarntest.Option{
-		tarntest.Brokers(len(nodes)), tarntest.Binary(first.path), tarntest.SetFor(neverSnapshots, snapshotBytes, "1000000000"),
+		tarntest.Brokers(len(nodes)), tarntest.Binary(first.path),
+		tarntest.SetFor(neverSnapshots, snapshotBytes, "1000000000"),
 	}
 	login := "username=" + superuser + " password=" + passwordOf(superuser)
 	for key, value := range map[string]string{

@@ -24,7 +24,8 @@ type keys struct {
 
 func newKeys(c *cluster, topic string) *keys {
 	c.createTopic(topic, 1, "cleanup.policy=compact")
-	return &keys{cluster: c, topic: topic, producer: c.client(kgo.StopProducerOnDataLossDetected()), latest: map[string]string{}}
+	producer := c.client(kgo.StopProducerOnDataLossDetected())
+	return &keys{cluster: c, topic: topic, producer: producer, latest: map[string]string{}}
 }
 
 func (k *keys) write(stopping context.Context) {
@@ -38,7 +39,10 @@ func (k *keys) write(stopping context.Context) {
 			k.latest[key] = string(record.Value)
 		}
 		err := k.producer.ProduceSync(k.t.Context(), record).FirstErr()
-		if k.t.Context().Err() != nil || !assert.NoError(k.t, err, k.topic) || !assert.Equal(k.t, n, record.Offset, k.topic) {
+		if k.t.Context().Err() != nil {
+			return
+		}
+		if !assert.NoError(k.t, err, k.topic) || !assert.Equal(k.t, n, record.Offset, k.topic) {
 			return
 		}
 		k.acknowledged.Add(1)

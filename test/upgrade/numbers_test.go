@@ -48,7 +48,10 @@ func (n *numbers) write(stopping context.Context) {
 		for partition := range int32(numberPartitions) {
 			record := &kgo.Record{Topic: n.topic, Partition: partition, Value: []byte(numbered(number))}
 			n.producer.Produce(ctx, record, func(record *kgo.Record, err error) {
-				if ctx.Err() == nil && assert.NoError(n.t, err, n.topic) && assert.Equal(n.t, number, record.Offset, n.topic) {
+				if ctx.Err() != nil {
+					return
+				}
+				if assert.NoError(n.t, err, n.topic) && assert.Equal(n.t, number, record.Offset, n.topic) {
 					n.acknowledged[partition].Add(1)
 				}
 			})

@@ -96,7 +96,7 @@ func optionsFor(key, value string) ([]kgo.Opt, error) {
 }
 
 // millis brings a time into the range that the client takes, which is narrower than Java's.
-func millis[Option kgo.Opt](value string, least, most time.Duration, option func(time.Duration) Option) ([]kgo.Opt, error) {
+func millis[O kgo.Opt](value string, least, most time.Duration, option func(time.Duration) O) ([]kgo.Opt, error) {
 	span, err := parseMillis(value)
 	if err != nil {
 		return nil, err
