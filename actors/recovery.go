@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/locallog"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -26,14 +27,15 @@ func (s *System) setAside(name locallog.Name) error {
 	path, err := s.config.Dirs.SetAside(name)
 	if err == nil {
 		s.config.Log.Warn().Stringer("partition", name).Str("path", path).
-			Msg("keeping a replica that the recovered metadata does not know, until the recovery is confirmed")
+			Msg("keeping a replica that the recovered metadata does not know; delete it when it is not needed")
 	}
 	return err
 }
 
-// awaitConfirmation warns while the cluster is held, and then deletes what was set aside. A hold
+// awaitConfirmation does a node's part after a recovery, and warns while the cluster is held. A hold
 // begins only before a node starts.
 func (s *System) awaitConfirmation() {
+	s.background.Go(s.claimInheritedTransactions)
 	for warned := (time.Time{}); s.held(); {
 		if time.Since(warned) >= holdWarningInterval {
 			warned = time.Now()
@@ -43,11 +45,6 @@ func (s *System) awaitConfirmation() {
 		case <-s.ctx.Done():
 			return
 		case <-time.After(holdCheckInterval):
-		}
-	}
-	if s.node.Broker {
-		if err := s.config.Dirs.DeleteSetAside(); err != nil {
-			s.config.Log.Error().Err(err).Msg("cannot delete the replicas that were set aside in a recovery")
 		}
 	}
 }
@@ -66,6 +63,9 @@ func (s *System) confirmRecovery(ctx context.Context, edit ConfigEdit) error {
 	if edit.ValidateOnly || !s.held() {
 		return nil
 	}
+	if err := s.checkForRival(ctx); err != nil {
+		return err
+	}
 	if waiting := s.state.Image().AwaitingTheLost(); len(waiting) > 0 {
 		if _, err := s.Propose(ctx, &metadata.ElectLeaders{Partitions: waiting, Unclean: true}); err != nil {
 			return err
@@ -76,4 +76,21 @@ func (s *System) confirmRecovery(ctx context.Context, edit ConfigEdit) error {
 		s.config.Log.Info().Msg("the recovery is confirmed")
 	}
 	return err
+}
+
+// checkForRival refuses to go on while the cluster that this one was recovered from is still at work.
+func (s *System) checkForRival(ctx context.Context) error {
+	if s.config.Store == nil {
+		return nil
+	}
+	rival, err := backup.FindRival(ctx, s.config.Store, s.ClusterID(), s.state.Summary().Counters)
+	if err != nil {
+		return refusal.New(kerr.KafkaStorageError, "cannot make sure that the lost cluster has stopped writing to the bucket: %v", err)
+	}
+	if rival != nil {
+		return refusal.New(kerr.PolicyViolation, "the cluster that this one was recovered from has gone on: it wrote a copy at %s, "+
+			"which the recovery did not see. Confirming would delete its records. Stop this cluster, or stop both and recover again",
+			rival.Time.Format(time.RFC3339))
+	}
+	return nil
 }

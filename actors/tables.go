@@ -9,12 +9,14 @@ import (
 	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/compaction/decode"
 	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // TablesConfig is what a node with an object store needs for tables.
 type TablesConfig struct {
-	Warehouse func(clusterID string) *catalog.Warehouse
+	// Warehouse is given the node's store, in which the warehouse lies by default.
+	Warehouse func(clusterID string, store object.Store) *catalog.Warehouse
 	// CatalogURL is where clients find this node's built-in catalog, or empty if HTTP is off.
 	CatalogURL string
 	// TokenURL is where its users get their tokens, or empty if it takes none.
@@ -22,13 +24,13 @@ type TablesConfig struct {
 }
 
 // openLake sets s.lake, unless tables are forbidden. It makes no request.
-func (s *System) openLake() {
+func (s *System) openLake(store object.Store) {
 	values := s.config.Settings
 	kind, timeout := settings.TarnIcebergCatalog.Of(values), settings.TarnIcebergCatalogTimeout.Of(values)
 	if kind == settings.NoCatalog {
 		return
 	}
-	s.lake = &table.Lake{Warehouse: s.config.Tables.Warehouse(s.ClusterID())}
+	s.lake = &table.Lake{Warehouse: s.config.Tables.Warehouse(s.ClusterID(), store)}
 	if url := settings.TarnSchemaRegistryURL.Of(values); url != "" {
 		s.lake.Registry = decode.NewRegistry(decode.RegistryConfig{
 			URL: url, User: settings.TarnSchemaRegistryUser.Of(values), Password: settings.TarnSchemaRegistryPassword.Of(values),

@@ -3,6 +3,7 @@ package actors
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -85,10 +86,18 @@ func (v *View) markOffsets(ctx context.Context, index int32, m *coordinator.Mark
 }
 
 // deliver writes a marker to every partition of a transaction, wherever it is, until ctx ends.
+//
+// A diskless partition's marker must also be in the bucket before the coordinator forgets the
+// transaction. Otherwise a recovery would find the transaction open, with nobody who knows how it ended.
 func (s *System) deliver(ctx context.Context, d txn.Delivery) {
+	mustSave := s.transactions.scribe != nil && slices.ContainsFunc(d.Partitions, s.mayBeDiskless)
 	for pause := shortestMarkerPause; ; pause = min(2*pause, longestMarkerPause) {
 		var cause error
-		if d.Partitions, cause = s.deliverOnce(ctx, d); len(d.Partitions) == 0 {
+		d.Partitions, cause = s.deliverOnce(ctx, d)
+		if cause == nil && mustSave {
+			cause = s.transactions.scribe.Save(ctx)
+		}
+		if cause == nil {
 			break
 		}
 		select {
@@ -106,6 +115,11 @@ func (s *System) deliver(ctx context.Context, d txn.Delivery) {
 		outcome = "committed"
 	}
 	s.transactions.ended.WithLabelValues(outcome).Inc()
+}
+
+func (s *System) mayBeDiskless(p txn.Partition) bool {
+	topic := s.state.Image().Topic(p.Topic)
+	return topic == nil || topic.Diskless
 }
 
 // deliverOnce returns the partitions that may still lack the marker, and why one does.

@@ -15,12 +15,14 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/producer"
 )
 
 // transactions is what a broker keeps for transactions, besides their coordinators.
 type transactions struct {
 	courier       courier.Courier
+	scribe        *backup.Scribe // Nil if diskless storage is off.
 	ended         *prometheus.CounterVec
 	timedOut      prometheus.Counter
 	markerRetries prometheus.Counter

@@ -11,7 +11,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -39,6 +38,7 @@ type Config struct {
 	State  *state.State
 	Reader *diskless.Reader
 	Copier *backup.Copier
+	Scribe *backup.Scribe
 	Lake   *table.Lake // Nil if tables are forbidden.
 	// Epoch returns this run's epoch in an image, or 0 while it is not registered or is fenced.
 	Epoch func(*metadata.Image) metadata.NodeEpoch
@@ -86,7 +86,6 @@ type compactor struct {
 	duties    []*duty
 	tables    tables
 	running   sync.WaitGroup
-	looked    atomic.Bool // For other clusters in the bucket, or there is no need to.
 }
 
 // New returns an incarnation of the compactor.
@@ -101,10 +100,8 @@ func New(config Config) shell.Behavior {
 		{name: "deleting objects", every: min(interval/2, time.Second), applies: standing.keeps, run: c.reclaim},
 		{name: "sweeping", every: min(interval, sweepInterval(values)), applies: standing.keeps, run: c.sweep},
 		{name: "copying the metadata", every: interval, applies: func(standing) bool { return true }, run: c.copyState},
-		{name: "looking for other clusters", every: interval, applies: func(s standing) bool { return s.first && !c.looked.Load() }, run: c.lookForStrangers},
 	}
 	c.startTables()
-	c.looked.Store(c.usesBucket())
 	return c
 }
 

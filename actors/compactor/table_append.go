@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/table"
 )
 
@@ -44,6 +45,13 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 	var outcome *table.Outcome
 	source.Patience = appendPatience
 	err := c.inTurn(ctx, backlog > lightBytes, func(ctx context.Context) (err error) {
+		// An outside catalog's table outlives the cluster. A recovery must not move records that it holds
+		// to other offsets, where it would read them again.
+		if settings.TarnIcebergCatalog.Of(c.Settings()) == settings.RESTCatalog && backlog > 0 {
+			if err := c.Scribe.Save(ctx); err != nil {
+				return err
+			}
+		}
 		outcome, err = t.Append(ctx, source)
 		return err
 	})

@@ -2,6 +2,7 @@ package flusher
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,21 +18,30 @@ import (
 
 const commitTimeout = 8 * time.Second
 
-// pack copies the batches into an object, and notes all that the commit needs to know of them.
-func (fl *flush) pack() {
+// pack copies the batches of the newest flush into an object, and keeps all that the commit needs to
+// know of them.
+func (f *flusher) pack(fl *flush) {
 	batches := make([]wal.Entry, len(fl.entries))
 	for i, e := range fl.entries {
 		batches[i] = wal.Entry{Topic: e.Partition.Topic, Partition: e.Partition.Index, Batch: e.Batch}
 	}
-	var positions []uint32
-	fl.data, positions = wal.Pack(batches)
+	layout := wal.Arrange(batches)
 	for i, e := range fl.entries {
 		e.stored = sequencer.Batch{
-			Partition: e.Partition, Position: positions[i], Length: uint32(len(e.Batch)),
+			Partition: e.Partition, Position: layout.Positions[i], Length: uint32(len(e.Batch)),
 			Records: e.Batch.Count(), MaxTimestamp: e.Batch.MaxTimestamp(),
 			Producer: sequencer.Producer(producer.StampOf(e.Batch)), Guard: e.Terms.Guard,
 		}
 	}
+	fl.data = layout.Pack(f.notesFor(fl).Encode())
+	fl.object.Bytes = uint32(len(fl.data.Bytes))
+}
+
+// mustBeKnown reports whether an earlier batch of the entry's producer may be missing, so that the entry
+// must not be the first that its partition sees of that producer.
+func (e *entry) mustBeKnown(now time.Time) bool {
+	stamp := producer.Stamp(e.stored.Producer)
+	return stamp.ID >= 0 && stamp.FirstSequence != 0 && (now.Before(e.UnsettledUntil) || e.Stream.CheckFirst(stamp) != nil)
 }
 
 // advance moves the oldest flush on, once its upload has ended.
@@ -48,9 +58,14 @@ func (f *flusher) advance() {
 }
 
 func (f *flusher) commit(fl *flush) {
+	now := time.Now()
+	record := &sequencer.Commit{Object: fl.object, TimeMs: now.UnixMilli(), Carried: fl.carried}
 	for _, e := range fl.entries {
 		if e.Stream.Origin.Broken() {
 			e.fail(errOvertaking)
+		}
+		if e.answered {
+			record.Omitted = append(record.Omitted, e.stored.Position)
 		}
 	}
 	count := len(fl.entries)
@@ -60,13 +75,13 @@ func (f *flusher) commit(fl *flush) {
 	f.Cache.Add(f.key(fl), fl.data) // Before the commit, which wakes the readers.
 
 	// An object with no batch left is committed too, so that the ledger knows of it.
-	now := time.Now()
-	record := &sequencer.Commit{Object: fl.object, TimeMs: now.UnixMilli(), Batches: make([]sequencer.Batch, len(fl.entries))}
+	record.Batches = make([]sequencer.Batch, len(fl.entries))
 	for i, e := range fl.entries {
-		stamp := producer.Stamp(e.stored.Producer)
-		e.stored.KnownOnly = stamp.ID >= 0 && stamp.FirstSequence != 0 &&
-			(now.Before(e.UnsettledUntil) || e.Stream.CheckFirst(stamp) != nil)
+		e.stored.KnownOnly = e.mustBeKnown(now)
 		record.Batches[i] = e.stored
+	}
+	if notes, _ := f.Notes(0); notes == nil { // Format 1 keeps no journal.
+		record.Omitted = nil
 	}
 	proposal := &msg.Propose{Record: record, Timeout: commitTimeout}
 	proposal.To = func(result any, err error) {
@@ -101,6 +116,7 @@ func (f *flusher) committed(fl *flush, result any, err error) {
 		e.answered = true
 		e.Answer(msg.Appended{Base: outcome.Written.Base, Start: outcome.Start, Timestamp: outcome.Written.Timestamp}, outcome.Err)
 	}
+	maps.Copy(f.described, fl.described)
 	f.Gate.flushed()
 	f.Metrics.seconds.Observe(time.Since(fl.began).Seconds())
 	f.finish("ok", nil)

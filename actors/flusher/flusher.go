@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/storage/buffer"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -51,6 +52,10 @@ type Config struct {
 	Gate       *Gate
 	// Generation returns the raft-issued generation for a new object.
 	Generation func() uint64
+	// Notes is state.State.Notes.
+	Notes func(timeMs int64) (*state.Notes, *metadata.Image)
+	// Prepare is called before each upload, outside the actor.
+	Prepare func(context.Context)
 	// Backlog returns the batches that await compaction, as a share of their limit.
 	Backlog func() float64
 	// CutOff reports that the broker has long been out of touch with the metadata quorum.
@@ -101,6 +106,8 @@ type flusher struct {
 	queue        []*flush // Oldest first. Only the first can be committing.
 	failing      bool     // The last flush failed, and that has been logged.
 	health       storeHealth
+	// described has each topic as the notes of a committed object last described it.
+	described map[metadata.TopicID]*metadata.Topic
 
 	lastWarned time.Time
 
@@ -125,12 +132,15 @@ type flush struct {
 	uploaded   bool
 	uploadErr  error
 	committing bool
+
+	carried   uint64                               // The raft index up to which its notes carry the journal.
+	described map[metadata.TopicID]*metadata.Topic // The topics that they describe.
 }
 
 // New returns an incarnation of the flusher.
 func New(config Config) shell.Behavior {
 	// A random first number keeps the keys of runs and incarnations apart within one generation.
-	return &flusher{Config: config, sequence: rand.Uint64() >> 2}
+	return &flusher{Config: config, sequence: rand.Uint64() >> 2, described: map[metadata.TopicID]*metadata.Topic{}}
 }
 
 func (f *flusher) Start(self *shell.Self) {
@@ -192,14 +202,14 @@ func (f *flusher) begin() {
 	if len(f.filling) == 0 {
 		return
 	}
-	fl := &flush{entries: f.filling, began: time.Now()}
+	fl := &flush{entries: f.filling, began: time.Now(), described: map[metadata.TopicID]*metadata.Topic{}}
 	f.queue = append(f.queue, fl)
 	f.filling, f.fillingBytes, f.lastBegan = nil, 0, fl.began
 	f.flushAlarm.Clear()
 
-	fl.pack()
 	f.sequence++
-	fl.object = sequencer.Object{Generation: f.Generation(), Node: int32(f.Node), Sequence: f.sequence, Bytes: uint32(len(fl.data.Bytes))}
+	fl.object = sequencer.Object{Generation: f.Generation(), Node: int32(f.Node), Sequence: f.sequence}
+	f.pack(fl)
 	for _, e := range fl.entries {
 		f.deadlineAlarm.RingBy(e.deadline)
 	}
@@ -208,6 +218,7 @@ func (f *flusher) begin() {
 	ctx, fl.cancel = context.WithTimeout(f.self.Context(), f.PutTimeout)
 	f.self.Go(func(context.Context) func() {
 		defer fl.cancel()
+		f.Prepare(ctx)
 		crc, err := wal.Checksum(fl.data.Bytes)
 		if err == nil {
 			err = f.Store.Put(ctx, f.key(fl), fl.data.Bytes, object.CRC32C(crc))

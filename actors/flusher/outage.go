@@ -119,13 +119,14 @@ func (f *flusher) probe(pause time.Duration) {
 	f.sequence++
 	object := sequencer.Object{Generation: f.Generation(), Node: int32(f.Node), Sequence: f.sequence}
 	key := object.ID().Key(f.ClusterID)
+	notes, _ := f.beginNotes() // They keep a recovery from restoring the writes that have just been refused.
 	f.self.Go(func(ctx context.Context) func() {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():
 		}
 		began := time.Now()
-		err := f.putEmpty(ctx, key)
+		err := f.putEmpty(ctx, key, notes.Encode())
 		return func() { f.probed(began, err) }
 	})
 }
@@ -144,10 +145,10 @@ func (f *flusher) probed(began time.Time, err error) {
 }
 
 // putEmpty runs outside the actor. The object is never committed, so the sweep of orphans deletes it.
-func (f *flusher) putEmpty(ctx context.Context, key string) error {
+func (f *flusher) putEmpty(ctx context.Context, key string, notes []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, f.PutTimeout)
 	defer cancel()
-	empty, _ := wal.Pack(nil)
+	empty := wal.Arrange(nil).Pack(notes)
 	defer empty.Release()
 	return f.Store.Put(ctx, key, empty.Bytes)
 }

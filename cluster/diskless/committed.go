@@ -88,7 +88,7 @@ func (run *Run) Aborted() []producer.Transaction {
 	return run.committed.aborted
 }
 
-// markerRow is the batch of an extent that no object holds.
+// markerRow is the batch of an extent that no object holds. The extent of a recovery's gap begins long before it.
 func markerRow(e sequencer.Extent) packed.Row {
-	return packed.Row{Batch: batch.Marker(e.Marker.Marker).Batch(e.MaxTimestamp), Base: e.Base}
+	return packed.Row{Batch: batch.Marker(e.Marker.Marker).Batch(e.MaxTimestamp), Base: e.End - 1}
 }

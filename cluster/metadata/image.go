@@ -54,6 +54,8 @@ type Globals struct {
 
 	// RaisedFormat is the cluster's format, or 0 while that is Format1. Read it through Format.
 	RaisedFormat Format `cbor:"40,keyasint,omitempty"`
+	// Store is empty until a node has written to the object store in format 2.
+	Store StoreMark `cbor:"41,keyasint,omitempty"`
 
 	// Defaults has an entry for each registered node that has published its own. It needs Format2.
 	Defaults map[NodeID]NodeDefaults `cbor:"45,keyasint,omitempty"`

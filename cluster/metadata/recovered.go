@@ -39,6 +39,7 @@ func (im *Image) Recovered(eras int) *Image {
 	}
 	globals := im.Globals
 	globals.NextProducerID += int64(eras) * lostProducerIDs
+	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
 	return NewImage(globals, nodes, topics)
 }
 

@@ -21,8 +21,8 @@ type TableProgress struct {
 	Problem string `cbor:"4,keyasint,omitempty"`
 	Lost    int64  `cbor:"5,keyasint,omitempty"`
 
-	// Rewind holds the partitions' ends at a recovery that the table has yet to hear of. Later offsets
-	// are given out again.
+	// Rewind holds the partitions' ends at a recovery that the table has yet to hear of. Only a recovery
+	// in format 1 stores it, as that gives the later offsets out again.
 	Rewind []batch.Offset `cbor:"6,keyasint,omitempty"`
 	// Final holds the partitions' ends when the topic was deleted, until the table has counted its loss.
 	Final []batch.Offset `cbor:"7,keyasint,omitempty"`
@@ -79,19 +79,6 @@ func (im *Image) WithFinalOffsets(topic TopicID, ends []batch.Offset) *Image {
 	}
 	progress.Final = ends
 	return im.withProgress(topic, progress)
-}
-
-// WithRewind returns the image with a note of where a recovery found a topic to start and end.
-func (im *Image) WithRewind(topic *Topic, starts, ends []batch.Offset) *Image {
-	progress, begun := im.Progress[topic.ID]
-	if !begun {
-		progress = TableProgress{Table: topic.Table, Cursors: starts}
-	}
-	for i, earlier := range progress.Rewind[:min(len(progress.Rewind), len(ends))] {
-		ends[i] = min(ends[i], earlier)
-	}
-	progress.Rewind, progress.CurrentMs = ends, 0
-	return im.withProgress(topic.ID, progress)
 }
 
 func (im *Image) withProgress(topic TopicID, progress TableProgress) *Image {

@@ -23,6 +23,9 @@ const (
 	defaultSnapshotBytes   = 20 << 20
 )
 
+// ErrMustNotForm is the final refusal of Config.MayForm.
+var ErrMustNotForm = errors.New("refusing to form a new cluster")
+
 // NodeID is a node's node.id.
 type NodeID = peer.NodeID
 
@@ -59,6 +62,10 @@ type Config struct {
 	SnapshotBytes   int64         // log bytes between snapshots; 0 means 20 MiB
 	ElectionTimeout time.Duration // how long a leader may be silent; 0 means 1 s
 
+	// MayForm is asked, and may block, while this voter and all that it reaches are empty. No cluster
+	// forms until it returns nil on the voter with the lowest id. ErrMustNotForm stops the node once all
+	// voters are known to be empty. Any other error completes "waiting for", and it is asked again.
+	MayForm func(context.Context) error
 	// Answer is called on the leader for each Ask, possibly on several goroutines at once. It must
 	// not block; reply may be called later, from anywhere.
 	Answer func(from NodeID, question []byte, reply func([]byte))

@@ -31,6 +31,7 @@ type keeper struct {
 	seeds   []string
 	hearsay map[NodeID]string // voters that others named; our own log may not know them yet
 	targets []string
+	consent consent
 }
 
 func newKeeper(q *Quorum) *keeper { return &keeper{q: q, seeds: q.config.seeds()} }
@@ -149,6 +150,14 @@ func (k *keeper) act(s survey) error {
 		if founded := s.charterOf(self); founded != nil {
 			return k.sign(founded)
 		}
+		objection := k.consent.objection(q, s)
+		if errors.Is(objection, ErrMustNotForm) && s.electorateIsEmpty(self) {
+			return objection
+		}
+		if objection != nil {
+			q.waitingFor.Store(new(k.explainObjection(s, objection)))
+			return nil
+		}
 		if founded := s.found(self, newClusterID()); founded != nil {
 			return k.sign(founded)
 		}
@@ -218,7 +227,7 @@ func (k *keeper) explain(s survey) string {
 	_, led := s.leader()
 	_, votes := k.hearsay[k.q.config.Node]
 	switch {
-	case !slices.ContainsFunc(slices.Collect(maps.Values(s)), func(other standing) bool { return !other.empty() }):
+	case s.allEmpty():
 		awaited = "the controllers: a new cluster forms once all its voters are up and name the same voters"
 	case !k.q.membership.admitted() && votes:
 		awaited = "the other voters and their leader: this voter's metadata log is gone, and it may not vote until it has caught up"

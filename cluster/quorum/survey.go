@@ -32,6 +32,24 @@ func (s standing) empty() bool { return s.Cluster == "" && s.End.Index == 0 }
 // decisions of a node that has no leader.
 type survey map[NodeID]standing
 
+func (s survey) allEmpty() bool {
+	for _, other := range s {
+		if !other.empty() {
+			return false
+		}
+	}
+	return true
+}
+
+// electorateIsEmpty reports whether all whom self takes for the first voters have answered, and are empty.
+func (s survey) electorateIsEmpty(self NodeID) bool {
+	electorate := s[self].Electorate
+	return len(electorate) > 0 && !slices.ContainsFunc(electorate, func(id NodeID) bool {
+		member, answered := s[id]
+		return !answered || !member.empty()
+	})
+}
+
 // found returns a charter if self should found a cluster: it is the first of the electorate, and
 // every member is an empty controller that names the same electorate.
 func (s survey) found(self NodeID, cluster string) *charter {

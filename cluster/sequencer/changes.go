@@ -28,6 +28,19 @@ type Commit struct {
 	Object  Object  `cbor:"1,keyasint"`
 	TimeMs  int64   `cbor:"2,keyasint"`
 	Batches []Batch `cbor:"3,keyasint"`
+
+	// Omitted has the positions of the object's batches that are not among Batches.
+	Omitted []uint32 `cbor:"4,keyasint,omitempty"`
+	// Carried is the raft index up to which the object carries the journal.
+	Carried uint64 `cbor:"5,keyasint,omitempty"`
+}
+
+// Needs is format 2 for the commit of an object that carries the journal.
+func (c *Commit) Needs() metadata.Format {
+	if len(c.Omitted) > 0 || c.Carried != 0 {
+		return metadata.Format2
+	}
+	return metadata.Format1
 }
 
 // Batch describes a batch in the object.
@@ -68,53 +81,72 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 		return nil, nil, err
 	}
 	var added []Extent
-	outcomes := make([]Outcome, len(c.Batches))
 	var moved []metadata.PartitionID
+	outcomes, skipped := make([]Outcome, len(c.Batches)), slices.Clone(c.Omitted)
 	for i, b := range c.Batches {
 		p, err := s.partition(image, b.Partition)
 		if err != nil {
 			outcomes[i].Err = err
+			skipped = append(skipped, b.Position)
 			continue
 		}
-		end := p.End
-		outcomes[i].Written, outcomes[i].Err = c.append(p, b)
-		outcomes[i].Start = p.Start
-		if p.End != end {
-			extent := p.Extents.last()
-			s.count(p, extent, +1)
-			added, moved = append(added, extent), append(moved, b.Partition)
+		first, duplicate, err := p.check(b, c.Object)
+		outcomes[i] = Outcome{Written: first, Start: p.Start, Err: err}
+		if duplicate || err != nil {
+			skipped = append(skipped, b.Position)
+			continue
 		}
+		outcomes[i].Written = s.append(p, c.Object, b, c.TimeMs)
+		added, moved = append(added, p.Extents.last()), append(moved, b.Partition)
 	}
 	s.enter(c.Object, Entry{}, added)
+
+	s.dropCarried(c.Carried)
+	if len(added) > 0 {
+		s.noteEvent(Event{TimeMs: c.TimeMs, Object: new(c.Object), Skipped: skipped})
+	}
+	if len(c.Batches)+len(c.Omitted) > 0 { // An object without batches is no part of a flusher's run.
+		s.settle(c.Object)
+	}
 	return outcomes, slices.Compact(moved), nil
 }
 
-func (c *Commit) append(p *partition, b Batch) (producer.Written, error) {
-	if b.Records < 1 || b.Length == 0 || uint64(b.Position)+uint64(b.Length) > uint64(c.Object.Bytes) {
-		return producer.Written{}, refusal.New(kerr.InvalidRecord, "the batch is empty or lies outside its object")
+// check decides about a batch and changes nothing. For a duplicate it returns where the first copy went.
+func (p *partition) check(b Batch, object Object) (first producer.Written, duplicate bool, err error) {
+	if b.Records < 1 || b.Length == 0 || uint64(b.Position)+uint64(b.Length) > uint64(object.Bytes) {
+		return first, false, refusal.New(kerr.InvalidRecord, "the batch is empty or lies outside its object")
 	}
+	stamp := producer.Stamp(b.Producer)
+	if stamp.ID < 0 {
+		return first, false, nil
+	}
+	if b.KnownOnly && !p.producers.Knows(stamp.ID) {
+		return first, false, ErrUnknownProducer
+	}
+	first, duplicate, err = p.producers.Check(stamp)
+	if duplicate || err != nil {
+		return first, duplicate, err
+	}
+	return first, false, p.producers.CheckGuard(stamp, b.Guard)
+}
+
+// append gives a batch the partition's next offsets.
+func (s *Sequencer) append(p *partition, object Object, b Batch, timeMs int64) producer.Written {
 	written := producer.Written{Base: p.End, Last: p.End + batch.Offset(b.Records) - 1, Timestamp: b.MaxTimestamp}
 	if stamp := producer.Stamp(b.Producer); stamp.ID >= 0 {
-		if b.KnownOnly && !p.producers.Knows(stamp.ID) {
-			return producer.Written{}, ErrUnknownProducer
-		}
-		if first, duplicate, err := p.producers.Check(stamp); duplicate || err != nil {
-			return first, err
-		}
-		if err := p.producers.CheckGuard(stamp, b.Guard); err != nil {
-			return producer.Written{}, err
-		}
-		p.editProducers().Record(stamp, written, c.TimeMs)
+		p.editProducers().Record(stamp, written, timeMs)
 		if stamp.Transactional && !p.hasOpen {
 			p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		}
 	}
 	p.End = written.Last + 1
-	p.Extents = p.Extents.Append(Extent{
-		Object: c.Object, Position: b.Position, Length: b.Length,
+	extent := Extent{
+		Object: object, Position: b.Position, Length: b.Length,
 		Base: written.Base, End: p.End, FirstTimestamp: b.MaxTimestamp, MaxTimestamp: b.MaxTimestamp,
-	})
-	return written, nil
+	}
+	p.Extents = p.Extents.Append(extent)
+	s.count(p, extent, +1)
+	return written
 }
 
 // ExpireProducers forgets the producers that have written nothing since BeforeMs.

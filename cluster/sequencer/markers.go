@@ -42,24 +42,39 @@ type Mark struct {
 
 func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []metadata.PartitionID, _ error) {
 	s.tell(m.TimeMs)
-	errs, held := make([]error, len(m.Partitions)), &HeldMarker{Marker: m.Marker, Added: s.Applied}
+	errs := make([]error, len(m.Partitions))
 	for i, id := range m.Partitions {
 		p, err := s.partition(image, id)
 		if err == nil {
 			err = p.producers.CheckMarker(batch.Marker(m.Marker), m.Bumped)
 		}
-		if errs[i] = err; err != nil {
-			continue
+		errs[i] = err
+		if err == nil {
+			s.mark(p, m.Marker, m.TimeMs)
+			moved = append(moved, id)
 		}
-		if t, wasOpen := p.editProducers().Mark(batch.Marker(m.Marker), p.End, m.TimeMs); wasOpen && !m.Marker.Commit {
-			p.Aborted = append(p.Aborted, Aborted(t))
-		}
-		extent := Extent{Marker: held, Length: batch.MarkerBytes, Base: p.End, End: p.End + 1, FirstTimestamp: m.TimeMs, MaxTimestamp: m.TimeMs}
-		p.End, p.Extents, moved = extent.End, p.Extents.Append(extent), append(moved, id)
-		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
-		s.count(p, extent, +1)
+	}
+	if len(moved) > 0 {
+		s.noteEvent(Event{TimeMs: m.TimeMs, Marker: new(m.Marker), Partitions: moved})
 	}
 	return errs, moved, nil
+}
+
+// mark ends a producer's transaction in a partition, if it has one open, with a marker at the next offset.
+func (s *Sequencer) mark(p *partition, marker Marker, timeMs int64) {
+	t, wasOpen := p.editProducers().Mark(batch.Marker(marker), p.End, timeMs)
+	if wasOpen && !marker.Commit {
+		p.Aborted = append(p.Aborted, Aborted(t))
+	}
+	p.firstOpen, p.hasOpen = p.producers.FirstOpen()
+	s.appendMarker(p, &HeldMarker{Marker: marker, Added: s.Applied}, p.End+1, timeMs)
+}
+
+// appendMarker makes the partition end at an offset, with a marker just before it.
+func (s *Sequencer) appendMarker(p *partition, held *HeldMarker, end batch.Offset, timeMs int64) {
+	extent := Extent{Marker: held, Length: batch.MarkerBytes, Base: p.End, End: end, FirstTimestamp: timeMs, MaxTimestamp: timeMs}
+	p.End, p.Extents = end, p.Extents.Append(extent)
+	s.count(p, extent, +1)
 }
 
 // Stable is the last stable offset: every transaction that began below it has ended.

@@ -46,7 +46,7 @@ func (o Object) Key(clusterID string) string {
 }
 
 // Extent is one batch in a WAL object, one row group in a compacted one, or a marker. Its last batch
-// ends at End, even if the key cleaner has left nothing in it.
+// ends at End, even if the key cleaner has left nothing in it. Its first may begin after Base.
 type Extent struct {
 	_                struct{} `cbor:",toarray"`
 	Object           Object
@@ -69,6 +69,8 @@ type Index struct {
 	// Aborted has, in the order of their markers, the aborted transactions that do not lie within one
 	// row group. That shows the others by itself.
 	Aborted []Aborted
+	// Gaps outlive their extents, so that no count of deleted records takes their offsets for records.
+	Gaps Gaps
 
 	firstOpen batch.Offset // Where the oldest open transaction begins.
 	hasOpen   bool
@@ -119,6 +121,9 @@ type Counters struct {
 	Consolidations uint64 `cbor:"6,keyasint,omitempty"`
 	// Held forbids deleting any object.
 	Held bool `cbor:"7,keyasint,omitempty"`
+	// RecoveredFrom is the highest raft index that the lost cluster had reached at the last recovery, as
+	// far as that could tell.
+	RecoveredFrom uint64 `cbor:"8,keyasint,omitempty"`
 }
 
 // Summary is the counters, and the totals that follow from the indexes and the ledger.
@@ -136,12 +141,16 @@ type Sequencer struct {
 	ledger     map[Object]Entry
 	jobs       []Job
 
+	journal     Journal
+	settled     map[int32]Object // By node: see Settled.
+	inheritance Inheritance
+
 	walExtents, packedExtents, deadObjects int
 }
 
 // New returns an empty sequencer.
 func New() *Sequencer {
-	return &Sequencer{partitions: map[metadata.PartitionID]*partition{}, ledger: map[Object]Entry{}}
+	return &Sequencer{partitions: map[metadata.PartitionID]*partition{}, ledger: map[Object]Entry{}, settled: map[int32]Object{}}
 }
 
 // Index returns a partition's index as it is now.

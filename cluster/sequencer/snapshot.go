@@ -21,6 +21,7 @@ type Stored struct {
 	StartTimestamp int64                `cbor:"6,keyasint,omitempty"`
 	Cleaned        Cleaned              `cbor:"7,keyasint,omitempty"`
 	Aborted        []Aborted            `cbor:"8,keyasint,omitempty"`
+	Gaps           Gaps                 `cbor:"9,keyasint,omitempty"`
 }
 
 // StoredLedger is the rest of the sequencer, as a snapshot holds it.
@@ -28,6 +29,10 @@ type StoredLedger struct {
 	Counters Counters       `cbor:"1,keyasint"`
 	Objects  []StoredObject `cbor:"2,keyasint,omitempty"`
 	Jobs     []Job          `cbor:"3,keyasint,omitempty"`
+
+	Journal     Journal          `cbor:"4,keyasint,omitempty"`
+	Settled     map[int32]Object `cbor:"5,keyasint,omitempty"`
+	Inheritance Inheritance      `cbor:"6,keyasint,omitempty"`
 }
 
 // StoredObject is a line of the ledger.
@@ -47,7 +52,7 @@ type Frozen struct {
 func (f Frozen) Stored() Stored {
 	return Stored{
 		ID: f.id, Start: f.Start, End: f.End, Extents: slices.AppendSeq(make([]Extent, 0, f.Extents.Len()), f.Extents.All()),
-		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted,
+		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted, Gaps: f.Gaps,
 	}
 }
 
@@ -61,14 +66,16 @@ func (s *Sequencer) Freeze() ([]Frozen, func() StoredLedger) {
 	}
 	slices.SortFunc(frozen, func(a, b Frozen) int { return ComparePartitions(a.id, b.id) })
 
-	counters, ledger, jobs := s.Counters, maps.Clone(s.ledger), s.jobs
+	ledger := maps.Clone(s.ledger)
+	stored := StoredLedger{Counters: s.Counters, Jobs: s.jobs, Journal: s.journal, Settled: s.Settled(), Inheritance: s.inheritance}
 	return frozen, func() StoredLedger {
 		objects := make([]StoredObject, 0, len(ledger))
 		for object, entry := range ledger {
 			objects = append(objects, StoredObject{Object: object, Entry: entry})
 		}
 		slices.SortFunc(objects, func(a, b StoredObject) int { return cmp.Compare(a.Entry.Added, b.Entry.Added) })
-		return StoredLedger{Counters: counters, Objects: objects, Jobs: jobs}
+		stored.Objects = objects
+		return stored
 	}
 }
 
@@ -81,6 +88,8 @@ func ComparePartitions(a, b metadata.PartitionID) int {
 func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	s := New()
 	s.Counters, s.jobs = ledger.Counters, ledger.Jobs
+	s.journal, s.inheritance = ledger.Journal, ledger.Inheritance
+	maps.Copy(s.settled, ledger.Settled)
 	for _, line := range ledger.Objects {
 		if s.ledger[line.Object] = line.Entry; line.Entry.Dead() {
 			s.deadObjects++
@@ -89,7 +98,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	for _, stored := range partitions {
 		p := &partition{producers: stored.Producers, Index: Index{
 			Start: stored.Start, End: stored.End,
-			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
+			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted, Gaps: stored.Gaps,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.partitions[stored.ID] = p

@@ -53,6 +53,8 @@ var kinds = []reflect.Type{
 	34: reflect.TypeFor[*metadata.ReportHolds](),
 	35: reflect.TypeFor[*metadata.SetTokenKey](),
 	36: reflect.TypeFor[*metadata.RaiseFormat](),
+	37: reflect.TypeFor[*sequencer.ClaimTransactions](),
+	38: reflect.TypeFor[*metadata.MarkStore](),
 }
 
 var (

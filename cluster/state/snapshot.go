@@ -81,6 +81,7 @@ func (s *State) Restore(r io.Reader) error {
 	s.mu.Lock()
 	s.sequencer, s.applied, s.tail = restored, header.Applied, nil
 	s.image.Store(image)
+	s.changed = header.Applied
 	s.mu.Unlock()
 
 	s.observer.MetadataChanged(image)

@@ -43,6 +43,8 @@ type State struct {
 
 	mu        sync.RWMutex
 	sequencer *sequencer.Sequencer
+	// changed is a raft index as of which the image and the sequencer are as they are now.
+	changed uint64
 }
 
 // New returns the state of a cluster that has no history.
@@ -105,6 +107,13 @@ func (s *State) Summary() sequencer.Summary {
 	return s.sequencer.Summary()
 }
 
+// Inheritance returns the transactions from before a recovery that await their coordinators' word.
+func (s *State) Inheritance() sequencer.Inheritance {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.sequencer.Inheritance()
+}
+
 // HasIdleProducers reports whether a diskless producer has written nothing since beforeMs.
 func (s *State) HasIdleProducers(beforeMs int64) bool {
 	s.mu.RLock()
@@ -154,7 +163,11 @@ func (s *State) changeMetadata(index uint64, change metadata.Change) Outcome {
 		after = s.endTable(after, before.Topics[deleted.Topic])
 		s.sequencer.Forget(index, before.Topics[deleted.Topic])
 	}
+	if after.Format() >= metadata.Format2 {
+		s.sequencer.BeginJournal(index)
+	}
 	s.image.Store(after)
+	s.changed = index
 	s.mu.Unlock()
 	s.observer.MetadataChanged(after)
 	return Outcome{Value: value}
@@ -163,6 +176,7 @@ func (s *State) changeMetadata(index uint64, change metadata.Change) Outcome {
 func (s *State) changeSequencer(index uint64, change sequencer.Change) Outcome {
 	s.mu.Lock()
 	value, moved, err := s.sequencer.Apply(index, s.Image(), change)
+	s.changed = index
 	s.mu.Unlock()
 	for _, id := range moved {
 		s.observer.IndexMoved(id)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -40,12 +39,12 @@ the nodes as usual. The cluster deletes nothing until it is told to with --confi
 	flags.StringArrayVar(&sources.Flags, "set", nil, "a setting, as `key=value`; may be repeated")
 	flags.StringVar(&how.ClusterID, "cluster-id", "", "the `id` of the cluster to recover, if the bucket holds several")
 	flags.BoolVar(&how.FromDisk, "from-disk", false, "recover from this voter's own log, as the others are gone for good")
-	flags.BoolVar(&how.Force, "force", false, "set this node's metadata log aside, if it has one, for the bucket's copy")
+	flags.BoolVar(&how.Force, "force", false, "go on although the source that is not used may be newer, or a broker's address takes connections")
 	flags.Uint64Var(&how.UpToIndex, "up-to-index", 0, "use the bucket's copy only up to this raft `index`, as when an earlier recovery was a mistake")
 	cmd.MarkFlagsMutuallyExclusive("from-disk", "up-to-index")
 	flags.BoolVar(&how.DryRun, "dry-run", false, "only report")
 	asJSON := flags.Bool("json", false, "print JSON")
-	confirming := flags.Bool("confirm", false, "let the running, recovered cluster delete what its metadata does not know")
+	confirming := flags.Bool("confirm", false, "let the running, recovered cluster delete the objects that its metadata does not know")
 	confirm := client.Confirmer(cmd)
 	for _, offline := range []string{"config", "set", "cluster-id", "from-disk", "force", "up-to-index", "dry-run"} {
 		cmd.MarkFlagsMutuallyExclusive("confirm", offline)
@@ -68,7 +67,7 @@ the nodes as usual. The cluster deletes nothing until it is told to with --confi
 			}
 			text := "No recovery awaits confirmation.\n"
 			if wasHeld {
-				text = "Confirmed. The cluster now deletes what its metadata does not know.\n"
+				text = "Confirmed. The cluster now deletes the objects that its metadata does not know.\n"
 			}
 			return show(map[string]bool{"confirmed": wasHeld}, text)
 		}
@@ -109,30 +108,42 @@ func (p *prose) list(heading string, items []string) {
 
 func describeRecovery(r *node.Recovered) string {
 	var p prose
-	if r.CopyTime.IsZero() {
+	switch {
+	case r.Source == "disk":
 		p.line("Cluster %s, from this node's log, up to raft index %d.", r.ClusterID, r.Index)
-	} else {
+	case r.Index == 0:
+		p.line("Cluster %s, from its WAL objects alone: it had not yet copied its metadata.", r.ClusterID)
+	default:
 		p.line("Cluster %s, from the copy made at %s, up to raft index %d.", r.ClusterID, r.CopyTime.Format(time.RFC3339), r.Index)
 	}
-	p.line("Whatever changed after that is lost.")
+	p.line("Diskless records that came later are restored from the WAL, with their topics. Other later changes are lost.")
 	p.list("Passed over:", r.Damage)
 
 	var diskless, classic []string
 	for _, topic := range r.Topics {
 		if topic.Diskless {
-			diskless = append(diskless, fmt.Sprintf("%s: end offsets %s", topic.Name, abridged(topic.EndOffsets)))
+			diskless = append(diskless, fmt.Sprintf("%s: end offsets %s, going on at %s", topic.Name, abridged(topic.EndOffsets), abridged(topic.NextOffsets)))
 		} else {
 			classic = append(classic, fmt.Sprintf("%s: on brokers %v", topic.Name, topic.Brokers))
 		}
 	}
-	p.list("Diskless topics:", diskless)
+	p.list("Diskless topics, each with a gap in its offsets:", diskless)
+	if r.AbortedTransactions > 0 {
+		p.line("Open transactions that were aborted: %d.", r.AbortedTransactions)
+	}
+	if r.OpenTransactions > 0 {
+		p.line("Open transactions: %d. Their coordinators end them; those that they have forgotten are aborted.", r.OpenTransactions)
+	}
 	p.list("Classic topics, whose records are only on their brokers' disks. A partition that lost all its replicas comes back empty:", classic)
 	if slices.ContainsFunc(r.Topics, func(t node.RecoveredTopic) bool { return t.Name == metadata.OffsetsTopic }) {
 		p.line("Where that befalls %s, groups work again, but without their committed offsets.", metadata.OffsetsTopic)
 	}
 	if r.Bucket != nil {
 		p.findings(r.Bucket)
-		if r.CopyTime.IsZero() && r.Bucket.CopyIndex > r.Index {
+		if r.SomeLost {
+			p.line("\nSome WAL objects that are newer than the restored metadata may be LOST, with their records.")
+		}
+		if r.Source == "disk" && r.Bucket.CopyIndex > r.Index {
 			p.line("\nThe bucket's copy is NEWER than this log: it reaches index %d. To use it, give --force --up-to-index %[1]d in place of --from-disk.", r.Bucket.CopyIndex)
 		}
 	}
@@ -153,7 +164,9 @@ func describeRecovery(r *node.Recovered) string {
 func (p *prose) findings(f *backup.Findings) {
 	var newer, missing []string
 	for _, share := range f.NewerBatches {
-		newer = append(newer, fmt.Sprintf("%s, partition %d: %d", cmp.Or(share.Topic, "unknown topic "+share.TopicID), share.Partition, share.Batches))
+		if share.AtOldOffsets+share.AfterGap > 0 {
+			newer = append(newer, fmt.Sprintf("%s-%d: %d at their old offsets, %d after the gap", share.Topic, share.Partition, share.AtOldOffsets, share.AfterGap))
+		}
 	}
 	for _, object := range f.Missing {
 		for _, r := range object.Ranges {
@@ -161,8 +174,8 @@ func (p *prose) findings(f *backup.Findings) {
 		}
 	}
 	p.line("\nWAL objects newer than the restored metadata: %d. Indexed objects missing from the bucket: %d.", len(f.NewerWAL), len(f.Missing))
-	p.list("Batches in the newer objects, which may have been acknowledged and are not restored:", newer)
-	p.list("Newer objects that cannot be read:", f.Unreadable)
+	p.list("Records restored from the newer objects. Consumers may read those after the gap a second time:", newer)
+	p.list("Newer objects that are damaged:", f.Unreadable)
 	p.list("Records in the missing objects:", missing)
 	if len(missing) > 0 {
 		p.line("Compaction may have moved them to objects that only newer metadata knows. Confirming deletes those.")

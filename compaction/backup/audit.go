@@ -5,41 +5,39 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"
 	"github.com/tarnlog/tarn/storage/wal"
 )
 
-const parallelReads = 8
-
 // Findings is how the bucket differs from a restored state.
 type Findings struct {
-	// NewerWAL has the keys of the WAL objects that the state does not know. Their batches may have
-	// been acknowledged, but nothing says at which offsets.
+	// NewerWAL has the keys of the WAL objects that the state does not know.
 	NewerWAL []string `json:"newer_wal_objects"`
-	// NewerBatches counts those batches. Unreadable says why an object's could not be counted.
+	// NewerBatches counts their batches, once Count has been called. Unreadable says what is damaged in them.
 	NewerBatches []NewerBatches `json:"newer_batches"`
 	Unreadable   []string       `json:"unreadable_wal_objects"`
 	// Missing lists the objects that an index points to and the bucket lacks.
 	Missing []MissingObject `json:"missing_objects"`
 	// CopyIndex is the raft index of the newest piece of the cluster's copy, whole or not.
 	CopyIndex uint64 `json:"newest_copy_index"`
-	// SeenIndex is the highest raft index that any of the cluster's keys shows.
-	SeenIndex uint64 `json:"-"`
+	// Remains is what a recovery needs to know of all this.
+	Remains state.Remains `json:"-"`
 }
 
 // NewerBatches is one partition's share of the newer WAL objects.
 type NewerBatches struct {
-	Topic     string `json:"topic"` // Empty if the topic is newer than the state too.
+	Topic     string `json:"topic"` // Empty if the topic has been deleted.
 	TopicID   string `json:"topic_id"`
 	Partition int32  `json:"partition"`
 	Batches   int    `json:"batches"`
+	// The records that were restored. The other batches were duplicates, or had been refused.
+	AtOldOffsets int64 `json:"records_at_old_offsets"`
+	AfterGap     int64 `json:"records_after_gap"`
 }
 
 // MissingObject is an object that is gone, and the ranges of offsets that lay in it.
@@ -65,7 +63,7 @@ func Audit(ctx context.Context, store object.Store, clusterID string, survey *se
 	}
 	if len(pieces) > 0 {
 		f.CopyIndex = pieces[len(pieces)-1].through
-		f.SeenIndex = f.CopyIndex
+		f.Remains.Seen = f.CopyIndex
 	}
 	unseen := make(map[string]sequencer.Object, len(survey.Ledger))
 	for o := range survey.Ledger {
@@ -80,7 +78,7 @@ func Audit(ctx context.Context, store object.Store, clusterID string, survey *se
 					newer = append(newer, info)
 				}
 				delete(unseen, info.Key)
-				f.SeenIndex = max(f.SeenIndex, id.Generation)
+				f.Remains.Seen = max(f.Remains.Seen, id.Generation)
 			}
 			return nil
 		})
@@ -89,7 +87,21 @@ func Audit(ctx context.Context, store object.Store, clusterID string, survey *se
 		}
 	}
 	f.findMissing(survey, unseen)
-	return f, f.countNewer(ctx, store, survey.Image, newer)
+
+	objects, damage, err := readNewer(ctx, store, newer)
+	if err != nil {
+		return nil, err
+	}
+	f.Remains.Objects = objects
+	for i, info := range newer {
+		f.NewerWAL = append(f.NewerWAL, info.Key)
+		if damage[i] != nil {
+			f.Unreadable = append(f.Unreadable, damage[i].Error())
+		}
+	}
+	slices.Sort(f.NewerWAL)
+	slices.Sort(f.Unreadable)
+	return f, nil
 }
 
 func (f *Findings) findMissing(survey *sequencer.Survey, gone map[string]sequencer.Object) {
@@ -111,44 +123,26 @@ func (f *Findings) findMissing(survey *sequencer.Survey, gone map[string]sequenc
 	}
 }
 
-func (f *Findings) countNewer(ctx context.Context, store object.Store, image *metadata.Image, newer []object.Info) error {
-	var mu sync.Mutex
+// Count fills in NewerBatches, given the recovered image and what was replayed into it.
+func (f *Findings) Count(image *metadata.Image, replayed state.Replayed) {
 	batches := map[metadata.PartitionID]int{}
-	reads, ctx := errgroup.WithContext(ctx)
-	reads.SetLimit(parallelReads)
-	for _, info := range newer {
-		f.NewerWAL = append(f.NewerWAL, info.Key)
-		reads.Go(func() error {
-			data := make([]byte, info.Size)
-			if err := store.Get(ctx, info.Key, 0, data); err != nil {
-				return err
-			}
-			extents, err := wal.Directory(data)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				f.Unreadable = append(f.Unreadable, info.Key+": "+err.Error())
-			}
-			for _, extent := range extents {
-				batches[metadata.PartitionID{Topic: extent.Topic, Index: extent.Partition}]++
-			}
-			return nil
-		})
-	}
-	if err := reads.Wait(); err != nil {
-		return err
+	for _, o := range f.Remains.Objects {
+		for _, b := range o.Batches {
+			batches[b.Partition]++
+		}
 	}
 	for id, count := range batches {
-		share := NewerBatches{TopicID: id.Topic.String(), Partition: id.Index, Batches: count}
+		records := replayed.Partitions[id]
+		share := NewerBatches{
+			TopicID: id.Topic.String(), Partition: id.Index, Batches: count,
+			AtOldOffsets: records.AtOldOffsets, AfterGap: records.AfterGap,
+		}
 		if topic := image.Topics[id.Topic]; topic != nil {
 			share.Topic = topic.Name
 		}
 		f.NewerBatches = append(f.NewerBatches, share)
 	}
-	slices.Sort(f.NewerWAL)
-	slices.Sort(f.Unreadable)
 	slices.SortFunc(f.NewerBatches, func(a, b NewerBatches) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Partition, b.Partition))
 	})
-	return nil
 }

@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"regexp"
 	"slices"
 	"time"
@@ -12,20 +11,17 @@ import (
 	"github.com/tarnlog/tarn/storage/wal"
 )
 
-var (
-	clusterIDForm = regexp.MustCompile(`^[A-Za-z0-9_-]{22}$`)
-	errFound      = errors.New("found")
-)
+var clusterIDForm = regexp.MustCompile(`^[A-Za-z0-9_-]{22}$`)
 
-// Cluster is a cluster that has a copy in the bucket.
+// Cluster is a cluster that has records or a copy in the bucket.
 type Cluster struct {
 	ID string
-	// Index and Time are those of its newest piece, which may not be whole.
+	// Index and Time are those of its newest piece, which may not be whole. They are zero if it has none.
 	Index uint64
 	Time  time.Time
 }
 
-// Clusters lists the clusters that have a copy in the bucket, by id.
+// Clusters lists the clusters that have records or a copy in the bucket, by id.
 func Clusters(ctx context.Context, store object.Store) (clusters []Cluster, err error) {
 	ids, err := clusterFolders(ctx, store)
 	if err != nil {
@@ -39,31 +35,23 @@ func Clusters(ctx context.Context, store object.Store) (clusters []Cluster, err 
 		if len(pieces) > 0 {
 			last := pieces[len(pieces)-1]
 			clusters = append(clusters, Cluster{ID: id, Index: last.through, Time: time.UnixMilli(last.timeMs).UTC()})
+			continue
+		}
+		if found, err := hasRecords(ctx, store, id); err != nil {
+			return nil, err
+		} else if found {
+			clusters = append(clusters, Cluster{ID: id})
 		}
 	}
 	return clusters, nil
 }
 
-// Strangers names a few of the other clusters that have objects in the bucket. It lists only the top
-// folders, and then the first object of each.
-func Strangers(ctx context.Context, store object.Store, own string) (strangers []string, err error) {
-	const maxLookedAt = 10
-	ids, err := clusterFolders(ctx, store)
-	if err != nil {
-		return nil, err
+func hasRecords(ctx context.Context, store object.Store, clusterID string) (bool, error) {
+	found, err := object.Exists(ctx, store, wal.Prefix(clusterID))
+	if found || err != nil {
+		return found, err
 	}
-	ids = slices.DeleteFunc(ids, func(id string) bool { return id == own })
-	for _, id := range ids[:min(len(ids), maxLookedAt)] {
-		for _, prefix := range []string{Prefix(id), wal.Prefix(id), packed.Prefix(id)} {
-			if err := store.List(ctx, prefix, func(object.Info) error { return errFound }); errors.Is(err, errFound) {
-				strangers = append(strangers, id)
-				break
-			} else if err != nil {
-				return nil, err
-			}
-		}
-	}
-	return strangers, nil
+	return object.Exists(ctx, store, packed.Prefix(clusterID))
 }
 
 func clusterFolders(ctx context.Context, store object.Store) ([]string, error) {

@@ -30,6 +30,8 @@ type Copier struct {
 	// currentAt is when the copy was last known to lack nothing, or else when this node took the duty.
 	currentAt atomic.Pointer[time.Time]
 
+	firstWrite sync.Once
+
 	mu       sync.Mutex
 	chain    chain
 	unpruned bool
@@ -85,6 +87,18 @@ func (c *Copier) Reach(ctx context.Context, index uint64) error {
 		return nil
 	}
 	return c.catchUp(ctx)
+}
+
+// CopyBeforeFirstWrite makes a copy if the cluster has yet to commit an object, so that its first
+// records do not wait an interval for one. It tries once: the regular copy reports a failure.
+func (c *Copier) CopyBeforeFirstWrite(ctx context.Context) {
+	c.firstWrite.Do(func() {
+		if c.State.Summary().Objects == 0 && !c.Begun() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			_ = c.catchUp(ctx)
+		}
+	})
 }
 
 func (c *Copier) catchUp(ctx context.Context) (err error) {
@@ -150,6 +164,10 @@ func (c *Copier) prune(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, pruneTimeout)
 	defer cancel()
 	pieces, err := listPieces(ctx, c.Reader.Store, c.Reader.ClusterID)
+	// Pieces from a later era are those of a cluster that was recovered while this one runs. They cover
+	// nothing that has happened here since.
+	era := state.EraStart(c.chain.through)
+	pieces = slices.DeleteFunc(pieces, func(p piece) bool { return state.EraStart(p.through) > era })
 	snapshots := slices.DeleteFunc(slices.Clone(pieces), func(p piece) bool { return !p.isSnapshot() })
 	if err != nil || len(snapshots) < 2 {
 		return err

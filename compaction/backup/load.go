@@ -14,6 +14,8 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/packed"
+	"github.com/tarnlog/tarn/storage/wal"
 )
 
 // Copy is the state that a cluster's pieces add up to.
@@ -37,6 +39,9 @@ func LoadUpTo(ctx context.Context, store object.Store, clusterID string, index u
 	pieces, err := listPieces(ctx, store, clusterID)
 	if err != nil {
 		return nil, err
+	}
+	if len(pieces) == 0 {
+		return uncopied(ctx, store, clusterID)
 	}
 	pieces = slices.DeleteFunc(pieces, func(p piece) bool { return p.through > index })
 	c := &Copy{State: state.New()}
@@ -72,6 +77,23 @@ func LoadUpTo(ctx context.Context, store object.Store, clusterID string, index u
 		}
 	}
 	return c, nil
+}
+
+// uncopied returns the empty state, for a cluster that was lost before it had written a copy. All its
+// records are then in the WAL. If any have been compacted, the copy must have been deleted.
+func uncopied(ctx context.Context, store object.Store, clusterID string) (*Copy, error) {
+	inWAL, err := object.Exists(ctx, store, wal.Prefix(clusterID))
+	if err != nil {
+		return nil, err
+	}
+	compacted, err := object.Exists(ctx, store, packed.Prefix(clusterID))
+	if err != nil {
+		return nil, err
+	}
+	if compacted || !inWAL {
+		return nil, errors.New("the bucket has no whole copy under " + Prefix(clusterID))
+	}
+	return &Copy{State: state.New()}, nil
 }
 
 func read(ctx context.Context, store object.Store, key string, size int64) ([]byte, error) {

@@ -14,6 +14,7 @@ import (
 const straysFolder = "tarn-strays"
 
 // SetAside moves a closed replica out of the way of any new topic of its name, and says where to.
+// It may be the only copy of its records, so only the operator deletes it.
 func (s *Set) SetAside(name locallog.Name) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -32,9 +33,4 @@ func (s *Set) SetAside(name locallog.Name) (string, error) {
 	}
 	s.assign(name, nil)
 	return path, errors.Join(datadir.Sync(topic), datadir.Sync(d.path))
-}
-
-// DeleteSetAside deletes the replicas that were set aside, in this run or an earlier one.
-func (s *Set) DeleteSetAside() error {
-	return s.each(func(claim *datadir.Dir) error { return os.RemoveAll(filepath.Join(claim.Path, straysFolder)) })
 }

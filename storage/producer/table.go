@@ -114,6 +114,16 @@ func (t *Table) Check(s Stamp) (first Written, duplicate bool, err error) {
 	return Written{}, false, nil
 }
 
+// IsAhead reports whether a batch comes after all that the table knows of its producer, be it next or not.
+func (t *Table) IsAhead(s Stamp) bool {
+	known, ok := t.DescribeOne(s.ID)
+	if !ok || s.Epoch != known.Epoch {
+		return s.ID >= 0 && s.Epoch >= known.Epoch
+	}
+	ahead := (s.FirstSequence - known.LastSequence) & math.MaxInt32 // Sequences wrap.
+	return 0 < ahead && ahead < math.MaxInt32/2
+}
+
 // Record notes that a batch was stored. It checks nothing, so it also serves to replay a log. A
 // stamp without a sequence takes no place in the window.
 func (t *Table) Record(s Stamp, w Written, nowMs int64) {

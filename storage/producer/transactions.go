@@ -123,14 +123,23 @@ type Description struct {
 // Describe lists the producers in order of id.
 func (t *Table) Describe() (all []Description) {
 	for _, id := range slices.Sorted(maps.Keys(t.producers)) {
-		p := t.producers[id]
-		d := Description{id, p.epoch, -1, p.lastWriteMs, p.coordinatorEpoch, t.transactionStart(id)}
-		if p.held > 0 {
-			d.LastSequence = p.window[p.held-1].lastSequence
-		}
+		d, _ := t.DescribeOne(id)
 		all = append(all, d)
 	}
 	return all
+}
+
+// DescribeOne describes a producer, if the table knows it.
+func (t *Table) DescribeOne(id int64) (d Description, known bool) {
+	p := t.producers[id]
+	if p == nil {
+		return d, false
+	}
+	d = Description{id, p.epoch, -1, p.lastWriteMs, p.coordinatorEpoch, t.transactionStart(id)}
+	if p.held > 0 {
+		d.LastSequence = p.window[p.held-1].lastSequence
+	}
+	return d, true
 }
 
 func (t *Table) transactionStart(id int64) batch.Offset {

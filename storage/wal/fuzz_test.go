@@ -13,6 +13,7 @@ import (
 
 func FuzzAnObjectsExtentsLieWithinIt(f *testing.F) {
 	f.Add(sample())
+	f.Add(sampleWithNotes())
 	f.Fuzz(func(t *testing.T, object []byte) {
 		object = bytes.Clone(object)
 		if end := len(object) - 4; end >= 12 { // Mends the checksum, or the fuzzer would never get past it.
@@ -21,7 +22,7 @@ func FuzzAnObjectsExtentsLieWithinIt(f *testing.F) {
 				binary.BigEndian.PutUint32(object[end:], crc32.Checksum(covered, crc32.MakeTable(crc32.Castagnoli)))
 			}
 		}
-		extents, err := wal.Directory(object)
+		extents, notes, err := wal.Open(object)
 		if err != nil {
 			return
 		}
@@ -29,6 +30,6 @@ func FuzzAnObjectsExtentsLieWithinIt(f *testing.F) {
 		for _, e := range extents {
 			batchBytes += len(object[e.Position:][:e.Length])
 		}
-		require.Len(t, object, wal.Size(len(extents), batchBytes))
+		require.Len(t, object, wal.Size(len(extents), batchBytes)+len(notes))
 	})
 }

@@ -3,14 +3,15 @@
 // One object holds record batches of many partitions, byte for byte as they were given, with each
 // partition's batches adjacent and in arrival order. All numbers are big-endian.
 //
-//	| header | batch ... | extent ... | footer |
+//	| header | batch ... | notes | extent ... | footer |
 //
 //	header: magic "TWAL" (4), format version (4)
 //	extent: topic id (16), partition (4), position (4), length (4); one per batch
-//	footer: extent count (4), CRC-32C of the header, the extents and the count (4)
+//	footer: extent count (4), CRC-32C of the header, the notes, the extents and the count (4)
 //
-// Batches carry their own checksums. An object holds no offsets and proves no commit: only the
-// metadata says which of its batches are part of a log. See docs/formats/wal.md.
+// Batches carry their own checksums. An object holds no offsets and proves no commit of its own: only
+// the metadata says which of its batches are part of a log. The notes, which version 1 lacks, tell a
+// recovery of earlier commits. See docs/formats/wal.md.
 package wal
 
 import (
@@ -27,8 +28,11 @@ import (
 	"github.com/tarnlog/tarn/storage/buffer"
 )
 
-// Version is the format that Pack writes, and the only one that is read.
-const Version = 1
+// An object has version 2 if it has notes.
+const (
+	versionWithoutNotes = 1
+	versionWithNotes    = 2
+)
 
 const (
 	magic       = "TWAL"
@@ -60,44 +64,71 @@ type Extent struct {
 	Position, Length uint32
 }
 
-// Size returns the exact length of an object that holds this many batches of this many bytes in all.
+// Size returns the exact length of an object that holds this many batches of this many bytes in all,
+// and no notes.
 func Size(entries int, batchBytes int) int {
 	return headerBytes + batchBytes + entries*extentBytes + footerBytes
 }
 
-// Pack copies the entries into a pooled buffer, which the caller then owns. positions[i] is where
-// entries[i].Batch lies in it. The caller keeps the object under 4 GiB.
-func Pack(entries []Entry) (object *buffer.Buffer, positions []uint32) {
-	order, batchBytes := make([]int, len(entries)), 0
+// Layout is the place of each entry in an object that has yet to be packed.
+type Layout struct {
+	entries []Entry
+	order   []int
+	// Positions has, for each entry, where its batch will lie.
+	Positions  []uint32
+	batchBytes int
+}
+
+// Arrange finds the entries their places. The caller keeps the object under 4 GiB.
+func Arrange(entries []Entry) Layout {
+	l := Layout{entries: entries, order: make([]int, len(entries)), Positions: make([]uint32, len(entries))}
 	for i := range entries {
-		order[i] = i
-		batchBytes += len(entries[i].Batch)
+		l.order[i] = i
 	}
-	slices.SortFunc(order, func(i, j int) int {
+	slices.SortFunc(l.order, func(i, j int) int {
 		a, b := &entries[i], &entries[j]
 		return cmp.Or(bytes.Compare(a.Topic[:], b.Topic[:]), cmp.Compare(a.Partition, b.Partition), i-j)
 	})
-	size := Size(len(entries), batchBytes)
+	for _, i := range l.order {
+		l.Positions[i] = uint32(headerBytes + l.batchBytes)
+		l.batchBytes += len(entries[i].Batch)
+	}
+	return l
+}
+
+// Pack copies the entries and the notes, if any, into a pooled buffer, which the caller then owns.
+func (l Layout) Pack(notes []byte) *buffer.Buffer {
+	size := Size(len(l.entries), l.batchBytes) + len(notes)
 	if uint64(size) > math.MaxUint32 {
 		panic(fmt.Sprintf("wal: an object of %d bytes is too large for its positions", size))
 	}
+	version := uint32(versionWithoutNotes)
+	if len(notes) > 0 {
+		version = versionWithNotes
+	}
 
-	object, positions = buffer.Get(size), make([]uint32, len(entries))
-	out := binary.BigEndian.AppendUint32(append(object.Bytes[:0], magic...), Version)
-	for _, i := range order {
-		positions[i] = uint32(len(out))
-		out = append(out, entries[i].Batch...)
+	object := buffer.Get(size)
+	out := binary.BigEndian.AppendUint32(append(object.Bytes[:0], magic...), version)
+	for _, i := range l.order {
+		out = append(out, l.entries[i].Batch...)
 	}
-	directoryStart := len(out)
-	for _, i := range order {
-		out = append(out, entries[i].Topic[:]...)
-		out = binary.BigEndian.AppendUint32(out, uint32(entries[i].Partition))
-		out = binary.BigEndian.AppendUint32(out, positions[i])
-		out = binary.BigEndian.AppendUint32(out, uint32(len(entries[i].Batch)))
+	batchesEnd := len(out)
+	out = append(out, notes...)
+	for _, i := range l.order {
+		out = append(out, l.entries[i].Topic[:]...)
+		out = binary.BigEndian.AppendUint32(out, uint32(l.entries[i].Partition))
+		out = binary.BigEndian.AppendUint32(out, l.Positions[i])
+		out = binary.BigEndian.AppendUint32(out, uint32(len(l.entries[i].Batch)))
 	}
-	out = binary.BigEndian.AppendUint32(out, uint32(len(entries)))
-	object.Bytes = binary.BigEndian.AppendUint32(out, checksum(out[:headerBytes], out[directoryStart:]))
-	return object, positions
+	out = binary.BigEndian.AppendUint32(out, uint32(len(l.entries)))
+	object.Bytes = binary.BigEndian.AppendUint32(out, checksum(out[:headerBytes], out[batchesEnd:]))
+	return object
+}
+
+// Pack arranges and packs an object without notes. positions[i] is where entries[i].Batch lies in it.
+func Pack(entries []Entry) (object *buffer.Buffer, positions []uint32) {
+	layout := Arrange(entries)
+	return layout.Pack(nil), layout.Positions
 }
 
 // CheckHeader checks the magic and the version, which lie in an object's first 8 bytes.
@@ -105,32 +136,37 @@ func CheckHeader(object []byte) error {
 	if len(object) < headerBytes || string(object[:len(magic)]) != magic {
 		return corrupt(0, "it does not start with a %s header", magic)
 	}
-	if version := binary.BigEndian.Uint32(object[len(magic):]); version != Version {
-		return fmt.Errorf("%w %d: this release reads version %d", ErrUnknownVersion, version, Version)
+	if version := versionOf(object); version != versionWithoutNotes && version != versionWithNotes {
+		return fmt.Errorf("%w %d: this release reads versions up to %d", ErrUnknownVersion, version, versionWithNotes)
 	}
 	return nil
 }
 
+func versionOf(object []byte) uint32 { return binary.BigEndian.Uint32(object[len(magic):]) }
+
 // Directory lists the batches of a whole object, in the order in which they lie. Every extent is
 // within the object. The batches' own checksums are left to their reader.
 func Directory(object []byte) ([]Extent, error) {
+	extents, _, err := Open(object)
+	return extents, err
+}
+
+// Open is Directory, and also returns the object's notes.
+func Open(object []byte) (extents []Extent, notes []byte, err error) {
 	if err := CheckHeader(object); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	footerStart := len(object) - footerBytes
 	if footerStart < headerBytes {
-		return nil, corrupt(len(object), "it ends before its footer")
+		return nil, nil, corrupt(len(object), "it ends before its footer")
 	}
 	count := binary.BigEndian.Uint32(object[footerStart:])
 	if int64(count)*extentBytes > int64(footerStart-headerBytes) {
-		return nil, corrupt(footerStart, "%d extents do not fit in %d bytes", count, len(object))
-	}
-	directoryStart, checksumStart := footerStart-int(count)*extentBytes, len(object)-crc32.Size
-	if checksum(object[:headerBytes], object[directoryStart:checksumStart]) != binary.BigEndian.Uint32(object[checksumStart:]) {
-		return nil, corrupt(directoryStart, "the directory does not match its checksum")
+		return nil, nil, corrupt(footerStart, "%d extents do not fit in %d bytes", count, len(object))
 	}
 
-	extents, end := make([]Extent, count), int64(headerBytes)
+	directoryStart, end := footerStart-int(count)*extentBytes, int64(headerBytes)
+	extents = make([]Extent, count)
 	for i := range extents {
 		at := directoryStart + i*extentBytes
 		extents[i] = Extent{
@@ -140,14 +176,19 @@ func Directory(object []byte) ([]Extent, error) {
 			Length:    binary.BigEndian.Uint32(object[at+24:]),
 		}
 		if int64(extents[i].Position) != end {
-			return nil, corrupt(at, "extent %d starts at %d instead of %d", i, extents[i].Position, end)
+			return nil, nil, corrupt(at, "extent %d starts at %d instead of %d", i, extents[i].Position, end)
 		}
 		end += int64(extents[i].Length)
 	}
-	if end != int64(directoryStart) {
-		return nil, corrupt(directoryStart, "the directory says that the batches end at %d", end)
+	hasNotes := end < int64(directoryStart)
+	if end > int64(directoryStart) || hasNotes != (versionOf(object) == versionWithNotes) {
+		return nil, nil, corrupt(directoryStart, "the directory says that the batches end at %d", end)
 	}
-	return extents, nil
+	checksumStart := len(object) - crc32.Size
+	if checksum(object[:headerBytes], object[end:checksumStart]) != binary.BigEndian.Uint32(object[checksumStart:]) {
+		return nil, nil, corrupt(int(end), "the directory does not match its checksum")
+	}
+	return extents, object[end:directoryStart], nil
 }
 
 // Checksum returns the CRC-32C of a whole object, mostly from its batches' own. A store that checks it
@@ -164,8 +205,8 @@ func Checksum(object []byte) (uint32, error) {
 	return crc32.Update(crc, castagnoli, rest), nil
 }
 
-func checksum(header, directory []byte) uint32 {
-	return crc32.Update(crc32.Checksum(header, castagnoli), castagnoli, directory)
+func checksum(header, trailer []byte) uint32 {
+	return crc32.Update(crc32.Checksum(header, castagnoli), castagnoli, trailer)
 }
 
 func corrupt(position int, format string, args ...any) error {

@@ -34,6 +34,25 @@ func TestVersionOneNeverChanges(t *testing.T) {
 		00000002 ebe811d0`), ""), hex.EncodeToString(sample()))
 }
 
+func sampleWithNotes() []byte {
+	return wal.Arrange([]wal.Entry{{Topic: [16]byte{15: 7}, Batch: []byte("a")}}).Pack([]byte("notes")).Bytes
+}
+
+func TestNotesLieBetweenTheBatchesAndTheDirectoryUnderItsChecksum(t *testing.T) {
+	object := sampleWithNotes()
+	require.Equal(t, "TWAL\x00\x00\x00\x02anotes", string(object[:14]))
+	extents, notes, err := wal.Open(object)
+	require.NoError(t, err)
+	require.Equal(t, []wal.Extent{{Topic: [16]byte{15: 7}, Position: 8, Length: 1}}, extents)
+	require.Equal(t, "notes", string(notes))
+	for at := 9; at < len(object); at++ {
+		damaged := bytes.Clone(object)
+		damaged[at] ^= 1
+		_, _, err := wal.Open(damaged)
+		require.ErrorIs(t, err, wal.ErrCorrupt, "byte %d", at)
+	}
+}
+
 func TestEachPartitionsBatchesLieTogetherUnchangedAndInOrder(t *testing.T) {
 	anyEntry := rapid.Custom(func(t *rapid.T) wal.Entry {
 		return wal.Entry{
@@ -101,10 +120,10 @@ func TestAnExtentOutsideTheObjectIsRefusedEvenWithAGoodChecksum(t *testing.T) {
 
 func TestAnUnknownVersionIsRefusedByName(t *testing.T) {
 	object := sample()
-	object[7] = 2
+	object[7] = 3
 	require.ErrorIs(t, wal.CheckHeader(object), wal.ErrUnknownVersion)
 	_, err := wal.Directory(object)
-	require.EqualError(t, err, "unknown WAL format version 2: this release reads version 1")
+	require.EqualError(t, err, "unknown WAL format version 3: this release reads versions up to 2")
 }
 
 func TestKeysParseBack(t *testing.T) {

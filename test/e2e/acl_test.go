@@ -110,7 +110,10 @@ func TestATopicCannotTakeOverATableThatHoldsAnothersRecords(t *testing.T) {
 	adminDo(t, root, aclGrant("bob", acl.Topic("alice_pay"), kmsg.ACLOperationAll))
 	adminDo(t, alice, aclCreateTopic(diskless, "alice-pay", tableOn, jsonValues))
 	produceValues(t, aclClient(t, c, "alice"), "alice-pay", `{"n":1}`, "not JSON")
-	eventually(t, func(t *assert.CollectT) { require.Positive(t, metric(t, c, 1, "tarn_table_dead_letters_total")) })
+	eventually(t, func(t *assert.CollectT) {
+		_, series := httpGet(t, strings.Replace(c.URL(1), "//", "//alice:alice@", 1)+"/metrics")
+		require.Regexp(t, `\ntarn_table_dead_letters_total\{.*\} 1\n`, series)
+	})
 	adminDo(t, alice, adminDelete(topicNamed("alice-pay")))
 
 	adminDo(t, bob, aclCreateTopic(diskless, "bob-plain"))
@@ -138,7 +141,7 @@ func TestACLsOutliveARestartAndTheLossOfEveryDisk(t *testing.T) {
 	produceValues(t, aclClient(t, c, "alice"), "t", "v")
 	awaitCopy(t, c)
 	check := func() {
-		require.Equal(t, []string{"v"}, decodeValues(t, fetchFrom(t, aclConn(t, c, "alice"), "t", 0).RecordBatches))
+		require.Equal(t, []string{"v"}, valuesOf(aclClient(t, c, "alice", kgo.ConsumeTopics("t")).PollFetches(patient(t)).Records()))
 		requireCode(t, kerr.TopicAuthorizationFailed, fetchFrom(t, aclConn(t, c, "bob"), "t", 0).ErrorCode)
 	}
 	c.Restart(1)

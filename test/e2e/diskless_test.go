@@ -68,7 +68,8 @@ func TestOneFlushIsOnePutHoweverManyPartitions(t *testing.T) {
 	c, store := startWithFaultyStore(t, 100, tarntest.Set(flushInterval, "3600000"))
 	conn := dial(t, c.Addr())
 	produceBatch(t, conn, "t", batchOf(t, nil, "a write to an idle broker does not wait for the interval"))
-	require.Equal(t, 1, store.Calls(faulty.Put))
+	const once = 3 // The store's two marks and the first copy of the metadata.
+	require.Equal(t, once+1, store.Calls(faulty.Put))
 
 	wide := produceRequest("t", 0, batchOf(t, nil, "v"))
 	for partition := int32(1); partition < 100; partition++ {
@@ -80,7 +81,7 @@ func TestOneFlushIsOnePutHoweverManyPartitions(t *testing.T) {
 	for _, p := range reply[*kmsg.ProduceResponse](t, conn, wide).Topics[0].Partitions {
 		requireCode(t, nil, p.ErrorCode)
 	}
-	require.Equal(t, 2, store.Calls(faulty.Put))
+	require.Equal(t, once+2, store.Calls(faulty.Put))
 
 	require.Len(t, consumeRecords(t, c, "t", 101), 101)
 	require.Equal(t, 2, store.Calls(faulty.Get), "each object is fetched once for all its partitions")
@@ -192,7 +193,7 @@ func TestNoRecordBytesTouchTheBrokersDisk(t *testing.T) {
 	for _, path := range filesUnder(t, c.DataDir(1), "") {
 		require.False(t, bytes.Contains(readFile(t, path), []byte(secret)), path)
 	}
-	require.Contains(t, string(readFile(t, filesUnder(t, c.StoreDir(), "")[0])), secret)
+	require.Contains(t, string(readFile(t, objectsIn(t, c, "wal")[0])), secret)
 }
 
 func TestWhileTheStoreIsDownDisklessWritesCanBeRetriedAndClassicOnesCarryOn(t *testing.T) {
@@ -268,7 +269,7 @@ func TestADamagedOrMissingObjectIsAnErrorAndNeverAGap(t *testing.T) {
 		produceBatch(t, dial(t, c.Addr()), "t", batchOf(t, nil, value))
 	}
 	c.Restart(1)
-	conn, path := dial(t, c.Addr()), filesUnder(t, c.StoreDir(), "")[1]
+	conn, path := dial(t, c.Addr()), objectsIn(t, c, "wal")[1]
 	sound := readFile(t, path)
 	extents, err := wal.Directory(sound)
 	require.NoError(t, err)

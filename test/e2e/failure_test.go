@@ -256,7 +256,8 @@ func TestAVoterWipedWhileAnotherIsCutOffLosesNoMetadata(t *testing.T) {
 
 func TestWithoutAQuorumHealthyClassicPartitionsKeepServing(t *testing.T) {
 	t.Parallel()
-	c := processes(t, tarntest.Controllers(1))
+	// A compaction's proposal from the outage could time out just after it, and fail the write behind it.
+	c := processes(t, tarntest.Controllers(1), noCompaction)
 	createOn(t, c, "t", []int32{1, 2, 3})
 	createTopic(t, c, diskless, "diskless", 1)
 	for id := 1; id <= 3; id++ {

@@ -96,6 +96,20 @@ func requireLog(t *testing.T, c *tarntest.Cluster, topic string, start int64, va
 	return records
 }
 
+// gapEnd is where a partition goes on after its first recovery.
+const gapEnd = 1_000_000_000_000
+
+// requireOffsets reads a topic from its start, and finds these values in the order of their offsets.
+func requireOffsets(t *testing.T, c *tarntest.Cluster, topic string, want map[int64]string) []*kgo.Record {
+	t.Helper()
+	records, got := consumeRecords(t, c, topic, len(want)), map[int64]string{}
+	for _, record := range records {
+		got[record.Offset] = string(record.Value)
+	}
+	require.Equal(t, want, got)
+	return records
+}
+
 func TestAClusterThatLostEveryDiskIsRecoveredFromTheBucket(t *testing.T) {
 	t.Parallel()
 	for _, ids := range [][]int{{1}, {1, 2, 3}} {
@@ -132,7 +146,7 @@ func TestAClusterThatLostEveryDiskIsRecoveredFromTheBucket(t *testing.T) {
 			c.Restart(ids...)
 			require.Equal(t, clusterID, clusterIDOf(t, c))
 			produceValues(t, client(t, c), "orders", "d")
-			records := requireLog(t, c, "orders", 1, "a", "b", "c", "d")
+			records := requireOffsets(t, c, "orders", map[int64]string{1: "a", 2: "b", 3: "c", gapEnd: "d"})
 			require.Greater(t, records[3].ProducerID, records[0].ProducerID+1<<30)
 			produceValues(t, client(t, c), "classic", "new")
 			require.Greater(t, requireLog(t, c, "classic", 0, "new")[0].LeaderEpoch, int32(1<<19))
@@ -150,7 +164,8 @@ func TestAClusterThatLostEveryDiskIsRecoveredFromTheBucket(t *testing.T) {
 			findVotersByAddress(c, ids)
 			require.Greater(t, mustRecover(t, c, 1).NextIndex, report.NextIndex+1<<39)
 			c.Restart(ids...)
-			requireLog(t, c, "orders", 1, "a", "b", "c", "d")
+			produceValues(t, client(t, c), "orders", "e")
+			requireOffsets(t, c, "orders", map[int64]string{1: "a", 2: "b", 3: "c", gapEnd: "d", 2 * gapEnd: "e"})
 			awaitVoters(t, c, 1, len(ids))
 		})
 	}
@@ -188,7 +203,7 @@ func TestOneSurvivingVoterRecoversAllThatItsLogHolds(t *testing.T) {
 	report := mustRecover(t, c, 2, "--from-disk")
 	require.DirExists(t, report.FormerDir)
 	c.Restart(1, 2, 4) // Broker 4 still has its old log, and broker 3 is gone for good.
-	awaitValues(t, c, 4, "t", "a", "b")
+	requireLog(t, c, "t", 0, "a", "b")
 	awaitValues(t, c, 4, "observed", "a", "b")
 	awaitVoters(t, c, 2, 2)
 	require.EqualValues(t, -1, partitionAt(t, c, 2, "classic").Leader, "broker 3 may have the longest log")
@@ -240,13 +255,16 @@ func TestARecoveredClusterDeletesNothingUntilItIsConfirmed(t *testing.T) {
 
 	confirmRecovery(t, c, 1)
 	awaitEmptyWAL(t, c)
-	eventually(t, func(t *assert.CollectT) { require.NoDirExists(t, strays) })
+	require.DirExists(t, strays, "it holds the only copy of those records")
 	require.Zero(t, metric(t, c, 1, "tarn_recovery_held"))
-	requireLog(t, c, "t", 0, "copied", "0", "1", "2", "3", "4")
+	require.Equal(t, []string{"copied", "after the copy", "0", "1", "2", "3", "4"}, valuesOf(consumeRecords(t, c, "t", 7)))
 }
 
 func TestABrokerThatRunsThroughARecoveryStopsAndKeepsItsReplicas(t *testing.T) {
 	c := briskly(t, tarntest.Controllers(1), tarntest.Binary(tarnBinary(t)))
+	c.Stop(1)
+	lastWords := launchDoomed(t, c, 1)
+	awaitReady(t, c, 1)
 	createTopic(t, c, diskless, "t", 1)
 	createTopic(t, c, classic, "classic", 1)
 	produceValues(t, client(t, c), "classic", "v")
@@ -254,10 +272,11 @@ func TestABrokerThatRunsThroughARecoveryStopsAndKeepsItsReplicas(t *testing.T) {
 	awaitCopy(t, c)
 	c.Kill(2)
 	c.Wipe(2)
-	mustRecover(t, c, 2)
+	_, err := runRecover(t, c, 2)
+	require.ErrorContains(t, err, "broker 1 seems to be running")
+	mustRecover(t, c, 2, "--force")
 	c.Restart(2)
-	eventually(t, func(t *assert.CollectT) { require.Contains(t, c.Log(1), "recovered while this node was running") })
-	c.Kill(1)
+	require.Contains(t, lastWords(), "recovered while this node was running")
 	c.Restart(1)
 	requireLog(t, c, "classic", 0, "v")
 	requireLog(t, c, "t", 0, "v")
@@ -315,9 +334,8 @@ func TestTwoClustersOnOnePrefixLoseNothing(t *testing.T) {
 	createTopic(t, first, diskless, "t", 1)
 	produceValues(t, client(t, first), "t", "start")
 	second := tarntest.Start(t, sweeping, tarntest.Set(compactionInterval, "100"), tarntest.Set(deleteDelay, "200"),
-		tarntest.Set("ursa.storage.path", first.StoreDir()))
+		tarntest.Set("ursa.storage.path", first.StoreDir()), tarntest.Set("tarn.store.shared", "true"))
 	ids := []string{clusterIDOf(t, first), clusterIDOf(t, second)}
-	eventually(t, func(t *assert.CollectT) { require.Regexp(t, "tarn recover.*"+ids[0], second.Log(1)) })
 	createTopic(t, second, diskless, "t", 1)
 	produceValues(t, client(t, second), "t", "start")
 
@@ -331,7 +349,6 @@ func TestTwoClustersOnOnePrefixLoseNothing(t *testing.T) {
 		}
 		awaitCopy(t, first)
 	}
-	require.Equal(t, 1, strings.Count(second.Log(1), "tarn recover"))
 	loseNodes(first, 1)
 	_, err := runRecover(t, first, 1)
 	require.ErrorContains(t, err, ids[0])
@@ -373,7 +390,7 @@ func TestTheCopyFromBeforeAMistakenRecoveryCanStillBeUsed(t *testing.T) {
 	first := mustRecover(t, c, 1)
 	copies := len(filesUnder(t, c.StoreDir(), ".snapshot"))
 	c.Restart(1)
-	produceValues(t, client(t, c), "t", "abandoned")
+	produceValues(t, client(t, c), "t", "acknowledged since")
 	eventually(t, func(collect *assert.CollectT) {
 		require.Greater(collect, len(filesUnder(t, c.StoreDir(), ".snapshot")), copies)
 	})
@@ -384,5 +401,5 @@ func TestTheCopyFromBeforeAMistakenRecoveryCanStillBeUsed(t *testing.T) {
 	require.Greater(t, second.NextIndex, first.NextIndex)
 	c.Restart(1)
 	produceValues(t, client(t, c), "t", "next")
-	requireLog(t, c, "t", 0, "original", "next")
+	requireOffsets(t, c, "t", map[int64]string{0: "original", 2 * gapEnd: "acknowledged since", 2*gapEnd + 1: "next"})
 }

@@ -44,7 +44,8 @@ func TestPlantedSecretsAreUsedAndShownNowhere(t *testing.T) {
 	}
 	save("token", "hunter2-token\n")
 	given := []string{
-		"ursa.storage.backend.type=S3", "ursa.storage.path=wal", "ursa.storage.s3.bucket=bucket", "ursa.storage.s3.endpoint=" + store.URL,
+		"ursa.storage.backend.type=S3", "ursa.storage.path=wal", "tarn.store.shared=true",
+		"ursa.storage.s3.bucket=bucket", "ursa.storage.s3.endpoint=" + store.URL,
 		"ursa.storage.s3.access.key=${file:" + save("s3.properties", "key=hunter2-key") + ":key}",
 		"ursa.storage.s3.secret.key=hunter2-secret", "ursa.storage.s3.session.token=${dir:" + dir + ":token}",
 		"tarn.schema.registry.user=${dir:" + dir + ":token}", "tarn.schema.registry.password=hunter2", "tarn.iceberg.catalog.token=hunter2",

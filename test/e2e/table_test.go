@@ -260,7 +260,7 @@ func TestUpkeepRunsByItselfAndTablesSurviveARecovery(t *testing.T) {
 	c.Restart(1)
 	require.Equal(t, table.Metadata().TableUUID(), loadTable(t, catalogAt(c, 1), "default.t").Metadata().TableUUID())
 	produceValues(t, client(t, c), "t", numbered(4)...)
-	want = append(want, "3 3", "4 4")
+	want = append(want, "3 3", fmt.Sprint(gapEnd, 4))
 	awaitNumbers(t, catalogAt(c, 1), want...)
 
 	confirmRecovery(t, c, 1)

@@ -65,7 +65,7 @@ func Start(ctx context.Context, values *settings.Values, options Options) (*Node
 	n := &Node{values: values, options: options, metrics: prometheus.NewRegistry()}
 	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	if err := n.start(ctx); err != nil {
-		return nil, errors.Join(err, n.close())
+		return nil, errors.Join(err, n.close(), n.forgetIfRefused(err))
 	}
 	return n, nil
 }
@@ -91,13 +91,16 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.system, err = actors.Open(actors.Config{
-		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self),
+		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store),
 		Dirs: n.disks.logs, Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
 	})
 	if err != nil {
 		return err
 	}
 	if err := n.system.CatchUp(ctx); err != nil {
+		return err
+	}
+	if err := n.awaitNotForgotten(ctx, store, n.system.State().Image()); err != nil {
 		return err
 	}
 	if err := n.disks.bindTo(n.system.ClusterID()); err != nil {
@@ -118,7 +121,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	return nil
 }
 
-func (n *Node) quorumConfig(self settings.Node) quorum.Config {
+func (n *Node) quorumConfig(self settings.Node, store object.Store) quorum.Config {
 	config := quorum.Config{
 		Node: quorum.NodeID(self.ID), Controller: self.Controller,
 		Dir: filepath.Join(n.disks.metadata.Path, raftFolder), ClusterID: n.disks.clusterID(),
@@ -126,6 +129,7 @@ func (n *Node) quorumConfig(self settings.Node) quorum.Config {
 		Listener: n.ports.controller, Advertised: n.ports.controllerAddress,
 		SnapshotBytes:   settings.MetadataLogMaxRecordBytesBetweenSnapshots.Of(n.values),
 		ElectionTimeout: settings.ControllerQuorumElectionTimeout.Of(n.values),
+		MayForm:         func(ctx context.Context) error { return n.checkForgotten(ctx, store) },
 		Log:             n.options.Log, Metrics: n.metrics,
 	}
 	for id, address := range self.Voters {

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -29,7 +30,7 @@ type Recovery struct {
 	ClusterID string
 	// UpToIndex, unless it is 0, leaves out the pieces of the bucket's copy that reach past it.
 	UpToIndex uint64
-	// Force lets the bucket's copy replace a log that the node still has.
+	// Force goes on although the other source may be newer, or a broker's address takes connections.
 	Force  bool
 	DryRun bool
 }
@@ -47,6 +48,12 @@ type Recovered struct {
 	// Damage names the pieces of the copy that were passed over.
 	Damage []string         `json:"damage"`
 	Topics []RecoveredTopic `json:"topics"`
+	// SomeLost says that WAL objects which may have been acknowledged are damaged, or gone.
+	SomeLost bool `json:"wal_objects_lost"`
+	// Of the transactions that were open in diskless partitions, some were aborted. The others are left
+	// to their coordinators, and aborted if those have forgotten them.
+	AbortedTransactions int `json:"aborted_transactions"`
+	OpenTransactions    int `json:"open_transactions"`
 	// Bucket is nil if the node has no store.
 	Bucket *backup.Findings `json:"bucket"`
 	// RaftDir is the directory that was rebuilt, and FormerDir where what it held has gone.
@@ -59,8 +66,10 @@ type RecoveredTopic struct {
 	Name       string `json:"name"`
 	Diskless   bool   `json:"diskless"`
 	Partitions int    `json:"partitions"`
-	// EndOffsets has one for each partition of a diskless topic.
-	EndOffsets []int64 `json:"end_offsets,omitempty"`
+	// Each partition of a diskless topic has its records at their old offsets up to EndOffsets, then a gap,
+	// and takes its next write at NextOffsets.
+	EndOffsets  []int64 `json:"end_offsets,omitempty"`
+	NextOffsets []int64 `json:"next_offsets,omitempty"`
 	// Brokers are those whose disks held a classic topic's records.
 	Brokers []int32 `json:"brokers,omitempty"`
 }
@@ -71,6 +80,9 @@ func Recover(ctx context.Context, values *settings.Values, how Recovery) (report
 	self := values.Node()
 	if _, votes := self.Voters[self.ID]; !self.Controller || !votes && len(self.Voters) > 0 {
 		return nil, fmt.Errorf("node %d is not one of the quorum's voters: run this on a controller's settings", self.ID)
+	}
+	if settings.TarnFormatMax.IsSet(values) && metadata.Format(settings.TarnFormatMax.Of(values)) < metadata.Format2 {
+		return nil, errors.New("a recovered cluster has format 2, as format 1 would give offsets out twice: remove tarn.format.max")
 	}
 	d, err := lockUsedDirs(self)
 	if err != nil {
@@ -97,18 +109,53 @@ func Recover(ctx context.Context, values *settings.Values, how Recovery) (report
 	if own := d.clusterID(); own != "" && own != r.ClusterID {
 		return nil, fmt.Errorf("this node's directories belong to cluster %s: empty them to recover cluster %s", own, r.ClusterID)
 	}
-	r.listTopics(restored)
-	seen := r.Index
-	if store != nil {
-		if r.Bucket, err = backup.Audit(ctx, store, r.ClusterID, restored.Survey()); err != nil {
+	if !how.Force && !how.DryRun {
+		if err := checkStopped(ctx, restored.Image()); err != nil {
 			return nil, err
 		}
-		seen = max(seen, r.Bucket.SeenIndex)
 	}
-	if r.NextIndex = restored.Recover(seen); how.DryRun {
+	if err := r.replay(ctx, store, restored, how); err != nil {
+		return nil, err
+	}
+	r.listTopics(restored)
+	if how.DryRun {
 		return r, nil
 	}
 	return r, r.write(self, restored)
+}
+
+// replay adds what the bucket holds beyond the restored state, and begins the state's next era.
+func (r *Recovered) replay(ctx context.Context, store object.Store, restored *state.State, how Recovery) (err error) {
+	var remains state.Remains
+	if store != nil {
+		r.Bucket, err = backup.Audit(ctx, store, r.ClusterID, restored.Survey())
+		if err != nil {
+			return err
+		}
+		// The objects that a newer copy has no more use for may have been deleted.
+		remains = r.Bucket.Remains
+		remains.Incomplete = r.Bucket.CopyIndex > r.Index
+	} else if usesBucket(restored.Image()) {
+		return errors.New("the cluster has diskless topics, whose latest records only the bucket knows: add the brokers' ursa.storage.* keys")
+	}
+	if how.FromDisk && remains.Incomplete && !how.Force && !how.DryRun {
+		return fmt.Errorf("the bucket's copy reaches index %d, and this node's log only %d: to use the copy, give --force in place of "+
+			"--from-disk; to lose what it has beyond the log, give both", r.Bucket.CopyIndex, r.Index)
+	}
+	replayed, err := restored.Recover(remains, time.Now().UnixMilli())
+	if err != nil {
+		return err
+	}
+	r.NextIndex, r.SomeLost = replayed.NextIndex, replayed.SomeLost
+	r.AbortedTransactions, r.OpenTransactions = replayed.Aborted, replayed.Inherited
+	if r.Bucket != nil {
+		r.Bucket.Count(restored.Image(), replayed)
+	}
+	return nil
+}
+
+func usesBucket(image *metadata.Image) bool {
+	return slices.ContainsFunc(image.SortedTopics(), func(topic *metadata.Topic) bool { return topic.Diskless })
 }
 
 // lockUsedDirs keeps the node from running meanwhile, and creates no directory.
@@ -164,6 +211,15 @@ func (r *Recovered) readBucket(ctx context.Context, store object.Store, how Reco
 	if err != nil {
 		return nil, err
 	}
+	rival, err := backup.FindRival(ctx, store, r.ClusterID, loaded.State.Summary().Counters)
+	if err != nil {
+		return nil, err
+	}
+	if rival != nil && how.UpToIndex == 0 {
+		return nil, fmt.Errorf("the bucket holds two histories of this cluster, as it was once recovered while it ran. For the one that "+
+			"ran on until %s, give --up-to-index %d; for the recovered one, which ran until %s, --up-to-index %d",
+			rival.Time.Format(time.RFC3339), rival.Index, loaded.Time.Format(time.RFC3339), loaded.Index)
+	}
 	r.Source, r.Index, r.CopyTime, r.Damage = "bucket", loaded.Index, loaded.Time, append(r.Damage, loaded.Damage...)
 	return loaded.State, nil
 }
@@ -180,7 +236,10 @@ func onlyCluster(ctx context.Context, store object.Store) (string, error) {
 	}
 	var lines string
 	for _, c := range clusters {
-		lines += fmt.Sprintf("\n  %s  copied at %s, index %d", c.ID, c.Time.Format(time.RFC3339), c.Index)
+		lines += "\n  " + c.ID
+		if c.Index > 0 {
+			lines += fmt.Sprintf("  copied at %s, index %d", c.Time.Format(time.RFC3339), c.Index)
+		}
 	}
 	return "", fmt.Errorf("the bucket holds %d clusters; choose one with --cluster-id:%s", len(clusters), lines)
 }
@@ -192,7 +251,8 @@ func (r *Recovered) listTopics(restored *state.State) {
 		for i, p := range topic.Partitions {
 			if listed.Brokers = append(listed.Brokers, p.Replicas.Int32s()...); topic.Diskless {
 				index, _ := restored.Index(topic.PartitionID(int32(i)))
-				listed.EndOffsets = append(listed.EndOffsets, int64(index.End))
+				listed.EndOffsets = append(listed.EndOffsets, int64(index.Gaps[len(index.Gaps)-1].Base))
+				listed.NextOffsets = append(listed.NextOffsets, int64(index.End))
 			}
 		}
 		slices.Sort(listed.Brokers)

@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/storemark"
 	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
@@ -23,7 +24,7 @@ const tablesFolder = "/tables/"
 // isLongLived picks the keys that go where compacted objects do.
 func isLongLived(key string) bool {
 	_, rest, _ := strings.Cut(key, "/")
-	return packed.IsKey(key) || strings.HasPrefix("/"+rest, tablesFolder)
+	return packed.IsKey(key) || storemark.IsBesideCompacted(key) || strings.HasPrefix("/"+rest, tablesFolder)
 }
 
 // tablesConfig finds the warehouse, without touching it. store is the node's own.
@@ -40,7 +41,7 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 	}
 	if url == "" {
 		url, err = longLivedURL(v)
-		config.Warehouse = func(clusterID string) *catalog.Warehouse {
+		config.Warehouse = func(clusterID string, store object.Store) *catalog.Warehouse {
 			return catalog.NewWarehouse(store, clusterID+tablesFolder, strings.TrimSuffix(url, "/")+"/"+clusterID+tablesFolder, timeout)
 		}
 		return config, err
@@ -56,7 +57,7 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 	if n.options.WrapStore != nil {
 		store = n.options.WrapStore(store)
 	}
-	config.Warehouse = func(string) *catalog.Warehouse { return catalog.NewWarehouse(store, "", url, timeout) }
+	config.Warehouse = func(string, object.Store) *catalog.Warehouse { return catalog.NewWarehouse(store, "", url, timeout) }
 	return config, nil
 }
 

@@ -1,0 +1,123 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/tarnlog/tarn/test/tarntest"
+)
+
+const otherStore = "this node's object store is not the cluster's"
+
+// launchDoomed runs a stopped node in a process that is expected to fail. The function that it returns
+// waits for that, and gives what the node said.
+func launchDoomed(t *testing.T, c *tarntest.Cluster, id int) func() string {
+	args := []string{"broker"}
+	for key, value := range c.Settings(id) {
+		args = append(args, "--set", key+"="+value)
+	}
+	tarnBinary(t)
+	ended := make(chan error, 1)
+	go func() {
+		_, err := runCommand(t, args...)
+		ended <- err
+	}()
+	return func() string {
+		t.Helper()
+		select {
+		case err := <-ended:
+			require.Error(t, err)
+			return err.Error()
+		case <-patient(t).Done():
+			require.FailNow(t, "the node goes on running")
+			return ""
+		}
+	}
+}
+
+// runBroker runs a node that is expected to refuse to start, and returns what it said.
+func runBroker(t *testing.T, c *tarntest.Cluster, id int) string {
+	t.Helper()
+	return launchDoomed(t, c, id)()
+}
+
+func awaitReady(t *testing.T, c *tarntest.Cluster, id int) {
+	t.Helper()
+	eventually(t, func(t *assert.CollectT) { require.True(t, isReady(c, id)) })
+}
+
+func TestABrokerWithAnotherStoreStopsBeforeItWrites(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string][]tarntest.Option{
+		"another folder":                 {tarntest.SetFor(2, "ursa.storage.path", t.TempDir())},
+		"another for compacted objects":  {tarntest.SetFor(2, "ursa.storage.compaction.prefix", t.TempDir())},
+		"in a cluster that has format 1": {tarntest.SetFor(2, "ursa.storage.path", t.TempDir()), tarntest.Set("tarn.format.max", "1")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := tarntest.Start(t, append(options, tarntest.Brokers(2), tarntest.Controllers(1), noCompaction)...)
+			c.Stop(2)
+			lastWords := launchDoomed(t, c, 2)
+			awaitReady(t, c, 2)
+			createTopic(t, c, diskless, "t", 1)
+			require.Zero(t, writeAt(t, c, 1, "t", -1, "v"))
+			require.Contains(t, lastWords(), otherStore)
+			require.Contains(t, runBroker(t, c, 2), otherStore)
+			awaitValues(t, c, 1, "t", "v")
+		})
+	}
+}
+
+func TestAMarkThatWasDeletedIsPutBackAndOneForANewStoreCanBeMadeByHand(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, noCompaction)
+	createTopic(t, c, diskless, "t", 1)
+	produceValues(t, client(t, c), "t", "a")
+	c.Stop(1)
+	marks := objectsIn(t, c, "mark")
+	require.NoError(t, os.Remove(marks[1]))
+	c.Restart(1)
+	produceValues(t, client(t, c), "t", "b")
+	require.Equal(t, marks, objectsIn(t, c, "mark"))
+
+	c.Stop(1)
+	require.NoError(t, os.RemoveAll(c.StoreDir()))
+	for range marks {
+		key := regexp.MustCompile(`the empty object (\S+),`).FindStringSubmatch(runBroker(t, c, 1))[1]
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(c.StoreDir(), key)), 0o700))
+		require.NoError(t, os.WriteFile(filepath.Join(c.StoreDir(), key), nil, 0o600))
+	}
+	c.Restart(1)
+}
+
+func TestWipedNodesDoNotFormANewClusterBesideTheirOldData(t *testing.T) {
+	t.Parallel()
+	for name, controllers := range map[string]int{"a combined node": 0, "a dedicated controller": 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, voter := tarntest.Start(t, tarntest.Controllers(controllers)), 1+controllers
+			createTopic(t, c, diskless, "t", 1)
+			produceValues(t, client(t, c), "t", "v")
+			id := clusterIDOf(t, c)
+			loseNodes(c, 1, voter)
+			if voter != 1 {
+				c.Restart(voter)
+			}
+			for range 2 {
+				require.Regexp(t, "refusing to form a new cluster.*"+id+".*`tarn recover`.*tarn.store.shared=true", runBroker(t, c, 1))
+			}
+			if voter != 1 {
+				loseNodes(c, voter)
+			}
+			mustRecover(t, c, voter)
+			c.Restart(voter)
+			c.Restart(1)
+			require.Equal(t, []string{"v"}, valuesOf(consumeRecords(t, c, "t", 1)))
+		})
+	}
+}
