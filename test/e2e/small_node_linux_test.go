@@ -54,5 +54,6 @@ func sendLargestRequests(t *testing.T, m mode, memory uint64) {
 	for index := range int32(partitions) {
 		require.EqualValues(t, count/partitions, ends["t"][index].Offset)
 	}
+	require.NotContains(t, c.Log(1), "closing a connection")
 	require.Less(t, peakMemory(t, c, 1), memory)
 }
