@@ -5,16 +5,22 @@ import (
 	"io"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // The messages in this file go to partition actors. Both modes take the same ones.
 
 // AnyEpoch is the leader epoch of a sender that does not know or care.
 const AnyEpoch batch.LeaderEpoch = -1
+
+// ErrOpening says that a replica cannot serve yet. Its beacons signal when it can.
+var ErrOpening = refusal.New(kerr.NotLeaderForPartition, "the replica's log is still being opened")
 
 // Append stores a batch that has passed batch.Admit or, in a classic partition, a marker.
 type Append struct {
@@ -61,6 +67,8 @@ type Reader struct {
 	Rack           string
 	// Committed asks for nothing past the last stable offset, and for the aborted transactions.
 	Committed bool
+	// SkipsOpening asks for ErrOpening, and not to wait, while the replica's log is being opened.
+	SkipsOpening bool
 	// Deadline bounds any wait for the quorum.
 	Deadline time.Time
 }

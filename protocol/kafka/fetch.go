@@ -59,6 +59,7 @@ func (c *call) fetch(request *kmsg.FetchRequest) *fetchReply {
 
 	f.limitToPortion()
 	f.poll()
+	f.settleOpening()
 	paid := f.payForRecords()
 	f.load(reply)
 	f.describe(reply)
@@ -79,7 +80,7 @@ func readerOf(request *kmsg.FetchRequest) msg.Reader {
 	return msg.Reader{
 		Replica: metadata.NodeID(max(id, -1)), ReplicaEpoch: metadata.NodeEpoch(request.ReplicaState.Epoch),
 		FollowerWillDo: request.Version >= 11 || id == -2, Rack: request.Rack, // -2 is a debugging tool.
-		Committed: id < 0 && request.IsolationLevel == readCommitted,
+		Committed: id < 0 && request.IsolationLevel == readCommitted, SkipsOpening: true,
 	}
 }
 
@@ -137,6 +138,7 @@ func (f *fetching) readLit() {
 		if e.read, e.err = true, e.unresolved; e.err == nil {
 			f.read(e)
 		}
+		f.leaveOutIfOpening(e)
 		if records := e.answer.Records; records != nil {
 			f.bytes += records.Size()
 			f.urgent = f.urgent || records.More()

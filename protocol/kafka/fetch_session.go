@@ -79,6 +79,7 @@ type fetchEntry struct {
 	actor      *actors.Partition
 	watch      *msg.Watch
 	unresolved error
+	opening    bool // The last read found its log still being opened.
 
 	// What the current request has read.
 	read   bool
