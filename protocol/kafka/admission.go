@@ -4,14 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math"
 	"net"
 	"net/netip"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/quota"
 )
 
 const (
@@ -33,11 +32,7 @@ type admission struct {
 }
 
 func newAdmission(values *settings.Values) *admission {
-	a := &admission{usualMax: math.MaxInt32, byAddress: map[netip.Addr]int{}}
-	var files syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil {
-		a.usualMax = int(min(files.Cur/2, math.MaxInt32))
-	}
+	a := &admission{usualMax: quota.ProcessDescriptors().Connections, byAddress: map[netip.Addr]int{}}
 	if memory := settings.TarnMemoryBytes.Of(values); memory > 0 {
 		a.usualMax = int(min(int64(a.usualMax), memory/connectionBytes))
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/tarnlog/tarn/protocol/web"
 	"github.com/tarnlog/tarn/protocol/web/access"
 	"github.com/tarnlog/tarn/protocol/web/api"
+	"github.com/tarnlog/tarn/quota"
 )
 
 // tokenKeyTimeout is how long a request for a cluster's first token waits for the quorum.
@@ -31,6 +32,9 @@ func (n *Node) serveHTTP() (err error) {
 	}
 	v, log := n.values, n.options.Log.With().Str("listener", settings.HTTPListener).Logger()
 	port := web.Port{Listener: n.ports.http, MaxConnections: int(settings.TarnHTTPMaxConnections.Of(v)), Log: log}
+	if !settings.TarnHTTPMaxConnections.IsSet(v) {
+		port.MaxConnections = min(port.MaxConnections, quota.ProcessDescriptors().HTTP)
+	}
 	if n.httpSecurity, err = v.HTTPSecurity(); err != nil {
 		return err
 	}
