@@ -29,6 +29,7 @@ func (s *System) Join(ctx context.Context) error {
 		if err := s.checkAuthorizer(); err != nil {
 			return err
 		}
+		s.settleFirstView()
 		s.spawnResidents()
 		if s.node.Broker {
 			if err := s.removeStrays(s.state.Image()); err != nil {
@@ -65,6 +66,9 @@ func (s *System) Join(ctx context.Context) error {
 			s.background.Go(s.keepRosters)
 		}
 		s.settleFormat(ctx)
+		if err := s.shareDefaults(ctx); err != nil {
+			return err
+		}
 		return s.seedUsers(ctx)
 	})
 }

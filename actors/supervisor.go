@@ -40,9 +40,9 @@ func (o observer) MetadataChanged(image *metadata.Image) {
 // reconcile brings the actors in line with an image, and publishes the view.
 func (s *System) reconcile(image *metadata.Image) {
 	old := s.View()
-	view := &View{Image: image, Settings: old.Settings, topics: make(map[metadata.TopicID]*Topic, len(image.Topics)), outdated: make(chan struct{})}
-	if !maps.Equal(image.Configs[metadata.ClusterWide], old.Configs[metadata.ClusterWide]) || !maps.Equal(image.Configs[s.id], old.Configs[s.id]) || old.outdated == nil {
-		view.Settings = s.config.Settings.WithDynamic(image.Configs[metadata.ClusterWide], image.Configs[s.id])
+	view := &View{Image: image, topics: make(map[metadata.TopicID]*Topic, len(image.Topics)), outdated: make(chan struct{})}
+	s.settle(view, old)
+	if view.Settings != old.Settings {
 		now := time.Now()
 		s.env.LeaderRate.SetRate(now, settings.LeaderReplicationThrottledRate.Of(view.Settings))
 		s.env.FollowerRate.SetRate(now, settings.FollowerReplicationThrottledRate.Of(view.Settings))

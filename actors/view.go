@@ -22,6 +22,7 @@ type View struct {
 	*metadata.Image
 	Settings *settings.Values
 
+	sources      *settingsSources // What Settings were made from.
 	topics       map[metadata.TopicID]*Topic
 	coordinators map[coordinatorKey]runningCoordinator
 	catalog      *group.Catalog

@@ -65,7 +65,8 @@ func overfullTopics(count int, configs, more, less map[string]string) (o overful
 		id := metadata.TopicID{byte(i), byte(i >> 8)}
 		o.topics = append(o.topics, &metadata.Topic{ID: id, Name: nameOf(i, 8), Diskless: true, Configs: configs})
 	}
-	o.grow, o.shrink = &metadata.SetTopicConfigs{From: configs, To: more}, &metadata.SetTopicConfigs{From: configs, To: less}
+	o.grow = &metadata.SetTopicConfigs{From: configs, To: more}
+	o.shrink = &metadata.SetTopicConfigs{From: configs, To: less}
 	return o
 }
 

@@ -55,6 +55,7 @@ var kinds = []reflect.Type{
 	36: reflect.TypeFor[*metadata.RaiseFormat](),
 	37: reflect.TypeFor[*sequencer.ClaimTransactions](),
 	38: reflect.TypeFor[*metadata.MarkStore](),
+	40: reflect.TypeFor[*metadata.PublishDefaults](),
 }
 
 var (
