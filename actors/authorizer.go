@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 )
 
@@ -37,12 +38,23 @@ func newAuthorizer(config Config) authorizer {
 
 // checkAuthorizer keeps a broker from starting if its settings do not say what to make of the ACLs.
 func (s *System) checkAuthorizer() error {
-	if !s.node.Broker || s.HasAuthorizer() || !s.AppliesACLs() {
+	if !s.node.Broker || s.authorizer.standby == nil || !usesACLs(s.state.Image()) {
 		return nil
 	}
-	return fmt.Errorf("the cluster has ACLs, but %[1]s is not set: write %[1]s=%[2]s with the other nodes' %[3]s, "+
+	return fmt.Errorf("the cluster uses ACLs, but %[1]s is not set: write %[1]s=%[2]s with the other nodes' %[3]s, "+
 		"or %[1]s= with no value to ignore the ACLs and let every client of this broker do everything",
 		settings.AuthorizerClassName.Name(), settings.StandardAuthorizer, settings.SuperUsers.Name())
+}
+
+// usesACLs reports whether a cluster has ACLs, or a node that last ran with them on. Without a single
+// ACL, such a node serves only super users.
+func usesACLs(image *metadata.Image) bool {
+	for _, defaults := range image.Defaults {
+		if defaults.Settings[settings.AuthorizerClassName.Name()] != "" {
+			return true
+		}
+	}
+	return len(image.ACLs) > 0
 }
 
 // HasAuthorizer reports whether this node's settings turn ACLs on.

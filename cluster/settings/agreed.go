@@ -33,9 +33,13 @@ type voter struct {
 	values *Values
 }
 
-// Defaults returns the static settings that other nodes need for AgreedWith.
+// Defaults returns the static settings that other nodes need for AgreedWith, and the authorizer if
+// there is one, which a starting broker must not overlook.
 func (v *Values) Defaults() map[string]string {
 	defaults := map[string]string{}
+	if class := AuthorizerClassName.Of(v); class != "" {
+		defaults[AuthorizerClassName.Name()] = class
+	}
 	for _, key := range agreedKeys {
 		for _, source := range key.sources {
 			if text, set := v.static[source.name]; set {

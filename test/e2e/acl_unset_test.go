@@ -15,14 +15,10 @@ import (
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
-func TestABrokerThatLeavesTheAuthorizerOutDoesNotStartAmongACLs(t *testing.T) {
-	t.Parallel()
-	c := tarntest.Start(t, aclOptions()...)
-	ask[*kmsg.CreateACLsResponse](t, aclConn(t, c, "root"), aclGrant("alice", acl.Topic("t"), acl.Read))
-	c.Stop(1)
-
+// startWithoutAuthorizer starts a node that is down with its settings but for that key, and stops it.
+func startWithoutAuthorizer(t *testing.T, c *tarntest.Cluster, id int) error {
 	var sources settings.Sources
-	for key, value := range c.Settings(1) {
+	for key, value := range c.Settings(id) {
 		if key != "authorizer.class.name" {
 			sources.Flags = append(sources.Flags, key+"="+value)
 		}
@@ -33,18 +29,40 @@ func TestABrokerThatLeavesTheAuthorizerOutDoesNotStartAmongACLs(t *testing.T) {
 	if err == nil {
 		require.NoError(t, n.Close())
 	}
-	require.ErrorContains(t, err, "authorizer.class.name="+settings.StandardAuthorizer)
+	return err
+}
 
-	c.Set(1, "authorizer.class.name", "")
-	c.Restart(1)
-	created := ask[*kmsg.CreateTopicsResponse](t, aclConn(t, c, "bob"), aclCreateTopic(classic, "t"))
-	requireCode(t, nil, created.Topics[0].ErrorCode, "an empty value turns ACLs off")
+func TestABrokerThatLeavesTheAuthorizerOutDoesNotStartAmongACLs(t *testing.T) {
+	t.Parallel()
+	for name, situation := range map[string]struct {
+		format string
+		hasACL bool
+	}{
+		"an ACL, at format 1": {format: "1", hasACL: true},
+		"only super users":    {format: "2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := tarntest.Start(t, aclOptions(tarntest.Set("tarn.format.max", situation.format))...)
+			if situation.hasACL {
+				ask[*kmsg.CreateACLsResponse](t, aclConn(t, c, "root"), aclGrant("alice", acl.Topic("t"), acl.Read))
+			}
+			c.Stop(1)
+			require.ErrorContains(t, startWithoutAuthorizer(t, c, 1), "authorizer.class.name="+settings.StandardAuthorizer)
+
+			c.Set(1, "authorizer.class.name", "")
+			c.Restart(1)
+			created := ask[*kmsg.CreateTopicsResponse](t, aclConn(t, c, "bob"), aclCreateTopic(classic, "t"))
+			requireCode(t, nil, created.Topics[0].ErrorCode, "an empty value turns ACLs off")
+		})
+	}
 }
 
 func TestARunningBrokerThatLeavesTheAuthorizerOutObeysNewACLs(t *testing.T) {
 	t.Parallel()
-	s := startSecured(t, "SASL_PLAINTEXT", "SASL_PLAINTEXT", tarntest.Brokers(2),
-		tarntest.SetFor(1, "authorizer.class.name", settings.StandardAuthorizer))
+	s := startSecured(t, "SASL_PLAINTEXT", "SASL_PLAINTEXT", tarntest.Brokers(2), tarntest.Controllers(1))
+	s.Set(1, "authorizer.class.name", settings.StandardAuthorizer)
+	s.Restart(1)
 	s.create(diskless, "t")
 	describeAt2 := func(t require.TestingT, user string) int16 {
 		conn := dial(s.t, s.BrokerAddr(2))
