@@ -63,7 +63,14 @@ func (s *System) outlines(ctx context.Context, lookups map[metadata.PartitionID]
 	for _, id := range diskless {
 		if index, exists := s.state.Index(id); exists {
 			outline := lag.OutlineIndex(index)
-			outline.Marks = append(outline.Marks, s.markDiskless(ctx, index, lookups[id], &reads)...)
+			outline.Notes = lag.NotesOf(s.state.Image(), id)
+			marks := s.markDiskless(ctx, index, lookups[id], &reads)
+			if outline.Notes.Transactions {
+				s.skipAborted(ctx, index, marks, &reads)
+			}
+			if len(lookups[id]) > 0 { // The answers are all that is wanted, and may correct the mark of the start.
+				outline.Marks = marks
+			}
 			take(id, outline)
 		}
 	}
@@ -183,4 +190,15 @@ func (s *System) markDiskless(ctx context.Context, index sequencer.Index, offset
 		}
 	}
 	return marks
+}
+
+// skipAborted makes marks pass over aborted records and markers, which a batch's header alone cannot.
+func (s *System) skipAborted(ctx context.Context, index sequencer.Index, marks []lag.Mark, reads *int) {
+	for i := range marks {
+		mark := &marks[i]
+		next := s.env.Reader.NextRecord(ctx, index, mark.Offset, reads)
+		if next > mark.Offset {
+			mark.SkipTo = max(mark.SkipTo, next)
+		}
+	}
 }

@@ -147,7 +147,7 @@ func (a *classic) assign() {
 	case p.Leader == a.env.Node:
 		a.lead()
 	case a.following == nil:
-		a.following = &followership{fetcher: a.env.Fetcher(p.Leader)}
+		a.following = &followership{fetcher: a.env.Fetcher(p.Leader), copiedTo: p.CopiedTo}
 		a.follow()
 	}
 	a.signal()

@@ -53,6 +53,8 @@ type cleaningState struct {
 	notBefore time.Time
 	cancel    context.CancelFunc // Set while a run is under way or waits for its turn.
 	running   sync.WaitGroup
+	withheld  cleaner.Withheld // By the last run, for replicas that are behind.
+	raising   bool             // A new CopiedTo is with the controller.
 }
 
 // abandon tells a run to stop. It installs nothing from now on.
@@ -88,6 +90,7 @@ func (a *classic) considerCleaning() {
 		}
 	}
 	a.considerSync(now)
+	a.raiseCopiedTo()
 	if _, due := a.cleaningDue(now); !due || c.cancel != nil || now.Before(c.notBefore) {
 		return
 	}
@@ -109,17 +112,19 @@ func (a *classic) cleaningDue(now time.Time) (upTo batch.Offset, due bool) {
 	for _, segment := range a.log.Cleanable() {
 		pieces = append(pieces, cleaner.Piece(segment))
 	}
-	return cleaner.Due(a.assigned.Topic, cleaner.Progress(a.log.CleanProgress()), pieces, now.UnixMilli())
+	progress := a.cleaning.withheld.Apply(cleaner.Progress(a.log.CleanProgress()), a.deletionLimit())
+	return cleaner.Due(a.assigned.Topic, progress, pieces, now.UnixMilli())
 }
 
 // cleaningPlan is all that a run's goroutine may know of the replica.
 type cleaningPlan struct {
-	segments    *locallog.Cleaning
-	topic       *settings.Topic
-	progress    cleaner.Progress
-	start, upTo batch.Offset
-	memoryBytes int64
-	nowMs       int64
+	segments      *locallog.Cleaning
+	topic         *settings.Topic
+	progress      cleaner.Progress
+	start, upTo   batch.Offset
+	deletionLimit batch.Offset
+	memoryBytes   int64
+	nowMs         int64
 }
 
 func (a *classic) planCleaning() (cleaningPlan, error) {
@@ -130,7 +135,7 @@ func (a *classic) planCleaning() (cleaningPlan, error) {
 	}
 	return cleaningPlan{
 		segments: a.log.BeginCleaning(upTo), topic: a.assigned.Topic, progress: cleaner.Progress(a.log.CleanProgress()),
-		start: a.log.Start(), upTo: upTo, nowMs: now.UnixMilli(),
+		start: a.log.Start(), upTo: upTo, deletionLimit: a.deletionLimit(), nowMs: now.UnixMilli(),
 		memoryBytes: settings.LogCleanerDedupeBufferSize.Of(a.assigned.Broker) / concurrentCleanings,
 	}, nil
 }
@@ -151,6 +156,7 @@ func (a *classic) clean(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	run.KeepDeletionsFrom(p.deletionLimit)
 	err = p.segments.Rewrite(ctx, run.End(), run.Filter, func(r *locallog.Replacement) error {
 		return a.inActor(ctx, func() error {
 			if err := a.log.Install(r); err != nil {
@@ -166,6 +172,7 @@ func (a *classic) clean(ctx context.Context) error {
 	}
 	return a.inActor(ctx, func() error {
 		defer a.considerSync(time.Now())
+		a.cleaning.withheld = run.Withheld()
 		return a.log.FinishCleaning(p.segments, locallog.CleanProgress(run.Progress()))
 	})
 }

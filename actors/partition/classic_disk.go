@@ -37,6 +37,7 @@ type diskState struct {
 	notBefore    time.Time
 	lastComplain time.Time
 	yielded      time.Time // When a retention hold last gave way.
+	notingSince  time.Time // When retention sent the note that it waits for, or zero.
 
 	syncAlarm, retainAlarm, expireAlarm, reopenAlarm *shell.Alarm
 }
@@ -176,24 +177,6 @@ func (a *classic) synced(span msg.Span, err error) {
 	}
 	a.follow()
 	a.continueMove()
-}
-
-func (a *classic) retain() {
-	if a.log == nil {
-		return
-	}
-	now := time.Now()
-	a.disk.retainAlarm.RingBy(now.Add(settings.LogRetentionCheckInterval.Of(a.assigned.Broker)))
-	deleted, err := a.retainHolding(now)
-	if err != nil {
-		_ = a.diskError(err)
-		return
-	}
-	if deleted > 0 {
-		a.logger.Info().Int("segments", deleted).Int64("start", int64(a.log.Start())).Msg("deleted old segments")
-		a.signal()
-	}
-	a.considerSync(now)
 }
 
 func (a *classic) expireProducers() {

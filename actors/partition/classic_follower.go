@@ -23,6 +23,9 @@ type followership struct {
 	fetcher  msg.Receiver
 	standing *msg.Follow // What the fetcher is working on. Nil during a pause.
 	backoff  time.Duration
+
+	copiedTo batch.Offset // The partition's, when the replica began to follow this leader.
+	joined   bool         // It has taken this leader's records, so the leader keeps the deletions that it lacks.
 }
 
 func (f *followership) pause() {
@@ -82,7 +85,12 @@ func (a *classic) take(m *msg.Deliver) *msg.Follow {
 		point := replica.TruncationPoint(a.log, a.log.End(), *m.Diverged)
 		a.logger.Info().Int64("from", int64(a.log.End())).Int64("to", int64(point)).Msg("truncating a tail that the leader does not have")
 		a.rewind(a.log.TruncateTo, point)
+	case !f.joined && a.mayHaveMissedDeletions(m.HighWatermark, time.Now()):
+		a.logger.Warn().Int64("end", int64(a.log.End())).
+			Msg("the leader may have removed tombstones or markers that this log lacks; starting over")
+		a.rewind(a.log.ResetTo, m.Start)
 	default:
+		f.joined = true
 		if err := a.replicate(m); err != nil {
 			a.backOff(a.diskError(err))
 			return nil

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/locallog"
 )
 
@@ -21,16 +23,31 @@ func (a *classic) hold(now time.Time) *locallog.Hold {
 		return &locallog.Hold{RetentionMs: -1, RetentionBytes: -1}
 	}
 	caps := settings.Held(settings.Hold.Max, settings.Hold.MaxBytes)
+	short := image.ShortOfSpace(a.slot.ID) || slices.Contains(a.env.Dirs.Short(), a.dir)
 	return &locallog.Hold{
-		From: topic.HeldFrom(a.slot.ID.Index, settings.Hold.Groups), RetentionMs: caps.RetentionMs, RetentionBytes: caps.RetentionBytes,
-		Yield: now.Sub(a.disk.yielded) >= yieldInterval && (image.ShortOfSpace(a.slot.ID) || slices.Contains(a.env.Dirs.Short(), a.dir)),
+		From:        topic.HeldFrom(a.slot.ID.Index, settings.Hold.Groups),
+		RetentionMs: caps.RetentionMs, RetentionBytes: caps.RetentionBytes,
+		ServedTo: image.NotesOf(a.slot.ID).OverdueBy(now.UnixMilli() - settings.Hold.Max.Milliseconds()),
+		Yield:    now.Sub(a.disk.yielded) >= yieldInterval && short,
 	}
 }
 
-// retainHolding applies retention to the log, as far as a hold lets it.
-func (a *classic) retainHolding(now time.Time) (deletedSegments int, err error) {
+// overdue returns what the hold, which may be nil, keeps from retention now.
+func (a *classic) overdue(now time.Time, hold *locallog.Hold) metadata.Overdue {
+	if hold == nil || a.leading == nil {
+		return metadata.Overdue{}
+	}
+	end := a.log.Expiry(now.UnixMilli(), nil)
+	if end <= hold.From {
+		return metadata.Overdue{}
+	}
+	return metadata.Overdue{End: end, SinceMs: now.UnixMilli()}
+}
+
+// retainHolding applies retention to the log below limit, as far as a hold lets it.
+func (a *classic) retainHolding(now time.Time, limit batch.Offset) (deletedSegments int, err error) {
 	hold := a.hold(now)
-	deletedSegments, err = a.log.RetainHolding(now.UnixMilli(), hold)
+	deletedSegments, err = a.log.DropSegmentsBefore(min(a.log.Expiry(now.UnixMilli(), hold), limit))
 	if hold != nil && hold.Yield && deletedSegments > 0 && a.log.Start() > hold.From {
 		a.disk.yielded = now
 		a.logger.Warn().Int64("held_from", int64(hold.From)).Int64("start", int64(a.log.Start())).

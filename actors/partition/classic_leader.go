@@ -222,11 +222,25 @@ func (a *classic) awaitCommit(m *msg.AwaitCommit) {
 }
 
 func (a *classic) trim(m *msg.Trim) {
-	start, err := a.trimLog(m.Start)
+	start, err := a.checkTrim(m.Start)
 	if err != nil {
 		m.Fail(err)
 		return
 	}
+	note := metadata.RetentionNote{Start: a.log.Start(), Blank: a.blankBefore(start)}
+	a.noteThen(note, func() { a.trimTo(start, m) })
+}
+
+func (a *classic) trimTo(start batch.Offset, m *msg.Trim) {
+	if _, err := a.checkTrim(start); err != nil { // The leadership may have moved while the note was made.
+		m.Fail(err)
+		return
+	}
+	if err := a.log.TrimTo(start); err != nil {
+		m.Fail(a.diskError(err))
+		return
+	}
+	start = a.log.Start()
 	a.signal()
 	a.considerSync(time.Now())
 	a.wait(waiter{request: m, deadline: m.Deadline, answer: func() bool {
@@ -238,7 +252,8 @@ func (a *classic) trim(m *msg.Trim) {
 	}})
 }
 
-func (a *classic) trimLog(start batch.Offset) (batch.Offset, error) {
+// checkTrim returns the offset that a request to delete records stands for, or a refusal.
+func (a *classic) checkTrim(start batch.Offset) (batch.Offset, error) {
 	l, err := a.leader(msg.AnyEpoch)
 	if err != nil {
 		return 0, err
@@ -255,8 +270,5 @@ func (a *classic) trimLog(start batch.Offset) (batch.Offset, error) {
 	if start < 0 || start > l.HighWatermark() {
 		return 0, outOfRange(start, a.log.Start(), l.HighWatermark())
 	}
-	if err := a.log.TrimTo(start); err != nil {
-		return 0, a.diskError(err)
-	}
-	return a.log.Start(), nil
+	return start, nil
 }

@@ -187,10 +187,40 @@ func (a *disklessActor) trim(m *msg.Trim) {
 		m.Fail(err)
 		return
 	}
-	proposal := &msg.Propose{Record: &sequencer.Trim{Partition: a.slot.ID, Start: m.Start, TimeMs: time.Now().UnixMilli()}, Timeout: time.Until(m.Deadline)}
+	record := &sequencer.Trim{Partition: a.slot.ID, Start: m.Start, TimeMs: time.Now().UnixMilli()}
+	proposal := &msg.Propose{Record: record}
 	proposal.To = func(result any, err error) {
 		start, _ := result.(batch.Offset)
 		m.Answer(start, err)
 	}
+	go func() {
+		a.noteBlankBefore(m.Start, min(notePatience, time.Until(m.Deadline)/2))
+		proposal.Timeout = time.Until(m.Deadline)
+		a.env.Controller.Send(proposal)
+	}()
+}
+
+// noteBlankBefore tells the metadata if the offsets before a new start, or with -1 the end, have no
+// record. It gives up soon, as deleting records must work while the store is down.
+func (a *disklessActor) noteBlankBefore(start batch.Offset, patience time.Duration) {
+	ctx, cancel := context.WithTimeout(a.self.Context(), patience)
+	defer cancel()
+	deadline, _ := ctx.Deadline()
+	index, err := a.currentIndex(msg.AnyEpoch, deadline)
+	if err != nil {
+		return
+	}
+	if start == -1 {
+		start = index.End
+	}
+	image := a.env.State.Image()
+	blank, err := a.env.Reader.BlankBefore(ctx, image, index, start)
+	note := metadata.RetentionNote{Start: index.Start, Blank: blank}
+	if err != nil || !image.WantsNote(a.slot.ID, note) {
+		return
+	}
+	record := &metadata.NoteRetention{Notes: []metadata.PartitionNote{{Partition: a.slot.ID, Note: note}}}
+	proposal := &msg.Propose{Record: record}
+	proposal.To = func(any, error) {} // A node's proposals apply in order, so the trim need not wait.
 	a.env.Controller.Send(proposal)
 }

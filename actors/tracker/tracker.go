@@ -113,6 +113,7 @@ func (t *tracker) round(ctx context.Context) (_ lag.Report, unmeasured int) {
 	}
 	for id, outline := range t.Outlines(ctx, lookups) {
 		round.Learn(id, outline.Marks)
+		round.Learn(id, outline.DeletedBlanks(lookups[id]))
 	}
 	return round.Finish(), len(all) - len(outlines)
 }

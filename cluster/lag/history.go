@@ -28,6 +28,7 @@ type history struct {
 	ends  []Mark // The end in each of the last rounds, by the clock.
 
 	bytesPerSecond float64
+	startMs        int64 // The latest timestamp of the batch at Start, if the outline has it, or 0.
 
 	// exact has the lookups that are in use, and unsure the offsets that could do with one. Each round
 	// fills new maps, so they hold only offsets at which a group stands.
@@ -61,7 +62,7 @@ func (h *history) observe(nowMs int64, outline Outline) {
 		last := h.Units[len(h.Units)-1]
 		h.note(Mark{Offset: last.End - 1, Ms: last.LatestMs})
 	}
-	h.learn(outline.Marks)
+	h.learnStart(outline)
 	h.thin(nowMs)
 
 	h.ends = append(h.ends[max(len(h.ends)-rateRounds, 0):], Mark{Offset: h.End, Ms: nowMs})
@@ -70,6 +71,21 @@ func (h *history) observe(nowMs int64, outline Outline) {
 	} else if i := h.unitAt(since.Offset); i < len(h.Units) && nowMs > since.Ms {
 		perOffset := float64(h.Units[i].Bytes+h.bytesAfter[i]) / float64(h.Units[len(h.Units)-1].End-h.Units[i].Base)
 		h.bytesPerSecond = perOffset * float64(h.End-since.Offset) * 1000 / float64(nowMs-since.Ms)
+	}
+}
+
+// learnStart takes the mark that an outline may have of its start. That dates the batch there, but does
+// not say whether it was aborted, so where there are transactions it does not replace a lookup.
+func (h *history) learnStart(outline Outline) {
+	h.startMs = 0
+	for _, mark := range outline.Marks {
+		if mark.Offset == outline.Start {
+			h.startMs = mark.Ms
+		}
+		h.note(mark)
+	}
+	if !outline.Notes.Transactions {
+		h.learn(outline.Marks)
 	}
 }
 
@@ -181,7 +197,7 @@ func (h *history) unread(nowMs int64, topic *settings.Topic, d dating, timestamp
 	case topic.Diskless: // Retention looks inside a row group, once what is left of it has a long expired head.
 		headMs := unit.FirstMs
 		if unit.Base < h.Start {
-			headMs = h.exact[h.Start].Ms
+			headMs = cmp.Or(h.startMs, h.exact[h.Start].Ms)
 		}
 		unread.AgesFromMs = max(timestampMs, min(headMs+RetentionSlackMs(topic.RetentionMs), unit.LatestMs))
 	case d.unit == len(h.Units)-1:

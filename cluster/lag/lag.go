@@ -29,6 +29,11 @@ type Policy struct {
 	Limits
 	// Hold, if set, has limits that must be passed as well.
 	Hold *Limits
+	// HoldMs is how long the hold lasts once it has begun, however old the record is by its timestamp.
+	HoldMs int64
+	// Table says that the hold is a table's, which begins when the table falls behind. A group's begins
+	// when retention would have deleted the record.
+	Table bool
 }
 
 // PolicyFor returns the policy of a topic towards a group.
@@ -38,10 +43,10 @@ func PolicyFor(topic *settings.Topic, group string) Policy {
 	}
 	policy := Policy{Limits: Limits{topic.RetentionMs, topic.RetentionBytes}}
 	if IsTableGroup(group) {
-		policy.Hold = &Limits{topic.Table.MaxHold.Milliseconds(), -1}
+		policy.Hold, policy.HoldMs, policy.Table = &Limits{0, -1}, topic.Table.MaxHold.Milliseconds(), true
 	} else if slices.Contains(topic.Hold.Groups, group) {
 		held := topic.Held(topic.Hold.Max, topic.Hold.MaxBytes)
-		policy.Hold = &Limits{held.RetentionMs, held.RetentionBytes}
+		policy.Hold, policy.HoldMs = &Limits{held.RetentionMs, held.RetentionBytes}, topic.Hold.Max.Milliseconds()
 	}
 	return policy
 }
@@ -52,7 +57,11 @@ func (p Policy) WeighsSize() bool {
 }
 
 // Position is where a group stands in a partition.
-type Position struct{ Committed, Start, End batch.Offset }
+type Position struct {
+	Committed, Start, End batch.Offset
+	// Blank counts the offsets between Committed and Start that are known to have had no record.
+	Blank int64
+}
 
 // Next is the first offset that the group has not read and still can.
 func (p Position) Next() batch.Offset { return max(p.Committed, p.Start) }
@@ -67,6 +76,8 @@ type Unread struct {
 	// has room to fill.
 	BytesAfter     int64
 	BytesPerSecond float64
+	// HeldSinceMs is when a hold began to keep it, or 0.
+	HeldSinceMs int64
 }
 
 // Figures say how a group is doing.
@@ -80,24 +91,33 @@ type Figures struct {
 // Assess works out a group's figures. Unread is nil if no record is left to read, which a lag made
 // of transaction markers alone allows.
 func Assess(nowMs int64, policy Policy, at Position, unread *Unread) Figures {
-	f := Figures{Lag: int64(max(at.End-at.Next(), 0)), Lost: int64(max(at.Start-at.Committed, 0)), MarginSeconds: math.Inf(1)}
+	f := Figures{Lag: int64(max(at.End-at.Next(), 0)), MarginSeconds: math.Inf(1)}
+	f.Lost = int64(max(at.Start-at.Committed, 0)) - at.Blank
 	if f.Lag == 0 || unread == nil {
 		return f
 	}
 	if unread.TimestampMs >= 0 {
 		f.LagSeconds = float64(max(nowMs-unread.TimestampMs, 0)) / 1000
 	}
-	if f.MarginSeconds = policy.margin(nowMs, unread); policy.Hold != nil {
-		f.MarginSeconds = max(f.MarginSeconds, policy.Hold.margin(nowMs, unread))
+	f.MarginSeconds = policy.margin(nowMs, unread, 0)
+	if policy.Hold == nil {
+		return f
 	}
+	holdBegins := f.MarginSeconds
+	if unread.HeldSinceMs != 0 {
+		holdBegins = float64(unread.HeldSinceMs-nowMs) / 1000
+	}
+	holdEnds := holdBegins + float64(policy.HoldMs)/1000
+	f.MarginSeconds = max(f.MarginSeconds, policy.Hold.margin(nowMs, unread, holdEnds))
 	return f
 }
 
-// margin counts in floats, as the limits may be as large as an int64.
-func (l Limits) margin(nowMs int64, unread *Unread) float64 {
+// margin returns the seconds until a limit is passed, that on age no sooner than ageWait. It counts in
+// floats, as the limits may be as large as an int64.
+func (l Limits) margin(nowMs int64, unread *Unread, ageWait float64) float64 {
 	seconds := math.Inf(1)
 	if l.Ms >= 0 {
-		seconds = (float64(unread.AgesFromMs) - float64(nowMs) + float64(l.Ms)) / 1000
+		seconds = max((float64(unread.AgesFromMs)-float64(nowMs)+float64(l.Ms))/1000, ageWait)
 	}
 	switch {
 	case l.Bytes < 0:

@@ -14,6 +14,7 @@ type Outline struct {
 	End   batch.Offset `cbor:"2,keyasint,omitempty"`
 	Units []Unit       `cbor:"3,keyasint,omitempty"` // In order.
 	Marks []Mark       `cbor:"4,keyasint,omitempty"`
+	Notes Notes        `cbor:"5,keyasint,omitzero"`
 }
 
 // Unit is a segment, a batch in the WAL or a row group.
@@ -32,7 +33,7 @@ type Mark struct {
 	_      struct{} `cbor:",toarray"`
 	Offset batch.Offset
 	Ms     int64
-	// SkipTo, unless 0, is the end of that batch, which has no record for a consumer.
+	// SkipTo, unless 0, says that there is no record for a consumer from Offset up to there.
 	SkipTo batch.Offset
 }
 

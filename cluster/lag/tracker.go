@@ -123,15 +123,8 @@ func (r *Round) Lookups() map[metadata.PartitionID][]batch.Offset {
 			if !exists || d.lookedUp {
 				continue
 			}
-			mayBeMarker := d.offset == p.End-1
-			if !mayBeMarker && d.gapMs <= 2*r.Interval.Milliseconds() {
-				continue
-			}
-			worst := r.assess(p, c, d, d.earliestMs)
-			if vague := r.vague(d, worst); vague || mayBeMarker {
-				if p.unsure[d.offset] = true; p.lastUnsure[d.offset] || r.atRisk(worst, 1) || (vague && !c.sum.Settings.Diskless) {
-					offsets = append(offsets, d.offset)
-				}
+			if r.worthLookingUp(p, c, d) {
+				offsets = append(offsets, d.offset)
 			}
 		}
 		if slices.Sort(offsets); len(offsets) > 0 {
@@ -141,9 +134,29 @@ func (r *Round) Lookups() map[metadata.PartitionID][]batch.Offset {
 	return lookups
 }
 
+// worthLookingUp also remembers a doubt, so that the next round can tell that the group has stopped there.
+func (r *Round) worthLookingUp(p *readers, c commit, d dating) bool {
+	mayBeMarker := d.offset == p.End-1
+	if !mayBeMarker && !p.Notes.Transactions && d.gapMs <= 2*r.Interval.Milliseconds() {
+		return false
+	}
+	worst := r.assess(p, c, d, d.earliestMs)
+	vague := r.vague(d, worst)
+	if !vague && !mayBeMarker {
+		return p.Notes.Transactions && r.atRisk(worst, 1) // An aborted record is no reason for a warning.
+	}
+	p.unsure[d.offset] = true
+	return p.lastUnsure[d.offset] || r.atRisk(worst, 1) || (vague && !c.sum.Settings.Diskless)
+}
+
 func (r *Round) assess(p *readers, c commit, d dating, timestampMs int64) Figures {
 	unread := p.unread(r.NowMs, c.sum.Settings, d, timestampMs)
-	return Assess(r.NowMs, c.sum.policy, Position{c.offset, p.Start, p.End}, &unread)
+	goesWith := d.offset
+	if !c.sum.Settings.Diskless { // A segment goes when its last record may.
+		goesWith = p.Units[d.unit].End - 1
+	}
+	unread.HeldSinceMs = p.Notes.HeldSince(c.sum.policy, goesWith)
+	return Assess(r.NowMs, c.sum.policy, p.Notes.Position(c.offset, p.Start, p.End), &unread)
 }
 
 func (r *Round) vague(d dating, f Figures) bool {
@@ -207,7 +220,7 @@ func (r *Round) Finish() (report Report) {
 func (r *Round) figures(p *readers, c commit) Figures {
 	d, exists := p.date(max(c.offset, p.Start))
 	if !exists {
-		return Assess(r.NowMs, c.sum.policy, Position{c.offset, p.Start, p.End}, nil)
+		return Assess(r.NowMs, c.sum.policy, p.Notes.Position(c.offset, p.Start, p.End), nil)
 	}
 	if worst := r.assess(p, c, d, d.earliestMs); !r.vague(d, worst) {
 		return worst

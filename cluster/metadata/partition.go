@@ -31,6 +31,11 @@ type Partition struct {
 	// Origin and Target are the replicas before and after a reassignment that is under way.
 	Origin NodeSet `cbor:"10,keyasint,omitempty"`
 	Target NodeSet `cbor:"11,keyasint,omitempty"`
+	// CopiedTo is an offset up to which every replica has had the log. Log compaction removes tombstones
+	// and markers only below it. It never falls, so a replica that is added later may be short of it.
+	CopiedTo batch.Offset `cbor:"12,keyasint,omitempty"`
+	// Notes is the one field that a diskless partition uses too.
+	Notes *RetentionNotes `cbor:"13,keyasint,omitempty"`
 }
 
 // LogEnd is how far a replica's log reaches.
@@ -119,6 +124,7 @@ func (p *Partition) longestLog() NodeID {
 
 func (p *Partition) equal(q *Partition) bool {
 	return p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && slices.Equal(p.Reports, q.Reports) &&
+		p.CopiedTo == q.CopiedTo && p.Notes == q.Notes &&
 		slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
 		slices.Equal(p.Eligible, q.Eligible) && slices.Equal(p.Unclean, q.Unclean) &&
 		slices.Equal(p.Failed, q.Failed) && slices.Equal(p.Origin, q.Origin) && slices.Equal(p.Target, q.Target)

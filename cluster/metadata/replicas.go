@@ -17,12 +17,25 @@ type UpdateReplicas struct {
 	Updates []ReplicaUpdate `cbor:"3,keyasint"`
 }
 
-// ReplicaUpdate sets one of ISR, Report and Failed.
+// ReplicaUpdate sets one of the fields after Partition.
 type ReplicaUpdate struct {
 	Partition PartitionID `cbor:"1,keyasint"`
 	ISR       *ChangeISR  `cbor:"2,keyasint,omitempty"`
 	Report    *ReportLog  `cbor:"3,keyasint,omitempty"`
 	Failed    bool        `cbor:"4,keyasint,omitempty"`
+	// CopiedTo raises the partition's. Only its leader may.
+	CopiedTo batch.Offset   `cbor:"5,keyasint,omitempty"`
+	Note     *RetentionNote `cbor:"6,keyasint,omitempty"`
+}
+
+// Needs returns the format that has every field which is set.
+func (u *UpdateReplicas) Needs() Format {
+	for _, update := range u.Updates {
+		if update.CopiedTo != 0 || update.Note != nil {
+			return Format2
+		}
+	}
+	return Format1
 }
 
 // ChangeISR is a leader's new in-sync set.
@@ -61,6 +74,10 @@ func (u *UpdateReplicas) applyTo(d *draft) (any, error) {
 				errs[i] = d.reportLog(p, u.Node, update.Report)
 			case update.Failed:
 				p.fail(u.Node)
+			case update.CopiedTo > p.CopiedTo && p.Leader == u.Node:
+				p.CopiedTo = update.CopiedTo
+			case update.Note != nil && d.WantsNote(update.Partition, *update.Note):
+				p.Notes = p.Notes.with(*update.Note)
 			}
 		})
 	}
@@ -146,6 +163,7 @@ func (d *draft) electUnclean(p *Partition) error {
 		leader = p.longestLog()
 	}
 	p.Eligible, p.Unclean = nil, nil // Their logs are no longer the truth.
+	p.Notes = nil                    // The offsets that they name may be given out again.
 	p.lead(leader)
 	d.UncleanElections++
 	return nil

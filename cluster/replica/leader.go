@@ -111,6 +111,19 @@ func (l *Leader) Holds(id metadata.NodeID, offset batch.Offset) bool {
 	return f != nil && l.partition.ISR.Has(id) && f.start <= offset && offset <= f.end
 }
 
+// CopiedByAll returns the end of the committed records that every replica holds, in sync or not. A
+// follower whose current run has not fetched from this leader is taken to hold none.
+func (l *Leader) CopiedByAll(isCurrent func(metadata.NodeID, metadata.NodeEpoch) bool) batch.Offset {
+	copied := l.highWatermark
+	for _, f := range l.followers {
+		if f.end < 0 || !isCurrent(f.id, f.epoch) {
+			return 0
+		}
+		copied = min(copied, f.end)
+	}
+	return copied
+}
+
 // TrimmedTo reports whether every in-sync follower has moved its start up to offset.
 func (l *Leader) TrimmedTo(offset batch.Offset) bool {
 	for _, f := range l.followers {

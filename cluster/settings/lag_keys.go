@@ -35,7 +35,7 @@ var holdKeys = []*topicKey{
 		"The groups that [retention waits for](lag.md#retention-hold): it leaves what they have not read, up to the two caps below.",
 		func(t *Topic, groups []string) { t.Hold.Groups = groups }),
 	topic(HoldMaxMsKey, millis(longFrom(0)), "604800000",
-		"How much older than `retention.ms` a held record may grow. Where that is -1, how old.",
+		"How long a record is held, from when retention would first have deleted it.",
 		func(t *Topic, most time.Duration) { t.Hold.Max = most }),
 	topic(HoldMaxBytesKey, longFrom(-1), "-1",
 		"How much larger than `retention.bytes` a held partition may grow. Where that is -1, how large. -1 means no limit.",

@@ -56,6 +56,7 @@ var kinds = []reflect.Type{
 	37: reflect.TypeFor[*sequencer.ClaimTransactions](),
 	38: reflect.TypeFor[*metadata.MarkStore](),
 	40: reflect.TypeFor[*metadata.PublishDefaults](),
+	43: reflect.TypeFor[*metadata.NoteRetention](),
 }
 
 var (

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -44,6 +45,8 @@ type Run struct {
 	nowMs             int64
 	deleteRetentionMs int64
 	tombstonesDueMs   int64
+	deletionLimit     batch.Offset // No tombstone or marker goes from here on.
+	withheld          Withheld
 	aborted           Aborted
 	remains           map[int64]remains // By producer.
 }
@@ -60,6 +63,7 @@ func Begin(ctx context.Context, topic *settings.Topic, progress Progress, start,
 		last:              upTo - 1,
 		nowMs:             nowMs,
 		deleteRetentionMs: topic.DeleteRetentionMs,
+		deletionLimit:     math.MaxInt64,
 		aborted:           aborted,
 		remains:           map[int64]remains{},
 	}
@@ -122,8 +126,7 @@ func (r *Run) Filter(b batch.Batch) (kept batch.Batch, changed bool, err error) 
 		return r.filterMarker(b)
 	}
 	aborted := r.isAborted(b)
-	horizonMs, hasHorizon := b.DeleteHorizonMs()
-	expired := hasHorizon && horizonMs <= r.nowMs
+	expired := r.expired(b)
 	var keptTombstone bool
 	kept, err = b.Filter(func(record batch.Record) bool {
 		switch {
@@ -164,9 +167,7 @@ func (r *Run) awaitHorizon(b batch.Batch, changed bool) (kept batch.Batch, _ boo
 			return nil, false, inBatch(b, err)
 		}
 	}
-	if r.tombstonesDueMs == 0 || horizonMs < r.tombstonesDueMs {
-		r.tombstonesDueMs = horizonMs
-	}
+	r.comeBackFor(b.EndOffset(), horizonMs)
 	return kept, changed, nil
 }
 

@@ -32,7 +32,7 @@ func (r *Run) filterMarker(b batch.Batch) (kept batch.Batch, changed bool, err e
 	if left.kept || b.BaseOffset() == r.last {
 		return b, false, nil
 	}
-	if horizonMs, has := b.DeleteHorizonMs(); !has || horizonMs > r.nowMs || left.found {
+	if !r.expired(b) || left.found {
 		return r.awaitHorizon(b, false)
 	}
 	if kept, err = b.Filter(func(batch.Record) bool { return false }); err != nil {

@@ -21,6 +21,8 @@ type Expiry struct {
 	CutoffMs, KeepBytes int64
 	// Ceiling is as far as inspecting may move the start. Only ExpireHolding sets it.
 	Ceiling batch.Offset
+	// Overdue is the end of what retention would delete but for a hold, or 0. Only ExpireHolding sets it.
+	Overdue batch.Offset
 }
 
 // noCutoff and keepAll let no batch go for its age, or for the partition's size.

@@ -6,9 +6,9 @@
 package reclaimer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -54,7 +54,7 @@ type weighing struct {
 // Calls must not overlap.
 func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic) *settings.Topic) error {
 	survey, nowMs := r.State.Survey(), time.Now().UnixMilli()
-	var trims []sequencer.Trim
+	var findings []finding
 	var outage error
 	lastWeighed := r.weighed
 	r.weighed = map[metadata.PartitionID]weighing{}
@@ -73,16 +73,19 @@ func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic)
 		if held := min(expiry.Ceiling, planner.HeldFrom(survey.Image, id, settingsOf(survey.Image.Topics[id.Topic]), nowMs)); trim.Start > held {
 			trim.Start, trim.StartTimestamp = held, 0
 		}
-		if trim.Start > index.Start || trim.StartTimestamp != 0 {
-			trims = append(trims, trim)
+		if trim.Start > index.Start || trim.StartTimestamp != 0 || expiry.Overdue != 0 {
+			note := metadata.RetentionNote{Start: index.Start}
+			if expiry.Overdue != 0 {
+				note.Overdue = metadata.Overdue{End: expiry.Overdue, SinceMs: nowMs}
+			}
+			findings = append(findings, finding{trim: trim, note: note})
 		}
 	}
-	for some := range slices.Chunk(trims, maxPerRecord) {
-		if _, err := r.Propose(ctx, &sequencer.Retain{Trims: some}); err != nil {
-			return err
-		}
+	unread := r.findBlanks(ctx, survey, findings)
+	if err := r.commit(ctx, survey, findings); err != nil {
+		return err
 	}
-	return outage
+	return cmp.Or(outage, unread)
 }
 
 // inspect moves a trim up to the first batch of a row group that stays. A damaged one goes whole, in its time.

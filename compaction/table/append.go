@@ -23,6 +23,8 @@ type Source struct {
 	ID         metadata.TopicID
 	Settings   settings.Table
 	Partitions []Span
+	// Notes, unless empty, has an entry for each partition. They tell which deleted offsets had no record.
+	Notes []*metadata.RetentionNotes
 	// Read visits some records of a partition, from an offset before its End, until visit returns false.
 	// It returns the offset that it got to: that of the record which visit refused, if any.
 	Read func(ctx context.Context, partition int32, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error)
@@ -60,6 +62,16 @@ func (t *Table) Append(ctx context.Context, source Source) (outcome *Outcome, er
 	return outcome, err
 }
 
+// lostFrom counts the offsets of a partition that were deleted, from one on, and may have had records.
+func (s Source) lostFrom(partition int, offset batch.Offset) int64 {
+	start := s.Partitions[partition].Start
+	lost := int64(start - offset)
+	if len(s.Notes) > 0 {
+		lost -= s.Notes[partition].BlankOffsets(offset, start)
+	}
+	return lost
+}
+
 func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error) {
 	table, err := t.openFor(ctx, source)
 	if err != nil {
@@ -72,8 +84,9 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	cursor := begin
 	cursor.Offsets = slices.Clone(begin.Offsets)
 	for p, span := range source.Partitions {
-		if gone := span.Start - cursor.Offsets[p]; gone > 0 {
-			cursor.Offsets[p], cursor.Lost = span.Start, cursor.Lost+int64(gone)
+		if span.Start > cursor.Offsets[p] {
+			cursor.Lost += source.lostFrom(p, cursor.Offsets[p])
+			cursor.Offsets[p] = span.Start
 		}
 	}
 	if table == nil {

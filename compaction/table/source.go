@@ -30,6 +30,7 @@ func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, valu
 			return source, 0, false
 		}
 		source.Partitions = append(source.Partitions, spanOf(indexes[p]))
+		source.Notes = append(source.Notes, s.Image().NotesOf(topic.PartitionID(int32(p))))
 		var cursor batch.Offset
 		if p < len(progress.Cursors) {
 			cursor = progress.Cursors[p]

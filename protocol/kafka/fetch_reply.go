@@ -228,9 +228,14 @@ func (f *fetching) describeEntry(reply *fetchReply, e *fetchEntry) kmsg.FetchRes
 // noteOvertaken tells of a loss that the tracker can miss: a running consumer skips ahead, and commits,
 // between two of its rounds.
 func (f *fetching) noteOvertaken(e *fetchEntry) {
+	notes := f.system.View().NotesOf(metadata.PartitionID{Topic: e.topicID, Index: e.key.partition})
+	lost := int64(e.answer.Start-e.offset) - notes.BlankOffsets(e.offset, e.answer.Start)
+	if lost == 0 { // It missed only markers, aborted records or gaps.
+		return
+	}
 	f.conn.server.metrics.overtaken.Inc()
 	f.conn.server.overtaken.Warn().Str("client_id", fmt.Sprintf("%.200s", f.clientID)).Stringer("client", f.conn.conn.RemoteAddr()).
-		Str("topic", e.topicName).Int32("partition", e.key.partition).Int64("offset", int64(e.offset)).Int64("lost", int64(e.answer.Start-e.offset)).
+		Str("topic", e.topicName).Int32("partition", e.key.partition).Int64("offset", int64(e.offset)).Int64("lost", lost).
 		Msg("a consumer asked for records that have been deleted")
 }
 

@@ -5,11 +5,13 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/fxamacker/cbor/v2"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -45,6 +47,9 @@ func (c *call) listOffsets(request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRe
 			answers.Add(1)
 			m.To = func(at msg.Located, err error) {
 				partitions[i] = describeLocated(asked, at, err, request.Version)
+				if err == nil {
+					c.addRetentionNotes(topic.Topic, asked, &partitions[i])
+				}
 				answers.Done()
 			}
 			actor, err := view.TopicByName(topic.Topic).Partition(asked.Partition)
@@ -80,4 +85,19 @@ func describeLocated(asked kmsg.ListOffsetsRequestTopicPartition, at msg.Located
 		}
 	}
 	return p
+}
+
+// addRetentionNotes answers lag.NotesTag, if it was sent. The view is taken after the offset was found,
+// so it has the note of whatever deletion the offset shows.
+func (c *call) addRetentionNotes(
+	topic string, asked kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
+) {
+	asked.UnknownTags.Each(func(key uint32, _ []byte) {
+		view := c.system.View()
+		id, err := view.FindPartition(topic, asked.Partition)
+		if key == lag.NotesTag && err == nil {
+			field, _ := cbor.Marshal(lag.NotesOf(view.Image, id)) // Numbers cannot fail.
+			answer.UnknownTags.Set(lag.NotesTag, field)
+		}
+	})
 }

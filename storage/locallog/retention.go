@@ -27,6 +27,9 @@ func (l *Log) TrimTo(start batch.Offset) error {
 type Hold struct {
 	From                        batch.Offset
 	RetentionMs, RetentionBytes int64 // -1: no limit.
+	// ServedTo is the end of the offsets that have been held for as long as the hold allows. RetentionMs
+	// lets only those go, since a record's timestamp may be far older than its stay in the log.
+	ServedTo batch.Offset
 	// Yield lets one more segment go.
 	Yield bool
 }
@@ -40,6 +43,39 @@ func (l *Log) Retain(nowMs int64) (deletedSegments int, err error) {
 
 // RetainHolding is Retain with a hold, which may be nil.
 func (l *Log) RetainHolding(nowMs int64, hold *Hold) (deletedSegments int, err error) {
+	return l.DropSegmentsBefore(l.Expiry(nowMs, hold))
+}
+
+// Expiry returns the end of the segments that RetainHolding would drop, or 0.
+func (l *Log) Expiry(nowMs int64, hold *Hold) (end batch.Offset) {
+	remainingBytes, yield := l.sizeBytes, hold != nil && hold.Yield
+	for _, s := range l.segments {
+		remainingBytes -= s.SizeBytes
+		if s.SizeBytes == 0 || s.End > l.highWatermark || !l.expendable(s, remainingBytes, nowMs) {
+			break
+		}
+		if hold != nil && s.End > l.start && hold.keeps(s, remainingBytes, nowMs) {
+			if !yield {
+				break
+			}
+			yield = false
+		}
+		end = s.End
+	}
+	return end
+}
+
+func (h *Hold) keeps(s *segment, remainingBytes, nowMs int64) bool {
+	retentionMs := h.RetentionMs
+	if s.End > h.ServedTo {
+		retentionMs = -1
+	}
+	return s.End > h.From && !s.past(retentionMs, h.RetentionBytes, remainingBytes, nowMs)
+}
+
+// DropSegmentsBefore is the part of Retain that changes the log. It drops the segments that end at or
+// before an offset.
+func (l *Log) DropSegmentsBefore(end batch.Offset) (deletedSegments int, err error) {
 	if l.failed != nil {
 		return 0, l.failed
 	}
@@ -48,17 +84,9 @@ func (l *Log) RetainHolding(nowMs int64, hold *Hold) (deletedSegments int, err e
 		s.offsets.window, s.times.window, s.aborts.window = nil, nil, nil
 	}
 
-	remainingBytes, yield := l.sizeBytes, hold != nil && hold.Yield
 	for _, s := range l.segments {
-		remainingBytes -= s.SizeBytes
-		if s.SizeBytes == 0 || s.End > l.highWatermark || !l.expendable(s, remainingBytes, nowMs) {
+		if s.SizeBytes == 0 || s.End > end {
 			break
-		}
-		if hold != nil && s.End > max(hold.From, l.start) && !s.past(hold.RetentionMs, hold.RetentionBytes, remainingBytes, nowMs) {
-			if !yield {
-				break
-			}
-			yield = false
 		}
 		deletedSegments++
 	}
@@ -71,6 +99,16 @@ func (l *Log) RetainHolding(nowMs int64, hold *Hold) (deletedSegments int, err e
 		l.raiseStart(max(l.start, l.segments[deletedSegments].Base))
 	}
 	return deletedSegments, err
+}
+
+// LastAppendMs returns when this broker appended the last batch, or 0 for an empty log.
+func (l *Log) LastAppendMs() int64 {
+	for _, s := range slices.Backward(l.segments) {
+		if s.SizeBytes > 0 {
+			return s.LastAppendMs
+		}
+	}
+	return 0
 }
 
 func (l *Log) expendable(s *segment, remainingBytes, nowMs int64) bool {

@@ -170,7 +170,7 @@ func TestAHoldOutlastsFailoversAndRestartsUntilItsCap(t *testing.T) {
 
 		commitAsAdmin(t, admin(t, c), "g", "t", 1)
 		awaitStart(t, c, "t", 1)
-		margin := (7*24*60 + 1 - 400) * 60.0
+		const margin = 7 * 24 * 3600.0 // The cap counts from a moment ago.
 		require.InDelta(t, margin, measureLag(t, c, "g").Margin(), patience.Seconds())
 
 		for id := 1; id <= 3; id++ { // Each of leader, coordinator and compactor moves.
@@ -190,7 +190,8 @@ func TestAHoldOutlastsFailoversAndRestartsUntilItsCap(t *testing.T) {
 
 		commitAsAdmin(t, admin(t, c), "g", "t", 2)
 		awaitStart(t, c, "t", 2)
-		setTopicConfig(t, c, "t", "tarn.retention.hold.max.ms", fmt.Sprint(250*60_000))
+		setTopicConfig(t, c, "t", "retention.ms", fmt.Sprint(250*60_000))
+		setTopicConfig(t, c, "t", "tarn.retention.hold.max.ms", "1")
 		awaitStart(t, c, "t", 3)
 		awaitGauge(t, c, "tarn_group_lost_records", "g", 1, 0)
 	})

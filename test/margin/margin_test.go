@@ -40,7 +40,29 @@ type partition interface {
 type classic struct {
 	*testing.T
 	*locallog.Log
+	*notebook
 	topic *settings.Topic
+}
+
+// notebook is the metadata of the one partition, which takes retention's notes.
+type notebook struct{ image *metadata.Image }
+
+func newNotebook() *notebook {
+	topic := &metadata.Topic{ID: id.Topic, Partitions: []*metadata.Partition{{Leader: metadata.NoNode}}}
+	return &notebook{metadata.NewImage(metadata.Globals{RaisedFormat: metadata.Format2}, nil, []*metadata.Topic{topic})}
+}
+
+func (n *notebook) noteOverdue(t *testing.T, start, end batch.Offset, nowMs int64) {
+	note := metadata.RetentionNote{Start: start, Overdue: metadata.Overdue{End: end, SinceMs: nowMs}}
+	record := &metadata.NoteRetention{Notes: []metadata.PartitionNote{{Partition: id, Note: note}}}
+	image, _, err := n.image.Apply(1, record)
+	require.NoError(t, err)
+	n.image = image
+}
+
+func (n *notebook) noted(outline lag.Outline) lag.Outline {
+	outline.Notes = lag.NotesOf(n.image, id)
+	return outline
 }
 
 func newClassic(t *testing.T, topic *settings.Topic) partition {
@@ -48,7 +70,7 @@ func newClassic(t *testing.T, topic *settings.Topic) partition {
 	log, err := locallog.Open(t.TempDir(), locallog.Name{Topic: "t", TopicID: id.Topic}, config, zerolog.Nop())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, log.Close()) })
-	return classic{t, log, topic}
+	return classic{t, log, newNotebook(), topic}
 }
 
 func recordAt(t require.TestingT, nowMs int64) batch.Batch {
@@ -68,17 +90,22 @@ func (c classic) retain(nowMs int64, held batch.Offset) {
 	var hold *locallog.Hold
 	if caps := c.topic.Held(c.topic.Hold.Max, c.topic.Hold.MaxBytes); c.topic.Hold.Groups != nil {
 		hold = &locallog.Hold{From: held, RetentionMs: caps.RetentionMs, RetentionBytes: caps.RetentionBytes}
+		hold.ServedTo = c.image.NotesOf(id).OverdueBy(nowMs - c.topic.Hold.Max.Milliseconds())
+		if end := c.Expiry(nowMs, nil); end > held {
+			c.noteOverdue(c.T, c.Start(), end, nowMs)
+		}
 	}
 	_, err := c.RetainHolding(nowMs, hold)
 	require.NoError(c, err)
 }
 
-func (c classic) outline() lag.Outline { return lag.OutlineLog(c.Log) }
+func (c classic) outline() lag.Outline { return c.noted(lag.OutlineLog(c.Log)) }
 
 // diskless has the real planner, and a model of the index that packs every so many batches, or none.
 type diskless struct {
 	*testing.T
 	sequencer.Index
+	*notebook
 	topic     *settings.Topic
 	packEvery int
 	heldReads int // Those of row groups in which nothing could go but held records.
@@ -100,8 +127,9 @@ func (d *diskless) write(nowMs int64) {
 }
 
 func (d *diskless) retain(nowMs int64, held batch.Offset) {
-	image := metadata.NewImage(metadata.Globals{}, nil, []*metadata.Topic{{ID: id.Topic, Holds: map[string][]batch.Offset{"g": {held}}}})
-	expiry := planner.ExpireHolding(&sequencer.Survey{Image: image, Indexes: map[metadata.PartitionID]sequencer.Index{id: d.Index}}, id, d.topic, nowMs)
+	d.image.Topics[id.Topic].Holds = map[string][]batch.Offset{"g": {held}}
+	expiry := planner.ExpireHolding(&sequencer.Survey{Image: d.image, Indexes: map[metadata.PartitionID]sequencer.Index{id: d.Index}}, id, d.topic, nowMs)
+	d.noteOverdue(d.T, d.Start, expiry.Overdue, nowMs)
 	start, timestamp := expiry.Start, int64(0)
 	if expiry.Inspect != nil {
 		var rows []packed.Row
@@ -124,7 +152,7 @@ func (d *diskless) retain(nowMs int64, held batch.Offset) {
 	}
 }
 
-func (d *diskless) outline() lag.Outline { return lag.OutlineIndex(d.Index) }
+func (d *diskless) outline() lag.Outline { return d.noted(lag.OutlineIndex(d.Index)) }
 
 // world has one partition, and a consumer that keeps up until it stalls.
 type world struct {
@@ -170,9 +198,9 @@ func inEveryWorld(t *testing.T, hold settings.Hold, test func(t *testing.T, w *w
 				case "classic":
 					w.partition = newClassic(t, topic)
 				case "WAL":
-					w.partition = &diskless{T: t, topic: topic}
+					w.partition = &diskless{T: t, notebook: newNotebook(), topic: topic}
 				default:
-					w.partition = &diskless{T: t, topic: topic, packEvery: perUnit}
+					w.partition = &diskless{T: t, notebook: newNotebook(), topic: topic, packEvery: perUnit}
 					slackMs = lag.RetentionSlackMs(200_000 + hold.Max.Milliseconds()) // Each limit comes to about 200 s.
 				}
 				test(t, w, slackMs)
@@ -246,7 +274,7 @@ func TestAHoldLosesNothingUntilItsCap(t *testing.T) {
 
 func TestATrackerThatStartsLateLooksARecordUpOnce(t *testing.T) {
 	topic := &settings.Topic{Diskless: true, Delete: true, RetentionMs: 86_400_000, RetentionBytes: -1}
-	w := &world{partition: &diskless{T: t, topic: topic, packEvery: 1000}, topic: topic, nowMs: epochMs}
+	w := &world{partition: &diskless{T: t, notebook: newNotebook(), topic: topic, packEvery: 1000}, topic: topic, nowMs: epochMs}
 	for ; w.nowMs < writtenAt(1000); w.nowMs += 1000 {
 		w.write(w.nowMs)
 	}

@@ -71,6 +71,9 @@ func (m *measurement) run(ctx context.Context, filter Filter) []lag.Row {
 				m.fail(fmt.Errorf("%s: the record at offset %d has no timestamp", p, at.Next()))
 				continue
 			}
+			if unread != nil {
+				unread.HeldSinceMs = p.notes.HeldSince(policy, p.found[at.Next()].batchEnd-1)
+			}
 			row := lag.Assess(nowMs, policy, at, unread).Row(c.group, p.topic.name, p.index)
 			row.Position = at
 			rows = append(rows, row)

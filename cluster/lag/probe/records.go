@@ -18,6 +18,8 @@ const (
 	// too large comes first in a later fetch.
 	partitionFetchBytes, fetchBytes = 32 << 10, 4 << 20
 	partitionsPerFetch              = 128
+
+	readUncommitted, readCommitted int8 = 0, 1
 )
 
 // record is the oldest that some group has not read.
@@ -33,9 +35,10 @@ type reading struct {
 	*partition
 	wanted []batch.Offset // In order.
 	from   batch.Offset   // There is no record between the first of them and here.
+	limit  batch.Offset   // How far fetches of the current isolation level can go.
 }
 
-func (r *reading) done() bool { return r.dropped || len(r.wanted) == 0 || r.from >= r.end }
+func (r *reading) done() bool { return r.dropped || len(r.wanted) == 0 || r.from >= r.limit }
 
 // readUnread finds the record at which each group would go on. Groups that stand near each other
 // share a fetch.
@@ -53,22 +56,36 @@ func (m *measurement) readUnread(ctx context.Context) {
 	var leaders sync.WaitGroup
 	for leader, readings := range byLeader {
 		leaders.Go(func() {
-			for readings = slices.DeleteFunc(readings, (*reading).done); len(readings) > 0; readings = slices.DeleteFunc(readings, (*reading).done) {
-				if err := m.fetch(ctx, leader, readings[:min(len(readings), partitionsPerFetch)]); err != nil {
-					for _, r := range readings {
-						m.drop(r.partition, "read", err)
-					}
-				}
-			}
+			// Only a read_committed fetch says what was aborted, and only the other kind passes an open transaction.
+			m.search(ctx, leader, slices.Clone(readings), readCommitted)
+			m.search(ctx, leader, readings, readUncommitted)
 		})
 	}
 	leaders.Wait()
 }
 
+// search takes the readings as far as an isolation level goes.
+func (m *measurement) search(ctx context.Context, leader int32, readings []*reading, isolation int8) {
+	for _, r := range readings {
+		r.limit = r.end
+	}
+	for {
+		readings = slices.DeleteFunc(readings, (*reading).done)
+		if len(readings) == 0 {
+			return
+		}
+		if err := m.fetch(ctx, leader, readings[:min(len(readings), partitionsPerFetch)], isolation); err != nil {
+			for _, r := range readings {
+				m.drop(r.partition, "read", err)
+			}
+		}
+	}
+}
+
 // fetch moves at least one of the readings on, or fails.
-func (m *measurement) fetch(ctx context.Context, leader int32, readings []*reading) error {
+func (m *measurement) fetch(ctx context.Context, leader int32, readings []*reading, isolation int8) error {
 	request := kmsg.NewPtrFetchRequest()
-	request.MaxBytes, request.SessionEpoch = fetchBytes, -1
+	request.MaxBytes, request.SessionEpoch, request.IsolationLevel = fetchBytes, -1, isolation
 	for i, r := range readings {
 		if i == 0 || r.topic != readings[i-1].topic {
 			request.Topics = append(request.Topics, kmsg.FetchRequestTopic{Topic: r.topic.name, TopicID: r.topic.id})
@@ -94,8 +111,13 @@ func (m *measurement) fetch(ctx context.Context, leader int32, readings []*readi
 				continue
 			}
 			r, before := readings[at], readings[at].from
-			if err := errors.Join(kerr.ErrorForCode(answer.ErrorCode), r.take(answer.RecordBatches)); err != nil {
+			err := r.take(answer.RecordBatches, answer.AbortedTransactions)
+			err = errors.Join(kerr.ErrorForCode(answer.ErrorCode), err)
+			if err != nil {
 				m.drop(r.partition, "read", err)
+			}
+			if isolation == readCommitted {
+				r.limit = min(r.limit, batch.Offset(answer.LastStableOffset))
 			}
 			moved = moved || r.done() || r.from > before
 		}
@@ -106,8 +128,9 @@ func (m *measurement) fetch(ctx context.Context, leader int32, readings []*readi
 	return nil
 }
 
-// take goes through fetched batches. It passes over markers, and the gaps that key cleaning leaves.
-func (r *reading) take(batches []byte) error {
+// take goes through fetched batches. It passes over markers, aborted records, and the gaps that log
+// compaction leaves.
+func (r *reading) take(batches []byte, aborted abortedTransactions) error {
 	for !r.done() {
 		b, rest, err := batch.Next(batches)
 		if errors.Is(err, batch.ErrPartial) {
@@ -116,10 +139,14 @@ func (r *reading) take(batches []byte) error {
 		if err != nil {
 			return err
 		}
-		if batches = rest; b.EndOffset() <= r.from {
+		batches = rest
+		if b.Control() {
+			aborted = aborted.without(b)
+		}
+		if b.EndOffset() <= r.from {
 			continue
 		}
-		if !b.Control() && b.Count() > 0 {
+		if !b.Control() && b.Count() > 0 && !aborted.has(b) {
 			r.sampledBytes, r.sampledOffsets = r.sampledBytes+int64(b.Size()), r.sampledOffsets+int64(b.EndOffset()-b.BaseOffset())
 			err = b.Each(func(each batch.Record) bool {
 				for ; len(r.wanted) > 0 && r.wanted[0] <= each.Offset && each.Offset < r.end; r.wanted = r.wanted[1:] {
@@ -136,4 +163,22 @@ func (r *reading) take(batches []byte) error {
 		}
 	}
 	return nil
+}
+
+// abortedTransactions are those that a fetch lists, less those whose markers have been passed.
+type abortedTransactions []kmsg.FetchResponseTopicPartitionAbortedTransaction
+
+func (a abortedTransactions) has(b batch.Batch) bool {
+	return b.Transactional() && slices.ContainsFunc(a, begunBy(b))
+}
+
+func (a abortedTransactions) without(marker batch.Batch) abortedTransactions {
+	return slices.DeleteFunc(a, begunBy(marker))
+}
+
+// begunBy matches the transactions of a batch's producer that began no later than the batch.
+func begunBy(b batch.Batch) func(kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+	return func(t kmsg.FetchResponseTopicPartitionAbortedTransaction) bool {
+		return t.ProducerID == b.ProducerID() && batch.Offset(t.FirstOffset) < b.EndOffset()
+	}
 }

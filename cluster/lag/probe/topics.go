@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/fxamacker/cbor/v2"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -39,6 +40,7 @@ type partition struct {
 	dropped       bool
 
 	start, end batch.Offset
+	notes      lag.Notes               // Empty unless the broker is Tarn.
 	found      map[batch.Offset]record // The first record from each offset on, if there is one.
 	weight
 }
@@ -51,7 +53,7 @@ type commit struct {
 func (p *partition) String() string { return fmt.Sprintf("%s-%d", p.topic.name, p.index) }
 
 func (p *partition) position(c commit) lag.Position {
-	return lag.Position{Committed: c.offset, Start: p.start, End: p.end}
+	return p.notes.Position(c.offset, p.start, p.end)
 }
 
 func (m *measurement) partition(name string, index int32) *partition {
@@ -202,6 +204,9 @@ func (m *measurement) listOffsets(ctx context.Context, partitions []*partition, 
 		}
 		asked, last := kmsg.NewListOffsetsRequestTopicPartition(), &request.Topics[len(request.Topics)-1]
 		asked.Partition, asked.Timestamp = p.index, timeMs
+		if timeMs == earliest {
+			asked.UnknownTags.Set(lag.NotesTag, nil)
+		}
 		last.Partitions, unanswered[p] = append(last.Partitions, asked), nil
 	}
 	var cause error
@@ -217,6 +222,7 @@ func (m *measurement) listOffsets(ctx context.Context, partitions []*partition, 
 				} else if p != nil {
 					delete(unanswered, p)
 					take(p, batch.Offset(answer.Offset), answer.Timestamp)
+					m.takeNotes(p, answer.UnknownTags)
 				}
 			}
 		}
@@ -224,4 +230,15 @@ func (m *measurement) listOffsets(ctx context.Context, partitions []*partition, 
 	for p, err := range unanswered {
 		m.drop(p, "list the offsets of", cmp.Or(err, cause, errNoAnswer))
 	}
+}
+
+func (m *measurement) takeNotes(p *partition, tags kmsg.Tags) {
+	tags.Each(func(key uint32, field []byte) {
+		if key != lag.NotesTag {
+			return
+		}
+		if err := cbor.Unmarshal(field, &p.notes); err != nil {
+			m.drop(p, "read the retention notes of", err)
+		}
+	})
 }

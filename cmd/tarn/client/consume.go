@@ -13,6 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	lagprobe "github.com/tarnlog/tarn/cluster/lag/probe"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // idleCheckInterval is how long --exit-at-end waits for records before it looks whether any remain.
@@ -104,6 +107,11 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 	c.complete(s)
 	c.commits = c.group != "" && s.choice("enable.auto.commit") != "false"
 	c.positions = &positions{topic: c.topic, remark: c.remark, strict: c.start == noReset, next: map[int32]int64{}}
+	c.positions.hadNoRecord = func(partition int32, from, to int64) bool {
+		ctx, cancel := context.WithTimeout(ctx, retryTimeout)
+		defer cancel()
+		return lagprobe.HadNoRecord(ctx, s.Client, c.topic, partition, batch.Offset(from), batch.Offset(to))
+	}
 	options, err := c.options(ctx, s)
 	if err != nil {
 		return err

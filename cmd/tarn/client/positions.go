@@ -20,6 +20,8 @@ type positions struct {
 	remark func(format string, args ...any)
 	// strict makes such a deletion an error, as auto.offset.reset=none asks.
 	strict bool
+	// hadNoRecord reports whether deleted offsets, from one up to another, are known to be no loss.
+	hadNoRecord func(partition int32, from, to int64) bool
 
 	mu   sync.Mutex
 	next map[int32]int64 // The first offset that is yet to be read, in the partitions where that is known.
@@ -57,7 +59,9 @@ func (p *positions) startsAt(partition int32, start int64) error {
 		return errors.New(loss + ", and auto.offset.reset is none")
 	}
 	p.next[partition] = start
-	p.remark("%s", loss)
+	if !p.hadNoRecord(partition, next, start) {
+		p.remark("%s", loss)
+	}
 	return nil
 }
 

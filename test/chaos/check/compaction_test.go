@@ -3,7 +3,6 @@ package check
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -62,7 +61,8 @@ func TestEachPlantedAnomalyOfCompactionIsFlagged(t *testing.T) {
 		"a value that was read is gone":     {"lost-key", func(s *script) { s.put("a1", history.Unknown, 0); s.scan("a1"); s.final("-") }},
 		"a trim takes too much":             {"lost-key", func(s *script) { s.puts("a1 b1"); s.trim(1, history.OK); s.final("- -") }},
 		"a deleted key comes back":          {"resurrected", func(s *script) { s.puts("a1 a2!"); s.final("a1 -") }},
-		"a replica undoes a copied delete":  {"resurrected", func(s *script) { s.puts("a1 a2!").Grace = 2 * time.Second; s.scan("a1 a2!"); s.final("a1 -") }},
+		"a replica undoes a copied delete":  {"resurrected", func(s *script) { s.puts("a1 a2!"); s.scan("a1 a2!"); s.final("a1 -") }},
+		"a replica is late for a tombstone": {"resurrected", func(s *script) { s.puts("a1 a2!"); s.scan("a1"); s.final("a1 -") }},
 		"a trimmed record comes back":       {"untrimmed", func(s *script) { s.puts("a1 b1"); s.trim(1, history.OK); s.final("a1 b1") }},
 		"the cleaner closes a gap":          {"conflict lost-key moved", func(s *script) { s.puts("a1 a2"); s.final("a2 -") }},
 		"a record was never put":            {"phantom", func(s *script) { s.final("a1") }},
@@ -83,13 +83,12 @@ func TestEachPlantedAnomalyOfCompactionIsFlagged(t *testing.T) {
 
 func TestWhatCompactionMayDoIsNotFlagged(t *testing.T) {
 	for name, write := range map[string]func(*script){
-		"old values and tombstones go":      func(s *script) { s.puts("a1 b1 a2 b2!"); s.scan("- - a2 b2!"); s.final("- - a2 -") },
-		"a later unknown value wins":        func(s *script) { s.puts("a1"); s.put("a2", history.Unknown, 0); s.final("- a2") },
-		"an unknown tombstone has expired":  func(s *script) { s.puts("a1"); s.put("a2!", history.Unknown, 0); s.final("- -") },
-		"a broker is behind for a while":    func(s *script) { s.puts("a1 b1"); s.scan("a1"); s.final("a1 b1") },
-		"an unanswered trim takes effect":   func(s *script) { s.puts("a1 b1"); s.trim(1, history.Unknown); s.final("- b1") },
-		"a replica is late for a tombstone": func(s *script) { s.puts("a1 a2!").Grace = time.Second; s.scan("a1"); s.final("a1 -") },
-		"an orphan is swept in the end":     func(s *script) { s.inventory("cluster", "x", "x y"); s.inventory("cluster", "x", "x") },
+		"old values and tombstones go":     func(s *script) { s.puts("a1 b1 a2 b2!"); s.scan("- - a2 b2!"); s.final("- - a2 -") },
+		"a later unknown value wins":       func(s *script) { s.puts("a1"); s.put("a2", history.Unknown, 0); s.final("- a2") },
+		"an unknown tombstone has expired": func(s *script) { s.puts("a1"); s.put("a2!", history.Unknown, 0); s.final("- -") },
+		"a broker is behind for a while":   func(s *script) { s.puts("a1 b1"); s.scan("a1"); s.final("a1 b1") },
+		"an unanswered trim takes effect":  func(s *script) { s.puts("a1 b1"); s.trim(1, history.Unknown); s.final("- b1") },
+		"an orphan is swept in the end":    func(s *script) { s.inventory("cluster", "x", "x y"); s.inventory("cluster", "x", "x") },
 	} {
 		t.Run(name, func(t *testing.T) { require.Empty(t, verdict(t, write)) })
 	}

@@ -96,7 +96,7 @@ func (k *keyed) keepLatest(f *findings, scan history.Op, reported map[string]boo
 		switch {
 		case reported[key], got == last.Entry, !scan.Final && last.Offset >= scan.Offset:
 		case last.Tombstone:
-			if scan.Final && present && !got.Tombstone && k.copiedInTime(last) {
+			if scan.Final && present && !got.Tombstone {
 				reported[key] = true
 				f.add("resurrected", ops(last.by, scan), "%s was deleted at offset %d of %s, but %s ends with %s from offset %d", key, last.Offset, scan.Partition, scan.Client, got.Value, got.Offset)
 			}
@@ -118,17 +118,6 @@ func (k *keyed) mayBeGone(last placement, scan history.Op, keyPresent bool) bool
 			_, seen := k.placed[put.Value]
 			return !seen && (!scan.Final || put.Tombstone && !keyPresent)
 		})
-}
-
-// copiedInTime reports whether every replica was seen past a tombstone before it could expire. One
-// that falls further behind may keep the deleted value, and hand it to others: that is a stated limit.
-func (k *keyed) copiedInTime(tombstone placement) bool {
-	put := tombstone.put
-	return put.Grace == 0 || !slices.ContainsFunc(k.scans, func(final history.Op) bool {
-		return final.Final && !slices.ContainsFunc(k.scans, func(scan history.Op) bool {
-			return scan.Client == final.Client && scan.Offset > tombstone.Offset && scan.End < put.Start+put.Grace
-		})
-	})
 }
 
 // keepTrimmed holds only in the end, because a broker that is cut off has not heard of a trim.

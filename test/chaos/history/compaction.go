@@ -3,7 +3,7 @@ package history
 // The kinds of operation that concern compaction.
 const (
 	// Put is a Send to a topic that is compacted by key. It gives Key a Value, or is a Tombstone that
-	// Value names. A replica that has not copied a tombstone within its Grace, if set, may miss it.
+	// Value names.
 	Put Kind = "put"
 	// Scan is the Entries of such a partition from its start to its end Offset, on the broker that
 	// Client names. It is Final if all writes had stopped and the cluster had healed.

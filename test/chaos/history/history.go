@@ -92,13 +92,13 @@ type Op struct {
 	Note  string `json:"note,omitempty"`
 
 	// These belong to the kinds that concern compaction.
-	Key       string        `json:"key,omitempty"`
-	Tombstone bool          `json:"tombstone,omitempty"`
-	Grace     time.Duration `json:"grace_ns,omitempty"`
-	Entries   []Entry       `json:"entries,omitempty"`
-	Final     bool          `json:"final,omitempty"`
-	Indexed   []string      `json:"indexed,omitempty"`
-	Stored    []string      `json:"stored,omitempty"`
+	Key       string `json:"key,omitempty"`
+	Tombstone bool   `json:"tombstone,omitempty"`
+
+	Entries []Entry  `json:"entries,omitempty"`
+	Final   bool     `json:"final,omitempty"`
+	Indexed []string `json:"indexed,omitempty"`
+	Stored  []string `json:"stored,omitempty"`
 
 	// These belong to the kinds that concern transactions and tables.
 	Transaction   string  `json:"transaction,omitempty"`

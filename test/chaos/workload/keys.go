@@ -49,7 +49,7 @@ func liveKey(now time.Duration, random *rand.Rand) string {
 
 func startKeys(e *Env) error {
 	classic := Topic{Name: fault.SyncedPrefix + ".keys", Partitions: 1, Configs: cleanedBriskly("compact")}
-	classic.Configs["flush.messages"] = "1" // A replica that was seen to hold a tombstone cannot lose it.
+	classic.Configs["flush.messages"] = "1" // As its name promises to the faults that cut the power.
 	diskless := Topic{Name: "diskless.keys", Partitions: 1, Diskless: true, Configs: cleanedBriskly("compact")}
 	trimmed := Topic{Name: "trimmed.keys", Partitions: 1, Diskless: true, Configs: cleanedBriskly("compact,delete")}
 
@@ -78,9 +78,6 @@ func (e *Env) startKeyWriter(topic Topic, zone int) {
 			op.Kind, op.Key = history.Put, liveKey(op.Start, random)
 			if record.Key, op.Tombstone = []byte(op.Key), random.IntN(4) == 0; op.Tombstone {
 				record.Value, record.Headers = nil, []batch.Header{{Key: []byte("name"), Value: record.Value}}
-				if !topic.Diskless {
-					op.Grace = tombstoneRetention
-				}
 			}
 		}
 		for lab.Sleep(ctx, 2*plainInterval) {

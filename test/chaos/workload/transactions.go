@@ -32,8 +32,6 @@ func startTransactions(e *Env) error {
 		{Name: "classic.keyed.transactions", Partitions: 1, Configs: cleanedBriskly("compact")},
 		{Name: "diskless.keyed.transactions", Partitions: 1, Diskless: true, Configs: cleanedBriskly("compact")},
 	}
-	// A classic replica that lags by more than this can miss a marker, which is a stated limit.
-	topics[2].Configs["delete.retention.ms"] = fmt.Sprint(lab.Patience.Milliseconds())
 	if err := e.createCoordinators(); err != nil {
 		return err
 	}
