@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 	"github.com/tarnlog/tarn/storage/wal"
 )
@@ -41,14 +42,28 @@ func (f *flusher) admits(m msg.Flush) bool {
 		m.Fail(err)
 		return false
 	}
-	if origin.WasTurnedAway() {
-		origin.Break()
-	}
-	if origin.Broken() {
-		m.Fail(errOvertaking)
+	if err := checkOrder(m); err != nil {
+		m.Fail(err)
 		return false
 	}
 	return true
+}
+
+// checkOrder refuses a batch that might overtake one which failed on its connection.
+func checkOrder(m msg.Flush) error {
+	origin := m.Stream.Origin
+	if origin.Broken() {
+		return errOvertaking
+	}
+	if !origin.WasTurnedAway() {
+		return nil
+	}
+	if stamp := producer.StampOf(m.Batch); stamp.ID >= 0 {
+		return m.Stream.Resume(stamp)
+	}
+	// Without a sequence, a retry cannot be told from a later batch. The client starts over on a new connection.
+	origin.Break()
+	return errOvertaking
 }
 
 // obstacle returns the reason why no write can succeed now, or nil.

@@ -103,6 +103,16 @@ func (s Stream) Answered(stamp producer.Stamp, err error) {
 	o.hasRefused.Store(len(o.refused) > 0)
 }
 
+// Resume is for a batch with a producer id, on a connection that WasTurnedAway. It refuses the batch if
+// it follows one that was refused. Otherwise the batch is the retry, and lets those behind it through.
+func (s Stream) Resume(stamp producer.Stamp) error {
+	err := s.CheckFirst(stamp)
+	if err == nil {
+		s.Answered(stamp, nil)
+	}
+	return err
+}
+
 // CheckFirst is for a batch whose producer the partition does not know, and so would take at any
 // sequence. It refuses the batch if an earlier one was refused, which could otherwise never land.
 func (s Stream) CheckFirst(stamp producer.Stamp) error {

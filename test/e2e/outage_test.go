@@ -70,6 +70,27 @@ func TestNoBatchOvertakesOneThatWasRefusedDuringAnOutage(t *testing.T) {
 	require.Equal(t, []string{"first"}, decodeValues(t, fetchFrom(t, again, "t", 0).RecordBatches))
 }
 
+func TestAnIdempotentProducerCarriesOnAfterAnOutageOnTheSameConnection(t *testing.T) {
+	c, store := startWithFaultyStore(t, 1, quickToGiveUp)
+	hangUploads(t, c, store)
+	conn := dial(t, c.Addr())
+	first := produceRequest("t", 0, batchOf(t, &batch.Producer{ID: 1}, "first"))
+	second := produceRequest("t", 0, batchOf(t, &batch.Producer{ID: 1, BaseSequence: 1}, "second"))
+	codeOf := func(request kmsg.Request) int16 {
+		return reply[*kmsg.ProduceResponse](t, conn, request).Topics[0].Partitions[0].ErrorCode
+	}
+	require.NoError(t, conn.Send(first))
+	requireCode(t, kerr.KafkaStorageError, codeOf(first))
+
+	store.Heal()
+	eventually(t, func(t *assert.CollectT) { require.Contains(t, c.Log(1), "the object store takes writes again") })
+	require.NoError(t, conn.Send(second, first, second))
+	requireCode(t, kerr.KafkaStorageError, codeOf(second))
+	requireCode(t, nil, codeOf(first))
+	requireCode(t, nil, codeOf(second))
+	require.Equal(t, []string{"first", "second"}, decodeValues(t, fetchFrom(t, conn, "t", 0).RecordBatches))
+}
+
 func TestClassicWritesDoNotWaitForAQuorumThatIsKnownToBeDown(t *testing.T) {
 	t.Parallel()
 	c := processes(t, tarntest.Brokers(1), tarntest.Controllers(1))
