@@ -77,7 +77,7 @@ var (
 	LogRetentionCheckInterval = define(topicsSection, "log.retention.check.interval.ms", millis(longFrom(1)), "300000",
 		"How often retention is applied.")
 	LogCleanerEnable = define(topicsSection, "log.cleaner.enable", boolean, "true",
-		"Whether compacted topics are cleaned. For diskless ones, the setting of the node that compacts counts. While it is off they keep every record, `__consumer_offsets` too.")
+		"Whether compacted topics are cleaned. While it is off on [any broker](configuration.md#defaults-that-nodes-share) they keep every record, `__consumer_offsets` too.")
 	LogCleanerBackoff = define(topicsSection, "log.cleaner.backoff.ms", millis(longFrom(0)), "15000",
 		"How often a classic partition of a compacted topic looks whether it is due for cleaning.", dynamic)
 	LogCleanerDedupeBufferSize = define(topicsSection, "log.cleaner.dedupe.buffer.size", longFrom(1), "134217728",
@@ -216,7 +216,7 @@ var (
 	TarnCompactionInterval = define(disklessSection, "tarn.compaction.interval.ms", millis(longFrom(1)), "10000",
 		"How often the WAL is compacted, diskless topics' keys are cleaned and the raft state is copied to the bucket.")
 	TarnCompactionOnBrokers = define(disklessSection, "tarn.compaction.on.brokers", boolean, "true",
-		"Whether this broker compacts and frees bucket space while no dedicated compactor is alive. Give all brokers the same value.")
+		"Whether this broker compacts and frees bucket space while no dedicated compactor is alive. Where brokers [differ](configuration.md#defaults-that-nodes-share), `true` wins.")
 	TarnCompactionPurgeDeadline = define(disklessSection, "tarn.compaction.purge.deadline.ms", millis(longFrom(1)), "86400000",
 		"How soon records are gone from the bucket once they are deleted or retention has passed them, even if their object holds others.")
 	TarnCompactionMaxBacklogBatches = define(disklessSection, "tarn.compaction.max.backlog.batches", longFrom(1), "2000000",
