@@ -113,8 +113,9 @@ func (s Stream) Resume(stamp producer.Stamp) error {
 	return err
 }
 
-// CheckFirst is for a batch whose producer the partition does not know, and so would take at any
-// sequence. It refuses the batch if an earlier one was refused, which could otherwise never land.
+// CheckFirst refuses a batch if an earlier one was refused, with that one's code if it invites a retry.
+// A partition that does not know the producer would take the batch at any sequence, and the earlier one
+// could then never land. One that does would call the batch out of order.
 func (s Stream) CheckFirst(stamp producer.Stamp) error {
 	o := s.Origin
 	if o == nil || !o.hasRefused.Load() {
