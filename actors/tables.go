@@ -103,7 +103,7 @@ func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
 		if p < len(progress.Cursors) {
 			cursor = max(cursor, progress.Cursors[p])
 		}
-		state.Pending += int64(max(index.End-cursor, 0))
+		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
 	}
 	if uri := settings.TarnIcebergCatalogURI.Of(values); uri != "" {
 		state.Catalog, state.CatalogName = uri, settings.TarnIcebergCatalogName.Of(values)

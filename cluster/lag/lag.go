@@ -61,6 +61,8 @@ type Position struct {
 	Committed, Start, End batch.Offset
 	// Blank counts the offsets between Committed and Start that are known to have had no record.
 	Blank int64
+	// Gap counts the offsets between Next and End that a recovery passed over.
+	Gap int64
 }
 
 // Next is the first offset that the group has not read and still can.
@@ -91,7 +93,7 @@ type Figures struct {
 // Assess works out a group's figures. Unread is nil if no record is left to read, which a lag made
 // of transaction markers alone allows.
 func Assess(nowMs int64, policy Policy, at Position, unread *Unread) Figures {
-	f := Figures{Lag: int64(max(at.End-at.Next(), 0)), MarginSeconds: math.Inf(1)}
+	f := Figures{Lag: int64(max(at.End-at.Next(), 0)) - at.Gap, MarginSeconds: math.Inf(1)}
 	f.Lost = int64(max(at.Start-at.Committed, 0)) - at.Blank
 	if f.Lag == 0 || unread == nil {
 		return f

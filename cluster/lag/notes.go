@@ -31,7 +31,10 @@ func NotesOf(image *metadata.Image, id metadata.PartitionID) Notes {
 
 // Position returns where a group stands.
 func (n Notes) Position(committed, start, end batch.Offset) Position {
-	return Position{Committed: committed, Start: start, End: end, Blank: n.Retention.BlankOffsets(committed, start)}
+	return Position{
+		Committed: committed, Start: start, End: end,
+		Blank: n.Retention.BlankOffsets(committed, start), Gap: n.Retention.GapOffsets(max(committed, start), end),
+	}
 }
 
 // HeldSince returns when the cap of a policy's hold began to count for an offset, or 0 if it has yet to.

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/tarnlog/tarn/storage/batch"
@@ -41,6 +42,23 @@ func (im *Image) Recovered(eras int) *Image {
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
 	return NewImage(globals, nodes, topics)
+}
+
+// WithGaps returns the image with a note of the gap that a recovery has left in each of some partitions.
+func (im *Image) WithGaps(gaps map[PartitionID]Blank) *Image {
+	d := &draft{Image: *im, copied: map[TopicID]*Topic{}}
+	d.Topics = maps.Clone(im.Topics)
+	for id, gap := range gaps {
+		p := *d.Partition(id)
+		var notes RetentionNotes
+		if p.Notes != nil {
+			notes = *p.Notes
+		}
+		notes.Gaps = append(slices.Clip(notes.Gaps), gap)
+		p.Notes = &notes
+		d.editTopic(id.Topic).Partitions[id.Index] = &p
+	}
+	return &d.Image
 }
 
 // AwaitingTheLost lists the partitions that have a live replica and no leader, because they wait to

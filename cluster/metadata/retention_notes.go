@@ -22,6 +22,8 @@ type RetentionNotes struct {
 	Overdue []Overdue `cbor:"1,keyasint,omitempty"`
 	// Blanks are the last stretches without a record at which a deletion ended, in order and apart.
 	Blanks []Blank `cbor:"2,keyasint,omitempty"`
+	// Gaps are the offsets that recoveries have passed over, in order. They are never forgotten.
+	Gaps []Blank `cbor:"3,keyasint,omitempty"`
 }
 
 // Overdue says that at SinceMs only a hold kept retention from deleting the offsets below End.
@@ -68,8 +70,21 @@ func (n *RetentionNotes) BlankOffsets(from, to batch.Offset) (count int64) {
 	if n == nil {
 		return 0
 	}
+	count = n.GapOffsets(from, to)
 	for _, blank := range n.Blanks {
-		count += int64(max(min(blank.To, to)-max(blank.From, from), 0))
+		low, high := max(blank.From, from), min(blank.To, to)
+		count += int64(max(high-low, 0)) - n.GapOffsets(low, high)
+	}
+	return count
+}
+
+// GapOffsets counts the offsets in [from, to) that a recovery passed over.
+func (n *RetentionNotes) GapOffsets(from, to batch.Offset) (count int64) {
+	if n == nil {
+		return 0
+	}
+	for _, gap := range n.Gaps {
+		count += int64(max(min(gap.To, to)-max(gap.From, from), 0))
 	}
 	return count
 }
@@ -111,7 +126,7 @@ func (n *RetentionNotes) lacksBlank(blank Blank) bool {
 func (n *RetentionNotes) with(note RetentionNote) *RetentionNotes {
 	var next RetentionNotes
 	if n != nil {
-		next.Overdue, next.Blanks = slices.Clone(n.Overdue), slices.Clone(n.Blanks)
+		next = RetentionNotes{Overdue: slices.Clone(n.Overdue), Blanks: slices.Clone(n.Blanks), Gaps: n.Gaps}
 	}
 	next.Overdue = slices.DeleteFunc(next.Overdue, func(o Overdue) bool { return o.End <= note.Start })
 	if n.lacksOverdue(note) {

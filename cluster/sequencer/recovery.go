@@ -2,7 +2,6 @@ package sequencer
 
 import (
 	"math"
-	"slices"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -15,23 +14,6 @@ import (
 // eraOffsets is more offsets than a partition uses between two recoveries. It is a round number, so
 // that people can tell the offsets from after a recovery at a glance.
 const eraOffsets = 1_000_000_000_000
-
-// Gap is the offsets, from Base up to End, that a recovery passed over.
-type Gap struct {
-	_         struct{} `cbor:",toarray"`
-	Base, End batch.Offset
-}
-
-// Gaps is a partition's gaps, in order.
-type Gaps []Gap
-
-// Within counts the offsets from one up to another that lie in a gap.
-func (gaps Gaps) Within(from, to batch.Offset) (count int64) {
-	for _, gap := range gaps {
-		count += int64(max(min(to, gap.End)-max(from, gap.Base), 0))
-	}
-	return count
-}
 
 // Redo repeats an event of the lost cluster's journal, given the batches of its object, if it has one.
 // It checks no sequence, as the lost cluster has. It returns the batches that it appended.
@@ -67,19 +49,22 @@ func (s *Sequencer) Redo(image *metadata.Image, event Event, batches []Batch) (a
 // of so many eras less one since, can have given out.
 //
 // A gap's last offset holds a marker of a producer that has never written. Consumers that stand in the
-// gap read that, and so come to stand at the end, with no lag.
-func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, unusedProducer, timeMs int64) {
+// gap read that, and so come to stand at the end, with no lag. Leap returns the gaps.
+func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, unusedProducer, timeMs int64) map[metadata.PartitionID]metadata.Blank {
+	gaps := map[metadata.PartitionID]metadata.Blank{}
 	s.Applied = index
 	s.tell(timeMs)
 	held := &HeldMarker{Marker: Marker{ProducerID: unusedProducer}, Added: index}
 	for _, topic := range image.Topics {
 		for i := 0; topic.Diskless && i < len(topic.Partitions); i++ {
-			p, _ := s.partition(image, topic.PartitionID(int32(i))) // It is in the image.
+			id := topic.PartitionID(int32(i))
+			p, _ := s.partition(image, id) // It is in the image.
 			end := ((p.End+eraOffsets/2)/eraOffsets + batch.Offset(eras)) * eraOffsets
-			p.Gaps = append(slices.Clip(p.Gaps), Gap{Base: p.End, End: end})
+			gaps[id] = metadata.Blank{From: p.End, To: end}
 			s.appendMarker(p, held, end, timeMs)
 		}
 	}
+	return gaps
 }
 
 // Stray is a batch of which the lost cluster's journal says nothing. It may have been acknowledged.

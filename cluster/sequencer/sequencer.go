@@ -69,8 +69,6 @@ type Index struct {
 	// Aborted has, in the order of their markers, the aborted transactions that do not lie within one
 	// row group. That shows the others by itself.
 	Aborted []Aborted
-	// Gaps outlive their extents, so that no count of deleted records takes their offsets for records.
-	Gaps Gaps
 
 	firstOpen batch.Offset // Where the oldest open transaction begins.
 	hasOpen   bool

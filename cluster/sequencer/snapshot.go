@@ -21,7 +21,6 @@ type Stored struct {
 	StartTimestamp int64                `cbor:"6,keyasint,omitempty"`
 	Cleaned        Cleaned              `cbor:"7,keyasint,omitempty"`
 	Aborted        []Aborted            `cbor:"8,keyasint,omitempty"`
-	Gaps           Gaps                 `cbor:"9,keyasint,omitempty"`
 }
 
 // StoredLedger is the rest of the sequencer, as a snapshot holds it.
@@ -52,7 +51,7 @@ type Frozen struct {
 func (f Frozen) Stored() Stored {
 	return Stored{
 		ID: f.id, Start: f.Start, End: f.End, Extents: slices.AppendSeq(make([]Extent, 0, f.Extents.Len()), f.Extents.All()),
-		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted, Gaps: f.Gaps,
+		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted,
 	}
 }
 
@@ -98,7 +97,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	for _, stored := range partitions {
 		p := &partition{producers: stored.Producers, Index: Index{
 			Start: stored.Start, End: stored.End,
-			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted, Gaps: stored.Gaps,
+			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.partitions[stored.ID] = p

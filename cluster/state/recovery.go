@@ -81,9 +81,9 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 		return Replayed{}, err
 	}
 	image := s.Image().Recovered(eras)
-	s.image.Store(image)
 	unusedProducer := image.NextProducerID - 1
-	s.sequencer.Leap(index, image, eras, unusedProducer, timeMs)
+	image = image.WithGaps(s.sequencer.Leap(index, image, eras, unusedProducer, timeMs))
+	s.image.Store(image)
 	for _, stray := range s.sequencer.Adopt(index-uint64(len(r.pending)), image, r.strays(), r.someLost, timeMs) {
 		r.report.count(stray.Batch, true)
 	}

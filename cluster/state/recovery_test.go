@@ -33,7 +33,7 @@ func TestBatchesKeepTheirOffsetsWhereALaterObjectTellsOfTheirCommit(t *testing.T
 	require.False(t, replayed.SomeLost)
 	idle, _ := s.Index(partitionOf(1, 1))
 	require.EqualValues(t, gapEnd, idle.End, "a marker may have taken an offset there")
-	require.EqualValues(t, gapEnd-5, idle.Gaps.Within(5, gapEnd+7))
+	require.EqualValues(t, gapEnd-5, s.Image().NotesOf(partitionOf(1, 1)).BlankOffsets(5, gapEnd+7))
 }
 
 func TestAnObjectThatWasNeverCommittedIsNotRestoredOnceItsWriterHasMovedOn(t *testing.T) {

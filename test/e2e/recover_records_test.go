@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarnlog/tarn/test/tarntest"
@@ -61,6 +62,31 @@ func TestRecordsNewerThanTheCopyAreRecoveredAndRunningClientsCarryOn(t *testing.
 	for _, config := range described[0].Configs {
 		require.True(t, config.Key != "retention.ms" || config.MaybeValue() == "-1")
 	}
+}
+
+func TestARecoverysGapCountsNeitherAsLagNorAsLoss(t *testing.T) {
+	c := briskly(t, fewOffsetPartitions)
+	createTopic(t, c, diskless, "t", 1)
+	produceValues(t, client(t, c), "t", "read", "unread")
+	awaitCopy(t, c)
+	loseNodes(c, 1)
+	mustRecover(t, c, 1)
+	c.Restart(1)
+	produceValues(t, client(t, c), "t", "a", "b")
+	offsets := kadm.Offsets{}
+	offsets.AddOffset("t", 0, 1, -1)
+	require.NoError(t, admin(t, c).CommitAllOffsets(patient(t), "g", offsets))
+	requireFigures := func(lag, lost int) {
+		output, err := runCommand(t, "lag", "--group", "g", "--json", "--bootstrap-server", c.Addr())
+		require.Equal(t, lost > 0, err != nil, err)
+		require.Regexp(t, fmt.Sprintf(`"lag": ?%d,`, lag), output)
+		require.Regexp(t, fmt.Sprintf(`"lost\w*": ?%d\b`, lost), output)
+	}
+	requireFigures(3, 0)
+	_, topics := httpGet(t, c.URL(1)+"/api/v1/topics/t")
+	require.Regexp(t, `"records": ?4,`, topics)
+	requireCode(t, nil, trim(t, dial(t, c.Addr()), "t", gapEnd+1).ErrorCode)
+	requireFigures(1, 2)
 }
 
 func TestAClusterIsRecoveredFromItsWALAloneIfItNeverWroteACopy(t *testing.T) {

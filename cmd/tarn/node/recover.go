@@ -251,7 +251,7 @@ func (r *Recovered) listTopics(restored *state.State) {
 		for i, p := range topic.Partitions {
 			if listed.Brokers = append(listed.Brokers, p.Replicas.Int32s()...); topic.Diskless {
 				index, _ := restored.Index(topic.PartitionID(int32(i)))
-				listed.EndOffsets = append(listed.EndOffsets, int64(index.Gaps[len(index.Gaps)-1].Base))
+				listed.EndOffsets = append(listed.EndOffsets, int64(p.Notes.Gaps[len(p.Notes.Gaps)-1].From))
 				listed.NextOffsets = append(listed.NextOffsets, int64(index.End))
 			}
 		}

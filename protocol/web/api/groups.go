@@ -52,8 +52,12 @@ func (c call) groups() (any, error) {
 	for _, row := range m.rows {
 		if (!one || row.Group == only) && c.caller.OnGroup(acl.Describe, row.Group) == nil && c.maySee(row.Topic) {
 			rows = append(rows, row)
-			retained[key{row.Group, row.Topic, row.Partition}] = int64(row.End - row.Start)
-			retained[key{row.Group, row.Topic, lag.AllPartitions}] += int64(row.End - row.Start)
+			offsets := int64(row.End - row.Start)
+			if topic := c.view.Topic(row.Topic); topic != nil {
+				offsets -= c.view.NotesOf(topic.PartitionID(row.Partition)).GapOffsets(row.Start, row.End)
+			}
+			retained[key{row.Group, row.Topic, row.Partition}] = offsets
+			retained[key{row.Group, row.Topic, lag.AllPartitions}] += offsets
 		}
 	}
 	if !one {

@@ -8,6 +8,7 @@ import (
 	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 type topicsAnswer struct {
@@ -67,7 +68,10 @@ func (c call) topicRow(stock *stock, topic *actors.Topic) topicRow {
 		if !known {
 			return row
 		}
-		bytes, records, written = bytes+p.bytes, records+p.end-p.start, written+p.end
+		notes, end := topic.Partitions[i].Notes, batch.Offset(p.end)
+		bytes += p.bytes
+		records += p.end - p.start - notes.GapOffsets(batch.Offset(p.start), end)
+		written += p.end - notes.GapOffsets(0, end)
 	}
 	row.Bytes, row.Records, row.Written = &bytes, &records, &written
 	return row
