@@ -152,7 +152,7 @@ func (s *System) spawnResidents() {
 	s.env = partition.Env{
 		Node: s.id, State: s.state, Controller: s.controller, Log: s.config.Log,
 		Dirs: s.config.Dirs, Fetcher: s.fetcherFrom, Leased: s.membership.Leased, Barrier: s.quorum.Barrier,
-		DiskWork: semaphore.NewWeighted(concurrentDiskWork), OpenLogs: partition.NewOpenLogs(),
+		DiskWork: semaphore.NewWeighted(concurrentDiskWork), Files: partition.NewFiles(s.config.Metrics),
 		SyncSeconds: promauto.With(s.config.Metrics).NewHistogram(prometheus.HistogramOpts{
 			Name: "tarn_log_sync_seconds", Help: "Time taken to fsync a classic log and write its checkpoint.",
 		}),

@@ -39,6 +39,7 @@ type classic struct {
 	// While the log is lent to a goroutine, lent is open and messages wait in backlog.
 	lent    chan struct{}
 	backlog []any
+	opening *opening // Set while that goroutine opens the log.
 
 	alarms []*shell.Alarm
 	// leaderAlarm and followerAlarm belong to the roles, and outlive them only to be reused.
@@ -55,11 +56,7 @@ func (a *classic) Start(self *shell.Self) {
 	a.cleaning.alarm = a.newAlarm(a.considerCleaning)
 	a.disk.syncAlarm, a.disk.retainAlarm = a.newAlarm(a.sync), a.newAlarm(a.retain)
 	a.disk.expireAlarm, a.disk.reopenAlarm = a.newAlarm(a.expireProducers), a.newAlarm(a.reopen)
-	if a.slot.Vacated != nil {
-		<-a.slot.Vacated
-	}
-	a.open()
-	a.assign()
+	a.open(a.assign)
 }
 
 func (a *classic) Stop() {
@@ -135,7 +132,7 @@ func (a *classic) assign() {
 		a.env.ISRShrinks.Add(float64(len(before.Partition.ISR.Without(p.ISR...))))
 	}
 	if a.log != nil {
-		a.log.Configure(logConfig(a.assigned.Topic))
+		a.log.Configure(a.logConfig())
 		a.considerSync(time.Now())
 	}
 	a.scheduleCleaning()
@@ -247,14 +244,24 @@ func (a *classic) lend(work func() error, then func(error)) {
 	})
 }
 
-// putOff keeps a message until the log is back. A read is turned away instead, because its fetch
-// has other partitions to get on with.
+// putOff keeps a message until the log is back. What belongs to a fetch is turned away instead, because
+// the fetch has other partitions to get on with.
 func (a *classic) putOff(message any) {
-	if read, ok := message.(*msg.Read); ok {
-		read.Fail(refusal.New(kerr.NotLeaderForPartition, "the replica is rearranging its files"))
-	} else {
-		a.backlog = append(a.backlog, message)
+	if a.opening != nil && a.opening.turnsAway(message) {
+		return
 	}
+	switch m := message.(type) {
+	case *msg.Deliver:
+		m.Answer(nil, nil)
+		a.backlog = append(a.backlog, chore(func() { a.followAgain(m.For) }))
+		return
+	case *msg.Read:
+		if a.opening == nil {
+			m.Fail(refusal.New(kerr.NotLeaderForPartition, "the replica is rearranging its files"))
+			return
+		}
+	}
+	a.backlog = append(a.backlog, message)
 }
 
 func (a *classic) later(run func()) { a.self.Later(func() { a.Receive(chore(run)) }) }

@@ -29,8 +29,6 @@ type diskState struct {
 	seenEnd          batch.Offset // The log's end at the last look.
 	syncedStart      batch.Offset
 
-	counted bool // It has its share of Env.OpenLogs.
-
 	suspended    bool // The log is closed until a shortage has passed.
 	syncing      bool
 	running      sync.WaitGroup
@@ -42,11 +40,12 @@ type diskState struct {
 	syncAlarm, retainAlarm, expireAlarm, reopenAlarm *shell.Alarm
 }
 
-func logConfig(topic *settings.Topic) locallog.Config {
+func (a *classic) logConfig() locallog.Config {
+	topic := a.assigned.Topic
 	config := locallog.Config{
 		SegmentBytes: topic.SegmentBytes, SegmentMs: topic.SegmentMs, SegmentJitterMs: topic.SegmentJitterMs,
 		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
-		RetentionMs: -1, RetentionBytes: -1,
+		RetentionMs: -1, RetentionBytes: -1, Descriptors: a.env.Files.logs,
 	}
 	if topic.Delete {
 		config.RetentionMs, config.RetentionBytes = topic.RetentionMs, topic.RetentionBytes
@@ -54,35 +53,8 @@ func logConfig(topic *settings.Topic) locallog.Config {
 	return config
 }
 
-func (a *classic) open() {
-	a.disk.ceiling = replica.NoCeiling
-	if a.assigned.NodeEpoch != 0 && a.assigned.Partition.Failed.Has(a.env.Node) {
-		a.failure = refusal.New(kerr.KafkaStorageError, "the replica is offline until the broker restarts")
-		return
-	}
-	if a.disk.counted = a.disk.counted || a.env.OpenLogs.TryAcquire(1); !a.disk.counted {
-		a.suspend(errTooManyLogs)
-		return
-	}
-	err := a.withDisk(func() (err error) {
-		if a.dir, err = a.env.Dirs.Place(a.name()); err == nil {
-			a.log, err = locallog.Open(a.dir, a.name(), logConfig(a.assigned.Topic), a.logger)
-		}
-		return err
-	})
-	if err != nil {
-		a.suspend(err)
-		return
-	}
-	a.disk.seenEnd, a.disk.syncedStart = a.log.End(), a.log.Start()
-	a.disk.retainAlarm.RingIn(settings.LogRetentionCheckInterval.Of(a.assigned.Broker))
-	a.disk.expireAlarm.RingIn(settings.ProducerIDExpirationCheckInterval.Of(a.assigned.Broker))
-}
-
 func (a *classic) close() {
-	if a.disk.counted {
-		defer a.env.OpenLogs.Release(1)
-	}
+	a.setSuspended(false)
 	a.disk.running.Wait()
 	_ = a.withDisk(func() error {
 		a.dropMove()
@@ -104,6 +76,13 @@ func (a *classic) close() {
 func (a *classic) withDisk(work func() error) error {
 	_ = a.env.DiskWork.Acquire(context.Background(), 1) // Fails only with its context.
 	defer a.env.DiskWork.Release(1)
+	return work()
+}
+
+// urgently is withDisk for work that requests are waiting for.
+func (a *classic) urgently(work func() error) error {
+	_ = a.env.Files.urgentWork.Acquire(context.Background(), 1) // Fails only with its context.
+	defer a.env.Files.urgentWork.Release(1)
 	return work()
 }
 
@@ -142,7 +121,7 @@ func (a *classic) sync() {
 		var err error
 		began := time.Now()
 		if awaited {
-			err = job.Run()
+			err = a.urgently(job.Run)
 		} else {
 			err = a.withDisk(job.Run)
 		}
@@ -222,7 +201,7 @@ func (a *classic) fail(cause error) {
 	a.logger.Error().Err(cause).Msg("the replica is offline")
 	a.failure = refusal.New(kerr.KafkaStorageError, "the replica is offline: %v", cause)
 	a.resign(refusal.New(kerr.NotLeaderForPartition, "%v", a.failure)) // What waited may be on a follower.
-	a.disk.suspended = false
+	a.setSuspended(false)
 	a.dropLog()
 	a.report()
 }

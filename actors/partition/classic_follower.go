@@ -44,6 +44,14 @@ func (a *classic) follow() {
 	}
 }
 
+// followAgain repeats a Follow whose answer the replica could not take, unless it has moved on.
+func (a *classic) followAgain(dropped *msg.Follow) {
+	if f := a.following; f != nil && f.standing == dropped {
+		f.standing = nil
+		a.follow()
+	}
+}
+
 // nextFollow returns nil if the follower has to wait: fetching tells the leader that what came
 // before is stored, so an fsync that is due must finish first.
 func (a *classic) nextFollow() *msg.Follow {
@@ -148,7 +156,8 @@ func leadingBatches(records []byte, wanted func(batch.Batch) bool) []byte {
 func (a *classic) rewind(cut func(batch.Offset) error, offset batch.Offset) {
 	a.restartMove()
 	a.cleaning.abandon()
-	a.lend(func() error { return cut(offset) }, func(err error) {
+	work := func() error { return cut(offset) }
+	a.lend(func() error { return a.urgently(work) }, func(err error) {
 		if err != nil {
 			a.suspend(err)
 			return

@@ -1,13 +1,11 @@
 package partition
 
 import (
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
-	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/cluster/sequencer"
@@ -25,34 +23,8 @@ var (
 // leadership is what a replica keeps while it leads.
 type leadership struct {
 	*replica.Leader
+	pending
 	unsettledUntil time.Time
-	appends        []pendingAppend
-	waiters        []waiter
-}
-
-// pendingAppend is a batch that is in the log and not yet acknowledged.
-type pendingAppend struct {
-	request *msg.Append
-	written producer.Written
-	commit  bool // It waits for the high watermark, and not just for an fsync that is due.
-}
-
-// waiter is any other request that waits on the replicas.
-type waiter struct {
-	request  shell.Request
-	deadline time.Time
-	// answer answers the request if it can, and reports whether it did.
-	answer func() bool
-}
-
-func (l *leadership) failAll(cause error) {
-	for _, pending := range l.appends {
-		pending.request.Fail(cause)
-	}
-	for _, w := range l.waiters {
-		w.request.Fail(cause)
-	}
-	l.appends, l.waiters = nil, nil
 }
 
 func (a *classic) lead() {
@@ -91,12 +63,12 @@ func (a *classic) append(m *msg.Append) {
 		return
 	}
 	// A broker that has lost touch with the controller may have been replaced. Its followers know.
-	l.appends = append(l.appends, pendingAppend{request: m, written: written, commit: m.AllReplicas || !a.env.Leased()})
+	l.addAppend(m, written, m.AllReplicas || !a.env.Leased())
 	a.considerSync(now)
 	l.Appended(now, a.log.End(), a.disk.ceiling)
 	a.slot.Appended.Signal()
 	a.progress(now)
-	if len(l.appends) > 0 {
+	if l.hasAppends() {
 		a.leaderAlarm.RingBy(m.Deadline)
 	}
 }
@@ -144,8 +116,9 @@ func (a *classic) progress(now time.Time) {
 			a.slot.Appended.Signal()
 		}
 	}
-	l.appends = slices.DeleteFunc(l.appends, a.acknowledge)
-	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool { return w.answer() })
+	l.answerDue(standpoint{
+		start: a.log.Start(), highWatermark: l.HighWatermark(), ceiling: a.disk.ceiling, hasMinISR: l.HasMinISR(),
+	})
 
 	if change := l.Propose(now, a.isCurrent); change != nil {
 		if left := a.assigned.Partition.ISR.Without(change.ISR...); len(left) > 0 {
@@ -161,19 +134,6 @@ func (a *classic) progress(now time.Time) {
 	a.leaderAlarm.RingBy(l.NextCheck())
 }
 
-// acknowledge answers an append if it can, and reports whether it did.
-func (a *classic) acknowledge(p pendingAppend) bool {
-	switch {
-	case p.written.Last < a.leading.HighWatermark(), !p.commit && p.written.Last < a.disk.ceiling:
-		p.request.Answer(msg.Appended{Base: p.written.Base, Start: a.log.Start(), Timestamp: p.written.Timestamp}, nil)
-	case p.commit && !a.leading.HasMinISR():
-		p.request.Fail(errISRLost)
-	default:
-		return false
-	}
-	return true
-}
-
 func (a *classic) isCurrent(id metadata.NodeID, epoch metadata.NodeEpoch) bool {
 	image := a.env.State.Image()
 	return image.CanServe(a.assigned.Partition, id) && image.Nodes[id].Epoch == epoch
@@ -185,16 +145,7 @@ func (a *classic) checkLeadership() {
 	if l == nil {
 		return
 	}
-	expire := func(request shell.Request, deadline time.Time) bool {
-		if now.Before(deadline) {
-			a.leaderAlarm.RingBy(deadline)
-			return false
-		}
-		request.Fail(errTimedOut)
-		return true
-	}
-	l.appends = slices.DeleteFunc(l.appends, func(p pendingAppend) bool { return expire(p.request, p.request.Deadline) })
-	l.waiters = slices.DeleteFunc(l.waiters, func(w waiter) bool { return expire(w.request, w.deadline) })
+	a.leaderAlarm.RingBy(l.expire(now))
 	a.progress(now)
 }
 
@@ -212,13 +163,12 @@ func (a *classic) awaitCommit(m *msg.AwaitCommit) {
 		return
 	}
 	end := a.log.End()
-	a.wait(waiter{request: m, deadline: m.Deadline, answer: func() bool {
-		if l.HighWatermark() < end {
-			return false
-		}
+	if end <= l.HighWatermark() {
 		m.Answer(msg.Span{Start: a.log.Start(), End: end}, nil)
-		return true
-	}})
+		return
+	}
+	l.commits.add(end, pendingCommit{request: m, end: end})
+	a.leaderAlarm.RingBy(m.Deadline)
 }
 
 func (a *classic) trim(m *msg.Trim) {

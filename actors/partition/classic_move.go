@@ -89,7 +89,7 @@ func (a *classic) continueMove() {
 
 func (a *classic) stepMove(m *move, from batch.Offset, section *locallog.Section) {
 	m.busy = true
-	name, config := a.name(), logConfig(a.assigned.Topic)
+	name, config := a.name(), a.logConfig()
 	m.running.Go(func() {
 		defer section.Release()
 		var err error

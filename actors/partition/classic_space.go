@@ -32,18 +32,32 @@ func (a *classic) suspend(cause error) {
 	if !a.disk.suspended {
 		a.logger.Error().Err(cause).Msg("the replica is waiting for room")
 	}
-	a.disk.suspended, a.failure = true, refusal.New(kerr.KafkaStorageError, "the replica is waiting for room: %v", cause)
+	a.setSuspended(true)
+	a.failure = refusal.New(kerr.KafkaStorageError, "the replica is waiting for room: %v", cause)
 	a.resign(ErrNotLeader)
 	a.dropLog()
 	a.disk.reopenAlarm.RingIn(reopenPause)
 }
 
 func (a *classic) reopen() {
-	if a.open(); a.log != nil {
-		a.logger.Info().Msg("the replica has room again")
-		a.disk.suspended = false
-		a.assign()
+	a.open(func() {
+		if a.log != nil {
+			a.logger.Info().Msg("the replica has room again")
+			a.setSuspended(false)
+			a.assign()
+		}
+	})
+}
+
+func (a *classic) setSuspended(suspended bool) {
+	switch {
+	case suspended == a.disk.suspended:
+	case suspended:
+		a.env.Files.suspended.Inc()
+	default:
+		a.env.Files.suspended.Dec()
 	}
+	a.disk.suspended = suspended
 }
 
 func (a *classic) checkLimit(applies bool) error {

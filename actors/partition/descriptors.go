@@ -1,21 +1,42 @@
 package partition
 
 import (
-	"fmt"
-	"math"
-	"syscall"
+	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/tarnlog/tarn/quota"
+	"github.com/tarnlog/tarn/storage/locallog"
 )
 
-var errTooManyLogs = fmt.Errorf("%w: logs may take three quarters of ulimit -n, so raise it or delete topics", syscall.EMFILE)
+// logDescriptors belongs to the process, as its limit does, so the nodes of one process share it.
+var logDescriptors = sync.OnceValue(func() *locallog.Descriptors {
+	return locallog.NewDescriptors(quota.ProcessDescriptors().Logs)
+})
 
-// NewOpenLogs returns the bound on open logs, each of which holds a file descriptor. It spares a
-// quarter of the process's limit: a broker with none left could not even be asked to delete a topic.
-func NewOpenLogs() *semaphore.Weighted {
-	var limit syscall.Rlimit
-	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
-		return semaphore.NewWeighted(math.MaxInt32)
+// Files is the replicas' shares of the process's file descriptors.
+type Files struct {
+	logs *locallog.Descriptors
+	// urgentWork bounds the syncs and truncations that cannot wait their turn in Env.DiskWork.
+	urgentWork *semaphore.Weighted
+	suspended  prometheus.Gauge
+}
+
+// NewFiles works out the shares, and registers their metrics.
+func NewFiles(registerer prometheus.Registerer) Files {
+	factory, logs := promauto.With(registerer), logDescriptors()
+	factory.NewCounterFunc(prometheus.CounterOpts{
+		Name: "tarn_log_reopens_total",
+		Help: "Writes that had to open their log's file, which it had given up for want of file descriptors.",
+	}, func() float64 { return float64(logs.Reopened()) })
+	return Files{
+		logs:       logs,
+		urgentWork: semaphore.NewWeighted(int64(quota.ProcessDescriptors().Syncs)),
+		suspended: factory.NewGauge(prometheus.GaugeOpts{
+			Name: "tarn_suspended_replicas",
+			Help: "Replicas here whose logs cannot be opened for want of disk space or file descriptors.",
+		}),
 	}
-	return semaphore.NewWeighted(int64(min(limit.Cur, math.MaxInt32)) / 4 * 3)
 }

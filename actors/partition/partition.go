@@ -45,8 +45,7 @@ type Env struct {
 	Fetcher func(leader metadata.NodeID) msg.Receiver
 	// Leased reports whether the controller has lately confirmed that this broker is not fenced.
 	Leased func() bool
-	// OpenLogs bounds the logs that are open. See NewOpenLogs.
-	OpenLogs *semaphore.Weighted
+	Files  Files
 	// DiskWork bounds the recoveries and background syncs that run at once.
 	DiskWork    *semaphore.Weighted
 	SyncSeconds prometheus.Observer

@@ -17,7 +17,7 @@ var (
 	TarnHTTPTokenLifetime = define(httpSection, "tarn.http.token.lifetime.ms", millis(longFrom(1000)), "3600000",
 		"How long a bearer token that this node issues is valid.")
 	TarnHTTPMaxConnections = define(httpSection, "tarn.http.max.connections", intFrom(1), "512",
-		"The connections that the HTTP port keeps. One more takes the place of that which has been without a request for longest.")
+		"The connections that the HTTP port keeps. One more takes the place of that which has been without a request for longest. Unset, it is at most 1/32 of `ulimit -n`.")
 	TarnHTTPPprof = define(httpSection, "tarn.http.pprof", boolean, "false",
 		"Whether Go's profiles are served at `/debug/pprof/`, to those who may alter the cluster.")
 )

@@ -29,7 +29,7 @@ var (
 	TarnUnreadRepliesBytes = define(limitsSection, "tarn.unread.replies.bytes", longFrom(1), "268435456",
 		"The memory for other replies that clients have yet to take. Beyond it, the connections that have been slowest are closed.")
 	MaxConnections = define(limitsSection, "max.connections", intFrom(0), "2147483647",
-		"The most connections to a broker. Where it has several listeners, the inter-broker one still takes more. Unset, it is half of `ulimit -n`, or one for each 128 KiB of `tarn.memory.bytes` if that is fewer.", dynamic)
+		"The most connections to a broker. Where it has several listeners, the inter-broker one still takes more. Unset, it is a quarter of `ulimit -n`, or one for each 128 KiB of `tarn.memory.bytes` if that is fewer.", dynamic)
 	MaxConnectionsPerIP = define(limitsSection, "max.connections.per.ip", intFrom(0), "2147483647",
 		"The most connections to a broker from one address.", dynamic)
 	MaxConnectionsPerIPOverrides = define(limitsSection, "max.connections.per.ip.overrides", countsByHost, "",

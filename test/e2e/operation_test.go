@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -124,20 +123,4 @@ func TestDevSaysWhenItRunsFewerBrokersThanItHasDataFor(t *testing.T) {
 		require.NoError(t, cmd.Wait())
 		require.Equal(t, run.warned, strings.Contains(printed, "--brokers 3"), printed)
 	}
-}
-
-func TestMorePartitionsThanFileDescriptorsLeaveTheBrokerInCommand(t *testing.T) {
-	t.Parallel()
-	limited := filepath.Join(t.TempDir(), "limited")
-	script := fmt.Sprintf("#!/bin/sh\nulimit -n 400 && exec '%s' \"$@\"\n", tarnBinary(t))
-	// A process of its own writes the script: one that we held open while forking could not be run.
-	require.NoError(t, exec.Command("sh", "-c", `printf %s "$1" > "$0" && chmod +x "$0"`, limited, script).Run())
-	c := tarntest.Start(t, tarntest.Binary(limited))
-	createTopic(t, c, classic, "big", 450)
-	eventually(t, func(t *assert.CollectT) { require.Contains(t, c.Log(1), "ulimit -n") })
-	c.Restart(1)
-	createTopic(t, c, classic, "small", 1)
-	_, err := admin(t, c).DeleteTopic(patient(t), "big")
-	require.NoError(t, err)
-	produceValues(t, client(t, c), "small", "v")
 }

@@ -29,4 +29,5 @@ func TestAReplicaThatCannotBeCreatedYetServesOnceItCan(t *testing.T) {
 	require.NoError(t, unix.Prlimit(c.PID(1), unix.RLIMIT_NOFILE, &usual, nil))
 	eventually(t, func(collect *assert.CollectT) { require.Zero(collect, writeAt(t, c, 1, "t", -1, "v")) })
 	awaitValues(t, c, 1, "t", "v")
+	require.Zero(t, metric(t, c, 1, "tarn_suspended_replicas"))
 }
