@@ -187,7 +187,24 @@ func (v *View) planBrokerConfigs(edit ConfigEdit) (state.Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := settings.CheckListenersExist(edit.Changes, v.listenersOf(broker)); err != nil {
+		return nil, err
+	}
 	return &metadata.SetBrokerConfigs{Broker: broker, From: v.Configs[broker], To: edited}, nil
+}
+
+// listenersOf returns the names of a registered node's listeners, or for ClusterWide those of any node.
+func (v *View) listenersOf(broker metadata.NodeID) []string {
+	names := map[string]bool{}
+	for id, node := range v.Nodes {
+		if broker != metadata.ClusterWide && broker != id {
+			continue
+		}
+		for _, endpoint := range node.Endpoints {
+			names[strings.ToUpper(endpoint.Listener)] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }
 
 func (v *View) configuredTopic(name string) (*Topic, error) {

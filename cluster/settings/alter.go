@@ -133,24 +133,13 @@ func (v *Values) EditBroker(current map[string]string, changes []Change, perBrok
 	if err := CheckDynamic(edited, perBroker); err != nil {
 		return nil, err
 	}
-	if err := checkSetAreSafeToIgnore(edited, changes); err != nil {
+	if err := checkSetAreNotMistakes(edited, changes); err != nil {
 		return nil, err
 	}
 	if err := v.checkEditedQuotas(edited, changes, perBroker); err != nil {
 		return nil, err
 	}
 	return edited, nil
-}
-
-// checkSetAreSafeToIgnore refuses to store a key that would stop start-up because ignoring it does
-// harm. It judges only what the changes touch, so that a value stored earlier blocks no other change.
-func checkSetAreSafeToIgnore(edited map[string]string, changes []Change) error {
-	for _, c := range changes {
-		if err := checkSafeToIgnore(c.Key, strings.TrimSpace(edited[c.Key])); err != nil {
-			return refusal.New(kerr.InvalidRequest, "%v", err)
-		}
-	}
-	return nil
 }
 
 // edit applies changes to a copy of current. inheritedList gives a list's value where current has none.
