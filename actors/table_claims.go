@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tarnlog/tarn/actors/compactor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -21,6 +22,10 @@ func (s *System) AuthorizeTable(ctx context.Context, client acl.Client, record s
 	}
 	if s.lake == nil {
 		return refusal.New(kerr.InvalidConfig, "this broker has no catalog in which to look for the table %s", table)
+	}
+	writers := compactor.WritersOfTables(s.View().Image, s.id, s.currentSettings(), false)
+	if writers.BrokersDiffer { // This broker's catalog may not be the one that the table ends up in.
+		return refusal.New(kerr.InvalidConfig, "cannot tell whether the table %s is in use, as %s", table, writers.Problem)
 	}
 	origins, denied, err := s.lake.Origins(ctx, table)
 	if err != nil {

@@ -1,10 +1,12 @@
 package actors
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tarnlog/tarn/actors/compactor"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/compaction/decode"
@@ -89,13 +91,14 @@ func (s *System) describeTable(view *View, topic *Topic) []settings.Description 
 
 // TableState returns how a topic's table is doing, or nil if it has none.
 func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
-	if topic.Table == "" || s.lake == nil {
+	if topic.Table == "" || s.config.Store == nil {
 		return nil
 	}
 	values, progress := view.Settings, view.Progress[topic.ID]
+	writers := compactor.WritersOfTables(view.Image, s.id, values, compactor.UsesRegistry(topic.Settings))
 	state := settings.TableState{
-		Name: topic.Table, Lost: progress.Lost, Problem: progress.Problem,
-		Catalog: s.config.Tables.CatalogURL, Authentication: "none", Warehouse: s.lake.Warehouse.URL(),
+		Name: topic.Table, Lost: progress.Lost, Problem: cmp.Or(writers.Problem, progress.Problem),
+		Authentication: "none",
 	}
 	for p := range topic.Partitions {
 		index, _ := s.state.Index(topic.PartitionID(int32(p)))
@@ -105,6 +108,10 @@ func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
 		}
 		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
 	}
+	if s.lake == nil {
+		return &state
+	}
+	state.Catalog, state.Warehouse = s.config.Tables.CatalogURL, s.lake.Warehouse.URL()
 	if uri := settings.TarnIcebergCatalogURI.Of(values); uri != "" {
 		state.Catalog, state.CatalogName = uri, settings.TarnIcebergCatalogName.Of(values)
 		if settings.TarnIcebergCatalogToken.Of(values) != "" {

@@ -39,7 +39,7 @@ type Config struct {
 	Reader *diskless.Reader
 	Copier *backup.Copier
 	Scribe *backup.Scribe
-	Lake   *table.Lake // Nil if tables are forbidden.
+	Lake   *table.Lake // Nil if this node's settings forbid tables.
 	// Epoch returns this run's epoch in an image, or 0 while it is not registered or is fenced.
 	Epoch func(*metadata.Image) metadata.NodeEpoch
 	// Settings returns the node's settings, with those changed at run time.
@@ -69,8 +69,6 @@ type standing struct {
 	first     bool // It is the candidate with the lowest id.
 	allowed   bool // Its settings let it work.
 	claims    bool // The raft state lists a job of its own.
-
-	candidates []metadata.NodeID
 }
 
 func (s standing) shares() bool { return s.candidate && s.allowed }
@@ -164,9 +162,6 @@ func (c *compactor) standing() standing {
 	if at := slices.IndexFunc(candidates, func(n *metadata.Node) bool { return n.ID == c.Node }); at >= 0 && s.epoch != 0 {
 		s.candidate, s.first = true, at == 0
 	}
-	for _, n := range candidates {
-		s.candidates = append(s.candidates, n.ID)
-	}
 	for _, job := range c.State.Summary().Jobs {
 		s.claims = s.claims || (job.Worker.Node == c.Node && job.Worker.Epoch == s.epoch)
 	}
@@ -176,10 +171,12 @@ func (c *compactor) standing() standing {
 // topicSettings returns a function that resolves each topic's settings once.
 func (c *compactor) topicSettings() func(*metadata.Topic) *settings.Topic {
 	values, resolved := c.Settings(), map[*metadata.Topic]*settings.Topic{}
+	// Whether this node could write a table does not matter: another may.
+	forbidden := c.tableWriters(false).forbidden
 	return func(topic *metadata.Topic) *settings.Topic {
 		if resolved[topic] == nil {
 			resolved[topic] = values.Topic(topic.Configs)
-			resolved[topic].Table.Enable = topic.Table != "" && c.Lake != nil // Nothing waits for a table that is not written.
+			resolved[topic].Table.Enable = topic.Table != "" && !forbidden
 		}
 		return resolved[topic]
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -34,7 +35,7 @@ func TestABrokerDropsItsLeftoverClaimsAfterACompactorHasTakenOver(t *testing.T) 
 	require.Len(t, s.Survey().Jobs, 2)
 
 	c := New(Config{
-		Node: 1, State: s, Propose: propose,
+		Node: 1, State: s, Propose: propose, Metrics: NewMetrics(prometheus.NewRegistry(), s),
 		Epoch:    func(*metadata.Image) metadata.NodeEpoch { return 1 },
 		Settings: func() *settings.Values { return values },
 	}).(*compactor)

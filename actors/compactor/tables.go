@@ -33,6 +33,7 @@ type tables struct {
 	jobs                   map[metadata.TopicID]*tableJob
 	appends, heavy, merges *semaphore.Weighted
 	searched               sync.Map // When each table, by name, was last searched for orphans.
+	exclusion              string   // What noteExclusion last heard.
 }
 
 // tableJob is the work on one topic's table.
@@ -56,16 +57,13 @@ func (j *tableJob) dueToMerge(upkeep time.Duration) bool {
 }
 
 func (c *compactor) startTables() {
-	if c.Lake == nil {
-		return
-	}
 	c.Metrics.tables.forgetAll()
 	c.tables.jobs = map[metadata.TopicID]*tableJob{}
 	c.tables.appends, c.tables.heavy, c.tables.merges = semaphore.NewWeighted(concurrentAppends), semaphore.NewWeighted(heavyAppends), semaphore.NewWeighted(1)
 	values := c.Settings()
 	c.duties = append(c.duties,
 		&duty{name: "writing tables", every: min(tableTick, settings.TarnCompactionInterval.Of(values)), applies: c.dispatchTables},
-		&duty{name: "tidying tables", every: settings.TarnIcebergUpkeepInterval.Of(values), applies: standing.keeps, run: c.tidyTables})
+		&duty{name: "tidying tables", every: settings.TarnIcebergUpkeepInterval.Of(values), applies: c.tidies, run: c.tidyTables})
 }
 
 // dispatchTables starts the appends that are due. They run apart, so the duty itself has nothing to run.
@@ -79,14 +77,21 @@ func (c *compactor) dispatchTables(s standing) bool {
 			mine[id] = topic.Table
 		}
 	}
+	now, settingsOf := time.Now(), c.topicSettings()
+	plain, withRegistry, exclusion := c.tableWriters(false), c.tableWriters(true), ""
 	for id, name := range mine {
-		if !s.shares() || writerOf(name, s.candidates) != c.Node {
+		writers := plain
+		if topic := image.Topics[id]; topic != nil && UsesRegistry(settingsOf(topic)) {
+			writers = withRegistry
+		}
+		exclusion = max(exclusion, writers.excluded[c.Node], writers.Problem) // The same one, in whatever order.
+		if s.epoch == 0 || !c.writes(name, writers) {
 			delete(mine, id)
 		} else if c.tables.jobs[id] == nil {
 			c.tables.jobs[id] = &tableJob{topic: id, table: &table.Table{Lake: *c.Lake, Name: name}, merged: time.Now()}
 		}
 	}
-	now, settingsOf := time.Now(), c.topicSettings()
+	c.noteExclusion(exclusion)
 	for id, job := range c.tables.jobs {
 		every := c.Settings().Topic(nil).Table.CommitInterval
 		if topic := image.Topics[id]; topic != nil {
@@ -204,8 +209,8 @@ func (c *compactor) beginMerge(job *tableJob) {
 	})
 }
 
-// tidyTables runs on the node that copies the raft state to the bucket, which alone can tell that no
-// recovery will point to what it deletes.
+// tidyTables has the raft state copied to the bucket before it deletes, so that no recovery will point to
+// what is gone. That is cheap on the node that keeps the copy, which this is unless that one writes no tables.
 func (c *compactor) tidyTables(ctx context.Context, _ standing) (failures error) {
 	values := c.Settings()
 	settle := func(ctx context.Context) error {
@@ -215,7 +220,7 @@ func (c *compactor) tidyTables(ctx context.Context, _ standing) (failures error)
 		return c.Copier.Reach(ctx, c.State.Image().Catalog.Changed)
 	}
 	for _, topic := range c.State.Image().SortedTopics() {
-		if topic.Table == "" || c.State.Summary().Held || !c.standing().keeps() {
+		if topic.Table == "" || c.State.Summary().Held || !c.tidies(c.standing()) {
 			continue
 		}
 		how := table.Tidying{SnapshotAge: settings.TarnIcebergSnapshotAge.Of(values), SnapshotCount: int(settings.TarnIcebergSnapshotCount.Of(values)), Settle: settle}

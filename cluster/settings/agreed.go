@@ -33,10 +33,10 @@ type voter struct {
 	values *Values
 }
 
-// Defaults returns the static settings that other nodes need for AgreedWith, and the authorizer if
-// there is one, which a starting broker must not overlook.
+// Defaults returns the static settings that other nodes need for AgreedWith, the node's TableSetup, and
+// the authorizer if there is one, which a starting broker must not overlook.
 func (v *Values) Defaults() map[string]string {
-	defaults := map[string]string{}
+	defaults := map[string]string(v.TableSetup())
 	if class := AuthorizerClassName.Of(v); class != "" {
 		defaults[AuthorizerClassName.Name()] = class
 	}

@@ -73,12 +73,17 @@ func TestEveryNodeAppliesAndDescribesTheDefaultThatKeepsMore(t *testing.T) {
 
 func TestWhatOneNodeExpiresForTheClusterFollowsTheBrokers(t *testing.T) {
 	const longer = `producer.id.expiration.ms=999999999 offsets.retention.minutes=99999 log.cleaner.enable=false
-		transactional.id.expiration.ms=999999999 tarn.iceberg.snapshot.max.count=9999`
+		transactional.id.expiration.ms=999999999 tarn.iceberg.snapshot.max.count=9999
+		tarn.iceberg.snapshot.max.age.ms=999999999 tarn.object.delete.delay.ms=99999
+		tarn.compaction.purge.deadline.ms=9999999`
 	for _, v := range agreedAmong(t, aBroker, aBroker+longer, aController, aCompactor) {
 		require.EqualValues(t, 999999999, settings.ProducerIDExpiration.Of(v).Milliseconds())
 		require.EqualValues(t, 999999999, settings.TransactionalIDExpiration.Of(v).Milliseconds())
 		require.EqualValues(t, 99999, settings.OffsetsRetention.Of(v).Minutes())
 		require.EqualValues(t, 9999, settings.TarnIcebergSnapshotCount.Of(v))
+		require.EqualValues(t, 999999999, settings.TarnIcebergSnapshotAge.Of(v).Milliseconds())
+		require.EqualValues(t, 99999, settings.TarnObjectDeleteDelay.Of(v).Milliseconds())
+		require.EqualValues(t, 9999999, settings.TarnCompactionPurgeDeadline.Of(v).Milliseconds())
 		require.False(t, settings.LogCleanerEnable.Of(v))
 	}
 }
