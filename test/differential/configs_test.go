@@ -118,6 +118,8 @@ func brokerConfigs(s *session) {
 		"log.retention.ms", "auto.create.topics.enable", "offsets.topic.num.partitions", "transaction.max.timeout.ms", "broker.rack"))
 	for _, broker := range []string{"", "1"} {
 		s.tryConfigs(brokerResource, broker, "log.retention.ms=x", "log.retention.ms=5", "node.id=4", "no.such.key=1", "min.insync.replicas=1", "num.io.threads=9")
+		s.tryConfigs(brokerResource, broker, "log.retention.msec=5", "retention.ms=7",
+			"listener.name.nowhere.client.quota.callback.static.produce=5")
 		s.ask("a broker", editConfigs(brokerResource, broker, kmsg.IncrementalAlterConfigOpSet, key+"=2000"+broker))
 		s.newest("a changed broker key", describeConfigs(brokerResource, broker, key))
 	}
