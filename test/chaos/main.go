@@ -91,6 +91,9 @@ func (o options) dispatch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkPairing(faults, workloads); err != nil {
+		return err
+	}
 	smallDisks := slices.ContainsFunc(faults, func(f fault.Fault) bool { return f.SmallDisks })
 	if smallDisks && os.Getenv(isolatedVariable) == "" {
 		return rerunIsolated(ctx)
@@ -102,6 +105,19 @@ func (o options) dispatch(ctx context.Context) error {
 		return o.soak(ctx)
 	}
 	return (&run{options: o, schedule: fault.Plan(o.seed, faults, o.duration), workloads: workloads, smallDisks: smallDisks}).perform(ctx)
+}
+
+// checkPairing refuses a fault that would rightly destroy what a workload relies on.
+func checkPairing(faults []fault.Fault, workloads []workload.Workload) error {
+	for _, f := range faults {
+		for _, w := range workloads {
+			if f.LosesAll && !w.InBucket {
+				return fmt.Errorf("the fault %s wipes every disk, and the workload %s needs more than the bucket restores "+
+					"(classic records and groups' offsets are lost): give --workload recovery", f.Name, w.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // scheduleFlags returns the flags that decide what a run does.

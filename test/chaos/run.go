@@ -86,6 +86,9 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	healed := r.recorder.Now()
 	r.recorder.Add(history.Op{Kind: history.Heal, Start: healed, End: healed + recoveryDeadline})
 	r.awaitClean(ctx, check.Progress)
+	if err := l.AwaitRecovered(ctx); err != nil {
+		r.recorder.Trouble("cluster", "unsettled", "%v", err)
+	}
 	r.say("stopping the writers, and reading everything back from every broker")
 	env.StopWriters()
 	if err := l.AwaitWhole(ctx); err != nil {
@@ -154,6 +157,9 @@ func (r *run) judge(h history.History) error {
 	injected, missed := coverage(r.schedule, h)
 	fmt.Printf("faults injected: %v\nplanned, but not injected: %v\n", injected, missed)
 	fmt.Println("steps hit:", check.Hits(h))
+	if summary := check.DescribeLosses(h); summary != "" {
+		fmt.Println(summary)
+	}
 	fmt.Println("report:", filepath.Join(r.dir, "report.html"))
 	switch {
 	case foundAsExpected(r.expect, anomalies, h):

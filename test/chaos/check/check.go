@@ -23,7 +23,8 @@ type Anomaly struct {
 }
 
 // All runs every check on the history of a finished run.
-func All(h history.History) (found []Anomaly) {
+func All(h history.History) []Anomaly {
+	h, found := AcrossLosses(h)
 	for _, check := range []func(history.History) []Anomaly{
 		Troubles, Records, Order, Positions, Commits, Ends, Progress, Backlog, States, Keys, Objects, Transactions, Tables,
 	} {
@@ -70,6 +71,8 @@ type sighting struct {
 	history.Record
 	by *history.Op
 }
+
+func compareOffset(s sighting, offset int64) int { return cmp.Compare(s.Offset, offset) }
 
 // sightings returns each distinct claim about one partition once, in order of offset.
 func sightings(h history.History) (all []sighting) {

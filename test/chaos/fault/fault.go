@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tarnlog/tarn/test/chaos/lab"
@@ -34,19 +35,25 @@ type Fault struct {
 	SmallDisks bool
 	// Traps marks a fault that waits for a request in the object store's proxy.
 	Traps bool
+	// LosesAll marks a fault that leaves only the bucket. It runs only if it is named.
+	LosesAll bool
 	// Inject does the harm and undoes it. An error means that the harness has failed.
 	Inject func(*Turn) error
 }
 
 // All returns every fault.
 func All() []Fault {
-	return slices.Concat(processFaults(), diskFaults(), quotaFaults(), networkFaults(), storeFaults(), compactionFaults())
+	return slices.Concat(processFaults(), diskFaults(), quotaFaults(), networkFaults(), storeFaults(), compactionFaults(),
+		recoveryFaults())
 }
 
 // Select returns the faults with the given names. A lane's name stands for its default faults, and
 // there are also "default", "all" and "none". Faults of the store are left out if it can have none.
 func Select(names []string, store lab.Backend) (chosen []Fault, err error) {
 	matches := func(f Fault, name string) bool {
+		if f.LosesAll {
+			return name == f.Name
+		}
 		possible := f.Lane != StoreLane && !f.Traps || store != lab.LocalBackend
 		return possible && (name == f.Name || name == "all" || !f.SmallDisks && (name == "default" || name == string(f.Lane)))
 	}
@@ -72,6 +79,9 @@ type Turn struct {
 	ctx      context.Context // Ends when it is time to heal.
 	duration time.Duration
 	note     string
+	// processes is shared by the lanes that each have some nodes to start, stop and pause. A fault
+	// that needs all the nodes holds it alone.
+	processes *sync.RWMutex
 }
 
 // Notef says what the fault has chosen to harm, for the history.

@@ -7,6 +7,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -62,6 +63,7 @@ func Plan(seed uint64, faults []Fault, duration time.Duration) Schedule {
 
 // Run injects the faults until ctx ends, and returns once all are undone.
 func (s Schedule) Run(ctx context.Context, l *lab.Lab) error {
+	var processes sync.RWMutex
 	lanes, ctx := errgroup.WithContext(ctx)
 	lanes.Go(func() error {
 		<-ctx.Done()
@@ -73,7 +75,7 @@ func (s Schedule) Run(ctx context.Context, l *lab.Lab) error {
 				if !lab.Sleep(ctx, step.Gap) {
 					break
 				}
-				if err := step.run(ctx, l); err != nil {
+				if err := step.run(ctx, l, &processes); err != nil {
 					return fmt.Errorf("inject %s: %w", step.Fault.Name, err)
 				}
 			}
@@ -83,8 +85,15 @@ func (s Schedule) Run(ctx context.Context, l *lab.Lab) error {
 	return lanes.Wait()
 }
 
-func (s Step) run(ctx context.Context, l *lab.Lab) error {
-	turn := &Turn{Lab: l, Rand: rand.New(rand.NewPCG(s.Seed, 0)), ctx: ctx, duration: s.Hold}
+func (s Step) run(ctx context.Context, l *lab.Lab, processes *sync.RWMutex) error {
+	if s.Fault.Lane == NodeLane || s.Fault.Lane == CompactorLane {
+		processes.RLock()
+		defer processes.RUnlock()
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	turn := &Turn{Lab: l, Rand: rand.New(rand.NewPCG(s.Seed, 0)), ctx: ctx, duration: s.Hold, processes: processes}
 	op := history.Op{Kind: history.Fault, Client: string(s.Fault.Lane), Value: s.Fault.Name, Start: l.History.Now(), Outcome: history.OK}
 	err := s.Fault.Inject(turn)
 	if op.Note = turn.note; errors.Is(err, errWithheld) {

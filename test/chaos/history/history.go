@@ -91,6 +91,9 @@ type Op struct {
 	Stray bool   `json:"stray,omitempty"`
 	Note  string `json:"note,omitempty"`
 
+	// Broker is the only one to which a write was sent, if its client knows that.
+	Broker int32 `json:"broker,omitempty"`
+
 	// These belong to the kinds that concern compaction.
 	Key       string `json:"key,omitempty"`
 	Tombstone bool   `json:"tombstone,omitempty"`

@@ -58,6 +58,7 @@ func (l *Lab) StartNeighbour(ctx context.Context) error {
 		"default.replication.factor": "1",
 		"min.insync.replicas":        "1",
 		"tarn.cache.bytes":           "0",
+		"tarn.store.shared":          "true",
 	})
 	if err := errors.Join(err, l.ports.err); err != nil {
 		return err

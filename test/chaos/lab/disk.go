@@ -16,6 +16,11 @@ const smallDiskBytes = 96 << 20
 func (l *Lab) ClaimLoss(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.Losses() > 0 {
+		if err := Await(ctx, l.hasAllVoters); err != nil {
+			return err
+		}
+	}
 	if l.harmed {
 		if err := l.AwaitWhole(ctx); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tarnlog/tarn/test/chaos/history"
 )
@@ -52,6 +53,8 @@ type Lab struct {
 	ports    ports
 	stop     context.CancelFunc
 	watching sync.WaitGroup
+
+	losses atomic.Int64 // How often every disk has been lost.
 
 	mu     sync.Mutex
 	harmed bool // A disk has lost data, and the cluster has not been seen whole since.

@@ -53,6 +53,13 @@ func (n *Node) DataDir() string { return filepath.Join(n.volume, "data") }
 
 func (n *Node) logPath() string { return n.volume + ".log" }
 
+func (n *Node) propertiesPath() string { return n.volume + ".properties" }
+
+// environment returns the harness's own, without the variables that Tarn would take for settings.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KAFKA_") })
+}
+
 func (n *Node) addGate(link Link, target string, caller identifier) (address string) {
 	g := &gate{network: n.lab.Network, link: link, node: n.Party(), address: n.lab.ports.take(), target: target, caller: caller}
 	n.gates = append(n.gates, g)
@@ -65,7 +72,7 @@ func (n *Node) Start() error {
 	for _, key := range slices.Sorted(maps.Keys(n.settings)) {
 		fmt.Fprintf(&properties, "%s=%s\n", key, n.settings[key])
 	}
-	if err := os.WriteFile(n.volume+".properties", []byte(properties.String()), 0o644); err != nil {
+	if err := os.WriteFile(n.propertiesPath(), []byte(properties.String()), 0o644); err != nil {
 		return err
 	}
 	log, err := os.OpenFile(n.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
@@ -75,8 +82,8 @@ func (n *Node) Start() error {
 	defer log.Close()
 	fmt.Fprintf(log, "--- started %.1f s into the run\n", n.lab.History.Now().Seconds())
 
-	p := &process{cmd: exec.Command(n.lab.config.Binary, n.command, "--config", n.volume+".properties"), exited: make(chan struct{})}
-	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KAFKA_") })
+	p := &process{cmd: exec.Command(n.lab.config.Binary, n.command, "--config", n.propertiesPath()), exited: make(chan struct{})}
+	p.cmd.Env = environment()
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, DieWithParent()
 	for _, g := range n.gates {
 		err = errors.Join(err, g.open())

@@ -31,11 +31,18 @@ func loginOf(user string) auth.Login {
 	return auth.Login{Mechanism: auth.ScramSHA256, User: user, Password: user + "-secret"}
 }
 
+func jaasOf(login auth.Login) string {
+	const module = "org.apache.kafka.common.security.scram.ScramLoginModule"
+	return fmt.Sprintf("%s required username=%q password=%q;", module, login.User, login.Password)
+}
+
 // security is what the nodes and clients of a secure lab need. The proxies pass TLS on as it is.
 type security struct {
 	settings map[string]string
 	tls      *tls.Config
 	http     *http.Client
+	// adminFile is a client's properties, with which tarn's commands log in as a super user.
+	adminFile string
 }
 
 func newSecurity(dir string) (*security, error) {
@@ -46,15 +53,19 @@ func newSecurity(dir string) (*security, error) {
 		login := loginOf(user)
 		users = append(users, fmt.Sprintf("%s=[name=%s,password=%s]", login.Mechanism, login.User, login.Password))
 	}
-	node := loginOf(nodeUser)
+	node, admin, adminFile := loginOf(nodeUser), loginOf(adminUser), filepath.Join(dir, "admin.properties")
+	properties := fmt.Sprintf("security.protocol=SASL_SSL\nssl.truststore.type=PEM\nssl.truststore.location=%s\n"+
+		"sasl.mechanism=%s\nsasl.jaas.config=%s\n", trust, admin.Mechanism, jaasOf(admin))
+	err = errors.Join(err, os.WriteFile(adminFile, []byte(properties), 0o600))
 	return &security{
-		tls: authority.ClientTLS(nil), http: &http.Client{Timeout: askTimeout, Transport: &http.Transport{TLSClientConfig: authority.ClientTLS(nil)}},
+		adminFile: adminFile,
+		tls:       authority.ClientTLS(nil), http: &http.Client{Timeout: askTimeout, Transport: &http.Transport{TLSClientConfig: authority.ClientTLS(nil)}},
 		settings: map[string]string{
 			"listener.security.protocol.map": "OUTSIDE:SASL_SSL,INSIDE:SASL_SSL,CONTROLLER:SASL_SSL",
 			"ssl.keystore.location":          keys,
 			"ssl.truststore.location":        trust,
 			"sasl.enabled.mechanisms":        string(node.Mechanism),
-			"sasl.jaas.config":               fmt.Sprintf("org.apache.kafka.common.security.scram.ScramLoginModule required username=%q password=%q;", node.User, node.Password),
+			"sasl.jaas.config":               jaasOf(node),
 			"tarn.scram.initial.users":       strings.Join(users, ","),
 			"tarn.http.tls":                  "true",
 			"authorizer.class.name":          settings.StandardAuthorizer,

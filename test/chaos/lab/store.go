@@ -52,6 +52,7 @@ type Store struct {
 	config   object.S3Config // All but the endpoint, which is each node's own.
 	upstream http.Handler    // Nil for LocalBackend.
 	rule     atomic.Pointer[StoreRule]
+	serving  atomic.Int64 // How many requests are under way.
 	traps    traps
 	closers  []func()
 }
@@ -110,7 +111,17 @@ func (s *Store) Impose(rule StoreRule) (lift func()) {
 	return func() { s.rule.CompareAndSwap(&rule, nil) }
 }
 
+// idle returns nil if no request is under way, not even one whose sender has died.
+func (s *Store) idle() error {
+	if count := s.serving.Load(); count > 0 {
+		return fmt.Errorf("the store is still serving %d requests", count)
+	}
+	return nil
+}
+
 func (s *Store) serve(id int, w http.ResponseWriter, r *http.Request) {
+	s.serving.Add(1)
+	defer s.serving.Add(-1)
 	rule := s.rule.Load()
 	if rule == nil || rand.Float64() >= rule.Chance || !slices.ContainsFunc(rule.Nodes, func(n *Node) bool { return n.ID == id }) {
 		s.forward(id, w, r)

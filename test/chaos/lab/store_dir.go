@@ -81,13 +81,22 @@ func getObject(w http.ResponseWriter, r *http.Request, path string) error {
 
 // listObjects answers ListObjectsV2 in one page.
 func listObjects(w http.ResponseWriter, r *http.Request, bucket object.Store) error {
+	type folder struct{ Prefix string }
 	var result struct {
-		XMLName  xml.Name `xml:"ListBucketResult"`
-		Contents []object.Info
+		XMLName        xml.Name `xml:"ListBucketResult"`
+		Contents       []object.Info
+		CommonPrefixes []folder
 	}
-	err := bucket.List(r.Context(), r.FormValue("prefix"), func(info object.Info) error {
-		if info.Key > r.FormValue("start-after") {
+	prefix, delimiter := r.FormValue("prefix"), r.FormValue("delimiter")
+	err := bucket.List(r.Context(), prefix, func(info object.Info) error {
+		name, _, nested := strings.Cut(strings.TrimPrefix(info.Key, prefix), delimiter)
+		parent := folder{prefix + name + delimiter}
+		switch {
+		case info.Key <= r.FormValue("start-after"):
+		case delimiter == "" || !nested:
 			result.Contents = append(result.Contents, info)
+		case !slices.Contains(result.CommonPrefixes, parent):
+			result.CommonPrefixes = append(result.CommonPrefixes, parent)
 		}
 		return nil
 	})

@@ -116,6 +116,7 @@ func (p *plainProducer) send(topic Topic, index int32) error {
 		p.leaders[partition] = located.Leader
 	}
 	op, value := p.values.next(p.env, partition)
+	op.Broker = p.leaders[partition]
 	record := batch.Record{Timestamp: time.Now().UnixMilli(), Value: value}
 	if p.shape != nil {
 		p.shape(&op, &record)

@@ -32,6 +32,8 @@ type session struct {
 	// stray says that a request went unanswered. In the older flow it could yet land in a later
 	// transaction of the same epoch, which is a stated limit.
 	stray bool
+	// losses is how often every disk had been lost when it started.
+	losses int64
 }
 
 // ask repeats a request while its error is one that clients retry. find names the broker for a role.
@@ -50,7 +52,11 @@ func (s *session) ask(role string, find func() (int32, error), attempt func(brok
 		}
 		if code, coded := errors.AsType[*kerr.Error](err); coded && !code.Retriable && code != kerr.ConcurrentTransactions {
 			// A transaction may have timed out, or have been ended by a successor.
-			if !slices.Contains([]*kerr.Error{kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.TransactionAbortable}, code) {
+			ended := []*kerr.Error{kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidTxnState, kerr.TransactionAbortable}
+			if s.env.Losses() > s.losses { // The coordinators' logs were on the disks.
+				ended = append(ended, kerr.InvalidProducerIDMapping)
+			}
+			if !slices.Contains(ended, code) {
 				s.env.History.Trouble(s.id, "send-error", "producer %d at epoch %d got %s, which no fault excuses", s.producer.ID, s.producer.Epoch, code.Message)
 			}
 			return err
@@ -80,6 +86,7 @@ func (s *session) start(ctx context.Context, timeout time.Duration) error {
 	request := &kmsg.InitProducerIDRequest{Version: 4, TransactionalID: &s.id, TransactionTimeoutMillis: millis(timeout), ProducerID: -1, ProducerEpoch: -1}
 	return persist(ctx, func() error {
 		return s.ask("transactions", s.coordinator, func(broker int32) error {
+			s.losses = s.env.Losses()
 			response, err := call[*kmsg.InitProducerIDResponse](s.caller, broker, request)
 			if err != nil {
 				return err

@@ -17,6 +17,7 @@ import (
 )
 
 const (
+	tabledTopic = "tabled"
 	rowInterval = 300 * time.Millisecond
 	// columnInterval is how often the values gain a field, and so the table a column.
 	columnInterval = 15 * time.Second
@@ -30,7 +31,7 @@ func tablesWorkload() Workload {
 }
 
 func startTables(e *Env) error {
-	topic := Topic{Name: "tabled", Partitions: 2, Diskless: true, Configs: map[string]string{
+	topic := Topic{Name: tabledTopic, Partitions: 2, Diskless: true, Configs: map[string]string{
 		"iceberg.enable": "true", "iceberg.value.format": "json", "iceberg.commit.interval.ms": "1000",
 	}}
 	if err := e.createCoordinators(); err != nil {

@@ -20,13 +20,18 @@ type Workload struct {
 	Name, Summary string
 	// Settings go to every node.
 	Settings map[string]string
+	// InBucket says that the bucket alone holds all that the workload relies on.
+	InBucket bool
 	// Start creates topics on the healthy cluster, and starts clients with Env.Write and Env.Read.
 	Start func(*Env) error
 }
 
 // All returns every workload.
 func All() []Workload {
-	return slices.Concat(logWorkloads(), []Workload{offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload()})
+	return slices.Concat(logWorkloads(), []Workload{
+		offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload(),
+		recoveryWorkload(),
+	})
 }
 
 // Defaults returns the names of the workloads that a run has unless it is told otherwise.

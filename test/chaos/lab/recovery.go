@@ -1,0 +1,105 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/test/chaos/history"
+)
+
+// Losses counts the times that every disk has been lost.
+func (l *Lab) Losses() int64 { return l.losses.Load() }
+
+// LoseEverything kills every node, wipes every disk, runs `tarn recover` on a voter and starts the
+// nodes again. Nobody else may start, stop or pause a node meanwhile.
+func (l *Lab) LoseEverything(ctx context.Context, voter *Node) error {
+	loss := history.Op{Kind: history.Loss, Client: voter.String(), Start: l.History.Now(), Outcome: history.OK}
+	Kill(l.Members()...)
+	for _, n := range l.Members() {
+		l.Network.Cut(n.Party()) // So no answer of the lost cluster arrives after the loss has ended.
+		if err := n.Wipe(); err != nil {
+			return err
+		}
+	}
+	// A copy of the metadata that landed after the recovery would say that the lost cluster still runs.
+	if err := Await(ctx, l.Store.idle); err != nil {
+		return err
+	}
+	// The command meets the store's faults, and an operator would try again.
+	err := Await(ctx, func() error { return l.runRecover(ctx, "--config", voter.propertiesPath()) })
+	if err != nil {
+		return err
+	}
+	l.History.Add(loss)
+	l.losses.Add(1)
+	for _, n := range l.Members() {
+		err = errors.Join(err, n.Start())
+	}
+	return err
+}
+
+// ConfirmRecovery runs `tarn recover --confirm` until it succeeds, or ctx or Patience ends.
+func (l *Lab) ConfirmRecovery(ctx context.Context) error {
+	return Await(ctx, func() error {
+		flags := []string{"--confirm", "--bootstrap-server", l.Nodes[rand.IntN(Brokers)].direct}
+		if l.security != nil {
+			flags = append(flags, "--command-config", l.security.adminFile)
+		}
+		return l.runRecover(ctx, flags...)
+	})
+}
+
+// runRecover runs `tarn recover` once, and adds what it prints to recover.log.
+func (l *Lab) runRecover(ctx context.Context, flags ...string) error {
+	log, err := os.OpenFile(filepath.Join(l.config.Dir, "recover.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	fmt.Fprintf(log, "--- %.1f s into the run: %s\n", l.History.Now().Seconds(), strings.Join(flags, " "))
+	cmd := exec.CommandContext(ctx, l.config.Binary, append([]string{"recover"}, flags...)...)
+	cmd.Env, cmd.SysProcAttr = environment(), DieWithParent()
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Run(); err != nil {
+		// Not wrapped, or the harness would take it for the exit of a child harness.
+		return fmt.Errorf("tarn recover %s: %s; see recover.log", flags[0], err.Error())
+	}
+	return nil
+}
+
+// hasAllVoters returns nil once a recovered quorum, which begins with one voter, has them all again.
+func (l *Lab) hasAllVoters() error {
+	topic := kmsg.DescribeQuorumRequestTopic{
+		Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1),
+	}
+	request := &kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{topic}}
+	response, err := l.Nodes[0].ask(adminUser, request)
+	if err != nil {
+		return err
+	}
+	for _, topic := range response.(*kmsg.DescribeQuorumResponse).Topics {
+		if len(topic.Partitions) == 1 && len(topic.Partitions[0].CurrentVoters) == Voters {
+			return nil
+		}
+	}
+	return errors.New("the recovered quorum lacks voters")
+}
+
+// AwaitRecovered confirms the last recovery, if there was one, and waits until every voter is back.
+func (l *Lab) AwaitRecovered(ctx context.Context) error {
+	if l.Losses() == 0 {
+		return nil
+	}
+	if err := l.ConfirmRecovery(ctx); err != nil {
+		return err
+	}
+	return Await(ctx, l.hasAllVoters)
+}
