@@ -66,7 +66,7 @@ func (s *System) spawnFlusher(reader *diskless.Reader, copier *backup.Copier) {
 	values := s.config.Settings
 	config := flusher.Config{
 		Node: s.id, ClusterID: reader.ClusterID, Store: reader.Store, Cache: reader.Cache, Controller: s.controller,
-		Generation: s.generation, Notes: s.state.Notes, Prepare: copier.CopyBeforeFirstWrite,
+		Generation: s.generation, Notes: s.state.Notes, Prepare: copier.PrepareUpload,
 		Backlog: func() float64 {
 			return float64(s.state.Summary().WALExtents) / float64(settings.TarnCompactionMaxBacklogBatches.Of(values))
 		},

@@ -54,8 +54,8 @@ type Config struct {
 	Generation func() uint64
 	// Notes is state.State.Notes.
 	Notes func(timeMs int64) (*state.Notes, *metadata.Image)
-	// Prepare is called before each upload, outside the actor.
-	Prepare func(context.Context)
+	// Prepare is called before each upload, outside the actor. An error fails the upload.
+	Prepare func(context.Context) error
 	// Backlog returns the batches that await compaction, as a share of their limit.
 	Backlog func() float64
 	// CutOff reports that the broker has long been out of touch with the metadata quorum.
@@ -218,8 +218,10 @@ func (f *flusher) begin() {
 	ctx, fl.cancel = context.WithTimeout(f.self.Context(), f.PutTimeout)
 	f.self.Go(func(context.Context) func() {
 		defer fl.cancel()
-		f.Prepare(ctx)
 		crc, err := wal.Checksum(fl.data.Bytes)
+		if err == nil {
+			err = f.Prepare(ctx)
+		}
 		if err == nil {
 			err = f.Store.Put(ctx, f.key(fl), fl.data.Bytes, object.CRC32C(crc))
 		}

@@ -31,6 +31,8 @@ type Copier struct {
 	currentAt atomic.Pointer[time.Time]
 
 	firstWrite sync.Once
+	// recoveryCopied says that the bucket is known to have a copy from after the last recovery.
+	recoveryCopied atomic.Bool
 
 	mu       sync.Mutex
 	chain    chain
@@ -89,9 +91,49 @@ func (c *Copier) Reach(ctx context.Context, index uint64) error {
 	return c.catchUp(ctx)
 }
 
-// CopyBeforeFirstWrite makes a copy if the cluster has yet to commit an object, so that its first
+// PrepareUpload makes the copies that must come before a WAL object. After an error, the object must
+// not be uploaded.
+func (c *Copier) PrepareUpload(ctx context.Context) error {
+	if err := c.requireCopyOfRecovery(ctx); err != nil {
+		return err
+	}
+	c.copyBeforeFirstWrite(ctx)
+	return nil
+}
+
+// requireCopyOfRecovery returns nil once the bucket has a copy from after the cluster's last recovery.
+// The journal in new objects begins at that recovery. With only an older copy, another recovery could
+// not follow it, and would abort transactions that had been committed.
+func (c *Copier) requireCopyOfRecovery(ctx context.Context) error {
+	if c.recoveryCopied.Load() {
+		return nil
+	}
+	notes, _ := c.State.Notes(0)
+	if notes == nil {
+		return nil
+	}
+	// Committing an object moves the journal's start on, and that object has waited for the copy.
+	recovery := state.EraStart(notes.Journal.After)
+	if recovery == 0 || notes.Journal.After > recovery {
+		return nil
+	}
+	pieces, err := listPieces(ctx, c.Reader.Store, c.Reader.ClusterID)
+	if err != nil {
+		return fmt.Errorf("look for a copy of the recovered metadata: %w", err)
+	}
+	isOfRecovery := func(p piece) bool { return p.isSnapshot() && state.EraStart(p.through) == recovery }
+	if !slices.ContainsFunc(pieces, isOfRecovery) {
+		if err := c.Reach(ctx, recovery); err != nil {
+			return err
+		}
+	}
+	c.recoveryCopied.Store(true)
+	return nil
+}
+
+// copyBeforeFirstWrite makes a copy if the cluster has yet to commit an object, so that its first
 // records do not wait an interval for one. It tries once: the regular copy reports a failure.
-func (c *Copier) CopyBeforeFirstWrite(ctx context.Context) {
+func (c *Copier) copyBeforeFirstWrite(ctx context.Context) {
 	c.firstWrite.Do(func() {
 		if c.State.Summary().Objects == 0 && !c.Begun() {
 			c.mu.Lock()
