@@ -26,7 +26,8 @@ func (s *System) spawnBucketActors() {
 	s.config.Metrics.MustRegister(reader.Damage)
 	copier := &backup.Copier{State: s.state, Reader: reader}
 	s.transactions.scribe = backup.NewScribe(backup.ScribeConfig{
-		Node: int32(s.id), State: s.state, Reader: reader, Generation: s.generation, Propose: s.Propose,
+		Node: int32(s.id), State: s.state, Reader: reader, Copier: copier,
+		Generation: s.generation, Propose: s.Propose,
 		Interval: settings.UrsaStorageWriteBufferFlushInterval.Of(values),
 	})
 	s.openLake(store)

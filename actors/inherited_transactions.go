@@ -23,11 +23,25 @@ func (s *System) claimInheritedTransactions() {
 		case <-ticks:
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, proposalTimeout)
-		if claim := s.gatherClaim(ctx, s.state.Inheritance()); len(claim.Coordinators) > 0 {
-			_, _ = s.Propose(ctx, claim) // Whatever is not heard is said again.
-		}
+		_ = s.claimOnce(ctx) // Whatever is not heard is said again.
 		cancel()
 	}
+}
+
+func (s *System) claimOnce(ctx context.Context) error {
+	claim := s.gatherClaim(ctx, s.state.Inheritance())
+	if len(claim.Coordinators) == 0 {
+		return nil
+	}
+	// A claim can abort transactions, whose markers take offsets after the gap. The bucket must know of
+	// that gap first, or another recovery would give the same offsets out again.
+	if s.transactions.scribe != nil {
+		if err := s.transactions.scribe.Save(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := s.Propose(ctx, claim)
+	return err
 }
 
 func (s *System) gatherClaim(ctx context.Context, inheritance sequencer.Inheritance) *sequencer.ClaimTransactions {

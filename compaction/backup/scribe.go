@@ -17,6 +17,7 @@ type ScribeConfig struct {
 	Node   int32
 	State  *state.State
 	Reader *diskless.Reader
+	Copier *Copier
 	// Generation returns the raft-issued generation for a new object.
 	Generation func() uint64
 	Propose    func(context.Context, state.Record) (any, error)
@@ -45,6 +46,9 @@ func (s *Scribe) Save(ctx context.Context) error {
 	asked, _ := s.config.State.Notes(0)
 	if asked == nil {
 		return nil
+	}
+	if err := s.config.Copier.requireCopyOfRecovery(ctx); err != nil {
+		return err
 	}
 	select {
 	case s.turn <- struct{}{}:
