@@ -71,10 +71,29 @@ func (s *System) confirmRecovery(ctx context.Context, edit ConfigEdit) error {
 			return err
 		}
 	}
+	if err := s.giveUpOnCoordinators(ctx); err != nil {
+		return err
+	}
 	_, err := s.Propose(ctx, &sequencer.HoldReclaiming{})
 	if err == nil {
 		s.config.Log.Info().Msg("the recovery is confirmed")
 	}
+	return err
+}
+
+// giveUpOnCoordinators speaks for the transactions' coordinators that have no broker. The transactions that
+// were open at the recovery, and that no other coordinator claims, are then aborted.
+func (s *System) giveUpOnCoordinators(ctx context.Context) error {
+	topic, claim := s.state.Image().Topic(metadata.TransactionsTopic), &sequencer.ClaimTransactions{TimeMs: time.Now().UnixMilli()}
+	for _, index := range s.state.Inheritance().Unheard {
+		if topic == nil || !topic.Has(index) || topic.Partitions[index].Leader == metadata.NoNode {
+			claim.Coordinators = append(claim.Coordinators, index)
+		}
+	}
+	if len(claim.Coordinators) == 0 {
+		return nil
+	}
+	_, err := s.Propose(ctx, claim)
 	return err
 }
 

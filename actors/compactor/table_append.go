@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/table"
 )
 
@@ -45,10 +44,8 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 	var outcome *table.Outcome
 	source.Patience = appendPatience
 	err := c.inTurn(ctx, backlog > lightBytes, func(ctx context.Context) (err error) {
-		// An outside catalog's table outlives the cluster. A recovery must not move records that it holds
-		// to other offsets, where it would read them again.
-		if settings.TarnIcebergCatalog.Of(c.Settings()) == settings.RESTCatalog && backlog > 0 {
-			if err := c.Scribe.Save(ctx); err != nil {
+		if backlog > 0 {
+			if err := c.secureOffsets(ctx); err != nil {
 				return err
 			}
 		}
@@ -87,6 +84,15 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 		err = errors.Join(err, unlessConflict(unreported))
 	}
 	return outcome, err
+}
+
+// secureOffsets makes sure that the bucket knows the offsets of all the records that this node does. A
+// table can outlive the cluster's disks, and would read a record again that a recovery had moved.
+func (c *compactor) secureOffsets(ctx context.Context) error {
+	if c.State.Image().Format() < metadata.Format2 {
+		return c.Copier.Reach(ctx, c.State.Summary().Applied)
+	}
+	return c.Scribe.Save(ctx)
 }
 
 // unlessConflict passes over the refusal of a report on a table that has just been turned off.

@@ -21,6 +21,8 @@ type TransactionsConfig struct {
 	Epoch     batch.LeaderEpoch
 	Log       Log
 	Settings  func() *settings.Values // Those in force now.
+	// AbortedMs is as in txn.Config.
+	AbortedMs int64
 	// Deliver returns once every partition has its marker, or ctx has ended.
 	Deliver  func(context.Context, txn.Delivery)
 	TimedOut prometheus.Counter
@@ -57,6 +59,7 @@ func (config TransactionsConfig) newMachine() *txn.Machine {
 	values := config.Settings()
 	return txn.New(txn.Config{
 		Epoch:               int32(config.Epoch),
+		AbortedMs:           config.AbortedMs,
 		MaxTimeout:          settings.TransactionMaxTimeout.Of(values),
 		MaxIDs:              int(settings.TarnCoordinatorMaxTransactionalIDs.Of(values)),
 		IDExpiration:        func() time.Duration { return settings.TransactionalIDExpiration.Of(config.Settings()) },

@@ -77,7 +77,8 @@ func (f *flusher) commit(fl *flush) {
 	// An object with no batch left is committed too, so that the ledger knows of it.
 	record.Batches = make([]sequencer.Batch, len(fl.entries))
 	for i, e := range fl.entries {
-		e.stored.KnownOnly = e.mustBeKnown(now)
+		// The commit is never laxer than the object's notes, or a recovery would refuse what it took.
+		e.stored.KnownOnly = e.stored.KnownOnly || e.mustBeKnown(now)
 		record.Batches[i] = e.stored
 	}
 	if notes, _ := f.Notes(0); notes == nil { // Format 1 keeps no journal.

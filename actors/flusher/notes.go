@@ -60,9 +60,10 @@ func (f *flusher) notesFor(fl *flush) *state.Notes {
 	for _, e := range fl.entries {
 		stamp := producer.Stamp(e.stored.Producer)
 		followsFirst := stamp.FirstSequence != 0 && beginning[flow{e.Partition, stamp.ID}]
-		knownOnly := followsFirst || e.mustBeKnown(fl.began)
-		if knownOnly || stamp.Transactional {
-			notes.Terms = append(notes.Terms, state.BatchTerms{Position: e.stored.Position, Guard: e.stored.Guard, KnownOnly: knownOnly})
+		b := &e.stored
+		b.KnownOnly = followsFirst || e.mustBeKnown(fl.began)
+		if b.KnownOnly || stamp.Transactional {
+			notes.Terms = append(notes.Terms, state.BatchTerms{Position: b.Position, Guard: b.Guard, KnownOnly: b.KnownOnly})
 		}
 	}
 	return notes

@@ -1,6 +1,7 @@
 package sequencer
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -90,7 +91,7 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 			skipped = append(skipped, b.Position)
 			continue
 		}
-		first, duplicate, err := p.check(b, c.Object)
+		first, duplicate, err := s.check(p, b, c.Object)
 		outcomes[i] = Outcome{Written: first, Start: p.Start, Err: err}
 		if duplicate || err != nil {
 			skipped = append(skipped, b.Position)
@@ -103,7 +104,7 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 
 	s.dropCarried(c.Carried)
 	if len(added) > 0 {
-		s.noteEvent(Event{TimeMs: c.TimeMs, Object: new(c.Object), Skipped: skipped})
+		s.noteEvent(Event{TimeMs: c.TimeMs, Object: new(c.Object), Skipped: skipped, Appended: len(added)})
 	}
 	if len(c.Batches)+len(c.Omitted) > 0 { // An object without batches is no part of a flusher's run.
 		s.settle(c.Object)
@@ -112,7 +113,7 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 }
 
 // check decides about a batch and changes nothing. For a duplicate it returns where the first copy went.
-func (p *partition) check(b Batch, object Object) (first producer.Written, duplicate bool, err error) {
+func (s *Sequencer) check(p *partition, b Batch, object Object) (first producer.Written, duplicate bool, err error) {
 	if b.Records < 1 || b.Length == 0 || uint64(b.Position)+uint64(b.Length) > uint64(object.Bytes) {
 		return first, false, refusal.New(kerr.InvalidRecord, "the batch is empty or lies outside its object")
 	}
@@ -124,6 +125,9 @@ func (p *partition) check(b Batch, object Object) (first producer.Written, dupli
 		return first, false, ErrUnknownProducer
 	}
 	first, duplicate, err = p.producers.Check(stamp)
+	if errors.Is(err, kerr.OutOfOrderSequenceNumber) && s.mayFollowLoss(p, stamp) {
+		err = nil
+	}
 	if duplicate || err != nil {
 		return first, duplicate, err
 	}

@@ -27,6 +27,8 @@ type Event struct {
 	// Object is the WAL object whose batches were appended, but for those at the positions in Skipped.
 	Object  *Object  `cbor:"3,keyasint,omitempty"`
 	Skipped []uint32 `cbor:"4,keyasint,omitempty"`
+	// Appended counts them. A commit that was proposed in format 1 may not list all that it skipped.
+	Appended int `cbor:"7,keyasint,omitempty"`
 
 	// Marker was appended to Partitions.
 	Marker     *Marker                `cbor:"5,keyasint,omitempty"`

@@ -1,8 +1,6 @@
 package sequencer
 
 import (
-	"math"
-
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
@@ -76,10 +74,7 @@ type Stray struct {
 // Adopt appends stray batches, in the order given, unless their producers' state shows that they are
 // duplicates or were refused. It returns those that it appended. Each object takes a raft index of its
 // own, from firstIndex on.
-//
-// If some objects are lost, a batch is also taken when those before it in its producer's sequence
-// are missing.
-func (s *Sequencer) Adopt(firstIndex uint64, image *metadata.Image, strays []Stray, someLost bool, timeMs int64) (adopted []Stray) {
+func (s *Sequencer) Adopt(firstIndex uint64, image *metadata.Image, strays []Stray, timeMs int64) (adopted []Stray) {
 	s.tell(timeMs)
 	var objects []Object
 	added := map[Object][]Extent{}
@@ -88,9 +83,7 @@ func (s *Sequencer) Adopt(firstIndex uint64, image *metadata.Image, strays []Str
 		if err != nil {
 			continue
 		}
-		_, duplicate, err := p.check(stray.Batch, stray.Object)
-		followsLoss := someLost && p.producers.IsAhead(producer.Stamp(stray.Producer))
-		if duplicate || err != nil && !followsLoss {
+		if _, duplicate, err := s.check(p, stray.Batch, stray.Object); duplicate || err != nil {
 			continue
 		}
 		s.append(p, stray.Object, stray.Batch, timeMs)
@@ -104,12 +97,14 @@ func (s *Sequencer) Adopt(firstIndex uint64, image *metadata.Image, strays []Str
 		s.Applied = firstIndex + uint64(i)
 		s.enter(object, Entry{}, added[object])
 	}
-	if someLost { // Their next batches need not follow what is left of their earlier ones.
-		for _, p := range s.partitions {
-			p.editProducers().Expire(math.MaxInt64)
-		}
-	}
 	return adopted
+}
+
+// mayFollowLoss reports whether the batches that are missing before one, in its producer's sequence, may
+// have been lost with the cluster. That holds until the producer has written again since.
+func (s *Sequencer) mayFollowLoss(p *partition, stamp producer.Stamp) bool {
+	known, _ := p.producers.DescribeOne(stamp.ID)
+	return s.LostMs != 0 && known.LastWriteMs <= s.LostMs && p.producers.IsAhead(stamp)
 }
 
 // BeginEra ends a recovery of a cluster that was seen to reach a raft index. The journal starts afresh.

@@ -122,6 +122,10 @@ type Counters struct {
 	// RecoveredFrom is the highest raft index that the lost cluster had reached at the last recovery, as
 	// far as that could tell.
 	RecoveredFrom uint64 `cbor:"8,keyasint,omitempty"`
+	// LostMs is the time of the last recovery that may have lost acknowledged batches.
+	LostMs int64 `cbor:"9,keyasint,omitempty"`
+	// AbortedMs is that of the last one that aborted the open transactions without asking their coordinators.
+	AbortedMs int64 `cbor:"10,keyasint,omitempty"`
 }
 
 // Summary is the counters, and the totals that follow from the indexes and the ledger.

@@ -18,9 +18,14 @@ var errRecovered = errors.New("the cluster's metadata was recovered while this n
 // EraStart returns the index of the last recovery before an index, or 0 if there was none.
 func EraStart(index uint64) uint64 { return index - index%eraIndexes }
 
-// Remains is what the bucket holds of a lost cluster, beyond a restored state.
+// EraEnd returns the last index of the era that an index is in.
+func EraEnd(index uint64) uint64 { return EraStart(index) + eraIndexes - 1 }
+
+// Remains is what is left of a lost cluster, beyond a restored state.
 type Remains struct {
 	Objects []*NewerObject
+	// Log is the rest of a salvaged log: see Salvaged.
+	Log []Entry
 	// Seen is the highest raft index that the lost cluster is known to have reached.
 	Seen uint64
 	// Incomplete says that WAL objects which are newer than the state may have been deleted, or could
@@ -68,6 +73,9 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	if len(notes) > 0 {
 		seen = max(seen, notes[len(notes)-1].AsOf)
 	}
+	if len(remains.Log) > 0 {
+		seen = max(seen, remains.Log[len(remains.Log)-1].Index)
+	}
 	index := EraStart(seen+eraIndexes/2) + eraIndexes
 	eras := int((index - EraStart(s.applied)) / eraIndexes)
 
@@ -75,8 +83,13 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	if err := r.restoreTopics(notes); err != nil {
 		return Replayed{}, err
 	}
-	r.followJournal(notes)
+	if keptJournal {
+		r.followJournal(notes)
+	}
 	r.dropOrphans()
+	if err := r.followLog(remains.Log); err != nil {
+		return Replayed{}, err
+	}
 	if err := r.restoreUnnamedTopics(); err != nil {
 		return Replayed{}, err
 	}
@@ -84,7 +97,10 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	unusedProducer := image.NextProducerID - 1
 	image = image.WithGaps(s.sequencer.Leap(index, image, eras, unusedProducer, timeMs))
 	s.image.Store(image)
-	for _, stray := range s.sequencer.Adopt(index-uint64(len(r.pending)), image, r.strays(), r.someLost, timeMs) {
+	if r.someLost {
+		s.sequencer.LostMs = timeMs
+	}
+	for _, stray := range s.sequencer.Adopt(index-uint64(len(r.pending)), image, r.strays(), timeMs) {
 		r.report.count(stray.Batch, true)
 	}
 
@@ -94,6 +110,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 		r.report.Inherited = s.sequencer.Inherit(index, len(topic.Partitions), timeMs)
 	} else {
 		r.report.Aborted = s.sequencer.Inherit(index, 0, timeMs)
+		s.sequencer.AbortedMs = timeMs
 	}
 	s.sequencer.BeginEra(index, seen)
 	s.applied = index

@@ -12,7 +12,7 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
-const gapEnd = 1_000_000_000_000
+const gapEnd, recoveryMs = 1_000_000_000_000, 1_000_000
 
 // doomed is a cluster that is about to lose all but its bucket.
 type doomed struct {
@@ -70,7 +70,7 @@ func idempotent(name, producer int64, sequence int32) sequencer.Batch {
 func (d *doomed) upload(node int32, view *State, batches ...sequencer.Batch) *NewerObject {
 	d.sequence++
 	o := &NewerObject{StoredMs: int64(d.sequence), Batches: slices.Clone(batches)}
-	o.Object = sequencer.Object{Generation: 3, Node: node, Sequence: d.sequence, Bytes: 1000}
+	o.Object = sequencer.Object{Generation: uint64(view.Image().Nodes[metadata.NodeID(node)].Epoch), Node: node, Sequence: d.sequence, Bytes: 1000}
 	notes, image := view.Notes(o.StoredMs)
 	for i := range o.Batches {
 		b := &o.Batches[i]
@@ -106,14 +106,18 @@ func (d *doomed) write(node int32, batches ...sequencer.Batch) *NewerObject {
 func (d *doomed) recover() (*State, Replayed) {
 	s := New()
 	require.NoError(d, s.Restore(bytes.NewReader(d.copied)))
-	var remains Remains
+	return d.recoverFrom(s, nil)
+}
+
+func (d *doomed) recoverFrom(s *State, log []Entry) (*State, Replayed) {
+	remains := Remains{Log: log}
 	ledger := s.Survey().Ledger
 	for _, o := range d.bucket {
 		if _, known := ledger[o.Object]; !known {
 			remains.Objects = append(remains.Objects, o)
 		}
 	}
-	replayed, err := s.Recover(remains, 1)
+	replayed, err := s.Recover(remains, recoveryMs)
 	require.NoError(d, err)
 	snapshot, restored := snapshotOf(d, s), New()
 	require.NoError(d, restored.Restore(bytes.NewReader(snapshot)))

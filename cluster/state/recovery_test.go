@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
@@ -103,7 +105,68 @@ func TestWhatFollowsALostObjectComesAfterTheGapAndItsProducerCarriesOn(t *testin
 	s, replayed := d.recover()
 	require.True(t, replayed.SomeLost)
 	require.Equal(t, names{0: 0, gapEnd: 1, gapEnd + 1: 3}, namesIn(s, first))
+	requireTaken(t, s, idempotent(3, 7, 3))
 	requireTaken(t, s, idempotent(5, 7, 5))
+	require.Equal(t, names{0: 0, gapEnd: 1, gapEnd + 1: 3, gapEnd + 2: 5}, namesIn(s, first), "a retry is still known")
+	require.ErrorIs(t, offer(s, idempotent(7, 7, 7)), kerr.OutOfOrderSequenceNumber, "only what was lost may be missing")
+}
+
+func raiseFormat(d *doomed) {
+	for id := range metadata.NodeID(3) {
+		d.apply(&metadata.RegisterNode{Node: metadata.Node{ID: id, Process: 2, Broker: true, Format: metadata.Format2}})
+	}
+	d.apply(d.live.Image().DueRaise())
+}
+
+func TestACopyFromBeforeTheFormatRoseIsNoSignOfLoss(t *testing.T) {
+	d := newDoomed(t, metadata.Format1)
+	raiseFormat(d)
+	d.write(0, plain(1))
+	d.write(0, plain(2))
+	s, replayed := d.recover()
+	require.False(t, replayed.SomeLost)
+	require.Equal(t, names{gapEnd: 1, gapEnd + 1: 2}, namesIn(s, first))
+}
+
+func TestACommitThatDoesNotListWhatItSkippedMovesNoOffset(t *testing.T) {
+	d := newDoomed(t, metadata.Format1)
+	o := d.upload(0, d.live, plain(-1), plain(1))
+	raiseFormat(d)
+	d.copyState()
+	d.apply(&sequencer.Commit{Object: o.Object, TimeMs: 1, Batches: o.Batches[1:]})
+	d.write(1, plain(2))
+	s, _ := d.recover()
+	for offset, name := range namesIn(s, first) {
+		require.True(t, offset >= gapEnd || namesIn(d.live, first)[offset] == name, "offset %d", offset)
+	}
+}
+
+func TestTheLogOfADeposedLeaderGivesItsChangesOfMetadataAndNoOffsets(t *testing.T) {
+	d, salvaged := newDoomed(t, metadata.Format2), NewSalvaged()
+	d.apply(&metadata.SetBrokerConfigs{Broker: metadata.ClusterWide, To: map[string]string{"secret": "s"}})
+	_, export := d.live.Export(func(string) bool { return true })
+	var piece bytes.Buffer
+	require.NoError(t, export(&piece))
+	copied := New()
+	require.NoError(t, copied.Restore(&piece))
+
+	uncommitted := d.upload(0, d.live, plain(100))
+	for i, payload := range append(slices.Clone(d.log),
+		Encode(&sequencer.Commit{Object: uncommitted.Object, TimeMs: 1, Batches: uncommitted.Batches}),
+		Encode(&metadata.CreateTopic{ID: metadata.TopicID{8}, Name: "classic", Replicas: []metadata.NodeSet{{0}}}),
+		Encode(&sequencer.Trim{Partition: first, Start: 1}),
+	) {
+		salvaged.Apply(uint64(i+1), payload)
+	}
+	for name := range int64(4) {
+		d.write(1, plain(name))
+	}
+
+	certain, _, log := salvaged.Split(copied)
+	s, _ := d.recoverFrom(certain, log)
+	require.Equal(t, names{1: 1, 2: 2, gapEnd: 100, gapEnd + 1: 3}, namesIn(s, first))
+	require.NotNil(t, s.Image().Topic("classic"))
+	require.Equal(t, "s", s.Image().Configs[metadata.ClusterWide]["secret"])
 }
 
 func TestANewProducersSecondBatchIsNotRestoredWithoutItsFirst(t *testing.T) {
@@ -116,10 +179,13 @@ func TestANewProducersSecondBatchIsNotRestoredWithoutItsFirst(t *testing.T) {
 	requireTaken(t, s, idempotent(1, 7, 0))
 }
 
-func requireTaken(t testing.TB, s *State, b sequencer.Batch) {
+func requireTaken(t testing.TB, s *State, b sequencer.Batch) { require.NoError(t, offer(s, b)) }
+
+// offer commits a batch some time after the recovery.
+func offer(s *State, b sequencer.Batch) error {
 	b.Length = 1
-	commit := &sequencer.Commit{Object: sequencer.Object{Generation: s.applied, Bytes: 1}, Batches: []sequencer.Batch{b}}
-	require.NoError(t, s.Apply(s.applied+1, Encode(commit)).(Outcome).Value.([]sequencer.Outcome)[0].Err)
+	commit := &sequencer.Commit{Object: sequencer.Object{Generation: s.applied, Bytes: 1}, TimeMs: recoveryMs + 1, Batches: []sequencer.Batch{b}}
+	return s.Apply(s.applied+1, Encode(commit)).(Outcome).Value.([]sequencer.Outcome)[0].Err
 }
 
 func inTransaction(name, producer int64, sequence int32) sequencer.Batch {

@@ -146,7 +146,8 @@ func (r *replay) followJournal(all []*Notes) {
 	}
 }
 
-// redo repeats the events that are new. It reports false if it stopped at an object that is not whole.
+// redo repeats the events that are new. It reports false if it stopped at an object that is not whole,
+// or not as its event has it.
 func (r *replay) redo(notes *Notes) bool {
 	known := r.reached
 	for _, event := range notes.Journal.Events {
@@ -156,7 +157,7 @@ func (r *replay) redo(notes *Notes) bool {
 		var batches []sequencer.Batch
 		if event.Object != nil {
 			o := r.pending[event.Object.ID()]
-			if o == nil || o.Damaged {
+			if o == nil || o.Damaged || len(o.Batches)-len(event.Skipped) != event.Appended {
 				return false
 			}
 			batches = o.Batches

@@ -23,7 +23,10 @@ import (
 )
 
 // maxWitnesses is how many committed objects are looked for, of which one must be there.
-const maxWitnesses = 8
+const maxWitnesses = 16
+
+// operatorsToken is that of the mark by which an operator vouches for a store, where the cluster has none.
+const operatorsToken = "by-hand"
 
 // ErrOtherStore means that the node's store works, and is not the cluster's.
 var ErrOtherStore = errors.New("this node's object store is not the cluster's")
@@ -147,11 +150,9 @@ func (c *Checker) check(ctx context.Context) error {
 }
 
 func (c *Checker) checkPlace(ctx context.Context, p place, mark metadata.StoreMark) error {
-	key := p.key(c.config.ClusterID, mark.Token)
-	if mark.Token != "" {
-		if found, err := object.Exists(ctx, c.config.Store, key); found || err != nil {
-			return err
-		}
+	key := p.key(c.config.ClusterID, cmp.Or(mark.Token, operatorsToken))
+	if found, err := object.Exists(ctx, c.config.Store, key); found || err != nil {
+		return err
 	}
 	witnesses := c.witnesses(p)
 	for _, o := range witnesses {
@@ -169,7 +170,8 @@ func (c *Checker) checkPlace(ctx context.Context, p place, mark metadata.StoreMa
 	if err := c.config.Barrier(ctx); err != nil {
 		return err
 	}
-	if !slices.Equal(witnesses, c.witnesses(p)) { // They may have been deleted in the ordinary way.
+	// Those that have died meanwhile may have been deleted in the ordinary way.
+	if len(witnesses) > 0 && !slices.ContainsFunc(witnesses, c.config.State.Indexed) {
 		return c.checkPlace(ctx, p, mark)
 	}
 	const remedy = "Give every node the same ursa.storage.* settings; a LOCAL folder must be one that they all share"
@@ -178,14 +180,15 @@ func (c *Checker) checkPlace(ctx context.Context, p place, mark metadata.StoreMa
 		return fmt.Errorf("%w: %s lacks the empty object %s, which node %d put in %s. %s. If that store is gone for good, "+
 			"with its records, create that object in this one", ErrOtherStore, c.config.Location, key, mark.Node, mark.Location, remedy)
 	case len(witnesses) > 0:
-		return fmt.Errorf("%w: %s lacks the object %s, which node %d wrote. %s",
-			ErrOtherStore, c.config.Location, witnesses[0].Key(c.config.ClusterID), witnesses[0].Node, remedy)
+		return fmt.Errorf("%w: %s lacks the object %s, which node %d wrote, and others like it. %s. If they are gone for good, "+
+			"create the empty object %s", ErrOtherStore, c.config.Location, witnesses[0].Key(c.config.ClusterID), witnesses[0].Node, remedy, key)
 	}
 	return nil
 }
 
-// witnesses returns the oldest live objects in a place. Those of other nodes prove more, so the node's
-// own serve only where there is no other.
+// witnesses returns the oldest live objects in a place, which stay the same while the cluster writes, and
+// the newest, which no lifecycle rule has taken. Those of other nodes prove more, so the node's own serve
+// only where there is no other.
 func (c *Checker) witnesses(p place) []sequencer.Object {
 	ledger := c.config.State.Survey().Ledger
 	maps.DeleteFunc(ledger, func(o sequencer.Object, e sequencer.Entry) bool { return e.Dead() || o.Packed() != p.packed })
@@ -196,5 +199,8 @@ func (c *Checker) witnesses(p place) []sequencer.Object {
 	if others := slices.DeleteFunc(slices.Clone(objects), isOwn); len(others) > 0 {
 		objects = others
 	}
-	return objects[:min(len(objects), maxWitnesses)]
+	if len(objects) > maxWitnesses {
+		objects = slices.Delete(objects, maxWitnesses/2, len(objects)-maxWitnesses/2)
+	}
+	return objects
 }

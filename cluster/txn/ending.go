@@ -40,6 +40,9 @@ func (m *Machine) settle(e *entry) bool {
 		return false
 	}
 	timeoutAt := time.UnixMilli(s.StartMs).Add(s.Timeout)
+	if s.StartMs < m.config.AbortedMs {
+		timeoutAt = m.now
+	}
 	switch {
 	case s.State == Ongoing && m.now.Before(timeoutAt):
 		m.wakeBy(timeoutAt)

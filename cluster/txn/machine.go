@@ -46,6 +46,9 @@ type Config struct {
 	MaxIDs              int                  // Zero is no limit.
 	IDExpiration        func() time.Duration // The cluster may agree on another at any time.
 	ExpiryCheckInterval time.Duration
+	// AbortedMs is when a recovery aborted every open transaction in the diskless partitions, or 0. One
+	// that began before then must not commit the rest of itself.
+	AbortedMs int64
 }
 
 // Machine holds the transactional ids of one partition. Fill a new one with Apply, then call Start.

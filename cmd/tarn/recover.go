@@ -39,7 +39,7 @@ the nodes as usual. The cluster deletes nothing until it is told to with --confi
 	flags.StringArrayVar(&sources.Flags, "set", nil, "a setting, as `key=value`; may be repeated")
 	flags.StringVar(&how.ClusterID, "cluster-id", "", "the `id` of the cluster to recover, if the bucket holds several")
 	flags.BoolVar(&how.FromDisk, "from-disk", false, "recover from this voter's own log, as the others are gone for good")
-	flags.BoolVar(&how.Force, "force", false, "go on although the source that is not used may be newer, or a broker's address takes connections")
+	flags.BoolVar(&how.Force, "force", false, "go on although this node has a metadata log, which is set aside, or a broker's address takes connections")
 	flags.Uint64Var(&how.UpToIndex, "up-to-index", 0, "use the bucket's copy only up to this raft `index`, as when an earlier recovery was a mistake")
 	cmd.MarkFlagsMutuallyExclusive("from-disk", "up-to-index")
 	flags.BoolVar(&how.DryRun, "dry-run", false, "only report")
@@ -110,7 +110,7 @@ func describeRecovery(r *node.Recovered) string {
 	var p prose
 	switch {
 	case r.Source == "disk":
-		p.line("Cluster %s, from this node's log, up to raft index %d.", r.ClusterID, r.Index)
+		p.line("Cluster %s, from this node's log and the bucket, if any, up to raft index %d.", r.ClusterID, r.Index)
 	case r.Index == 0:
 		p.line("Cluster %s, from its WAL objects alone: it had not yet copied its metadata.", r.ClusterID)
 	default:
@@ -142,9 +142,6 @@ func describeRecovery(r *node.Recovered) string {
 		p.findings(r.Bucket)
 		if r.SomeLost {
 			p.line("\nSome WAL objects that are newer than the restored metadata may be LOST, with their records.")
-		}
-		if r.Source == "disk" && r.Bucket.CopyIndex > r.Index {
-			p.line("\nThe bucket's copy is NEWER than this log: it reaches index %d. To use it, give --force --up-to-index %[1]d in place of --from-disk.", r.Bucket.CopyIndex)
 		}
 	}
 

@@ -18,6 +18,9 @@ import (
 	"github.com/tarnlog/tarn/storage/wal"
 )
 
+// ErrNoCopy means that the store works, and holds no whole copy of the cluster's state.
+var ErrNoCopy = errors.New("the bucket has no whole copy")
+
 // Copy is the state that a cluster's pieces add up to.
 type Copy struct {
 	State *state.State
@@ -67,7 +70,7 @@ func LoadUpTo(ctx context.Context, store object.Store, clusterID string, index u
 		}
 	}
 	if c.Index == 0 {
-		return nil, errors.New(strings.Join(append([]string{"the bucket has no whole copy under " + Prefix(clusterID)}, c.Damage...), "; "))
+		return nil, fmt.Errorf("%w under %s", ErrNoCopy, strings.Join(append([]string{Prefix(clusterID)}, c.Damage...), "; "))
 	}
 	for _, p := range pieces {
 		if !p.isSnapshot() && p.after <= c.Index && c.Index < p.through {
@@ -91,7 +94,7 @@ func uncopied(ctx context.Context, store object.Store, clusterID string) (*Copy,
 		return nil, err
 	}
 	if compacted || !inWAL {
-		return nil, errors.New("the bucket has no whole copy under " + Prefix(clusterID))
+		return nil, fmt.Errorf("%w under %s", ErrNoCopy, Prefix(clusterID))
 	}
 	return &Copy{State: state.New()}, nil
 }

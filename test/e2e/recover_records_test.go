@@ -163,6 +163,29 @@ func TestATransactionOverBothModesStaysWholeWhenOnlyTheMetadataIsLost(t *testing
 	}
 }
 
+func TestATransactionThatARecoveryAbortedInItsDisklessPartitionsCannotCommitTheRest(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, transactional(noCompaction, tarntest.Set("tarn.format.max", "1"))...)
+	topics := []string{"classic", "diskless"}
+	createTopic(t, c, classic, "classic", 1)
+	createTopic(t, c, diskless, "diskless", 1)
+	running := transactor(t, c, newerFlow, "running")
+	begin(t, running, topics, "running")
+	c.Stop(1)
+	require.NoError(t, os.RemoveAll(filepath.Join(c.DataDir(1), "raft")))
+	_, err := runRecover(t, c, 1)
+	require.ErrorContains(t, err, "remove tarn.format.max")
+
+	c.Unset(1, "tarn.format.max")
+	require.Equal(t, 1, mustRecover(t, c, 1).AbortedTransactions)
+	c.Restart(1)
+	require.Error(t, running.EndTransaction(patient(t), kgo.TryCommit))
+	transact(t, transactor(t, c, newerFlow, "next"), kgo.TryCommit, topics, "next")
+	for _, topic := range topics {
+		requireCommitted(t, c, topic, "next")
+	}
+}
+
 func TestATableInAnOutsideCatalogHasEachRecordOnceAfterARecovery(t *testing.T) {
 	t.Parallel()
 	outside := startOutsideCatalog(t)
@@ -222,7 +245,7 @@ func TestARecoveryOfAClusterThatGoesOnCannotBeConfirmedAndHidesNoCopy(t *testing
 	requireLog(t, c, "t", 0, "before", "after")
 }
 
-func TestALogThatIsOlderThanTheCopyIsNotUsedUnasked(t *testing.T) {
+func TestALogThatIsOlderThanTheCopyLosesNothingThatTheCopyHas(t *testing.T) {
 	c := briskly(t)
 	createTopic(t, c, diskless, "t", 1)
 	c.Stop(1)
@@ -234,6 +257,7 @@ func TestALogThatIsOlderThanTheCopyIsNotUsedUnasked(t *testing.T) {
 	c.Stop(1)
 	require.NoError(t, os.RemoveAll(raft))
 	require.NoError(t, os.CopyFS(raft, os.DirFS(stale)))
-	_, err := runRecover(t, c, 1, "--from-disk")
-	require.ErrorContains(t, err, "the bucket's copy reaches index")
+	require.False(t, mustRecover(t, c, 1, "--from-disk").SomeLost)
+	c.Restart(1)
+	requireLog(t, c, "t", 0, "v")
 }

@@ -193,7 +193,8 @@ func TestOneSurvivingVoterRecoversAllThatItsLogHolds(t *testing.T) {
 	for _, topic := range []string{"classic", "observed", "t"} {
 		produceValues(t, client(t, c), topic, "a", "b")
 	}
-	awaitValues(t, c, 2, "t", "a", "b")
+	produceValues(t, client(t, c), "t", "last")
+	awaitValues(t, c, 2, "t", "a", "b", "last")
 	_, err := runRecover(t, c, 2, "--from-disk")
 	require.ErrorContains(t, err, "in use")
 	loseNodes(c, 1, 3)
@@ -203,7 +204,7 @@ func TestOneSurvivingVoterRecoversAllThatItsLogHolds(t *testing.T) {
 	report := mustRecover(t, c, 2, "--from-disk")
 	require.DirExists(t, report.FormerDir)
 	c.Restart(1, 2, 4) // Broker 4 still has its old log, and broker 3 is gone for good.
-	requireLog(t, c, "t", 0, "a", "b")
+	requireOffsets(t, c, "t", map[int64]string{0: "a", 1: "b", gapEnd: "last"})
 	awaitValues(t, c, 4, "observed", "a", "b")
 	awaitVoters(t, c, 2, 2)
 	require.EqualValues(t, -1, partitionAt(t, c, 2, "classic").Leader, "broker 3 may have the longest log")

@@ -95,6 +95,21 @@ func TestAMarkThatWasDeletedIsPutBackAndOneForANewStoreCanBeMadeByHand(t *testin
 	c.Restart(1)
 }
 
+func TestAnOperatorCanVouchForAStoreThatHasLostAllItsObjectsAndHasNoMark(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, noCompaction, tarntest.Set("tarn.format.max", "1"))
+	createTopic(t, c, diskless, "t", 1)
+	produceValues(t, client(t, c), "t", "a")
+	c.Stop(1)
+	require.NoError(t, os.Remove(objectsIn(t, c, "wal")[0]))
+	path := filepath.Join(c.StoreDir(), regexp.MustCompile(`create the empty object (\S+)`).FindStringSubmatch(runBroker(t, c, 1))[1])
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	c.Unset(1, "tarn.format.max")
+	c.Restart(1)
+	produceValues(t, client(t, c), "t", "b")
+}
+
 func TestWipedNodesDoNotFormANewClusterBesideTheirOldData(t *testing.T) {
 	t.Parallel()
 	for name, controllers := range map[string]int{"a combined node": 0, "a dedicated controller": 1} {

@@ -1,11 +1,9 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -30,7 +28,7 @@ type Recovery struct {
 	ClusterID string
 	// UpToIndex, unless it is 0, leaves out the pieces of the bucket's copy that reach past it.
 	UpToIndex uint64
-	// Force goes on although the other source may be newer, or a broker's address takes connections.
+	// Force goes on although the node has a log, which it sets aside, or a broker's address takes connections.
 	Force  bool
 	DryRun bool
 }
@@ -97,11 +95,11 @@ func Recover(ctx context.Context, values *settings.Values, how Recovery) (report
 	}
 
 	r := &Recovered{DryRun: how.DryRun, Damage: []string{}, RaftDir: filepath.Join(self.MetadataDir, raftFolder)}
-	var restored *state.State
+	var from source
 	if how.FromDisk {
-		restored, err = r.readDisk(how)
+		from, err = r.readDisk(ctx, store, how)
 	} else {
-		restored, err = r.readBucket(ctx, store, how, d.clusterID())
+		from, err = r.readBucket(ctx, store, how, d.clusterID())
 	}
 	if err != nil {
 		return nil, err
@@ -110,46 +108,44 @@ func Recover(ctx context.Context, values *settings.Values, how Recovery) (report
 		return nil, fmt.Errorf("this node's directories belong to cluster %s: empty them to recover cluster %s", own, r.ClusterID)
 	}
 	if !how.Force && !how.DryRun {
-		if err := checkStopped(ctx, restored.Image()); err != nil {
+		if err := checkStopped(ctx, from.state.Image()); err != nil {
 			return nil, err
 		}
 	}
-	if err := r.replay(ctx, store, restored, how); err != nil {
+	if err := r.replay(ctx, store, from); err != nil {
 		return nil, err
 	}
-	r.listTopics(restored)
+	r.listTopics(from.state)
 	if how.DryRun {
 		return r, nil
 	}
-	return r, r.write(self, restored)
+	return r, r.write(self, from.state)
 }
 
-// replay adds what the bucket holds beyond the restored state, and begins the state's next era.
-func (r *Recovered) replay(ctx context.Context, store object.Store, restored *state.State, how Recovery) (err error) {
+// replay adds all that is left beyond the source's state, and begins that state's next era.
+func (r *Recovered) replay(ctx context.Context, store object.Store, from source) (err error) {
 	var remains state.Remains
 	if store != nil {
-		r.Bucket, err = backup.Audit(ctx, store, r.ClusterID, restored.Survey())
+		r.Bucket, err = backup.Audit(ctx, store, r.ClusterID, from.state.Survey())
 		if err != nil {
 			return err
 		}
-		// The objects that a newer copy has no more use for may have been deleted.
 		remains = r.Bucket.Remains
-		remains.Incomplete = r.Bucket.CopyIndex > r.Index
-	} else if usesBucket(restored.Image()) {
-		return errors.New("the cluster has diskless topics, whose latest records only the bucket knows: add the brokers' ursa.storage.* keys")
+		// The objects that a newer copy has no more use for may have been deleted.
+		remains.Incomplete = r.Bucket.CopyIndex > from.index
 	}
-	if how.FromDisk && remains.Incomplete && !how.Force && !how.DryRun {
-		return fmt.Errorf("the bucket's copy reaches index %d, and this node's log only %d: to use the copy, give --force in place of "+
-			"--from-disk; to lose what it has beyond the log, give both", r.Bucket.CopyIndex, r.Index)
-	}
-	replayed, err := restored.Recover(remains, time.Now().UnixMilli())
+	remains.Log = from.log
+	replayed, err := from.state.Recover(remains, time.Now().UnixMilli())
 	if err != nil {
 		return err
+	}
+	if store == nil && usesBucket(from.state.Image()) {
+		return errors.New("the cluster has diskless topics, whose latest records only the bucket knows: add the brokers' ursa.storage.* keys")
 	}
 	r.NextIndex, r.SomeLost = replayed.NextIndex, replayed.SomeLost
 	r.AbortedTransactions, r.OpenTransactions = replayed.Aborted, replayed.Inherited
 	if r.Bucket != nil {
-		r.Bucket.Count(restored.Image(), replayed)
+		r.Bucket.Count(from.state.Image(), replayed)
 	}
 	return nil
 }
@@ -173,75 +169,6 @@ func lockUsedDirs(self settings.Node) (*disks, error) {
 		return nil, errors.Join(fmt.Errorf("the metadata directory %s cannot be used: %w", self.MetadataDir, cause), d.release())
 	}
 	return d, err
-}
-
-func (r *Recovered) readDisk(how Recovery) (*state.State, error) {
-	restored := state.New()
-	remains, err := quorum.Salvage(r.RaftDir, restored)
-	switch err = cmp.Or(err, backup.Halted(restored)); {
-	case err != nil:
-		return nil, err
-	case remains.Index == 0:
-		return nil, fmt.Errorf("%s holds no metadata log", r.RaftDir)
-	case how.ClusterID != "" && how.ClusterID != remains.Cluster:
-		return nil, fmt.Errorf("%s belongs to cluster %s, not %s", r.RaftDir, remains.Cluster, how.ClusterID)
-	}
-	r.Source, r.ClusterID, r.Index = "disk", remains.Cluster, remains.Index
-	return restored, nil
-}
-
-func (r *Recovered) readBucket(ctx context.Context, store object.Store, how Recovery, ownCluster string) (_ *state.State, err error) {
-	if store == nil {
-		return nil, errors.New("these settings name no bucket: add the brokers' ursa.storage.* keys, or use --from-disk")
-	}
-	if !how.Force {
-		if remains, err := quorum.Salvage(r.RaftDir, nil); err != nil {
-			return nil, fmt.Errorf("%w; --force sets it aside", err)
-		} else if remains.Index > 0 {
-			return nil, fmt.Errorf("%s holds the log of cluster %s up to index %d: --from-disk recovers from it, and --force sets it aside",
-				r.RaftDir, remains.Cluster, remains.Index)
-		}
-	}
-	if r.ClusterID = cmp.Or(how.ClusterID, ownCluster); r.ClusterID == "" {
-		if r.ClusterID, err = onlyCluster(ctx, store); err != nil {
-			return nil, err
-		}
-	}
-	loaded, err := backup.LoadUpTo(ctx, store, r.ClusterID, cmp.Or(how.UpToIndex, math.MaxUint64))
-	if err != nil {
-		return nil, err
-	}
-	rival, err := backup.FindRival(ctx, store, r.ClusterID, loaded.State.Summary().Counters)
-	if err != nil {
-		return nil, err
-	}
-	if rival != nil && how.UpToIndex == 0 {
-		return nil, fmt.Errorf("the bucket holds two histories of this cluster, as it was once recovered while it ran. For the one that "+
-			"ran on until %s, give --up-to-index %d; for the recovered one, which ran until %s, --up-to-index %d",
-			rival.Time.Format(time.RFC3339), rival.Index, loaded.Time.Format(time.RFC3339), loaded.Index)
-	}
-	r.Source, r.Index, r.CopyTime, r.Damage = "bucket", loaded.Index, loaded.Time, append(r.Damage, loaded.Damage...)
-	return loaded.State, nil
-}
-
-func onlyCluster(ctx context.Context, store object.Store) (string, error) {
-	clusters, err := backup.Clusters(ctx, store)
-	switch {
-	case err != nil:
-		return "", err
-	case len(clusters) == 0:
-		return "", errors.New("the bucket holds no cluster's copy under ursa.storage.path")
-	case len(clusters) == 1:
-		return clusters[0].ID, nil
-	}
-	var lines string
-	for _, c := range clusters {
-		lines += "\n  " + c.ID
-		if c.Index > 0 {
-			lines += fmt.Sprintf("  copied at %s, index %d", c.Time.Format(time.RFC3339), c.Index)
-		}
-	}
-	return "", fmt.Errorf("the bucket holds %d clusters; choose one with --cluster-id:%s", len(clusters), lines)
 }
 
 func (r *Recovered) listTopics(restored *state.State) {
