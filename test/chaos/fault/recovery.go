@@ -18,6 +18,8 @@ const (
 	returnPatience = 6 * time.Second
 	// loadWrites is how many acknowledged writes show that the cluster is under load.
 	loadWrites = 8
+	// minLosses makes every run recover a cluster that was itself recovered.
+	minLosses = 2
 )
 
 func recoveryFaults() []Fault {

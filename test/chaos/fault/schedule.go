@@ -82,8 +82,19 @@ func (s Schedule) Run(ctx context.Context, l *lab.Lab) error {
 			return nil
 		})
 	}
-	return lanes.Wait()
+	if err := lanes.Wait(); err != nil {
+		return err
+	}
+	// Other faults may have kept the nodes from the recovery lane until the time was up.
+	for steps := s[RecoveryLane]; len(steps) > 0 && l.Losses() < minLosses && !interrupted(ctx); {
+		if err := steps[0].run(context.WithoutCancel(ctx), l, &processes); err != nil {
+			return fmt.Errorf("inject %s: %w", steps[0].Fault.Name, err)
+		}
+	}
+	return nil
 }
+
+func interrupted(ctx context.Context) bool { return !errors.Is(ctx.Err(), context.DeadlineExceeded) }
 
 func (s Step) run(ctx context.Context, l *lab.Lab, processes *sync.RWMutex) error {
 	if s.Fault.Lane == NodeLane || s.Fault.Lane == CompactorLane {
