@@ -30,6 +30,17 @@ var realKeys = sync.OnceValue(func() []string {
 var unitWords = strings.Fields(`ms millis s sec secs second seconds min mins minute minutes h hr hrs hour hours
 	day days time period bytes size kb mb gb`)
 
+// otherWords has what people write in the place of a key's word.
+var otherWords = map[string][]string{
+	"dir":    {"directory", "folder"},
+	"dirs":   {"directories", "folders"},
+	"max":    {"maximum"},
+	"min":    {"minimum"},
+	"num":    {"number"},
+	"log":    {"logs"},
+	"enable": {"enabled"},
+}
+
 // keyFault is an error about a key whose name may be unfit to appear in the message.
 type keyFault struct{ key, text string }
 
@@ -97,6 +108,13 @@ func keyMeantBy(name string) string {
 			return key
 		}
 	}
+	for _, resembles := range []func(name, key []string) bool{isShortFor, isSpeltOut, isShortAndReworded} {
+		for _, key := range sortedKeys(brokerKeysByName) {
+			if resembles(words, wordsOf(key)) {
+				return key
+			}
+		}
+	}
 	return ""
 }
 
@@ -139,6 +157,30 @@ func isReworded(name, key []string) bool {
 		}
 	}
 	return false
+}
+
+// isShortFor reports whether a name is a key without the words that say least: a leading "log" or
+// "controller", or a final "class.name".
+func isShortFor(name, key []string) bool {
+	if len(name) >= 2 && beginsWithSection(key) && slices.Equal(name, key[1:]) {
+		return true
+	}
+	stem, namesClass := strings.CutSuffix(strings.Join(key, ""), "classname")
+	return namesClass && levenshtein.ComputeDistance(strings.Join(name, ""), stem) <= 1
+}
+
+// isShortAndReworded matches a key that lacks its leading word, and has another order or unit too.
+func isShortAndReworded(name, key []string) bool {
+	return len(name) >= 2 && len(name) == len(key)-1 && beginsWithSection(key) && isReworded(name, key[1:])
+}
+
+func beginsWithSection(key []string) bool { return key[0] == "log" || key[0] == "controller" }
+
+// isSpeltOut reports whether a name is a key with other words for some of the key's own.
+func isSpeltOut(name, key []string) bool {
+	return slices.EqualFunc(name, key, func(written, right string) bool {
+		return written == right || slices.Contains(otherWords[right], written)
+	})
 }
 
 // listenerKeyMeantBy is keyMeantBy for listener.name.<listener>.<key>, where the slip may be in the
