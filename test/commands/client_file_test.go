@@ -45,6 +45,25 @@ func TestAnApplicationsFileDoesNotMoveItsGroup(t *testing.T) {
 	sh.fails("", "consume t"+sh.config("enable.auto.commit=no"), `"no" is not one of false, true`)
 }
 
+func TestAnApplicationsFileTakesNoPartitionsFromItsGroup(t *testing.T) {
+	sh, _ := newShell(t)
+	sh.pipe("1\n2\n", "produce t")
+	sh.run("consume t --group app --from-beginning --max-messages 1")
+	admin := kadm.NewClient(sh.client())
+	reader := sh.start("consume t"+sh.config("group.id=app\nenable.auto.commit=false"), nil)
+	reader.await("2\n")
+	groups, err := admin.DescribeGroups(t.Context(), "app")
+	require.NoError(t, err)
+	require.Equal(t, "Empty", groups["app"].State)
+
+	_, err = admin.CreatePartitions(t.Context(), 1, "t")
+	require.NoError(t, err)
+	writer := sh.client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	added := &kgo.Record{Topic: "t", Partition: 1, Value: []byte("3")}
+	require.NoError(t, writer.ProduceSync(t.Context(), added).FirstErr())
+	reader.await("2\n3\n")
+}
+
 func TestFilesThatJavaTakesAreTaken(t *testing.T) {
 	sh, c := newShell(t)
 	sh.run("topic create t")

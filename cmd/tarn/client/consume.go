@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/signal"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -43,8 +44,8 @@ func newConsumeCommand() *cobra.Command {
 		Use:   "consume TOPIC",
 		Short: "Print a topic's records",
 		Long: `Print a topic's records, one on each line, until Ctrl-C. It starts at the end unless told otherwise.
-With --group it starts where the group left off, and commits what it has printed, unless the
-file of --command-config says enable.auto.commit=false.`,
+With --group it starts where the group left off, and commits what it has printed. If the file of
+--command-config says enable.auto.commit=false, it neither joins the group nor commits.`,
 		Example: `  tarn consume greetings --from-beginning
   tarn consume orders --group audit --from-beginning --exit-at-end
   tarn consume orders --partition 2 --offset 1500 --max-messages 1 --json`,
@@ -106,6 +107,7 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 	}
 	c.complete(s)
 	c.commits = c.group != "" && s.choice("enable.auto.commit") != "false"
+	c.onlooker = c.group != "" && !c.commits
 	c.positions = &positions{topic: c.topic, remark: c.remark, strict: c.start == noReset, next: map[int32]int64{}}
 	c.positions.hadNoRecord = func(partition int32, from, to int64) bool {
 		ctx, cancel := context.WithTimeout(ctx, retryTimeout)
@@ -125,6 +127,13 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 		return err
 	}
 	defer c.client.CloseAllowingRebalance()
+	if c.onlooker && !c.exitAtEnd {
+		ctx, cancel := context.WithCancel(ctx)
+		var following sync.WaitGroup
+		following.Go(func() { followGrowth(ctx, s, c.client, c.topic, c.assigned) })
+		defer following.Wait()
+		defer cancel()
+	}
 	for err == nil && ctx.Err() == nil && !c.finished() {
 		err = c.poll(ctx)
 	}
@@ -145,14 +154,13 @@ func (c *consumer) remark(format string, args ...any) {
 }
 
 func (c *consumer) groupOptions() []kgo.Opt {
-	if c.group == "" {
+	if !c.commits {
 		return nil
 	}
-	options := []kgo.Opt{kgo.ConsumerGroup(c.group), kgo.BlockRebalanceOnPoll(), kgo.OnOffsetsFetched(c.positions.resume)}
-	if c.commits {
-		return append(options, kgo.AutoCommitMarks())
+	return []kgo.Opt{
+		kgo.ConsumerGroup(c.group), kgo.BlockRebalanceOnPoll(), kgo.OnOffsetsFetched(c.positions.resume),
+		kgo.AutoCommitMarks(),
 	}
-	return append(options, kgo.DisableAutoCommit())
 }
 
 // begin finds out where the reading begins, and with exitAtEnd where it ends.

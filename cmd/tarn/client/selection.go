@@ -26,6 +26,12 @@ type selection struct {
 	sinceMs   int64 // The time to start at, if start is byDuration.
 	group     string
 	isolation string
+	// onlooker says that the reader starts at the group's offsets and stays out of the group, whose
+	// members would otherwise have to give it partitions.
+	onlooker bool
+	// resumeAt has the group's offsets as an onlooker found them. What the group reads later does not count.
+	resumeAt map[int32]int64
+	assigned int // How many partitions an onlooker reads.
 }
 
 // complete takes from a client's file what the flags have left open.
@@ -73,6 +79,10 @@ func (sel *selection) options(ctx context.Context, s *session) ([]kgo.Opt, error
 			return nil, err
 		}
 		start = start.At(sel.exact)
+	}
+	if sel.onlooker {
+		starts, err := sel.onlookerStarts(ctx, s, len(topic.Partitions), start)
+		return append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{sel.topic: starts})), err
 	}
 	if sel.partition != nil {
 		return append(options, kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{sel.topic: {*sel.partition: start}})), nil

@@ -23,20 +23,29 @@ func (sel *selection) survey(ctx context.Context, s *session) (found survey, err
 	if err != nil {
 		return survey{}, err
 	}
-	found.committed = map[int32]int64{}
+	found.committed, err = sel.committed(ctx, s)
+	return found, err
+}
+
+// committed returns the group's offsets in the topic.
+func (sel *selection) committed(ctx context.Context, s *session) (map[int32]int64, error) {
+	if sel.resumeAt != nil {
+		return sel.resumeAt, nil
+	}
+	committed := map[int32]int64{}
 	if sel.group == "" {
-		return found, nil
+		return committed, nil
 	}
 	fetched, err := s.groupOffsets(ctx, sel.group)
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return survey{}, fmt.Errorf("fetch the offsets of group %q: %w", sel.group, err)
+		return nil, fmt.Errorf("fetch the offsets of group %q: %w", sel.group, err)
 	}
 	for partition, offset := range fetched[sel.topic] {
 		if offset.Err == nil && offset.At >= 0 {
-			found.committed[partition] = offset.At
+			committed[partition] = offset.At
 		}
 	}
-	return found, nil
+	return committed, nil
 }
 
 // beginnings returns the offset at which the reading of each partition begins.
