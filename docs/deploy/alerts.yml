@@ -38,6 +38,12 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} has taken replicas offline."
+      - alert: TarnSuspendedReplicas
+        expr: tarn_suspended_replicas > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} lacks the disk space or file descriptors to open some replicas."
       - alert: TarnUncleanElection
         expr: max by (job) (increase(tarn_unclean_leader_elections_total[15m])) > 0
         labels: {severity: page}

@@ -18,6 +18,7 @@ func TestAReplicaThatCannotBeCreatedYetServesOnceItCan(t *testing.T) {
 	c := tarntest.Start(t, tarntest.Binary(tarnBinary(t)))
 	conn := dial(t, c.BrokerAddr(1))
 	describeTopic(t, conn, "other") // The broker has accepted the connection.
+	require.Zero(t, metric(t, c, 1, "tarn_suspended_replicas")) // This connection stays open too.
 	var usual unix.Rlimit
 	require.NoError(t, unix.Prlimit(c.PID(1), unix.RLIMIT_NOFILE, nil, &usual))
 	require.NoError(t, unix.Prlimit(c.PID(1), unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}, nil))
@@ -25,6 +26,7 @@ func TestAReplicaThatCannotBeCreatedYetServesOnceItCan(t *testing.T) {
 	request := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{{Topic: "t", NumPartitions: 1, ReplicationFactor: 1}}}
 	requireCode(t, nil, ask[*kmsg.CreateTopicsResponse](t, conn, request).Topics[0].ErrorCode)
 	eventually(t, func(t *assert.CollectT) { require.True(t, strings.Contains(c.Log(1), "too many open files")) })
+	eventually(t, func(t *assert.CollectT) { require.EqualValues(t, 1, metric(t, c, 1, "tarn_suspended_replicas")) })
 
 	require.NoError(t, unix.Prlimit(c.PID(1), unix.RLIMIT_NOFILE, &usual, nil))
 	eventually(t, func(collect *assert.CollectT) { require.Zero(collect, writeAt(t, c, 1, "t", -1, "v")) })

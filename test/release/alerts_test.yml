@@ -87,6 +87,20 @@ tests:
             exp_annotations: {summary: "b1:8080 has taken replicas offline."}
   - interval: 1m
     input_series:
+      - {series: 'tarn_suspended_replicas{instance="b1:8080",job="tarn"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: TarnSuspendedReplicas, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_suspended_replicas{instance="b1:8080",job="tarn"}', values: 1x30}
+    alert_rule_test:
+      - alertname: TarnSuspendedReplicas
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", severity: "page"}
+            exp_annotations: {summary: "b1:8080 lacks the disk space or file descriptors to open some replicas."}
+  - interval: 1m
+    input_series:
       - {series: 'tarn_unclean_leader_elections_total{instance="b1:8080",job="tarn"}', values: 4x30}
     alert_rule_test:
       - {alertname: TarnUncleanElection, eval_time: 20m}
