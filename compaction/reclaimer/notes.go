@@ -1,8 +1,11 @@
 package reclaimer
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -10,7 +13,14 @@ import (
 	"github.com/tarnlog/tarn/cluster/sequencer"
 )
 
-const parallelReads = 8
+const (
+	// parallelReads is also the number of failed reads after which a check takes the store to be down.
+	parallelReads = 8
+	// maxPostponements is how many checks in a row a trim waits for a read. Then it goes without its note.
+	maxPostponements = 2
+	// commitInterval is how long the trims that are ready wait for the reads of others.
+	commitInterval = time.Second
+)
 
 // finding is what a check of retention has for one partition.
 type finding struct {
@@ -20,20 +30,75 @@ type finding struct {
 	postponed bool
 }
 
-// findBlanks looks at how each trim ends, while the records are there to tell. After an error of the
-// store, the trims that need a read are postponed. A damaged object counts as records.
-func (r *Reclaimer) findBlanks(ctx context.Context, survey *sequencer.Survey, findings []finding) error {
+// settle commits the findings as their reads end, so that a slow read delays only its own partition.
+func (r *Reclaimer) settle(ctx context.Context, survey *sequencer.Survey, findings []finding) error {
 	if survey.Image.Format() < metadata.Format2 {
-		return nil
+		return r.commit(ctx, survey, findings)
 	}
-	reads, ctx := errgroup.WithContext(ctx)
+	before := r.postponements
+	r.postponements = map[metadata.PartitionID]int{}
+	// Those that have failed before go last, where they cannot use up the others' chance.
+	slices.SortFunc(findings, func(a, b finding) int { return before[a.trim.Partition] - before[b.trim.Partition] })
+
+	read := make(chan finding, len(findings))
+	var unread, uncommitted error
+	go func() {
+		defer close(read)
+		unread = r.findBlanks(ctx, survey, findings, read)
+	}()
+	for more := true; more; {
+		var ready []finding
+		ready, more = collect(read)
+		for i := range ready {
+			f := &ready[i]
+			waited := before[f.trim.Partition]
+			if f.postponed {
+				r.postponements[f.trim.Partition] = waited + 1
+				f.postponed = waited < maxPostponements
+			}
+		}
+		if uncommitted == nil {
+			uncommitted = r.commit(ctx, survey, ready)
+		}
+	}
+	return cmp.Or(uncommitted, unread)
+}
+
+// collect returns the findings that arrive within commitInterval, and whether more may follow.
+func collect(read <-chan finding) (ready []finding, more bool) {
+	timeUp := time.After(commitInterval)
+	for {
+		select {
+		case f, open := <-read:
+			if !open {
+				return ready, false
+			}
+			ready = append(ready, f)
+		case <-timeUp:
+			return ready, true
+		}
+	}
+}
+
+// findBlanks looks at how each trim ends, while the records are there to tell, and sends every finding
+// to read. One whose read fails is marked as postponed. A damaged object counts as records.
+func (r *Reclaimer) findBlanks(
+	ctx context.Context, survey *sequencer.Survey, findings []finding, read chan<- finding,
+) error {
+	ctx, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	var failures atomic.Int32
+	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
-	for i := range findings {
-		f := &findings[i]
+	for _, f := range findings {
 		reads.Go(func() error {
 			blank, err := r.Reader.BlankBefore(ctx, survey.Image, survey.Indexes[f.trim.Partition], f.trim.Start)
 			err = unlessDamage(err)
+			if err != nil && failures.Add(1) == parallelReads {
+				stopReading() // The trims that need no read still go on.
+			}
 			f.note.Blank, f.postponed = blank, err != nil
+			read <- f
 			return err
 		})
 	}

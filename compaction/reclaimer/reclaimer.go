@@ -42,6 +42,10 @@ type Reclaimer struct {
 	// weighed has the row groups that the last Retain had cut to size. The index only estimates what
 	// is left of one, so a quiet partition could otherwise be read at every check.
 	weighed map[metadata.PartitionID]weighing
+	// postponements counts, for each partition, the checks in a row that could not read how its trim ends.
+	postponements map[metadata.PartitionID]int
+	// refused has the partitions whose row group the store would not give when it was last asked.
+	refused map[metadata.PartitionID]bool
 }
 
 type weighing struct {
@@ -58,16 +62,25 @@ func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic)
 	var outage error
 	lastWeighed := r.weighed
 	r.weighed = map[metadata.PartitionID]weighing{}
-	for id, index := range survey.Indexes {
+	lastRefused := r.refused
+	r.refused = map[metadata.PartitionID]bool{}
+	for _, id := range refusedLast(survey, lastRefused) {
+		index := survey.Indexes[id]
 		expiry := planner.ExpireHolding(survey, id, settingsOf(survey.Image.Topics[id.Topic]), nowMs)
 		trim := sequencer.Trim{Partition: id, Start: expiry.Start, TimeMs: nowMs}
+		if outage != nil && lastRefused[id] {
+			r.refused[id] = true
+		}
 		if expiry.Inspect != nil && outage == nil {
 			w := weighing{expiry.Inspect.Object, expiry.Start, expiry.KeepBytes}
 			if expiry.ByAge() || lastWeighed[id] != w {
 				outage = r.inspect(ctx, expiry, &trim)
 			}
-			if w.start = trim.Start; outage == nil {
+			w.start = trim.Start
+			if outage == nil {
 				r.weighed[id] = w
+			} else {
+				r.refused[id] = true
 			}
 		}
 		if held := min(expiry.Ceiling, planner.HeldFrom(survey.Image, id, settingsOf(survey.Image.Topics[id.Topic]), nowMs)); trim.Start > held {
@@ -81,11 +94,21 @@ func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic)
 			findings = append(findings, finding{trim: trim, note: note})
 		}
 	}
-	unread := r.findBlanks(ctx, survey, findings)
-	if err := r.commit(ctx, survey, findings); err != nil {
-		return err
+	return cmp.Or(r.settle(ctx, survey, findings), outage)
+}
+
+// refusedLast orders the partitions for a check. A check inspects no row group after the first that
+// fails, so one that keeps failing must not come before the others.
+func refusedLast(survey *sequencer.Survey, refused map[metadata.PartitionID]bool) []metadata.PartitionID {
+	var first, last []metadata.PartitionID
+	for id := range survey.Indexes {
+		if refused[id] {
+			last = append(last, id)
+		} else {
+			first = append(first, id)
+		}
 	}
-	return cmp.Or(outage, unread)
+	return append(first, last...)
 }
 
 // inspect moves a trim up to the first batch of a row group that stays. A damaged one goes whole, in its time.
