@@ -119,3 +119,48 @@ func TestThePreferredReplicaLeadsAgainOnceInSync(t *testing.T) {
 	require.NoError(t, r.elect(false))
 	r.requireLeader(1)
 }
+
+func TestAnUncleanElectionPassesOverReplicasThatBeganEmpty(t *testing.T) {
+	stranded := func(format metadata.Format) *rig {
+		r := withPartition(t, 1, 2, 3)
+		r.RaisedFormat = format
+		r.setISR(1)
+		r.restart(1, withNewDisk, withoutReplica)
+		r.restart(1, cleanly)
+		return r
+	}
+	for name, c := range map[string]struct {
+		format metadata.Format
+		then   func(*rig)
+		leader metadata.NodeID
+	}{
+		"one that kept its files": {metadata.Format2, func(*rig) {}, 2},
+		"the only one alive":      {metadata.Format2, func(r *rig) { r.fence(2, 3) }, 1},
+		"not one being added":     {metadata.Format2, func(r *rig) { require.NoError(t, r.move(4, 2)) }, 2},
+		"format 1 keeps its rule": {metadata.Format1, func(*rig) {}, 1},
+		"the first to be emptied": {metadata.Format2, func(r *rig) {
+			for _, id := range (nodes{3, 2, 1}) {
+				r.restart(id, withoutReplica)
+			}
+		}, 3},
+	} {
+		r := stranded(c.format)
+		c.then(r)
+		require.NoError(t, r.elect(true), name)
+		assert.Equal(t, c.leader, r.p().Leader, name)
+	}
+
+	r := stranded(metadata.Format2)
+	require.NoError(t, r.elect(true))
+	r.setISR(1, 2)
+	assert.Empty(t, r.p().Emptied, "it has caught up")
+}
+
+func TestOnlyTheLeadersLogEndLowersCopiedTo(t *testing.T) {
+	r := withPartition(t, 1, 2)
+	r.RaisedFormat = metadata.Format2
+	require.NoError(t, r.update(1, metadata.ReplicaUpdate{CopiedTo: 40}))
+	require.Error(t, r.update(2, metadata.ReplicaUpdate{Report: &metadata.ReportLog{End: 3}}))
+	r.report(1, 0, 7)
+	assert.EqualValues(t, 7, r.p().CopiedTo)
+}

@@ -97,6 +97,9 @@ func (r *RegisterNode) applyTo(d *draft) (any, error) {
 		case missing[id] || !clean:
 			p.doubt(node.ID)
 		}
+		if missing[id] && !failed[id] && d.Format() >= Format2 {
+			p.Emptied = p.Emptied.Without(node.ID).With(node.ID)
+		}
 	})
 	return node.Epoch, nil
 }

@@ -32,10 +32,14 @@ type Partition struct {
 	Origin NodeSet `cbor:"10,keyasint,omitempty"`
 	Target NodeSet `cbor:"11,keyasint,omitempty"`
 	// CopiedTo is an offset up to which every replica has had the log. Log compaction removes tombstones
-	// and markers only below it. It never falls, so a replica that is added later may be short of it.
+	// and markers only below it. A replica that is added later may be short of it. It falls only when
+	// such a replica, or one that has lost records, comes to lead.
 	CopiedTo batch.Offset `cbor:"12,keyasint,omitempty"`
 	// Notes is the one field that a diskless partition uses too.
 	Notes *RetentionNotes `cbor:"13,keyasint,omitempty"`
+	// Emptied replicas were missing when their broker started, and have not been in sync since. The one
+	// that has had the least time to copy comes last. Format 1 does not keep it.
+	Emptied NodeSet `cbor:"14,keyasint,omitempty"`
 }
 
 // LogEnd is how far a replica's log reaches.
@@ -87,6 +91,7 @@ func (p *Partition) fail(id NodeID) {
 
 func (p *Partition) lead(id NodeID) {
 	p.disqualify(id)
+	p.Emptied = p.Emptied.Without(id)
 	p.Leader, p.ISR, p.Reports = id, p.ISR.With(id), nil
 	p.LeaderEpoch++
 }
@@ -124,7 +129,7 @@ func (p *Partition) longestLog() NodeID {
 
 func (p *Partition) equal(q *Partition) bool {
 	return p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && slices.Equal(p.Reports, q.Reports) &&
-		p.CopiedTo == q.CopiedTo && p.Notes == q.Notes &&
+		p.CopiedTo == q.CopiedTo && p.Notes == q.Notes && slices.Equal(p.Emptied, q.Emptied) &&
 		slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
 		slices.Equal(p.Eligible, q.Eligible) && slices.Equal(p.Unclean, q.Unclean) &&
 		slices.Equal(p.Failed, q.Failed) && slices.Equal(p.Origin, q.Origin) && slices.Equal(p.Target, q.Target)

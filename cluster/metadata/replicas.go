@@ -49,7 +49,8 @@ type ChangeISR struct {
 	Release bool `cbor:"4,keyasint,omitempty"`
 }
 
-// ReportLog answers an election that waits for an unclean replica.
+// ReportLog answers an election that waits for an unclean replica. From a leader, it says that its log
+// ended before the partition's CopiedTo when it began to lead.
 type ReportLog struct {
 	LeaderEpoch batch.LeaderEpoch `cbor:"1,keyasint"`
 	LastEpoch   batch.LeaderEpoch `cbor:"2,keyasint"`
@@ -95,6 +96,7 @@ func (im *Image) changeISR(p *Partition, leader NodeID, c *ChangeISR) error {
 	}
 	p.Eligible = p.Eligible.With(p.ISR...).Without(c.ISR...)
 	p.Unclean = p.Unclean.Without(c.ISR...)
+	p.Emptied = p.Emptied.Without(c.ISR...)
 	p.ISR = p.Replicas.Where(c.ISR.Has)
 	if c.Release {
 		p.Eligible, p.Unclean = nil, nil
@@ -103,6 +105,10 @@ func (im *Image) changeISR(p *Partition, leader NodeID, c *ChangeISR) error {
 }
 
 func (im *Image) reportLog(p *Partition, node NodeID, r *ReportLog) error {
+	if p.LeaderEpoch == r.LeaderEpoch && p.Leader == node && r.End < p.CopiedTo {
+		p.CopiedTo = r.End // The offsets from there on are given out again, and nobody has copied those.
+		return nil
+	}
 	if p.LeaderEpoch != r.LeaderEpoch || !p.AwaitsReport(node) || !im.CanServe(p, node) {
 		return ErrConflict
 	}
@@ -162,11 +168,27 @@ func (d *draft) electUnclean(p *Partition) error {
 	if len(p.Reports) > 0 {
 		leader = p.longestLog()
 	}
+	if d.Format() >= Format2 {
+		leader = p.likeliestToHaveRecords(leader, live)
+	}
 	p.Eligible, p.Unclean = nil, nil // Their logs are no longer the truth.
 	p.Notes = nil                    // The offsets that they name may be given out again.
 	p.lead(leader)
 	d.UncleanElections++
 	return nil
+}
+
+// likeliestToHaveRecords replaces the choice of an unclean election if it began empty and has not caught
+// up. The other replicas would erase their logs to match it.
+func (p *Partition) likeliestToHaveRecords(choice NodeID, live NodeSet) NodeID {
+	if len(p.Reports) == len(live) { // Then the choice rests on what each log really holds.
+		return choice
+	}
+	doubtful := p.Adding().Without(p.Unclean...).Without(p.Emptied...).With(p.Emptied...)
+	if !doubtful.Has(choice) {
+		return choice
+	}
+	return live.Without(doubtful...).With(doubtful.Where(live.Has)...)[0]
 }
 
 func (im *Image) checkPartition(id PartitionID) error {

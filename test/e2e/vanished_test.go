@@ -62,13 +62,13 @@ func TestAReplicaThatVanishesAfterACrashDoesNotEmptyTheOthers(t *testing.T) {
 	require.EqualValues(t, -1, partitionAt(t, c, 1, "t").Leader)
 	require.Equal(t, []string{"on both"}, decodeValues(t, readFile(t, firstSegment(c, 2, "t"))))
 
-	c.Stop(1) // An unclean election takes the first live replica.
 	eventually(t, func(ct *assert.CollectT) {
 		request := &kmsg.ElectLeadersRequest{Version: 2, ElectionType: int8(kadm.ElectLiveReplica), TimeoutMillis: 30_000}
 		ask[*kmsg.ElectLeadersResponse](ct, dial(t, c.BrokerAddr(2)), request)
 		require.EqualValues(ct, 2, partitionAt(ct, c, 2, "t").Leader)
 	})
 	awaitValues(t, c, 2, "t", "on both")
+	awaitState(t, c, 2, "t", 2, 1, 2)
 }
 
 func TestABrokerThatCrashedBeforeItMadeAFolderStillLeads(t *testing.T) {
