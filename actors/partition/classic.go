@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -39,7 +40,10 @@ type classic struct {
 	// While the log is lent to a goroutine, lent is open and messages wait in backlog.
 	lent    chan struct{}
 	backlog []any
-	opening *opening // Set while that goroutine opens the log.
+	// resuming is the part of the backlog that has yet to be received, once the log is back. It is kept
+	// here so that a panic on the way leaves no request unanswered.
+	resuming []any
+	opening  *opening // Set while that goroutine opens the log.
 
 	alarms []*shell.Alarm
 	// leaderAlarm and followerAlarm belong to the roles, and outlive them only to be reused.
@@ -65,7 +69,7 @@ func (a *classic) Stop() {
 	if a.lent != nil {
 		<-a.lent
 	}
-	for _, message := range a.backlog {
+	for _, message := range slices.Concat(a.resuming, a.backlog) {
 		if request, ok := message.(shell.Request); ok {
 			request.Fail(ErrNotLeader)
 		}
@@ -234,12 +238,14 @@ func (a *classic) lend(work func() error, then func(error)) {
 		defer close(lent)
 		err := work()
 		return func() {
-			backlog := a.backlog
+			a.resuming = a.backlog
 			a.lent, a.backlog = nil, nil
 			then(err)
-			for _, message := range backlog {
-				a.Receive(message)
+			for len(a.resuming) > 0 {
+				a.Receive(a.resuming[0])
+				a.resuming = a.resuming[1:]
 			}
+			a.resuming = nil
 		}
 	})
 }

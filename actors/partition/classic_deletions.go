@@ -33,7 +33,7 @@ func (a *classic) deletionLimit() batch.Offset {
 // raiseCopiedTo tells the other replicas how far they may remove deletions. Going no further than the
 // leader has cleaned makes it about one update for each run, and keeps it to what is on the leader's disk.
 func (a *classic) raiseCopiedTo() {
-	if a.leading == nil || a.cleaning.raising || a.env.State.Image().Format() < metadata.Format2 {
+	if a.leading == nil || a.leading.lowering || a.cleaning.raising || a.env.State.Image().Format() < metadata.Format2 {
 		return
 	}
 	to := min(a.leading.CopiedByAll(a.isCurrent), a.log.CleanProgress().CleanedTo)
@@ -41,6 +41,40 @@ func (a *classic) raiseCopiedTo() {
 		a.cleaning.raising = true
 		a.update(metadata.ReplicaUpdate{CopiedTo: to}, func() { a.cleaning.raising = false })
 	}
+}
+
+// beginCopiedTo gives a partition that has never been cleaned the least CopiedTo there is. That tells
+// a replica which returns that no deletion was removed by its age alone.
+func (a *classic) beginCopiedTo() {
+	p := a.assigned.Partition
+	if p.CopiedTo > 0 || !a.assigned.Topic.Compact || len(p.ISR) < len(p.Replicas) {
+		return
+	}
+	if a.cleaning.raising || a.leading.lowering {
+		return
+	}
+	if a.env.State.Image().Format() < metadata.Format2 || a.log.CleanProgress().CleanedTo > 0 {
+		return
+	}
+	if len(p.Replicas) > 1 && a.leading.CopiedByAll(a.isCurrent) > 0 {
+		a.cleaning.raising = true
+		a.update(metadata.ReplicaUpdate{CopiedTo: 1}, func() { a.cleaning.raising = false })
+	}
+}
+
+// lowerCopiedTo brings CopiedTo down to where the log ended when a leadership began. It can lie beyond
+// that after an unclean election.
+func (a *classic) lowerCopiedTo(l *leadership, end batch.Offset) {
+	p := a.assigned.Partition
+	if a.leading != l || p.CopiedTo <= end {
+		return
+	}
+	l.lowering = true
+	report := &metadata.ReportLog{LeaderEpoch: p.LeaderEpoch, End: end}
+	a.update(metadata.ReplicaUpdate{Report: report}, func() {
+		l.lowering = false
+		a.lowerCopiedTo(l, end)
+	})
 }
 
 // mayHaveMissedDeletions judges a log that has just been found to be a prefix of a new leader's. One
@@ -51,7 +85,7 @@ func (a *classic) mayHaveMissedDeletions(leaderWatermark batch.Offset, now time.
 		return false
 	}
 	if copiedTo > 0 {
-		return end < copiedTo
+		return end < min(copiedTo, a.assigned.Partition.CopiedTo) // The leader may have lowered it.
 	}
 	// Without a CopiedTo, the leader may have removed deletions by their age alone: the first release
 	// does, and so does a sole replica in format 1. A candidate for leadership has missed no commit.

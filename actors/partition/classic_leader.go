@@ -25,6 +25,7 @@ type leadership struct {
 	*replica.Leader
 	pending
 	unsettledUntil time.Time
+	lowering       bool // A lower CopiedTo is with the controller.
 }
 
 func (a *classic) lead() {
@@ -38,6 +39,7 @@ func (a *classic) lead() {
 		if p.LeaderEpoch > 0 && len(a.env.State.Image().Nodes) > 1 {
 			a.leading.unsettledUntil = now.Add(unsettledPeriod)
 		}
+		a.lowerCopiedTo(a.leading, a.log.End())
 	}
 	a.progress(now)
 }
@@ -131,6 +133,7 @@ func (a *classic) progress(now time.Time) {
 			}
 		})
 	}
+	a.beginCopiedTo()
 	a.leaderAlarm.RingBy(l.NextCheck())
 }
 
@@ -178,11 +181,18 @@ func (a *classic) trim(m *msg.Trim) {
 		return
 	}
 	note := metadata.RetentionNote{Start: a.log.Start(), Blank: a.blankBefore(start)}
-	a.noteThen(note, func() { a.trimTo(start, m) })
+	l := a.leading
+	l.addTrim(m)
+	a.noteThen(note, func() {
+		if a.leading == l { // Otherwise it was failed when the leadership ended.
+			a.trimTo(start, m)
+			l.dropTrim(m)
+		}
+	})
 }
 
 func (a *classic) trimTo(start batch.Offset, m *msg.Trim) {
-	if _, err := a.checkTrim(start); err != nil { // The leadership may have moved while the note was made.
+	if _, err := a.checkTrim(start); err != nil { // The topic's policy may have changed while the note was made.
 		m.Fail(err)
 		return
 	}

@@ -21,6 +21,7 @@ type pending struct {
 	syncing    offsetQueue[pendingAppend] // They wait only for an fsync that is due.
 	commits    offsetQueue[pendingCommit]
 	waiters    []waiter
+	noting     []*msg.Trim // They wait for their retention notes, and go on by themselves if those are late.
 }
 
 // pendingAppend is a batch that is in the log and not yet acknowledged.
@@ -57,6 +58,12 @@ func (p *pending) addAppend(m *msg.Append, written producer.Written, commit bool
 		queue = &p.committing
 	}
 	queue.add(written.Last+1, pendingAppend{request: m, written: written})
+}
+
+func (p *pending) addTrim(m *msg.Trim) { p.noting = append(p.noting, m) }
+
+func (p *pending) dropTrim(m *msg.Trim) {
+	p.noting = slices.DeleteFunc(p.noting, func(other *msg.Trim) bool { return other == m })
 }
 
 func (p *pending) hasAppends() bool { return p.committing.len()+p.syncing.len() > 0 }
@@ -96,6 +103,10 @@ func (p *pending) expire(now time.Time) (next time.Time) {
 }
 
 func (p *pending) failAll(cause error) {
+	for _, trim := range p.noting {
+		trim.Fail(cause)
+	}
+	p.noting = nil
 	p.takeIf(func(request shell.Request, _ time.Time) bool {
 		request.Fail(cause)
 		return true

@@ -29,12 +29,15 @@ func (a *classic) retain() {
 		a.deleteExpired(start)
 	case a.disk.notingSince.IsZero():
 		a.disk.notingSince = now
+		a.disk.retainAlarm.RingBy(now.Add(notePatience))
 		a.update(metadata.ReplicaUpdate{Note: &note}, func() {
 			a.disk.notingSince = time.Time{}
 			a.deleteExpired(start)
 		})
-	case now.Sub(a.disk.notingSince) > notePatience:
+	case now.Sub(a.disk.notingSince) >= notePatience:
 		a.deleteExpired(start)
+	default:
+		a.disk.retainAlarm.RingBy(a.disk.notingSince.Add(notePatience))
 	}
 }
 
