@@ -17,7 +17,7 @@ func TestAReplicaThatCannotBeCreatedYetServesOnceItCan(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Binary(tarnBinary(t)))
 	conn := dial(t, c.BrokerAddr(1))
-	describeTopic(t, conn, "other") // The broker has accepted the connection.
+	describeTopic(t, conn, "other")                             // The broker has accepted the connection.
 	require.Zero(t, metric(t, c, 1, "tarn_suspended_replicas")) // This connection stays open too.
 	var usual unix.Rlimit
 	require.NoError(t, unix.Prlimit(c.PID(1), unix.RLIMIT_NOFILE, nil, &usual))
