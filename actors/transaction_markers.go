@@ -90,7 +90,7 @@ func (v *View) markOffsets(ctx context.Context, index int32, m *coordinator.Mark
 // A diskless partition's marker must also be in the bucket before the coordinator forgets the
 // transaction. Otherwise a recovery would find the transaction open, with nobody who knows how it ended.
 func (s *System) deliver(ctx context.Context, d txn.Delivery) {
-	mustSave := s.transactions.scribe != nil && slices.ContainsFunc(d.Partitions, s.mayBeDiskless)
+	mustSave := s.marksInBucket(d.Partitions)
 	for pause := shortestMarkerPause; ; pause = min(2*pause, longestMarkerPause) {
 		var cause error
 		d.Partitions, cause = s.deliverOnce(ctx, d)
@@ -117,9 +117,15 @@ func (s *System) deliver(ctx context.Context, d txn.Delivery) {
 	s.transactions.ended.WithLabelValues(outcome).Inc()
 }
 
-func (s *System) mayBeDiskless(p txn.Partition) bool {
-	topic := s.state.Image().Topic(p.Topic)
-	return topic == nil || topic.Diskless
+// marksInBucket reports whether a transaction's marker must reach the bucket. A topic that this broker has
+// yet to hear of may be diskless.
+func (s *System) marksInBucket(partitions []txn.Partition) bool {
+	image := s.state.Image()
+	mayBeDiskless := func(p txn.Partition) bool {
+		topic := image.Topic(p.Topic)
+		return topic == nil || topic.Diskless
+	}
+	return s.transactions.scribe != nil && image.Format() >= metadata.Format2 && slices.ContainsFunc(partitions, mayBeDiskless)
 }
 
 // deliverOnce returns the partitions that may still lack the marker, and why one does.

@@ -31,7 +31,7 @@ type transactions struct {
 func (s *System) spawnTransactor(id metadata.PartitionID, log coordinatorLog) *shell.Ref {
 	config := coordinator.TransactionsConfig{
 		Partition: id.Index, Epoch: log.epoch, Log: log, Settings: s.currentSettings, Logger: s.config.Log,
-		AbortedMs: s.state.Summary().AbortedMs, Deliver: s.deliver, TimedOut: s.transactions.timedOut,
+		AbortedMs: s.state.Summary().AbortedMs, InBucket: s.marksInBucket, Deliver: s.deliver, TimedOut: s.transactions.timedOut,
 	}
 	return s.stage.Spawn("transaction_coordinator", errNotCoordinator, func() shell.Behavior { return coordinator.NewTransactions(config) })
 }

@@ -21,8 +21,9 @@ type TransactionsConfig struct {
 	Epoch     batch.LeaderEpoch
 	Log       Log
 	Settings  func() *settings.Values // Those in force now.
-	// AbortedMs is as in txn.Config.
+	// AbortedMs and InBucket are as in txn.Config.
 	AbortedMs int64
+	InBucket  func([]txn.Partition) bool
 	// Deliver returns once every partition has its marker, or ctx has ended.
 	Deliver  func(context.Context, txn.Delivery)
 	TimedOut prometheus.Counter
@@ -60,6 +61,7 @@ func (config TransactionsConfig) newMachine() *txn.Machine {
 	return txn.New(txn.Config{
 		Epoch:               int32(config.Epoch),
 		AbortedMs:           config.AbortedMs,
+		InBucket:            config.InBucket,
 		MaxTimeout:          settings.TransactionMaxTimeout.Of(values),
 		MaxIDs:              int(settings.TarnCoordinatorMaxTransactionalIDs.Of(values)),
 		IDExpiration:        func() time.Duration { return settings.TransactionalIDExpiration.Of(config.Settings()) },

@@ -49,6 +49,9 @@ type Config struct {
 	// AbortedMs is when a recovery aborted every open transaction in the diskless partitions, or 0. One
 	// that began before then must not commit the rest of itself.
 	AbortedMs int64
+	// InBucket, unless nil, reports whether the markers of some partitions go to the bucket. Those partitions
+	// can outlive the machine's log, and with it the decision.
+	InBucket func([]Partition) bool
 }
 
 // Machine holds the transactional ids of one partition. Fill a new one with Apply, then call Start.

@@ -112,7 +112,8 @@ type EndRequest struct {
 }
 
 // End decides a transaction. Once that is durable, and before the markers have arrived, it replies
-// with the Producer that the client is from now on.
+// with the Producer that the client is from now on. The reply to a commit whose markers go to the bucket
+// waits for them.
 func (m *Machine) End(now time.Time, ticket journal.Ticket, r EndRequest) journal.Effects {
 	return m.request(now, ticket, r.ID, func(e *entry) {
 		s := e.stored
@@ -149,7 +150,15 @@ func (m *Machine) decide(e *entry, ticket journal.Ticket, r EndRequest) {
 			next.NextID = client.ID
 		}
 	}
-	m.write(e, &next, m.replyWith(ticket, client))
+	awaitsMarkers := r.Commit && m.config.InBucket != nil && m.config.InBucket(next.Partitions)
+	m.write(e, &next, func(err error) {
+		if err != nil || !awaitsMarkers {
+			m.reply(ticket, client, err)
+			return
+		}
+		acknowledge := func(*entry) { m.reply(ticket, client, nil) }
+		e.waiting = slices.Insert(e.waiting, 0, waiter{ticket, m.now.Add(maxWait), acknowledge})
+	})
 }
 
 // endAgain answers a producer that missed its new epoch. If a timeout took it to the last, it now

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/tarnlog/tarn/storage/object/faulty"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
@@ -141,6 +142,26 @@ func TestATransactionIsWholeOrAbortedAfterEveryDiskIsLost(t *testing.T) {
 	for _, topic := range topics {
 		requireCommitted(t, c, topic, "committed", "committed", "next")
 	}
+}
+
+func TestACommitIsAcknowledgedOnlyOnceTheBucketKnowsOfIt(t *testing.T) {
+	c, store := startWithFaultyStore(t, 1, transactional()...)
+	cl := transactor(t, c, newerFlow, "x")
+	begin(t, cl, []string{"t"}, "v")
+	store.Hang(faulty.Put)
+	committed := make(chan error, 1)
+	go func() { committed <- cl.EndTransaction(patient(t), kgo.TryCommit) }()
+	eventually(t, func(t *assert.CollectT) {
+		require.Positive(t, metric(t, c, 1, `tarn_request_seconds_count{request="EndTxn"}`))
+	})
+	require.Empty(t, committed)
+	store.Heal()
+	require.NoError(t, <-committed)
+
+	loseNodes(c, 1)
+	mustRecover(t, c, 1)
+	c.Restart(1)
+	requireCommitted(t, c, "t", "v")
 }
 
 func TestATransactionOverBothModesStaysWholeWhenOnlyTheMetadataIsLost(t *testing.T) {

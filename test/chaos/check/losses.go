@@ -9,7 +9,7 @@ import (
 
 // aftermath judges what the losses of every disk did. A recovery may do three things that nothing else
 // may, each only to what the bucket could not yet know of: move a record to after the gap, restore a
-// record that had been refused, and abort a transaction whose commit had been asked for.
+// record that had been refused, and abort a transaction whose commit had not been answered.
 type aftermath struct {
 	findings
 	h        history.History
@@ -51,14 +51,8 @@ func DescribeLosses(h history.History) string {
 			restored++
 		}
 	}
-	acknowledged := 0
-	for _, decision := range h.Of(history.Decide) {
-		if decision.Outcome == history.OK && a.undone[decision.Transaction] {
-			acknowledged++
-		}
-	}
-	return fmt.Sprintf("recoveries: %d; records moved: %d; refused records restored: %d; acknowledged commits aborted: %d",
-		len(a.losses), len(a.moved), restored, acknowledged)
+	return fmt.Sprintf("recoveries: %d; records moved: %d; refused records restored: %d; unanswered commits aborted: %d",
+		len(a.losses), len(a.moved), restored, len(a.undone))
 }
 
 func judgeLosses(h history.History) *aftermath {

@@ -73,8 +73,8 @@ func TestWhatARecoveryMayDoIsNotFlagged(t *testing.T) {
 			s.lose()
 			s.auditEras("", "a")
 		},
-		"the last commit is undone": func(s *script) {
-			s.produce("x", "a b")
+		"a commit that was never answered is undone": func(s *script) {
+			s.transact("x", "a b", history.Unknown)
 			s.observe("a b")
 			s.lose()
 			s.settleEras("", "")
@@ -143,14 +143,13 @@ func TestEachPlantedAnomalyOfARecoveryIsFlagged(t *testing.T) {
 			s.auditEras("", "x")
 		}},
 		"half a transaction is left": {"torn", func(s *script) { s.produce("x", "a b"); s.lose(); s.settleEras("a", "") }},
-		"a transaction is undone after its producer went on": {"torn", func(s *script) {
+		"a transaction is undone whose commit was acknowledged": {"torn", func(s *script) {
 			s.produce("x", "a")
-			s.transact("y", "- b", history.Failed)
 			s.lose()
 			s.settleEras("", "")
 		}},
 		"a transaction is undone long after it was read": {"torn", func(s *script) {
-			s.produce("x", "a")
+			s.transact("x", "a", history.Unknown)
 			s.observe("a")
 			for _, offset := range []int64{1, 2} {
 				s.add(history.Op{Kind: history.Stage, Client: "plain", Broker: 1, Value: string(rune('a' + offset)), Offset: offset})
@@ -165,7 +164,7 @@ func TestEachPlantedAnomalyOfARecoveryIsFlagged(t *testing.T) {
 			s.settleEras("", "")
 		}},
 		"the recovered cluster shows what it aborts": {"aborted-read", func(s *script) {
-			s.produce("x", "a")
+			s.transact("x", "a", history.Unknown)
 			s.lose()
 			s.observeEras("a", "")
 			s.settleEras("", "")
