@@ -33,7 +33,7 @@ var soleUsers = map[string]string{
 }
 
 func TestTopLevelHoldsOnlyWhatIsListed(t *testing.T) {
-	allowed := slices.Concat(layers, []string{"docs", "go.mod", "go.sum", "LICENSE", "Makefile", "README.md"})
+	allowed := slices.Concat(layers, []string{"docs", "go.mod", "go.sum", "LICENSE", "CHANGELOG.md", "Makefile", "README.md"})
 	generated := []string{"bin", "tarn-data"} // By make run; git ignores them.
 
 	entries, err := os.ReadDir(root)
