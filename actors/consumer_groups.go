@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,7 +19,13 @@ import (
 // ConsumerHeartbeat joins, stays in or leaves a consumer group.
 func (s *System) ConsumerHeartbeat(ctx context.Context, request group.ConsumerHeartbeatRequest) (group.ConsumerHeartbeatResult, error) {
 	m := &coordinator.ConsumerHeartbeat{Request: request}
-	return askCoordinator(ctx, s, request.Group, m, &m.Reply)
+	result, err := askCoordinator(ctx, s, request.Group, m, &m.Reply)
+	// A recovery can lose a group whose members still run. They give up for good when told that there is
+	// no such group, and join again when told that they are unknown.
+	if errors.Is(err, kerr.GroupIDNotFound) && request.Epoch > 0 && s.state.Summary().RecoveredFrom != 0 {
+		err = refusal.New(kerr.UnknownMemberID, "the cluster was recovered, and does not know the member")
+	}
+	return result, err
 }
 
 // DescribeConsumerGroup returns a consumer group's state, members and assignments.

@@ -38,7 +38,8 @@ func isRetired(name string) bool {
 // isForeign also matches a real key behind a company's name, however short that is.
 func isForeign(name string) bool {
 	owner, rest, _ := strings.Cut(name, ".")
-	if companyName.MatchString(owner) && owner != "kafka" && owner != "tarn" && slices.Contains(realKeys(), rest) {
+	isCompany := companyName.MatchString(owner) && owner != "kafka" && owner != "tarn" && !isCfgMisspelt(owner)
+	if isCompany && slices.Contains(realKeys(), rest) {
 		return true
 	}
 	return slices.Contains(foreignKeys, name) || isUrsaMetadataKey(name)

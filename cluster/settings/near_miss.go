@@ -52,6 +52,9 @@ func checkNotANearMiss(name string) error {
 	if slices.Contains(realKeys(), name) || isRetired(name) || isForeign(name) {
 		return nil
 	}
+	if name == "export" || strings.HasPrefix(name, "export ") {
+		return keyFault{name, "a line begins with export, as in a shell script: write key=value, as in log.dirs=/var/lib/tarn"}
+	}
 	if key := topicKeysByName[name]; key != nil {
 		if len(key.synonyms) == 0 {
 			return keyFault{name, name + " is a topic config: set it on the topic"}
@@ -100,6 +103,9 @@ func keyMeantBy(name string) string {
 		return ""
 	}
 	words := wordsOf(name)
+	if len(words) > 1 && isCfgMisspelt(words[0]) {
+		words = words[1:]
+	}
 	if meant := keySpeltLike(strings.Join(words, "")); meant != "" {
 		return meant
 	}
@@ -117,6 +123,9 @@ func keyMeantBy(name string) string {
 	}
 	return ""
 }
+
+// isCfgMisspelt matches the word that a variable's name begins with after a slip such as KAFKA_CGF_.
+func isCfgMisspelt(word string) bool { return haveSameItems([]rune(word), []rune("cfg")) }
 
 // keySpeltLike returns the real key whose letters are nearest to these, if few slips of the hand lie
 // between them. Case and punctuation do not count.
@@ -139,8 +148,8 @@ func keySpeltLike(letters string) string {
 	return meant
 }
 
-// isReworded reports whether a name has a key's words in another order, with another unit, or without
-// one of them. The first word may not be missing: what remains is too often somebody's own key.
+// isReworded reports whether a name has a key's words in another order, with another unit or one too
+// many, or without one of them. The first word may not be missing: what remains is too often somebody's own key.
 func isReworded(name, key []string) bool {
 	last := len(key) - 1
 	switch {
@@ -149,6 +158,8 @@ func isReworded(name, key []string) bool {
 	case len(name) == len(key):
 		return slices.Equal(name[:last], key[:last]) &&
 			slices.Contains(unitWords, name[last]) && slices.Contains(unitWords, key[last])
+	case len(name) == len(key)+1:
+		return slices.Equal(name[:last], key[:last]) && slices.Contains(unitWords, name[last]) && name[last+1] == key[last]
 	case len(name) == last && len(name) >= 2:
 		for missing := 1; missing <= last; missing++ {
 			if slices.Equal(name, slices.Concat(key[:missing], key[missing+1:])) {

@@ -24,17 +24,20 @@ func newConfigCommand() *cobra.Command {
 func newConfigCheckCommand() *cobra.Command {
 	sources := settings.Sources{Env: os.Environ()}
 	cmd := &cobra.Command{
-		Use:   "check FILE",
+		Use:   "check [FILE]",
 		Short: "Say which settings are applied, ignored or wrong",
 		Long: `Read a server.properties file as "tarn broker" would, with KAFKA_* variables and --set, and say what
-becomes of each key. It starts nothing and prints no secret. It exits 1 if anything is wrong.`,
+becomes of each key. Without a file, check only those. It starts nothing and prints no secret.
+It exits 1 if anything is wrong.`,
 		Example: "  tarn config check server.properties\n  tarn config check server.properties --set node.id=2 --json",
-		Args:    cobra.ExactArgs(1),
+		Args:    cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().StringArrayVar(&sources.Flags, "set", nil, "a setting, as `key=value`; may be repeated")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		sources.File = args[0]
+		if len(args) > 0 {
+			sources.File = args[0]
+		}
 		verdicts, err := settings.Check(sources)
 		if err != nil {
 			return err
@@ -51,7 +54,7 @@ becomes of each key. It starts nothing and prints no secret. It exits 1 if anyth
 			err = printVerdicts(cmd.OutOrStdout(), verdicts, counts)
 		}
 		if err == nil && counts[settings.Wrong] > 0 {
-			err = fmt.Errorf("a node would not start with %s", sources.File)
+			err = fmt.Errorf("a node would not start with %s", cmp.Or(sources.File, "these settings"))
 		}
 		return err
 	}

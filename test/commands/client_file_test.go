@@ -87,6 +87,13 @@ func TestFilesThatJavaTakesAreTaken(t *testing.T) {
 	}
 }
 
+func TestASlipInAKeyThatDecidesWhatIsCommittedIsRefused(t *testing.T) {
+	sh, _ := newShell(t)
+	for _, key := range []string{"enable.auto.comit", "enable_auto_commit", "auto.commit.enable"} {
+		sh.fails("", "consume t"+sh.config("group.id=g\n"+key+"=false"), "did you mean enable.auto.commit?")
+	}
+}
+
 func TestAFileChoosesTheGroupsProtocol(t *testing.T) {
 	sh, _ := newShell(t)
 	sh.pipe("1\n", "produce t")

@@ -9,7 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/storage/object/faulty"
 	"github.com/tarnlog/tarn/test/tarntest"
@@ -88,6 +90,27 @@ func TestARecoverysGapCountsNeitherAsLagNorAsLoss(t *testing.T) {
 	require.Regexp(t, `"records": ?4,`, topics)
 	requireCode(t, nil, trim(t, dial(t, c.Addr()), "t", gapEnd+1).ErrorCode)
 	requireFigures(1, 2)
+}
+
+func TestAMemberOfAGroupThatARecoveryLostIsToldToJoinAgain(t *testing.T) {
+	c := briskly(t, fewOffsetPartitions)
+	createTopic(t, c, diskless, "orders", 1)
+	produceValues(t, client(t, c), "orders", "v")
+	awaitCopy(t, c)
+	heartbeat := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	heartbeat.Version, heartbeat.Group, heartbeat.MemberID, heartbeat.MemberEpoch = 1, "g", "member", 3
+	awaitAnswer := func(want *kerr.Error) {
+		eventually(t, func(collect *assert.CollectT) {
+			response, err := heartbeat.RequestWith(patient(t), client(t, c))
+			require.NoError(collect, err)
+			requireCode(collect, want, response.ErrorCode)
+		})
+	}
+	awaitAnswer(kerr.GroupIDNotFound)
+	loseNodes(c, 1)
+	mustRecover(t, c, 1)
+	c.Restart(1)
+	awaitAnswer(kerr.UnknownMemberID)
 }
 
 func TestAClusterIsRecoveredFromItsWALAloneIfItNeverWroteACopy(t *testing.T) {

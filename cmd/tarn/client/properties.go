@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -92,7 +93,23 @@ func optionsFor(key, value string) ([]kgo.Opt, error) {
 		_, err := parseReset(strings.ToLower(value))
 		return nil, err
 	}
+	if meant := weightyKeyLike(key); meant != "" {
+		return nil, fmt.Errorf("there is no such key; did you mean %s?", meant)
+	}
 	return nil, errNoEffect
+}
+
+// weightyKeyLike returns the key that another is a slip for, among those that decide what is read and committed.
+func weightyKeyLike(key string) string {
+	if key == "auto.commit.enable" {
+		return "enable.auto.commit"
+	}
+	for _, weighty := range []string{"enable.auto.commit", "auto.offset.reset", "isolation.level", "enable.idempotence"} {
+		if len(key) < 2*len(weighty) && levenshtein.ComputeDistance(strings.ToLower(key), weighty) <= 2 {
+			return weighty
+		}
+	}
+	return ""
 }
 
 // millis brings a time into the range that the client takes, which is narrower than Java's.
