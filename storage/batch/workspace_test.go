@@ -2,6 +2,7 @@ package batch
 
 import (
 	"bytes"
+	"runtime"
 	"testing"
 	"testing/synctest"
 
@@ -51,6 +52,11 @@ func TestAStreamedZstdFrameMayClaimTheLargestWindow(t *testing.T) {
 
 func TestLargeBatchesWaitForEachOtherAndHoldUpNoSmallOne(t *testing.T) {
 	large := build(t, []Record{{Timestamp: nowMs, Value: make([]byte, 5<<20)}}, Options{Codec: Zstd})
+	// A codec that is made in the bubble has channels that work only there, and must not stay in its pool.
+	t.Cleanup(func() {
+		runtime.GC()
+		runtime.GC()
+	})
 	synctest.Test(t, func(t *testing.T) {
 		w, admitted := NewWorkspace(8<<20), make(chan error, 1)
 		held, err := w.expand(Zstd, large[HeaderBytes:])
