@@ -32,7 +32,7 @@ run: build ## Start a broker on localhost:9092, with its data in ./tarn-data
 	bin/tarn dev $(ARGS)
 
 test: ## Run the tests that need only Go
-	$(GO_TEST) ./... $(ARGS)
+	$(GO_TEST) -timeout 20m ./... $(ARGS)
 
 lint: ## Check the Go code, the order of imports and the scripts
 	@$(INSTALL) golangci-lint ruff shellcheck

@@ -3,12 +3,14 @@ package e2e
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -28,7 +30,14 @@ const patience = time.Minute
 
 var binaryDir string
 
+// testsPerCore is more than one because these tests mostly wait: for flushes, elections and timeouts.
+const testsPerCore = 3
+
 func TestMain(m *testing.M) {
+	// A -parallel on the command line is parsed later, and so wins.
+	if err := flag.Set("test.parallel", strconv.Itoa(testsPerCore*runtime.GOMAXPROCS(0))); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	os.RemoveAll(binaryDir)
 	os.Exit(code)
