@@ -103,6 +103,7 @@ func TestKafkaTransactionsTool(t *testing.T) {
 		c.Stop(1)
 		emptyTransactionLog(t, c)
 		c.Restart(1)
+		tools.await(t, "Successfully completed", leaderElectionTool, "--election-type unclean --topic __transaction_state --partition 0")
 		tools.await(t, fmt.Sprintf(`%s 0 %d 0 -1 0 `, m.name, record.ProducerID), transactionsTool, "find-hanging --max-transaction-timeout 0", partition)
 		tools.run(t, transactionsTool, "abort --start-offset 0", partition)
 		assert.Regexp(t, fmt.Sprintf(`\n%d 0 0 0 \d+ None`, record.ProducerID), tools.run(t, transactionsTool, "describe-producers", partition))
