@@ -204,7 +204,12 @@ func TestOneSurvivingVoterRecoversAllThatItsLogHolds(t *testing.T) {
 	report := mustRecover(t, c, 2, "--from-disk")
 	require.DirExists(t, report.FormerDir)
 	c.Restart(1, 2, 4) // Broker 4 still has its old log, and broker 3 is gone for good.
-	requireOffsets(t, c, "t", map[int64]string{0: "a", 1: "b", gapEnd: "last"})
+	// No later object tells of the last commit. Its offset is certain only if the voter's snapshot has it.
+	lastOffset := int64(2)
+	if len(report.Bucket.NewerWAL) > 0 {
+		lastOffset = gapEnd
+	}
+	requireOffsets(t, c, "t", map[int64]string{0: "a", 1: "b", lastOffset: "last"})
 	awaitValues(t, c, 4, "observed", "a", "b")
 	awaitVoters(t, c, 2, 2)
 	require.EqualValues(t, -1, partitionAt(t, c, 2, "classic").Leader, "broker 3 may have the longest log")
