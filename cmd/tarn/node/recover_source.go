@@ -62,7 +62,8 @@ func (r *Recovered) readBucket(ctx context.Context, store object.Store, how Reco
 				r.RaftDir, remains.Cluster, remains.Index)
 		}
 	}
-	if r.ClusterID = cmp.Or(how.ClusterID, ownCluster); r.ClusterID == "" {
+	r.ClusterID = cmp.Or(how.ClusterID, ownCluster)
+	if r.ClusterID == "" {
 		if r.ClusterID, err = onlyCluster(ctx, store); err != nil {
 			return source{}, err
 		}
