@@ -34,6 +34,8 @@ run: build ## Start a broker on localhost:9092, with its data in ./tarn-data
 test: ## Run the tests that need only Go
 	$(GO_TEST) -timeout 20m ./... $(ARGS)
 
+# The linter's cache names files by their full paths, so checkouts must not share one.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Check the Go code, the order of imports and the scripts
 	@$(INSTALL) golangci-lint ruff shellcheck
 	go vet -tags apps,browser,compat,differential,disk,dist,lake,plugin,upgrade ./...
