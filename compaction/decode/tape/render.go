@@ -66,7 +66,7 @@ func (t Tape) render(w *jx.Writer, at int) {
 		} else {
 			w.Base64(token.Bytes)
 		}
-	case Number, JSON:
+	case Number, JSON, Unfit:
 		w.Raw(token.Bytes)
 	case List:
 		w.ArrStart()

@@ -24,6 +24,7 @@ const (
 	Binary           // Bytes.
 	Number           // Bytes: a JSON number, as it was written. No column has this kind.
 	JSON             // Bytes: JSON text.
+	Unfit            // Bytes: the JSON text of a value that its declared type cannot hold. No column has this kind.
 	Struct           // Members have a Key.
 	List             // Members have none.
 	Map              // Keys and values alternate; Len counts the pairs.
@@ -31,7 +32,7 @@ const (
 
 var kindNames = [...]string{
 	"null", "boolean", "int", "long", "float", "double", "decimal", "date", "time", "timestamp",
-	"timestamptz", "uuid", "string", "binary", "number", "json", "struct", "list", "map",
+	"timestamptz", "uuid", "string", "binary", "number", "json", "unfit", "struct", "list", "map",
 }
 
 // String returns Iceberg's name for the kind, where it has one.
