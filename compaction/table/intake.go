@@ -109,7 +109,11 @@ func (in *intake) begin() (err error) {
 	id := in.source.ID.String()
 	in.fixed, in.letters, in.spansSeen = newColumns(fixedFields(), id), newColumns(letterFields(), id), map[int64]struct{}{}
 	in.values, err = decode.NewRows(format, known, in.table.Registry)
-	return err
+	if err != nil {
+		return err
+	}
+	in.values.SetTopic(in.source.origin())
+	return nil
 }
 
 func (in *intake) full() bool {
@@ -123,7 +127,7 @@ func (in *intake) add(ctx context.Context, partition int32, r batch.Record) erro
 		in.addLetter(partition, r, fmt.Sprintf("the timestamp, %d ms, is not in the years 1 to 9999", r.Timestamp))
 		return nil
 	}
-	if err := in.values.Add(ctx, r.Value); err != nil {
+	if err := in.values.Add(ctx, r.Value, r.Headers...); err != nil {
 		if undecodable, ok := errors.AsType[*decode.Undecodable](err); ok {
 			in.addLetter(partition, r, undecodable.Error())
 			return nil
