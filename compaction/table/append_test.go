@@ -33,7 +33,7 @@ func TestARowHasAllOfItsRecord(t *testing.T) {
 		`1 0 "2026-03-01T12:00:00.001Z" "aw==" "" [{"key":"h","value":"MQ=="},{"key":"h","value":null},{"key":"�","value":""}]`,
 		`1 1 null "" null []`,
 		`1 2 "1969-12-31T23:59:59.998Z" null "dg==" []`,
-	}, r.rows(name, all, "_partition", "_offset", "_timestamp", "_key", "_value", "_headers"))
+	}, r.rows(name, all, "_kafka_partition", "_offset", "_timestamp", "_key", "_value", "_headers"))
 	require.Equal(t, []string{`3 null "dg==" "the timestamp, -9223372036854775808 ms, is not in the years 1 to 9999"`},
 		r.rows(lettersName, all, "_offset", "_timestamp", "_value", "_reason"))
 	require.Equal(t, []string{"1"}, r.rows(name, iceberg.IsNull(iceberg.Reference("_timestamp")), "_offset"))
@@ -54,30 +54,6 @@ func TestColumnsAreAddedAtAnyDepthAndOldRowsKeepTheirValues(t *testing.T) {
 	require.Equal(t, []string{`2 "ew=="`}, r.rows(lettersName, all, "_offset", "_value"))
 	require.Equal(t, Cursor{Topic: "t", Offsets: []batch.Offset{4, 0}, Rows: 3, DeadLetters: 1}, outcome.Cursor)
 	require.False(t, r.catchUp().Committed, "an idle table gains no snapshots")
-}
-
-func TestThePartitionColumnKeepsTheNameThatSparkNeeds(t *testing.T) {
-	r := newRig(t, "json")
-	r.produce(0, `{"_kafka_partition":7}`, "bad")
-	r.catchUp()
-	for _, table := range []string{name, lettersName} {
-		d := r.draft(r.load(table))
-		require.NoError(t, d.transact(t.Context(), func(transaction *ice.Transaction) error {
-			return transaction.UpdateSchema(true, false).RenameColumn([]string{partitionColumn}, renamedPartitionColumn).Commit()
-		}))
-		_, err := d.commit(t.Context())
-		require.NoError(t, err)
-	}
-	r.produce(1, "bad") // A commit without rows.
-	r.catchUp()
-	r.produce(1, `{"_kafka_partition":8}`)
-	r.catchUp()
-	require.Equal(t, []string{"0 0 7", "1 1 8"}, r.rows(name, all, renamedPartitionColumn, "_offset", "_kafka_partition_2"))
-	require.Equal(t, []string{"0 1", "1 0"}, r.rows(lettersName, all, renamedPartitionColumn, "_offset"))
-	for _, table := range []string{name, lettersName} {
-		_, added := r.load(table).CurrentSchema().FindFieldByName(partitionColumn)
-		require.False(t, added)
-	}
 }
 
 func TestATableHasNoPageVersionForJavaToRefuse(t *testing.T) {
@@ -273,7 +249,7 @@ func TestOnlyWhatWasOwedCountsAsLost(t *testing.T) {
 	r.source.Partitions[1].Start = 3
 	require.EqualValues(t, 5, r.catchUp().Lost)
 	require.EqualValues(t, 5, r.catchUp().Lost)
-	require.Equal(t, []string{"0 3"}, r.rows(name, all, "_partition", "_offset"))
+	require.Equal(t, []string{"0 3"}, r.rows(name, all, "_kafka_partition", "_offset"))
 }
 
 func TestOffsetsThatARecoveryGivesOutAgainAreReadAgain(t *testing.T) {

@@ -15,8 +15,10 @@ import (
 )
 
 const (
-	// Spark has a _partition of its own, and refuses to read ours until a table's owner has renamed it.
-	partitionColumn, renamedPartitionColumn = "_partition", "_kafka_partition"
+	partitionColumn = "_kafka_partition"
+	// oldPartitionColumn is that column's name in the tables that Tarn's first release made. Spark has a
+	// _partition of its own, and refuses to read this one until the table's owner has renamed it.
+	oldPartitionColumn = "_partition"
 
 	timestampColumn = "_timestamp"
 	noTimestamp     = -1
@@ -53,9 +55,11 @@ func fixedFields() []arrow.Field {
 
 // followRename gives the first of the fields, the partition, the name that it has in a schema.
 func followRename(schema *iceberg.Schema, fields []arrow.Field) []arrow.Field {
-	if _, renamed := schema.FindFieldByName(renamedPartitionColumn); renamed {
+	_, hasNew := schema.FindFieldByName(partitionColumn)
+	_, hasOld := schema.FindFieldByName(oldPartitionColumn)
+	if hasOld && !hasNew {
 		fields = slices.Clone(fields)
-		fields[0].Name = renamedPartitionColumn
+		fields[0].Name = oldPartitionColumn
 	}
 	return fields
 }

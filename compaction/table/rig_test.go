@@ -135,9 +135,9 @@ func (r *rig) requireEachOnce() {
 			want = append(want, fmt.Sprint(p, record.Offset))
 		}
 	}
-	got := r.rows(name, all, "_partition", "_offset")
+	got := r.rows(name, all, "_kafka_partition", "_offset")
 	if _, err := r.builtin.Load(r.t.Context(), catalog.ParseName(lettersName)); !errors.Is(err, catalog.ErrNoTable) {
-		got = append(got, r.rows(lettersName, all, "_partition", "_offset")...)
+		got = append(got, r.rows(lettersName, all, "_kafka_partition", "_offset")...)
 	}
 	slices.Sort(want)
 	slices.Sort(got)

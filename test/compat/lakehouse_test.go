@@ -175,7 +175,7 @@ func rowOf(t *testing.T, topicID string, r *kgo.Record) tableRow {
 	for _, h := range r.Headers {
 		headers = append(headers, map[string]any{"key": h.Key, "value": hexOrNil(h.Value)})
 	}
-	row["_partition"], row["_offset"], row["_timestamp"], row["_key"] = r.Partition, r.Offset, r.Timestamp.UnixMilli(), hexOrNil(r.Key)
+	row["_kafka_partition"], row["_offset"], row["_timestamp"], row["_key"] = r.Partition, r.Offset, r.Timestamp.UnixMilli(), hexOrNil(r.Key)
 	row["_headers"], row["_topic_id"] = headers, topicID
 	return row
 }

@@ -59,25 +59,13 @@ func (s *spark) attach(l lakehouse) lakehouse {
 		"spark.sql.catalog.tarn.s3.access-key-id="+l.accessKey, "spark.sql.catalog.tarn.s3.secret-access-key="+l.secretKey) {
 		sql("SET `" + strings.Replace(setting, "=", "`=", 1))
 	}
-	renamed := map[string]bool{}
 	l.instead = func(steps []step) (results [][]tableRow) {
-		for _, listed := range sql("SHOW TABLES IN tarn.default") {
-			if table := listed["tableName"].(string); !renamed[table] {
-				sql(strings.Replace(example(l.t, "tables.md", "rename it once"), ".orders", "."+table, 1))
-				renamed[table] = true
-			}
-		}
 		for _, step := range steps {
 			statement, isSQL := step["sql"].(string)
 			if !isSQL {
 				statement = fmt.Sprintf("SELECT %s FROM tarn.%s WHERE %s", strings.Join(step["columns"].([]string), ","), step["table"], step["filter"])
 			}
-			rows := sql(statement)
-			for _, row := range rows {
-				row["_partition"] = row["_kafka_partition"] // For comparing with the other engines' rows.
-				delete(row, "_kafka_partition")
-			}
-			results = append(results, rows)
+			results = append(results, sql(statement))
 		}
 		return results
 	}

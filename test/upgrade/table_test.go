@@ -52,7 +52,10 @@ func (tb *table) verify() {
 		tb.progress()
 		require.GreaterOrEqual(t, tb.rows, int64(len(want)))
 	})
-	got := tb.scan("_partition", "_offset", "n")
+	loaded, err := tb.load()
+	require.NoError(tb.t, err)
+	partition := loaded.Schema().Field(0).Name // Its name depends on the release that made the table.
+	got := tb.scan(partition, "_offset", "n")
 	slices.Sort(want)
 	slices.Sort(got)
 	require.Equal(tb.t, want, got)

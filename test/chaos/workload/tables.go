@@ -154,7 +154,7 @@ func (e *Env) auditTable(ctx context.Context, topic Topic, records int) {
 
 // readRows returns a table's rows by partition. One that has not been created has none.
 func (e *Env) readRows(ctx context.Context, table, valueColumn string) (map[int32][]history.Entry, error) {
-	text, err := e.ReadTable(ctx, table, "_partition", "_offset", valueColumn)
+	text, err := e.ReadTable(ctx, table, "_kafka_partition", "_offset", valueColumn)
 	if err != nil {
 		if strings.Contains(err.Error(), "NoSuchTableException") {
 			err = nil
@@ -162,7 +162,7 @@ func (e *Env) readRows(ctx context.Context, table, valueColumn string) (map[int3
 		return nil, err
 	}
 	var rows []struct {
-		Partition int32  `json:"_partition"`
+		Partition int32  `json:"_kafka_partition"`
 		Offset    int64  `json:"_offset"`
 		Name      string `json:"name"`
 		Value     []byte `json:"_value"`
