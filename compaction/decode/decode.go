@@ -84,6 +84,9 @@ func (r *Rows) Add(ctx context.Context, value []byte, headers ...batch.Header) e
 // Len returns the number of rows.
 func (r *Rows) Len() int { return r.table.Len() }
 
+// RestValues returns how many values the rows have in a _rest, at any depth. Finish resets it.
+func (r *Rows) RestValues() int64 { return r.table.RestValues() }
+
 // Bytes returns the size of the rows in memory. Buffers double, so up to twice that is allocated.
 // The caller calls Finish well before 1 GiB, as Arrow's offsets have 32 bits.
 func (r *Rows) Bytes() int { return r.table.Bytes() }

@@ -24,6 +24,8 @@ type Cursor struct {
 
 	Rows        int64 `json:"rows"`
 	DeadLetters int64 `json:"dead-letters"`
+	// RestValues counts the values that were put in a _rest, as no column holds them.
+	RestValues int64 `json:"rest-values,omitempty"`
 	// Lost counts the offsets that were deleted before they were read.
 	Lost int64 `json:"lost"`
 }

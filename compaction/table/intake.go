@@ -152,6 +152,7 @@ func (in *intake) addLetter(partition int32, r batch.Record, reason string) {
 func (in *intake) flush(ctx context.Context) error {
 	clear(in.spansSeen)
 	if in.fixed.rows > 0 {
+		in.cursor.RestValues += in.values.RestValues()
 		fields, arrays := in.fixed.finish()
 		valueFields, valueArrays := in.values.Finish()
 		files, err := in.draft.write(ctx, slices.Concat(fields, valueFields), slices.Concat(arrays, valueArrays))

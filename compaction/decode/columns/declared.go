@@ -38,7 +38,10 @@ func (t *Table) AddDeclared(tokens tape.Tape, plan *Plan) error {
 		if err != nil {
 			return err
 		}
-		return t.putDeclared(root, row, 0)
+		if tokens[0].Kind != tape.Struct {
+			return fmt.Errorf("the record is %s, not a struct", tokens[0].Kind)
+		}
+		return t.putFields(root, row, 0)
 	})
 }
 
@@ -51,10 +54,15 @@ func (t *Table) bound(plan *Plan) (*binding, error) {
 	return plan.root, plan.err
 }
 
-func (t *Table) putDeclared(b *binding, slot, at int) error {
+// putDeclared stores the token at an index. It leaves out what the column cannot hold, and then
+// reports that the value is not whole. A struct always is, as it has a _rest of its own.
+func (t *Table) putDeclared(b *binding, slot, at int) (whole bool, err error) {
 	c, token := b.column, &t.tokens[at]
 	if token.Kind == tape.Null {
-		return nil
+		return true, nil
+	}
+	if token.Kind == tape.Unfit && c.kind != tape.JSON {
+		return false, nil
 	}
 	switch c.kind {
 	case tape.JSON:
@@ -70,21 +78,48 @@ func (t *Table) putDeclared(b *binding, slot, at int) error {
 			c.putBits(slot, uint64(token.Int))
 		}
 	case tape.Struct:
-		return t.putFields(b, slot, at)
+		return true, t.putFields(b, slot, at)
 	case tape.List, tape.Map:
-		first, err := t.putElements(c, slot, int(token.Len))
-		for n, i := 0, at+1; err == nil && i < int(token.End); n, i = n+1, int(t.tokens[i].End) {
-			err = t.putDeclared(b.children[n%len(b.children)], first+n/len(b.children), i)
-		}
-		return err
+		return t.putItems(b, slot, at)
 	default:
 		c.putBits(slot, uint64(token.Int))
 	}
-	return nil
+	return true, nil
+}
+
+// putItems stores a list's elements, or a map's keys and values.
+func (t *Table) putItems(b *binding, slot, at int) (whole bool, err error) {
+	token := &t.tokens[at]
+	if token.Kind == tape.Map && t.hasUnfitKey(at) {
+		return false, nil // A key cannot be null.
+	}
+	first, err := t.putElements(b.column, slot, int(token.Len))
+	if err != nil {
+		return false, err
+	}
+	whole = true
+	for n, i := 0, at+1; i < int(token.End); n, i = n+1, int(t.tokens[i].End) {
+		stored, err := t.putDeclared(b.children[n%len(b.children)], first+n/len(b.children), i)
+		if err != nil {
+			return false, err
+		}
+		whole = whole && stored
+	}
+	return whole, nil
+}
+
+func (t *Table) hasUnfitKey(at int) bool {
+	for key := at + 1; key < int(t.tokens[at].End); key = int(t.tokens[key+1].End) {
+		if t.tokens[key].Kind == tape.Unfit {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *Table) putFields(b *binding, slot, at int) (err error) {
 	b.column.open(slot)
+	base := len(t.homeless)
 	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
 		if t.tokens[i].Kind == tape.Null {
 			continue
@@ -97,11 +132,15 @@ func (t *Table) putFields(b *binding, slot, at int) (err error) {
 			}
 			t.changed(func() { b.children[n] = nil })
 		}
-		if err := t.putDeclared(b.children[n], slot, i); err != nil {
+		whole, err := t.putDeclared(b.children[n], slot, i)
+		if err != nil {
 			return err
 		}
+		if !whole {
+			t.homeless = append(t.homeless, i)
+		}
 	}
-	return nil
+	return t.putRest(b.column, slot, base)
 }
 
 // binder finds or makes the columns of a declared type.

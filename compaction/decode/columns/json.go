@@ -204,6 +204,15 @@ func (t *Table) putObject(c *column, slot, at int) error {
 			return repeatedKey(t.tokens[i].Key)
 		}
 	}
+	return t.putRest(c, slot, base)
+}
+
+// putRest pops the members from base on off the homeless stack, into a struct's _rest.
+func (t *Table) putRest(c *column, slot, base int) error {
+	if len(t.homeless) == base {
+		return nil
+	}
+	t.restValues += int64(len(t.homeless) - base)
 	return t.putEntries(t.restOf(c), slot, base)
 }
 

@@ -29,6 +29,8 @@ var errTooLarge = fmt.Errorf("as columns it would take more than %d MiB", maxGro
 type Table struct {
 	root *column
 	rows int
+	// restValues counts the values that the rows have in a _rest, at any depth.
+	restValues int64
 
 	size
 	stale bool // The schema has changed since size was measured.
@@ -60,6 +62,9 @@ func (t *Table) Len() int { return t.rows }
 
 // Bytes returns the size of the arrays that Finish would return.
 func (t *Table) Bytes() int { return t.measured().bytes }
+
+// RestValues returns how many values the rows have in a _rest, at any depth.
+func (t *Table) RestValues() int64 { return t.restValues }
 
 // AddNulls adds a row of nulls.
 func (t *Table) AddNulls() {
@@ -96,7 +101,7 @@ func (t *Table) Finish() ([]arrow.Field, []arrow.Array) {
 		data.Release()
 	}
 	t.root.slots, t.root.valid = 0, nil
-	t.rows, t.stale, t.text = 0, true, nil
+	t.rows, t.restValues, t.stale, t.text = 0, 0, true, nil
 	return fields, arrays
 }
 
@@ -118,9 +123,12 @@ func (t *Table) add(tokens tape.Tape, write func(row int) error) error {
 type checkpoint struct {
 	size
 	changes, homeless int
+	restValues        int64
 }
 
-func (t *Table) mark() checkpoint { return checkpoint{t.measured(), len(t.undo), len(t.homeless)} }
+func (t *Table) mark() checkpoint {
+	return checkpoint{t.measured(), len(t.undo), len(t.homeless), t.restValues}
+}
 
 // rewind takes back what was done since a checkpoint, which was all in one slot of one column.
 func (t *Table) rewind(to checkpoint, c *column, slot int) {
@@ -130,6 +138,7 @@ func (t *Table) rewind(to checkpoint, c *column, slot int) {
 		t.stale = true
 	}
 	t.undo, t.homeless, t.size = t.undo[:to.changes], t.homeless[:to.homeless], to.size
+	t.restValues = to.restValues
 }
 
 // changed notes a change to the schema, and how to take it back.
