@@ -15,26 +15,29 @@ const (
 	parquetTrailerBytes = 4 + len(parquetMagic)
 )
 
-// dropLoneBounds edits a Parquet file in place, so that each column chunk has both its bounds or neither.
-//
-// The writer leaves out a bound of over 4 KiB and keeps the other. iceberg-go's reader takes the one
-// that is left out for an empty value, and skips rows that match. Its writer has no option for this,
-// and has counted the file's size already, so the shorter footer is preceded by zeros, to which
-// nothing points.
-func dropLoneBounds(file []byte) error {
+// isWholeParquet is false for a file that its writer gave up on.
+func isWholeParquet(file []byte) bool {
 	end := len(file) - parquetTrailerBytes
-	if end < 0 || !bytes.HasSuffix(file, []byte(parquetMagic)) {
-		return nil // The writer gave up on it.
-	}
+	return end >= 0 && bytes.HasSuffix(file, []byte(parquetMagic)) && int(binary.LittleEndian.Uint32(file[end:])) <= end
+}
+
+// dropMisleadingBounds edits a whole Parquet file in place, and takes both bounds from two kinds of column:
+//
+//   - One that has only one. The writer leaves out a bound of over 4 KiB and keeps the other. iceberg-go's
+//     reader takes the one that is left out for an empty value, and skips rows that match.
+//   - One that has a NaN, by nans, which is keyed by field id. Bounds leave NaN out, and readers that go
+//     by them skip it where it matches, or return it where it does not.
+//
+// The writer has no option for this, and has counted the file's size already, so the shorter footer is
+// preceded by zeros, to which nothing points.
+func dropMisleadingBounds(file []byte, nans map[int]int64) error {
+	end := len(file) - parquetTrailerBytes
 	start := end - int(binary.LittleEndian.Uint32(file[end:]))
-	if start < 0 {
-		return nil
-	}
 	footer, err := metadata.NewFileMetaData(file[start:end], nil)
 	if err != nil {
 		return fmt.Errorf("read the Parquet footer: %w", err)
 	}
-	if !clearLoneBounds(footer) {
+	if !clearMisleadingBounds(footer, nans) {
 		return nil
 	}
 	var edited bytes.Buffer
@@ -50,12 +53,16 @@ func dropLoneBounds(file []byte) error {
 	return nil
 }
 
-// clearLoneBounds reports whether there were any.
-func clearLoneBounds(footer *metadata.FileMetaData) (found bool) {
+// clearMisleadingBounds reports whether there were any.
+func clearMisleadingBounds(footer *metadata.FileMetaData, nans map[int]int64) (found bool) {
 	for _, group := range footer.RowGroups {
-		for _, column := range group.Columns {
+		for at, column := range group.Columns {
 			stats := column.MetaData.Statistics
-			if stats == nil || stats.IsSetMinValue() == stats.IsSetMaxValue() {
+			if stats == nil {
+				continue
+			}
+			hasNaN := nans[int(footer.Schema.Column(at).SchemaNode().FieldID())] > 0
+			if !hasNaN && stats.IsSetMinValue() == stats.IsSetMaxValue() {
 				continue
 			}
 			stats.MinValue, stats.MaxValue = nil, nil

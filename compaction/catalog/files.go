@@ -69,10 +69,15 @@ func (n *newFile) Close() error {
 }
 
 func (n *newFile) store() error {
-	if path.Ext(n.location) == ".parquet" {
-		if err := dropLoneBounds(n.Bytes()); err != nil {
+	if path.Ext(n.location) == ".parquet" && isWholeParquet(n.Bytes()) {
+		nans, err := countNaNs(n.Bytes())
+		if err == nil {
+			err = dropMisleadingBounds(n.Bytes(), nans)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", n.location, err)
 		}
+		n.files.warehouse.nans.Add(n.location, nans)
 	}
 	return n.files.WriteFile(n.location, n.Bytes())
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxFileBytes bounds a file that is read, as each is read whole. No larger one is merged.
-	maxFileBytes = 256 << 20
+	// MaxFileBytes bounds a file that is read, as each is read whole. No larger one is merged.
+	MaxFileBytes = 256 << 20
 	knownSizes   = 16384
 	// slowestBytesPerSecond stretches the timeout of a large transfer.
 	slowestBytesPerSecond = 2 << 20
@@ -36,12 +36,16 @@ type Warehouse struct {
 	url     string // Ends in a slash.
 	timeout time.Duration
 	sizes   *lru.Cache[string, int64] // By path. A table's files never change.
+	// nans has, by location, the NaN counts of data files from their writing until NaNCounts is asked.
+	nans *lru.Cache[string, map[int]int64]
 }
 
 // NewWarehouse returns the warehouse whose keys in store start with prefix, which engines know as url.
 func NewWarehouse(store object.Store, prefix, url string, timeout time.Duration) *Warehouse {
 	sizes, _ := lru.New[string, int64](knownSizes) // It fails only on a size below 1.
-	return &Warehouse{store: store, prefix: prefix, url: strings.TrimRight(url, "/") + "/", timeout: timeout, sizes: sizes}
+	nans, _ := lru.New[string, map[int]int64](countedFiles)
+	url = strings.TrimRight(url, "/") + "/"
+	return &Warehouse{store: store, prefix: prefix, url: url, timeout: timeout, sizes: sizes, nans: nans}
 }
 
 // URL returns the warehouse's own location.
@@ -100,8 +104,8 @@ func (w *Warehouse) Read(ctx context.Context, location string, size int64) ([]by
 	if err != nil {
 		return nil, err
 	}
-	if size > maxFileBytes {
-		return nil, fmt.Errorf("%s has %d bytes, and at most %d are read", location, size, maxFileBytes)
+	if size > MaxFileBytes {
+		return nil, fmt.Errorf("%s has %d bytes, and at most %d are read", location, size, MaxFileBytes)
 	}
 	ctx, cancel := w.patient(ctx, size)
 	defer cancel()

@@ -114,6 +114,9 @@ func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow
 		yield(rows, nil)
 	}
 	for file, err := range ice.WriteRecords(ctx, view, rows.Schema(), once, ice.WithClusteredWrite(), ice.WithParquetRowGroupLimit(oneRowGroup)) {
+		if err == nil {
+			file, err = d.withNaNCounts(ctx, d.now, file)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("write a data file: %w", err)
 		}

@@ -195,7 +195,13 @@ func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[stri
 		if err != nil {
 			return r, err
 		}
-		r.merged = append(r.merged, result.NewDataFiles...)
+		for _, file := range result.NewDataFiles {
+			counted, err := l.withNaNCounts(ctx, table, file)
+			if err != nil {
+				return r, err
+			}
+			r.merged = append(r.merged, counted)
+		}
 		for _, file := range result.OldDataFiles {
 			if _, seen := replaced[file.FilePath()]; !seen { // A file may have been split into several tasks.
 				replaced[file.FilePath()], r.old = struct{}{}, append(r.old, file)

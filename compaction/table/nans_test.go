@@ -1,0 +1,82 @@
+package table
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
+	"github.com/stretchr/testify/require"
+)
+
+// floatRows has NaNs at every depth, in a column that has nothing else, and not in the column "clean".
+const floatRows = `[
+	{"x": 1,     "clean": 1, "only": "NaN", "s": {"f": "NaN"}, "l": ["NaN", null, "NaN", 3], "m": [{"key": "a", "value": "NaN"}]},
+	{"x": "NaN", "clean": 2, "only": "NaN", "s": null,         "l": [],                      "m": null},
+	{"x": 2,     "clean": 3, "only": "NaN", "s": {"f": 0.5},   "l": null,                    "m": [{"key": "b", "value": 1}]}]`
+
+// writeFloats makes a data file of rows that have the columns of floatRows.
+func (r *rig) writeFloats(d *draft, rows string) []iceberg.DataFile {
+	double := arrow.PrimitiveTypes.Float64
+	fields := append(fixedFields(), optional("x", double), optional("clean", double), optional("only", double),
+		optional("s", arrow.StructOf(optional("f", arrow.PrimitiveTypes.Float32))),
+		optional("l", arrow.ListOfField(optional("element", double))),
+		optional("m", arrow.MapOf(arrow.BinaryTypes.String, double)))
+	rows = strings.ReplaceAll(rows, `{"x"`, `{"_timestamp": "2026-03-01T12:00:00Z", "x"`)
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
+	require.NoError(r.t, err)
+	files, err := d.write(r.t.Context(), fields, record.Columns())
+	require.NoError(r.t, err)
+	return files
+}
+
+func (r *rig) commitFiles(d *draft, files []iceberg.DataFile) {
+	require.NoError(r.t, d.append(r.t.Context(), files))
+	_, err := d.commit(r.t.Context())
+	require.NoError(r.t, err)
+}
+
+// byColumn names the columns in one of a file's statistics.
+func byColumn[V any](r *rig, byID map[int]V) map[string]V {
+	schema, byName := r.load(name).CurrentSchema(), map[string]V{}
+	for id, value := range byID {
+		column, _ := schema.FindColumnName(id)
+		byName[column] = value
+	}
+	return byName
+}
+
+// requireNaNs checks the statistics of a file that has floatRows so many times.
+func (r *rig) requireNaNs(file iceberg.DataFile, times int64) {
+	r.t.Helper()
+	require.Equal(r.t,
+		map[string]int64{"x": times, "clean": 0, "only": 3 * times, "s.f": times, "l.element": 2 * times, "m.value": times},
+		byColumn(r, file.NaNValueCounts()))
+	bound := func(value float64) []byte { return binary.LittleEndian.AppendUint64(nil, math.Float64bits(value)) }
+	lower, upper := byColumn(r, file.LowerBoundValues()), byColumn(r, file.UpperBoundValues())
+	require.Equal(r.t, bound(1), lower["x"])
+	require.Equal(r.t, bound(3), upper["clean"])
+	require.NotContains(r.t, upper, "x")
+	require.NotContains(r.t, lower, "only")
+}
+
+func TestAppendsAndMergesCountNaNsAtEveryDepth(t *testing.T) {
+	r := newRig(t, "json")
+	r.catchUp()
+	for range tierFiles {
+		d := r.draft(r.load(name))
+		r.commitFiles(d, r.writeFloats(d, floatRows))
+	}
+	r.requireNaNs(r.liveFiles()[0], 1)
+
+	_, err := r.Merge(t.Context())
+	require.NoError(t, err)
+	require.Len(t, r.liveFiles(), 1)
+	r.requireNaNs(r.liveFiles()[0], tierFiles)
+	thatDay := iceberg.EqualTo(iceberg.Reference(timestampColumn), iceberg.Timestamp(noon.UnixMicro()))
+	require.Len(t, r.rows(name, thatDay, "clean"), 3*tierFiles, "the file is still in its partition")
+}
