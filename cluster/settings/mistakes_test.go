@@ -20,6 +20,8 @@ func refusalOf(t *testing.T, sources settings.Sources) string {
 func TestANearMissOfARealKeyStopsStartUp(t *testing.T) {
 	for written, meant := range map[string]string{
 		"authoriser.class.name":         "authorizer.class.name",
+		"replication.factor":            "default.replication.factor",
+		"min.isr":                       "min.insync.replicas",
 		"authorizer.class":              "authorizer.class.name",
 		"log.retention.hour":            "log.retention.hours",
 		"log.retention.days":            "log.retention.",
@@ -93,6 +95,7 @@ func TestAnInvisibleCharacterStopsStartUpAndIsNamed(t *testing.T) {
 func TestQuotesOrACommentDoNotBecomePartOfADirectorysName(t *testing.T) {
 	require.Contains(t, refusalOf(t, settings.Sources{File: file(t, `log.dirs="/data"`)}), "remove the quotes")
 	require.Contains(t, refusalOf(t, settings.Sources{File: file(t, "log.dir=/data # the SSD")}), "its own line")
+	require.Contains(t, refusalOf(t, settings.Sources{File: file(t, "broker.rack=east # for now")}), "its own line")
 }
 
 func TestAFileInWhichNothingAppliesStopsStartUp(t *testing.T) {

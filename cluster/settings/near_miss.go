@@ -41,6 +41,12 @@ var otherWords = map[string][]string{
 	"enable": {"enabled"},
 }
 
+// everydayNames has what people call a key, where that is too far from its name to count as a slip.
+var everydayNames = map[string]string{
+	"replication.factor": "default.replication.factor",
+	"min.isr":            "min.insync.replicas",
+}
+
 // keyFault is an error about a key whose name may be unfit to appear in the message.
 type keyFault struct{ key, text string }
 
@@ -65,7 +71,7 @@ func checkNotANearMiss(name string) error {
 		return keyFault{name, fmt.Sprintf("%s is written with the character %U in or beside it, "+
 			"which makes it another key: type the line again", meant, odd)}
 	}
-	if meant := cmp.Or(keyMeantBy(name), listenerKeyMeantBy(name)); meant != "" {
+	if meant := cmp.Or(everydayNames[name], keyMeantBy(name), listenerKeyMeantBy(name)); meant != "" {
 		return keyFault{name, shownName(name) + " is not a setting; did you mean " + meant + "?"}
 	}
 	// Nobody else has keys under these.

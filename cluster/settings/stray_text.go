@@ -25,7 +25,9 @@ func (d *definition) checkVisible(text string) error {
 // checkPlainPlace refuses quotes or a comment in the name of a place for data. Any text is a valid
 // name, so the node would make that place and use it.
 func (k *brokerKey) checkPlainPlace(text string) error {
-	places := []*brokerKey{LogDirs.entry, MetadataLogDir.entry, UrsaStoragePath.entry, UrsaStorageCompactionPrefix.entry}
+	places := []*brokerKey{
+		LogDirs.entry, MetadataLogDir.entry, UrsaStoragePath.entry, UrsaStorageCompactionPrefix.entry, BrokerRack.entry,
+	}
 	switch {
 	case !slices.Contains(places, k):
 		return nil
