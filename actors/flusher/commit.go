@@ -49,7 +49,7 @@ func (f *flusher) advance() {
 	for len(f.queue) > 0 && f.queue[0].uploaded && !f.queue[0].committing {
 		if fl := f.queue[0]; fl.uploadErr != nil {
 			fl.data.Release()
-			failAll(fl.entries, refusal.New(kerr.KafkaStorageError, "the object store did not take the write: %v", fl.uploadErr))
+			fl.fail(refusal.New(kerr.KafkaStorageError, "the object store did not take the write: %v", fl.uploadErr))
 			f.finish("upload_failed", fl.uploadErr)
 		} else {
 			f.commit(fl)
@@ -62,7 +62,7 @@ func (f *flusher) commit(fl *flush) {
 	record := &sequencer.Commit{Object: fl.object, TimeMs: now.UnixMilli(), Carried: fl.carried}
 	for _, e := range fl.entries {
 		if e.Stream.Origin.Broken() {
-			e.fail(errOvertaking)
+			e.fail(fl.answerFor(errOvertaking))
 		}
 		if e.answered {
 			record.Omitted = append(record.Omitted, e.stored.Position)
@@ -103,7 +103,7 @@ func (f *flusher) committed(fl *flush, result any, err error) {
 		err = refusal.New(kerr.KafkaStorageError, "%v", err)
 	}
 	if err != nil {
-		failAll(fl.entries, err)
+		fl.fail(err)
 		f.finish("commit_failed", err)
 		return
 	}
@@ -115,7 +115,8 @@ func (f *flusher) committed(fl *flush, result any, err error) {
 			}
 		}
 		e.answered = true
-		e.Answer(msg.Appended{Base: outcome.Written.Base, Start: outcome.Start, Timestamp: outcome.Written.Timestamp}, outcome.Err)
+		appended := msg.Appended{Base: outcome.Written.Base, Start: outcome.Start, Timestamp: outcome.Written.Timestamp}
+		e.Answer(appended, fl.answerFor(outcome.Err))
 	}
 	maps.Copy(f.described, fl.described)
 	f.Gate.flushed()

@@ -40,7 +40,10 @@ const (
 // ErrStopped answers a batch whose flusher stopped. It may have been stored.
 var ErrStopped = refusal.New(kerr.RequestTimedOut, "the broker stopped flushing; the batch may or may not be stored")
 
-var errOvertaking = refusal.New(kerr.KafkaStorageError, "an earlier diskless write on this connection failed")
+var (
+	errOvertaking = refusal.New(kerr.KafkaStorageError, "an earlier diskless write on this connection failed")
+	errTooSlow    = refusal.New(kerr.KafkaStorageError, "the object store or the metadata quorum did not take the write in time")
+)
 
 // Config is what a flusher works with.
 type Config struct {
@@ -224,6 +227,8 @@ func (f *flusher) begin() {
 		}
 		if err == nil {
 			err = f.Store.Put(ctx, f.key(fl), fl.data.Bytes, object.CRC32C(crc))
+		} else {
+			err = object.Unstored(err)
 		}
 		return func() {
 			fl.uploaded, fl.uploadErr = true, err
@@ -249,7 +254,7 @@ func (f *flusher) expire() {
 			case fl.committing:
 				e.fail(refusal.New(kerr.RequestTimedOut, "the metadata quorum did not confirm the write in time; it may or may not be stored"))
 			default:
-				e.fail(refusal.New(kerr.KafkaStorageError, "the object store or the metadata quorum did not take the write in time"))
+				e.fail(fl.answerFor(errTooSlow))
 			}
 		}
 		if !awaited {

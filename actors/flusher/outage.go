@@ -122,7 +122,7 @@ func (f *flusher) noteStoreDown(cause error) {
 	f.filling, f.fillingBytes = nil, 0
 	for _, fl := range f.queue {
 		if !fl.uploaded {
-			failAll(fl.entries, f.health.outage)
+			fl.fail(f.health.outage)
 			fl.cancel()
 		}
 	}

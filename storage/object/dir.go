@@ -43,7 +43,8 @@ func NewDir(root string) Store {
 }
 
 func (d *dir) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
-	return d.do(ctx, "put", key, func(file string) error {
+	inPlace := false
+	err := d.do(ctx, "put", key, func(file string) error {
 		if len(known) > 0 && CRC32C(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))) != known[0] {
 			return errors.New("the bytes do not match their checksum")
 		}
@@ -63,8 +64,13 @@ func (d *dir) Put(ctx context.Context, key string, data []byte, known ...CRC32C)
 			_ = os.Remove(upload) // If this fails too, removeAbandoned gets it.
 			return err
 		}
+		inPlace = true
 		return syncFolder(filepath.Dir(file))
 	})
+	if !inPlace {
+		return Unstored(err)
+	}
+	return err
 }
 
 func (d *dir) Get(ctx context.Context, key string, offset int64, into []byte) error {

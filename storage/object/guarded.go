@@ -14,7 +14,7 @@ type guarded struct {
 
 func (g guarded) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
 	if err := g.permit(ctx); err != nil {
-		return err
+		return Unstored(err)
 	}
 	return g.Store.Put(ctx, key, data, known...)
 }

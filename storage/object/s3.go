@@ -122,12 +122,20 @@ func (s *s3) Put(ctx context.Context, key string, data []byte, known ...CRC32C) 
 	} else {
 		options.UserMetadata = map[string]string{minio.ChecksumCRC32C.Key(): checksumOf(data, known).Encoded()}
 	}
-	return s.do(ctx, "put", key, func(name string) error {
+	mayExist := false
+	err := s.do(ctx, "put", key, func(name string) error {
 		body := &loan{data: bytes.NewReader(data)}
-		defer body.revoke()
 		_, err := s.client.Client.PutObject(ctx, s.bucket, name, body, int64(len(data)), options)
+		unsent := body.revoke()
+		if unsent == 0 && !declined(err) {
+			mayExist = true
+		}
 		return err
 	})
+	if !mayExist {
+		return Unstored(err)
+	}
+	return err
 }
 
 func checksumOf(data []byte, known []CRC32C) minio.Checksum {
@@ -245,9 +253,10 @@ func (l *loan) Read(into []byte) (int, error) {
 	return l.data.Read(into)
 }
 
-// revoke returns once nothing reads the bytes, now or later.
-func (l *loan) revoke() {
+// revoke returns once nothing reads the bytes, now or later. It says how many were never read.
+func (l *loan) revoke() (unread int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.data = nil
+	unread, l.data = l.data.Len(), nil
+	return unread
 }

@@ -52,6 +52,14 @@ func transient(err error) bool {
 		reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusRequestTimeout
 }
 
+// declined reports whether the store answered that it did not carry a request out. Its other errors, and
+// those of a proxy before it, can come after the work is done.
+func declined(err error) bool {
+	reply := s3Error(err)
+	clientFault := http.StatusBadRequest <= reply.StatusCode && reply.StatusCode < http.StatusInternalServerError
+	return clientFault || reply.Code == "SlowDown"
+}
+
 // s3Error returns the store's reply within err, or the zero value if there is none.
 func s3Error(err error) minio.ErrorResponse {
 	reply, _ := errors.AsType[minio.ErrorResponse](err)

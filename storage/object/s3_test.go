@@ -67,6 +67,31 @@ func TestAPutIsSentAgainWholeAfterAPassingFault(t *testing.T) {
 	require.EqualValues(t, 3, requests.Load())
 }
 
+func TestAFailedPutSaysWhenItCertainlyHadNoEffect(t *testing.T) {
+	denied := func(w http.ResponseWriter) { refuse(w, http.StatusForbidden, "AccessDenied") }
+	for name, c := range map[string]struct {
+		first    func(http.ResponseWriter)
+		unstored bool
+	}{
+		"denied":                   {denied, true},
+		"slowed down, then denied": {func(w http.ResponseWriter) { refuse(w, http.StatusServiceUnavailable, "SlowDown") }, true},
+		"unanswered, then denied":  {func(http.ResponseWriter) { panic(http.ErrAbortHandler) }, false},
+		"a proxy gave up":          {func(w http.ResponseWriter) { w.WriteHeader(http.StatusGatewayTimeout) }, false},
+	} {
+		store, _ := mockS3(t, func(n int32, w http.ResponseWriter, r *http.Request) {
+			_, _ = io.Copy(io.Discard, r.Body)
+			if n == 1 {
+				c.first(w)
+			} else {
+				denied(w)
+			}
+		})
+		err := store.Put(t.Context(), "k", []byte("v"))
+		require.Error(t, err, name)
+		require.Equal(t, c.unstored, object.IsUnstored(err), name)
+	}
+}
+
 func TestOnlyPassingFaultsAreRetriedAndErrorsNameTheCause(t *testing.T) {
 	for _, test := range []struct {
 		status     int

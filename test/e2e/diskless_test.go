@@ -227,9 +227,9 @@ func TestWhatFollowsAFailedFlushOnItsConnectionFailsToo(t *testing.T) {
 	awaitPendingBatches(t, c, 2)
 	require.NoError(t, other.Send(unrelated))
 
-	requireCode(t, kerr.KafkaStorageError, reply[*kmsg.ProduceResponse](t, failing, first).Topics[0].Partitions[0].ErrorCode)
+	requireCode(t, kerr.RequestTimedOut, reply[*kmsg.ProduceResponse](t, failing, first).Topics[0].Partitions[0].ErrorCode)
 	store.Heal(faulty.Put)
-	requireCode(t, kerr.KafkaStorageError, reply[*kmsg.ProduceResponse](t, failing, second).Topics[0].Partitions[0].ErrorCode)
+	requireCode(t, kerr.RequestTimedOut, reply[*kmsg.ProduceResponse](t, failing, second).Topics[0].Partitions[0].ErrorCode)
 	requireCode(t, nil, reply[*kmsg.ProduceResponse](t, other, unrelated).Topics[0].Partitions[0].ErrorCode)
 	require.Equal(t, []string{"unrelated"}, decodeValues(t, fetchFrom(t, other, "t", 0).RecordBatches))
 }

@@ -67,6 +67,25 @@ func TestRecordsNewerThanTheCopyAreRecoveredAndRunningClientsCarryOn(t *testing.
 	}
 }
 
+func TestARecoveryRestoresNoRecordThatItsProducerWasToldIsNotStored(t *testing.T) {
+	c, store := startWithFaultyStore(t, 1, noCompaction)
+	requireCode(t, nil, produceBatch(t, dial(t, c.Addr()), "t", batchOf(t, nil, "acknowledged")).ErrorCode)
+	store.LoseNextReply(faulty.Put)
+	requireCode(t, kerr.RequestTimedOut, produceBatch(t, dial(t, c.Addr()), "t", batchOf(t, nil, "in doubt")).ErrorCode)
+	store.Fail(faulty.Put)
+	requireCode(t, kerr.KafkaStorageError, produceBatch(t, dial(t, c.Addr()), "t", batchOf(t, nil, "refused")).ErrorCode)
+	loseNodes(c, 1)
+	store.Heal()
+
+	mustRecover(t, c, 1)
+	c.Restart(1)
+	produceValues(t, client(t, c), "t", "next")
+	values := valuesOf(consumeRecords(t, c, "t", 2))
+	require.Equal(t, "acknowledged", values[0])
+	require.NotContains(t, values, "refused")
+	require.Less(t, produceBatch(t, dial(t, c.Addr()), "t", batchOf(t, nil, "last")).BaseOffset, int64(gapEnd+3))
+}
+
 func TestARecoverysGapCountsNeitherAsLagNorAsLoss(t *testing.T) {
 	c := briskly(t, fewOffsetPartitions)
 	createTopic(t, c, diskless, "t", 1)

@@ -107,7 +107,15 @@ func (s *Store) InFlight(operations ...Operation) int {
 }
 
 func (s *Store) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
-	return s.call(ctx, Put, func() error { return s.inner.Put(ctx, key, data, known...) })
+	passedOn := false
+	err := s.call(ctx, Put, func() error {
+		passedOn = true
+		return s.inner.Put(ctx, key, data, known...)
+	})
+	if !passedOn {
+		return object.Unstored(err)
+	}
+	return err
 }
 
 func (s *Store) Get(ctx context.Context, key string, offset int64, into []byte) error {

@@ -7,9 +7,9 @@ import (
 	"github.com/tarnlog/tarn/test/chaos/history"
 )
 
-// aftermath judges what the losses of every disk did. A recovery may do three things that nothing else
-// may, each only to what the bucket could not yet know of: move a record to after the gap, restore a
-// record that had been refused, and abort a transaction whose commit had not been answered.
+// aftermath judges what the losses of every disk did. A recovery may do two things that nothing else
+// may, each only to what the bucket could not yet know of: move a record to after the gap, and abort a
+// transaction whose commit had not been answered.
 type aftermath struct {
 	findings
 	h        history.History
@@ -45,14 +45,9 @@ func DescribeLosses(h history.History) string {
 	if len(h.Of(history.Loss)) == 0 {
 		return ""
 	}
-	a, restored := judgeLosses(h), 0
-	for _, op := range h {
-		if isWrite(op) && op.Outcome == history.Failed && a.mayBeRestored(op) {
-			restored++
-		}
-	}
-	return fmt.Sprintf("recoveries: %d; records moved: %d; refused records restored: %d; unanswered commits aborted: %d",
-		len(a.losses), len(a.moved), restored, len(a.undone))
+	a := judgeLosses(h)
+	return fmt.Sprintf("recoveries: %d; records moved: %d; unanswered commits aborted: %d",
+		len(a.losses), len(a.moved), len(a.undone))
 }
 
 func judgeLosses(h history.History) *aftermath {
@@ -150,17 +145,6 @@ func (a *aftermath) crossesGaps(places []sighting) bool {
 	return true
 }
 
-// mayBeRestored reports whether a refused write lies after a gap, and its broker had no time to tell
-// the bucket of the refusal.
-func (a *aftermath) mayBeRestored(refused history.Op) bool {
-	places, life := a.places[placed{refused.Partition, refused.Value}], lifeAt(a.losses, refused.Start)
-	if len(places) == 0 || life == len(a.losses) || refused.End < a.horizons[writer{life, refused.Broker}] {
-		return false
-	}
-	last, _ := lastOffsetBefore(a.h, refused.Partition, a.losses[life].Start)
-	return eraOf(places[0].Offset) > eraOf(last)
-}
-
 // rewrite returns the history as if each moved record had always been at its last offset, and each
 // undone transaction had never been committed.
 func (a *aftermath) rewrite() history.History {
@@ -180,8 +164,6 @@ func (a *aftermath) rewrite() history.History {
 		switch {
 		case isWrite(*op) && op.Outcome == history.OK:
 			op.Offset = max(op.Offset, a.moved[placed{op.Partition, op.Value}])
-		case isWrite(*op) && op.Outcome == history.Failed && a.mayBeRestored(*op):
-			op.Outcome = history.Unknown
 		case op.Kind == history.Decide && a.undone[op.Transaction]:
 			op.Outcome = history.Failed
 		case op.Kind == history.Read && !auditors[op.Client]:

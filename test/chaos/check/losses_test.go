@@ -68,8 +68,8 @@ func TestWhatARecoveryMayDoIsNotFlagged(t *testing.T) {
 			s.lose()
 			s.auditEras("", "a b c")
 		},
-		"a record that had just been refused is restored": func(s *script) {
-			s.sendTo(1, "a", history.Failed, 0)
+		"a record whose outcome was unknown is restored": func(s *script) {
+			s.sendTo(1, "a", history.Unknown, 0)
 			s.lose()
 			s.auditEras("", "a")
 		},
@@ -129,6 +129,11 @@ func TestEachPlantedAnomalyOfARecoveryIsFlagged(t *testing.T) {
 			s.lose()
 			s.read("consumer", gap, "- c")
 			s.auditEras("a", "b c")
+		}},
+		"a record is restored that had just been refused": {"aborted-read", func(s *script) {
+			s.sendTo(1, "x", history.Failed, 0)
+			s.lose()
+			s.auditEras("", "x")
 		}},
 		"a record is restored that was refused long before": {"aborted-read", func(s *script) {
 			s.sendTo(1, "x", history.Failed, 0)
