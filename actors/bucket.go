@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -30,6 +31,7 @@ func (s *System) spawnBucketActors() {
 		Generation: s.generation, Propose: s.Propose,
 		Interval: settings.UrsaStorageWriteBufferFlushInterval.Of(values),
 	})
+	s.offsetCopies = backup.NewOffsets(reader)
 	s.openLake(store)
 	s.spawnCompactor(reader, copier)
 	if s.node.Broker {
@@ -93,8 +95,9 @@ func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) 
 			}
 			return s.membership.Epoch(image)
 		},
-		Settings: func() *settings.Values { return s.View().Settings },
-		Log:      s.config.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.state),
+		Settings:    func() *settings.Values { return s.View().Settings },
+		CopyOffsets: func(ctx context.Context) error { return s.View().copyOffsets(ctx, s.offsetCopies) },
+		Log:         s.config.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.state),
 	}
 	s.compactor = s.stage.Spawn("compactor", compactor.ErrStopped, func() shell.Behavior { return compactor.New(config) })
 }

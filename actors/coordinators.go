@@ -86,6 +86,9 @@ func (s *System) spawnCoordinator(id metadata.PartitionID, log coordinatorLog) *
 			return [16]byte{}, false
 		},
 	}
+	if s.offsetCopies != nil && s.state.Summary().RecoveredFrom != 0 {
+		config.Log = restoringLog{coordinatorLog: log, id: id, copies: s.offsetCopies, logger: s.config.Log}
+	}
 	return s.stage.Spawn("coordinator", errNotCoordinator, func() shell.Behavior { return coordinator.New(config) })
 }
 
@@ -175,9 +178,14 @@ func (l coordinatorLog) Append(b batch.Batch, terms producer.Terms, timeout time
 	l.partition.Append(m)
 }
 
-func (l coordinatorLog) Replay(ctx context.Context, visit func(batch.Batch) error) error {
+// awaitCommit returns the log's offsets, once all that has been appended is committed.
+func (l coordinatorLog) awaitCommit(ctx context.Context) (msg.Span, error) {
 	await := &msg.AwaitCommit{LeaderEpoch: l.epoch, Deadline: time.Now().Add(replayPatience)}
-	span, err := msg.Ask(ctx, l.partition.ref, await, &await.Reply)
+	return msg.Ask(ctx, l.partition.ref, await, &await.Reply)
+}
+
+func (l coordinatorLog) Replay(ctx context.Context, visit func(batch.Batch) error) error {
+	span, err := l.awaitCommit(ctx)
 	for err == nil && span.Start < span.End {
 		if span.Start, err = l.replayStep(ctx, span, visit); err == nil {
 			err = ctx.Err()

@@ -27,6 +27,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/table"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/logdirs"
@@ -68,8 +69,9 @@ type System struct {
 	opened     chan struct{} // Closed once controller is set.
 	failed     chan error
 
-	flusher, compactor *shell.Ref  // Nil if diskless storage is off.
-	lake               *table.Lake // Nil if it is off, or tables are forbidden.
+	flusher, compactor *shell.Ref      // Nil if diskless storage is off.
+	offsetCopies       *backup.Offsets // Nil without a store.
+	lake               *table.Lake     // Nil if it is off, or tables are forbidden.
 	gate               *flusher.Gate
 	env                partition.Env
 

@@ -89,8 +89,42 @@ func (v *View) markOffsets(ctx context.Context, index int32, m *coordinator.Mark
 //
 // A diskless partition's marker must also be in the bucket before the coordinator forgets the
 // transaction. Otherwise a recovery would find the transaction open, with nobody who knows how it ended.
+//
+// Committed offsets come after that. The bucket has a copy of them, which must not get ahead of the
+// records that were written with them.
 func (s *System) deliver(ctx context.Context, d txn.Delivery) {
 	mustSave := s.marksInBucket(d.Partitions)
+	offsets := d
+	offsets.Partitions = nil
+	if mustSave && d.Marker.Commit {
+		d.Partitions, offsets.Partitions = splitOffOffsets(d.Partitions)
+	}
+	if !s.deliverUntilDone(ctx, d, mustSave) || !s.deliverUntilDone(ctx, offsets, false) {
+		return
+	}
+	outcome := "aborted"
+	if d.Marker.Commit {
+		outcome = "committed"
+	}
+	s.transactions.ended.WithLabelValues(outcome).Inc()
+}
+
+func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partition) {
+	for _, p := range partitions {
+		if p.Topic == metadata.OffsetsTopic {
+			offsets = append(offsets, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	return others, offsets
+}
+
+// deliverUntilDone returns false if ctx ended first.
+func (s *System) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave bool) bool {
+	if len(d.Partitions) == 0 {
+		return true
+	}
 	for pause := shortestMarkerPause; ; pause = min(2*pause, longestMarkerPause) {
 		var cause error
 		d.Partitions, cause = s.deliverOnce(ctx, d)
@@ -98,11 +132,11 @@ func (s *System) deliver(ctx context.Context, d txn.Delivery) {
 			cause = s.transactions.scribe.Save(ctx)
 		}
 		if cause == nil {
-			break
+			return true
 		}
 		select {
 		case <-ctx.Done():
-			return
+			return false
 		case <-time.After(pause):
 		}
 		s.transactions.markerRetries.Add(float64(len(d.Partitions)))
@@ -110,11 +144,6 @@ func (s *System) deliver(ctx context.Context, d txn.Delivery) {
 			s.config.Log.Warn().Err(cause).Str("transactional_id", d.ID).Int("partitions", len(d.Partitions)).Msg("cannot end a transaction in all its partitions; still trying")
 		}
 	}
-	outcome := "aborted"
-	if d.Marker.Commit {
-		outcome = "committed"
-	}
-	s.transactions.ended.WithLabelValues(outcome).Inc()
 }
 
 // marksInBucket reports whether a transaction's marker must reach the bucket. A topic that this broker has

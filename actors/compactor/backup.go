@@ -23,3 +23,10 @@ func (c *compactor) copyState(ctx context.Context, s standing) error {
 	}
 	return nil
 }
+
+func (c *compactor) copyOffsets(ctx context.Context, s standing) error {
+	if s.epoch == 0 || !c.usesBucket() { // A node that is fenced may have older offsets than its successor.
+		return nil
+	}
+	return c.CopyOffsets(ctx)
+}

@@ -45,6 +45,8 @@ type Config struct {
 	// Settings returns the node's settings, with those changed at run time.
 	Settings func() *settings.Values
 	Propose  func(context.Context, state.Record) (any, error)
+	// CopyOffsets puts in the bucket the offsets of the groups that this node coordinates.
+	CopyOffsets func(context.Context) error
 
 	Log     zerolog.Logger
 	Metrics Metrics
@@ -98,6 +100,7 @@ func New(config Config) shell.Behavior {
 		{name: "deleting objects", every: min(interval/2, time.Second), applies: standing.keeps, run: c.reclaim},
 		{name: "sweeping", every: min(interval, sweepInterval(values)), applies: standing.keeps, run: c.sweep},
 		{name: "copying the metadata", every: interval, applies: func(standing) bool { return true }, run: c.copyState},
+		{name: "copying groups' offsets", every: interval, applies: func(standing) bool { return true }, run: c.copyOffsets},
 	}
 	c.startTables()
 	return c

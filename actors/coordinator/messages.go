@@ -116,3 +116,20 @@ type Standings struct {
 }
 
 func (m *Standings) serve(c *coordinator) { m.Answer(c.machine.Standings(), nil) }
+
+// CopyOffsets asks for the offsets of all the coordinator's groups, as records for the bucket.
+type CopyOffsets struct {
+	msg.Reply[OffsetsCopy]
+	KeepsOffsets func(topic string) bool
+}
+
+// OffsetsCopy is what group.Machine's CopyOffsets returns.
+type OffsetsCopy struct {
+	Records []group.Record
+	Needed  bool
+}
+
+func (m *CopyOffsets) serve(c *coordinator) {
+	records, needed := c.machine.CopyOffsets(m.KeepsOffsets)
+	m.Answer(OffsetsCopy{Records: records, Needed: needed}, nil)
+}

@@ -61,6 +61,8 @@ type Machine struct {
 	config Config
 	groups map[string]*group
 	alarms alarms
+	// sawOffset says that the log has a record of an offset, or of its deletion.
+	sawOffset bool
 
 	transactions transactions
 

@@ -54,6 +54,7 @@ func (m *Machine) applyOffset(r Record) error {
 	if err := key.ReadFrom(r.Key); err != nil {
 		return fmt.Errorf("decode an offset's key: %w", err)
 	}
+	m.sawOffset = true
 	partition := TopicPartition{key.Topic, key.Partition}
 	m.setPending(offsetKey{key.Group, partition}, nil)
 	if r.Value == nil {
@@ -129,6 +130,12 @@ func offsetTombstone(groupID string, partition TopicPartition) Record {
 }
 
 func offsetRecord(groupID string, partition TopicPartition, offset storedOffset) Record {
+	record := offsetTombstone(groupID, partition)
+	record.Value = encodeOffset(offset)
+	return record
+}
+
+func encodeOffset(offset storedOffset) []byte {
 	value := kmsg.OffsetCommitValue{
 		Version:         offsetValueVersion,
 		Offset:          offset.Offset,
@@ -136,10 +143,8 @@ func offsetRecord(groupID string, partition TopicPartition, offset storedOffset)
 		Metadata:        offset.Metadata,
 		CommitTimestamp: offset.committedAtMs,
 	}
-	record := offsetTombstone(groupID, partition)
-	record.Value = append(value.AppendTo(make([]byte, 0, 64)), offset.topicID[:]...)
-	record.Value = binary.BigEndian.AppendUint64(record.Value, uint64(offset.expiresAtMs))
-	return record
+	encoded := append(value.AppendTo(make([]byte, 0, 64)), offset.topicID[:]...)
+	return binary.BigEndian.AppendUint64(encoded, uint64(offset.expiresAtMs))
 }
 
 func groupTombstone(groupID string) Record {

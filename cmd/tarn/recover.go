@@ -136,7 +136,7 @@ func describeRecovery(r *node.Recovered) string {
 	}
 	p.list("Classic topics, whose records are only on their brokers' disks. A partition that lost all its replicas comes back empty:", classic)
 	if slices.ContainsFunc(r.Topics, func(t node.RecoveredTopic) bool { return t.Name == metadata.OffsetsTopic }) {
-		p.line("Where that befalls %s, groups work again, but without their committed offsets.", metadata.OffsetsTopic)
+		p.line("Where that befalls %s, groups go on from the last copy of their offsets in the bucket.", metadata.OffsetsTopic)
 	}
 	if r.Bucket != nil {
 		p.findings(r.Bucket)
