@@ -14,8 +14,6 @@ import (
 	"unicode/utf8"
 
 	ice "github.com/apache/iceberg-go/table"
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -27,8 +25,7 @@ const (
 	maxLevels, maxNameBytes = 8, 255
 	maxPropertyBytes        = 16 << 10
 	// maxAttempts is how often a change starts again because another got in between.
-	maxAttempts  = 16
-	parsedTables = 128
+	maxAttempts = 16
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -45,13 +42,12 @@ type Builtin struct {
 	raft      Raft
 	warehouse *Warehouse
 	timeout   time.Duration
-	parsed    *lru.Cache[string, *Table] // The last version seen of each table.
+	abridged  *tableCache
 }
 
 // NewBuiltin returns the built-in catalog. It waits for the quorum for at most timeout at a time.
 func NewBuiltin(raft Raft, warehouse *Warehouse, timeout time.Duration) *Builtin {
-	parsed, _ := lru.New[string, *Table](parsedTables) // It fails only on a size below 1.
-	return &Builtin{raft: raft, warehouse: warehouse, timeout: timeout, parsed: parsed}
+	return &Builtin{raft: raft, warehouse: warehouse, timeout: timeout, abridged: newTableCache()}
 }
 
 func (n Name) key() string { return strings.Join(n, metadata.NameSeparator) }
@@ -205,6 +201,13 @@ func checkProperties(properties map[string]string) error {
 
 // Load returns a table.
 func (b *Builtin) Load(ctx context.Context, name Name) (*Table, error) {
+	return b.load(ctx, name, b.read)
+}
+
+// versionReader returns the version of a table that a pointer names.
+type versionReader func(context.Context, Name, metadata.TablePointer) (*Table, error)
+
+func (b *Builtin) load(ctx context.Context, name Name, read versionReader) (*Table, error) {
 	var missing metadata.TablePointer
 	for {
 		now, err := b.current(ctx)
@@ -215,7 +218,7 @@ func (b *Builtin) Load(ctx context.Context, name Name) (*Table, error) {
 		if err != nil {
 			return nil, err
 		}
-		table, err := b.read(ctx, name, pointer)
+		table, err := read(ctx, name, pointer)
 		if !errors.Is(err, object.ErrNotFound) || pointer == missing {
 			return table, err
 		}
@@ -224,9 +227,14 @@ func (b *Builtin) Load(ctx context.Context, name Name) (*Table, error) {
 }
 
 func (b *Builtin) read(ctx context.Context, name Name, pointer metadata.TablePointer) (*Table, error) {
-	if table, ok := b.parsed.Get(name.key()); ok && table.File == pointer.Metadata {
-		return table, nil
+	text, err := b.readText(ctx, name, pointer)
+	if err != nil {
+		return nil, err
 	}
+	return parse(name, pointer.Metadata, text)
+}
+
+func (b *Builtin) readText(ctx context.Context, name Name, pointer metadata.TablePointer) ([]byte, error) {
 	data, err := b.warehouse.Read(ctx, pointer.Metadata, pointer.Bytes)
 	if err != nil {
 		return nil, fmt.Errorf("read the metadata of %s: %w", name, err)
@@ -234,11 +242,14 @@ func (b *Builtin) read(ctx context.Context, name Name, pointer metadata.TablePoi
 	if crc32.Checksum(data, castagnoli) != pointer.Checksum {
 		return nil, fmt.Errorf("%s is damaged: its checksum is not the one in the catalog", pointer.Metadata)
 	}
-	parsed, err := ice.ParseMetadataBytes(data)
+	return data, nil
+}
+
+// parse checks all of a metadata file, and decodes its older snapshots only when they are asked for.
+func parse(name Name, file string, text []byte) (*Table, error) {
+	parsed, err := ice.ParseMetadataBytesDeferredSnapshots(text)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", pointer.Metadata, err)
+		return nil, fmt.Errorf("read %s: %w", file, err)
 	}
-	table := &Table{Metadata: parsed, Name: name, File: pointer.Metadata}
-	b.parsed.Add(name.key(), table)
-	return table, nil
+	return &Table{Metadata: parsed, Name: name, File: file}, nil
 }

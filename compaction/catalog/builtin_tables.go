@@ -116,6 +116,10 @@ func (b *Builtin) write(ctx context.Context, table *Table, version int) (metadat
 	if err != nil {
 		return metadata.TablePointer{}, invalid(err)
 	}
+	return b.writeText(ctx, table, version, data)
+}
+
+func (b *Builtin) writeText(ctx context.Context, table *Table, version int, data []byte) (metadata.TablePointer, error) {
 	table.File = fmt.Sprintf("%s/metadata/%05d-%s.metadata.json", strings.TrimSuffix(table.Location(), "/"), version, uuid.New())
 	pointer, err := b.pointTo(table, data)
 	if err != nil {
@@ -144,6 +148,9 @@ func (b *Builtin) pointTo(table *Table, data []byte) (metadata.TablePointer, err
 
 // Commit changes a table, or creates one that was staged.
 func (b *Builtin) Commit(ctx context.Context, change Change) (*Table, error) {
+	if change.Abridged && len(change.Updates) > 0 && !slices.ContainsFunc(change.Updates, needsHistory) {
+		return b.commitAbridged(ctx, change)
+	}
 	tables, err := b.CommitAll(ctx, []Change{change})
 	if err != nil {
 		return nil, err
@@ -179,9 +186,6 @@ func (b *Builtin) CommitAll(ctx context.Context, changes []Change) (tables []*Ta
 	if err != nil {
 		return nil, err
 	}
-	for _, table := range tables {
-		b.parsed.Add(table.Name.key(), table)
-	}
 	return tables, nil
 }
 
@@ -199,6 +203,10 @@ func (b *Builtin) apply(ctx context.Context, from metadata.TablePointer, change 
 	if err != nil {
 		return nil, err
 	}
+	return applyTo(base, change)
+}
+
+func applyTo(base *Table, change Change) (*Table, error) {
 	for _, requirement := range change.Requirements {
 		if err := requirement.Validate(base.Metadata); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrConflict, err)

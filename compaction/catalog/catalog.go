@@ -44,6 +44,8 @@ type Table struct {
 	Name Name
 	// File is the location of the metadata.
 	File string
+	// Abridged says that older snapshots may be left out. Those that branches and tags name are there.
+	Abridged bool
 }
 
 // Definition is what a table is created from. Its field ids are assigned afresh.
@@ -60,12 +62,16 @@ type Change struct {
 	Name         Name
 	Requirements []ice.Requirement
 	Updates      []ice.Update
+	// Abridged says that the change was made from an abridged table, and that the answer may be one.
+	Abridged bool
 }
 
 // Catalog is what keeping a table takes. It is safe for concurrent use.
 type Catalog interface {
 	// Load returns a table with every commit that was acknowledged before the call.
 	Load(ctx context.Context, name Name) (*Table, error)
+	// LoadAbridged is Load for a caller that can do with an abridged table.
+	LoadAbridged(ctx context.Context, name Name) (*Table, error)
 	CreateNamespace(ctx context.Context, name Name, properties map[string]string) error
 	Create(ctx context.Context, name Name, definition Definition) (*Table, error)
 	Commit(ctx context.Context, change Change) (*Table, error)

@@ -117,6 +117,11 @@ func (o *Outside) Load(ctx context.Context, name Name) (table *Table, err error)
 	return table, err
 }
 
+// LoadAbridged returns the whole table, as that is what the catalog sends.
+func (o *Outside) LoadAbridged(ctx context.Context, name Name) (*Table, error) {
+	return o.Load(ctx, name)
+}
+
 // CreateNamespace makes a namespace.
 func (o *Outside) CreateNamespace(ctx context.Context, name Name, properties map[string]string) error {
 	if properties == nil {

@@ -125,11 +125,11 @@ func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow
 	return files, nil
 }
 
-// append adds a snapshot with the files, even if there are none.
+// append adds a snapshot with the files, even if there are none. They must never have been in the table.
 func (d *draft) append(ctx context.Context, files []iceberg.DataFile) error {
 	return d.transact(ctx, func(transaction *ice.Transaction) error {
 		if len(files) > 0 {
-			return transaction.AddDataFiles(ctx, files, nil, ice.WithoutDuplicateCheck(), ice.WithoutAutoNameMapping())
+			return transaction.AddDataFiles(ctx, files, onlyNewFiles(), ice.WithoutDuplicateCheck(), ice.WithoutAutoNameMapping())
 		}
 		nothing, err := array.NewRecordReader(arrow.NewSchema(followRename(d.now.CurrentSchema(), fixedFields()), nil), nil)
 		if err != nil {
@@ -147,11 +147,13 @@ func (d *draft) commit(ctx context.Context) (*catalog.Table, error) {
 	if snapshot := d.base.CurrentSnapshot(); snapshot != nil {
 		head = &snapshot.SnapshotID
 	}
-	table, err := d.Catalog.Commit(ctx, catalog.Change{Name: d.base.Name, Updates: d.updates, Requirements: []ice.Requirement{
+	requirements := []ice.Requirement{
 		ice.AssertTableUUID(d.base.TableUUID()), ice.AssertRefSnapshotID(ice.MainBranch, head),
 		ice.AssertCurrentSchemaID(d.base.CurrentSchema().ID), ice.AssertLastAssignedFieldID(d.base.LastColumnID()),
 		ice.AssertDefaultSpecID(d.base.DefaultPartitionSpec()),
-	}})
+	}
+	change := catalog.Change{Name: d.base.Name, Updates: d.updates, Requirements: requirements, Abridged: d.base.Abridged}
+	table, err := d.Catalog.Commit(ctx, change)
 	if err != nil {
 		return nil, fmt.Errorf("commit to %s: %w", d.base.Name, err)
 	}

@@ -57,7 +57,7 @@ func (t *Table) forwardLetters(ctx context.Context, from *catalog.Table) error {
 		return err
 	}
 	return afterConflicts(func() error {
-		table, err := t.open(ctx, t.lettersName(), lettersFormat)
+		table, err := t.openAbridged(ctx, t.lettersName(), lettersFormat)
 		if errors.Is(err, catalog.ErrNoTable) || (table != nil && table.TableUUID() != named.Table) {
 			return nil
 		} else if err != nil {

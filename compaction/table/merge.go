@@ -43,7 +43,7 @@ func (t *Table) Merge(ctx context.Context) (replaced int, err error) {
 }
 
 func (t *Table) merge(ctx context.Context, name, format string) (int, error) {
-	table, err := t.open(ctx, name, format)
+	table, err := t.openAbridged(ctx, name, format)
 	if errors.Is(err, catalog.ErrNoTable) || (err == nil && table.CurrentSnapshot() == nil) {
 		return 0, nil
 	} else if err != nil {
@@ -72,6 +72,7 @@ func (t *Table) merge(ctx context.Context, name, format string) (int, error) {
 type candidate struct {
 	location string
 	bytes    int64
+	snapshot int64 // The one that added it.
 	recent   bool
 }
 
@@ -80,6 +81,28 @@ type candidate struct {
 func isRecent(table ice.Metadata, snapshot int64) bool {
 	s := table.SnapshotByID(snapshot)
 	return s != nil && (s.ParentSnapshotID == nil || parentOf(table, s) != nil)
+}
+
+// markRecent sets recent in enough files to tell which partitions are still written to. It loads the
+// table's older snapshots only if the latest leave that open for a partition with several files.
+func (l Lake) markRecent(ctx context.Context, table *catalog.Table, byPartition map[string][]candidate) error {
+	open := false
+	for _, files := range byPartition {
+		found := false
+		for i := range files {
+			files[i].recent = isRecent(table, files[i].snapshot)
+			found = found || files[i].recent
+		}
+		open = open || (len(files) > 1 && !found)
+	}
+	if !open || !table.Abridged {
+		return nil
+	}
+	whole, err := l.Catalog.Load(ctx, table.Name)
+	if err != nil {
+		return err
+	}
+	return l.markRecent(ctx, whole, byPartition)
 }
 
 // planMerge returns the number of the group that each chosen file is in.
@@ -92,10 +115,14 @@ func (l Lake) planMerge(ctx context.Context, table *catalog.Table) (groups map[s
 		case file.FileSizeBytes() < smallFileBytes && file.FileFormat() == iceberg.ParquetFile &&
 			int(file.SpecID()) == table.DefaultPartitionSpec() && count < maxCandidates:
 			partition := fmt.Sprint(file.Partition())
-			byPartition[partition] = append(byPartition[partition], candidate{file.FilePath(), file.FileSizeBytes(), isRecent(table, entry.SnapshotID())})
+			small := candidate{location: file.FilePath(), bytes: file.FileSizeBytes(), snapshot: entry.SnapshotID()}
+			byPartition[partition] = append(byPartition[partition], small)
 			count++
 		}
 	})
+	if err == nil {
+		err = l.markRecent(ctx, table, byPartition)
+	}
 	groups = map[string]int{}
 	var bytes int64
 	for _, partition := range slices.Sorted(maps.Keys(byPartition)) {
@@ -230,7 +257,7 @@ func batchRows(group []ice.FileScanTask) int {
 
 // commitMerge swaps the files, if nothing but appends has happened since they were read.
 func (l Lake) commitMerge(ctx context.Context, planned *catalog.Table, format string, r rewritten) error {
-	table, err := l.open(ctx, planned.Name.String(), format)
+	table, err := l.openSince(ctx, planned.Name.String(), format, planned.CurrentSnapshot().SnapshotID)
 	if err != nil {
 		return err
 	}
@@ -244,7 +271,7 @@ func (l Lake) commitMerge(ctx context.Context, planned *catalog.Table, format st
 	d := l.draft(table)
 	err = d.transact(ctx, func(transaction *ice.Transaction) error {
 		result := ice.CompactionGroupResult{OldDataFiles: r.old, NewDataFiles: r.merged, SafePosDeletes: r.spentDeletes}
-		return transaction.NewRewrite(nil).ApplyResult(result).Commit(ctx)
+		return transaction.NewRewrite(onlyNewFiles()).ApplyResult(result).Commit(ctx)
 	})
 	if err == nil {
 		_, err = d.commit(ctx)

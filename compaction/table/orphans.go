@@ -114,11 +114,30 @@ func (l Lake) isAnothersMetadata(ctx context.Context, table *catalog.Table, file
 	if unzipped, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
 		text = io.LimitReader(unzipped, maxUnzippedBytes)
 	}
-	var owner struct {
-		UUID uuid.UUID `json:"table-uuid"`
+	owner, found := tableUUIDIn(text) // A writer's crash may have left half a file.
+	return found && owner != table.TableUUID(), nil
+}
+
+// tableUUIDIn reads a metadata file only as far as its UUID, which writers put before the snapshots.
+func tableUUIDIn(text io.Reader) (id uuid.UUID, found bool) {
+	decoder := json.NewDecoder(text)
+	if opening, _ := decoder.Token(); opening != json.Delim('{') {
+		return id, false
 	}
-	parses := json.NewDecoder(text).Decode(&owner) == nil // A writer's crash may have left half a file.
-	return parses && owner.UUID != table.TableUUID(), nil
+	for decoder.More() {
+		member, err := decoder.Token()
+		if err != nil {
+			return id, false
+		}
+		if member == "table-uuid" {
+			err = decoder.Decode(&id)
+			return id, err == nil
+		}
+		if decoder.Decode(new(json.RawMessage)) != nil {
+			return id, false
+		}
+	}
+	return id, true // In format version 1, a table need not have one.
 }
 
 func (l Lake) reachable(ctx context.Context, table *catalog.Table) (pathSet, error) {

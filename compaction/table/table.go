@@ -83,9 +83,9 @@ func (l Lake) check(table *catalog.Table, format string) error {
 	return checkAnchor(table)
 }
 
-// openOrCreate also makes the table's namespaces, if it must.
+// openOrCreate also makes the table's namespaces, if it must. The table may be abridged.
 func (l Lake) openOrCreate(ctx context.Context, name, format string, define func() (catalog.Definition, error)) (*catalog.Table, error) {
-	if table, err := l.open(ctx, name, format); !errors.Is(err, catalog.ErrNoTable) {
+	if table, err := l.openAbridged(ctx, name, format); !errors.Is(err, catalog.ErrNoTable) {
 		return table, err
 	}
 	if err := l.Warehouse.Usable(); err != nil {

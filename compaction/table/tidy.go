@@ -58,11 +58,11 @@ func (l Lake) tidy(ctx context.Context, name, format string, how Tidying) error 
 	if err == nil {
 		err = how.Settle(ctx)
 	}
-	if err == nil && len(expired) > 0 {
-		err = ice.NewRemoveSnapshotsUpdate(expired, true).PostCommit(ctx, l.draft(before).table(), l.draft(after).table())
-	}
-	if err == nil {
+	if err == nil { // This lists the manifests, so their sizes are known when they are read below.
 		err = l.deleteOldMetadata(ctx, after)
+	}
+	if err == nil && len(expired) > 0 {
+		err = l.deleteExpiredFiles(ctx, before, after, expired)
 	}
 	if err == nil && how.OrphanAge > 0 {
 		err = l.deleteOrphans(ctx, after, format, how)

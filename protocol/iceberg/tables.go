@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ func (id identifier) name() catalog.Name { return append(slices.Clip(id.Namespac
 
 type loadedTable struct {
 	File     string            `json:"metadata-location,omitempty"`
-	Metadata ice.Metadata      `json:"metadata"`
+	Metadata any               `json:"metadata"` // An ice.Metadata, or its JSON.
 	Config   map[string]string `json:"config"`
 }
 
@@ -45,11 +46,14 @@ func listTables(c call) (any, error) {
 }
 
 func loadTable(c call) (any, error) {
-	table, err := c.catalog.Load(c.Context(), c.table())
+	table, text, err := c.catalog.LoadText(c.Context(), c.table())
 	if err == nil {
 		err = c.mayUse(table, acl.Read)
 	}
-	return c.loaded(table, err)
+	if err != nil {
+		return nil, err
+	}
+	return loadedTable{File: table.File, Metadata: json.RawMessage(text), Config: notNull(c.storage)}, nil
 }
 
 func createTable(c call) (any, error) {
