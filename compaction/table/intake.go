@@ -61,6 +61,8 @@ func (in *intake) run(ctx context.Context) (delay, err error) {
 	if err := in.begin(); err != nil {
 		return nil, err
 	}
+	start := *in.cursor
+	start.Offsets = slices.Clone(start.Offsets)
 	// Partitions take turns, so they pass through the objects that they share while those are cached.
 	rand.Shuffle(len(waiting), func(i, j int) { waiting[i], waiting[j] = waiting[j], waiting[i] })
 	for began := time.Now(); len(waiting) > 0; {
@@ -83,12 +85,16 @@ func (in *intake) run(ctx context.Context) (delay, err error) {
 			delay = fmt.Errorf("decode offset %d of partition %d: %w", next, p, outage)
 			break
 		}
+		impatient := in.source.Patience > 0 && time.Since(began) > in.source.Patience
+		if (in.full() || impatient) && in.shouldGoByTime() {
+			return in.runByTime(ctx, start)
+		}
 		if in.full() {
 			if err := in.flush(ctx); err != nil {
 				return nil, err
 			}
 		}
-		if len(in.files) >= maxFiles || len(in.named.Files) >= maxLetterFiles || (in.source.Patience > 0 && time.Since(began) > in.source.Patience) {
+		if len(in.files) >= maxFiles || len(in.named.Files) >= maxLetterFiles || impatient {
 			break
 		}
 	}
@@ -118,8 +124,10 @@ func (in *intake) begin() (err error) {
 
 func (in *intake) full() bool {
 	return in.fixed.rows+in.letters.rows > 0 &&
-		(in.fixed.bytes+in.letters.bytes+in.values.Bytes() >= maxBufferedBytes || len(in.spansSeen) >= maxBufferedSpans)
+		(in.bufferedBytes() >= maxBufferedBytes || len(in.spansSeen) >= maxBufferedSpans)
 }
+
+func (in *intake) bufferedBytes() int { return in.fixed.bytes + in.letters.bytes + in.values.Bytes() }
 
 // add makes a row or a dead letter of a record. It fails if neither can be decided on now.
 func (in *intake) add(ctx context.Context, partition int32, r batch.Record) error {
