@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/tarnlog/tarn/test/peers"
 )
@@ -29,6 +30,8 @@ type bench struct {
 	plot    string
 	keep    string
 	tarn    string // The binary.
+
+	manyTablesRun time.Duration
 
 	samples map[series][]float64
 	kept    kept
@@ -45,6 +48,7 @@ func main() {
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "the folder under which the brokers keep their data")
 	flag.StringVar(&b.plot, "plot", "bin/bench.svg", "where the plot goes")
 	flag.StringVar(&b.keep, "keep", "", "a file that keeps the rows from run to run, so that the table and the plot have them all")
+	flag.DurationVar(&b.manyTablesRun, "many-tables-for", defaultManyTablesRun, "how long the row many-tables runs")
 	flag.Parse()
 	b.groups = strings.Split(*groups, ",")
 
@@ -63,6 +67,9 @@ func (b *bench) run() (err error) {
 	if b.rounds < 1 || b.sizeMiB < 1 {
 		return errors.New("-rounds and -size must be at least 1")
 	}
+	if b.manyTablesRun < time.Minute {
+		return errors.New("-many-tables-for must be at least 1m")
+	}
 	if err := b.loadKept(); err != nil {
 		return err
 	}
@@ -79,6 +86,7 @@ func (b *bench) run() (err error) {
 	for _, measure := range []func(context.Context) error{
 		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureSequencer,
 		b.measureCompaction, b.measureTables, b.measureFailover, b.measureQuotas, b.measureLag, b.measureSteadyState,
+		b.measureManyTables,
 	} {
 		if err := measure(ctx); err != nil {
 			return err

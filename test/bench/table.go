@@ -113,7 +113,7 @@ var rows = slices.Concat([]row{
 	{"steady", diskless, bucketGrowth},
 	{"steady", diskless, snapshotGrowth},
 	{"steady", diskless, memoryGrowth},
-}, quotaRows, lagRows)
+}, manyTablesRows, quotaRows, lagRows)
 
 type series struct {
 	subject subject

@@ -30,6 +30,9 @@ func targets() map[series]target {
 		{slowStore, sparseAck}:  atMost(20), {slowStore, loadedAck}: atMost(50), {slowStore, elsewhere}: atMost(20),
 		{slowStore, idempotentAck}: atMost(50), {slowStore, untunedShare}: atLeast(4),
 		{slowStore, putsPerGiB}: atMost(160), {slowStore, idleRequests}: atMost(0), {slowStore, tailingGets}: {limit: 1, always: true},
+
+		{diskless, tableRate}: atLeast(40), {diskless, manyTablesMemory}: atMost(512),
+		{diskless, manyTablesGrowth}: atMost(1.1), {diskless, manyTablesFreshness}: atMost(15),
 	}
 	for _, s := range []subject{classic, diskless} {
 		for _, d := range dimensions {
