@@ -28,7 +28,7 @@ func (s *System) FetchOffsets(ctx context.Context, received time.Time, request g
 	}
 	view := s.View()
 	if topic := view.tableOf(request.Group); topic != nil {
-		return s.tableOffsets(view, topic, request), nil
+		return s.tableOffsets(topic, request), nil
 	}
 	m := &coordinator.Fetch{Request: request}
 	return askRunning(ctx, c, m, &m.Reply)

@@ -63,7 +63,7 @@ func (s *System) standings(ctx context.Context) []group.Standing {
 	for _, topic := range s.tablesCoordinated(view) {
 		standing := group.Standing{Group: lag.TableGroupPrefix + topic.Table}
 		for i := range int32(len(topic.Partitions)) {
-			standing.Offsets = append(standing.Offsets, group.Committed{TopicID: topic.ID, Partition: i, Offset: s.tableCursor(view, topic, i)})
+			standing.Offsets = append(standing.Offsets, group.Committed{TopicID: topic.ID, Partition: i, Offset: s.tableCursor(topic, i)})
 		}
 		all = append(all, standing)
 	}

@@ -32,6 +32,11 @@ func (s *System) AuthorizeTable(ctx context.Context, client acl.Client, record s
 		s.authorizer.log.Warn().Err(err).Str("table", table).Msg("cannot tell whose records a table holds")
 		return refusal.New(kerr.RequestTimedOut, "the catalog did not say whether the table %s is in use: try again", table)
 	}
+	for _, deleted := range s.View().Deleted { // Their last records are still to come.
+		if deleted.Topic.Table == table {
+			origins = append(origins, deleted.Topic.Name)
+		}
+	}
 	denied = denied && s.Authorize(client, acl.Alter, acl.Cluster()) != nil
 	for _, origin := range origins {
 		denied = denied || origin != topic && (s.Authorize(client, acl.Read, acl.Topic(origin)) != nil || s.Authorize(client, acl.Write, acl.Topic(origin)) != nil)

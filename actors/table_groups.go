@@ -50,17 +50,17 @@ func (v *View) tableOf(id string) *metadata.Topic {
 	return nil
 }
 
-// tableCursor is the partition's start for a table that has yet to begin.
-func (s *System) tableCursor(view *View, topic *metadata.Topic, partition int32) int64 {
-	progress, begun := view.Progress[topic.ID]
+// tableCursor is the partition's start for a table that has yet to begin. It passes over the deleted records
+// that are kept for the table, which lie before the start that consumers see and are not lost.
+func (s *System) tableCursor(topic *metadata.Topic, partition int32) int64 {
+	index, _ := s.state.StoredIndex(topic.PartitionID(partition))
+	progress, begun := s.state.Image().Progress[topic.ID] // No older than the index, which follows it.
+	cursor := progress.Cursor(partition)
 	if !begun {
-		index, _ := s.state.Index(topic.PartitionID(partition))
-		return int64(index.Start)
+		cursor = index.Start
 	}
-	if int(partition) < len(progress.Cursors) {
-		return int64(progress.Cursors[partition])
-	}
-	return 0
+	kept := max(index.Hidden-max(index.Start, cursor), 0)
+	return int64(cursor + kept)
 }
 
 func (s *System) listTables(filter group.Filter) (listings []group.Listing) {
@@ -73,7 +73,7 @@ func (s *System) listTables(filter group.Filter) (listings []group.Listing) {
 }
 
 // tableOffsets answers as group.Machine's Fetch does.
-func (s *System) tableOffsets(view *View, topic *metadata.Topic, request group.FetchRequest) []group.Offset {
+func (s *System) tableOffsets(topic *metadata.Topic, request group.FetchRequest) []group.Offset {
 	asked := slices.Clip(request.Partitions)
 	for i := int32(0); request.All && topic.Has(i); i++ {
 		asked = append(asked, group.TopicPartition{Topic: topic.Name, Partition: i})
@@ -82,7 +82,7 @@ func (s *System) tableOffsets(view *View, topic *metadata.Topic, request group.F
 	for i, p := range asked {
 		offsets[i] = group.Offset{TopicPartition: p, Position: group.Position{Offset: -1, LeaderEpoch: -1}}
 		if p.Topic == topic.Name && topic.Has(p.Partition) {
-			offsets[i].TopicID, offsets[i].Offset = topic.ID, s.tableCursor(view, topic, p.Partition)
+			offsets[i].TopicID, offsets[i].Offset = topic.ID, s.tableCursor(topic, p.Partition)
 		}
 	}
 	return offsets

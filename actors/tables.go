@@ -101,7 +101,7 @@ func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
 		Authentication: "none",
 	}
 	for p := range topic.Partitions {
-		index, _ := s.state.Index(topic.PartitionID(int32(p)))
+		index, _ := s.state.StoredIndex(topic.PartitionID(int32(p)))
 		cursor := index.Start
 		if p < len(progress.Cursors) {
 			cursor = max(cursor, progress.Cursors[p])

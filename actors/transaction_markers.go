@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -60,16 +61,36 @@ func (s *System) WriteMarker(ctx context.Context, d txn.Delivery) []error {
 			actor.Append(m)
 		}
 	}
-	if len(recorded) > 0 {
-		result, err := s.Propose(ctx, record)
+	deleted, namesakes := view.deletedAmong(d.Partitions)
+	record.Partitions = append(record.Partitions, deleted...)
+	var unrecorded error
+	if len(record.Partitions) > 0 {
+		var result any
+		result, unrecorded = s.Propose(ctx, record)
 		for i, outcome := range recorded {
-			if *outcome = err; err == nil {
+			if *outcome = unrecorded; unrecorded == nil {
 				*outcome = result.([]error)[i]
 			}
 		}
 	}
 	written.Wait()
+	for _, i := range namesakes {
+		outcomes[i] = cmp.Or(unrecorded, outcomes[i])
+	}
 	return outcomes
+}
+
+// deletedAmong returns the partitions of deleted topics that have the names of some partitions, and the
+// positions of those. Their tables must learn how the transactions that were open at the deletion end.
+func (v *View) deletedAmong(partitions []txn.Partition) (deleted []metadata.PartitionID, positions []int) {
+	for i, p := range partitions {
+		for _, topic := range v.DeletedNamed(p.Topic) {
+			if topic.Has(p.Index) {
+				deleted, positions = append(deleted, topic.PartitionID(p.Index)), append(positions, i)
+			}
+		}
+	}
+	return deleted, positions
 }
 
 // markOffsets has a group coordinator write the marker, so that its offsets follow its log.
@@ -152,7 +173,7 @@ func (s *System) marksInBucket(partitions []txn.Partition) bool {
 	image := s.state.Image()
 	mayBeDiskless := func(p txn.Partition) bool {
 		topic := image.Topic(p.Topic)
-		return topic == nil || topic.Diskless
+		return topic == nil || topic.Diskless || len(image.DeletedNamed(p.Topic)) > 0
 	}
 	return s.transactions.scribe != nil && image.Format() >= metadata.Format2 && slices.ContainsFunc(partitions, mayBeDiskless)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/compaction/table"
 )
 
@@ -66,16 +67,16 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 	if outcome != nil {
 		next.Cursors, next.Lost = outcome.Offsets, outcome.Lost
 		report.Rewound = err == nil && source.Rewind != nil
-		if outcome.Lost > progress.Lost {
-			c.Metrics.tables.lost.Add(float64(outcome.Lost - progress.Lost))
-			c.Log.Warn().Str("table", t.Name).Int64("offsets", outcome.Lost-progress.Lost).Msg("records were deleted before the table had read them")
-		}
+		c.noteLoss(t.Name, outcome.Lost-progress.Lost)
 	}
 	if (outcome != nil && outcome.Current) || next.CurrentMs == 0 {
 		next.CurrentMs = began.UnixMilli()
 	}
-	report.Finished = source.Deleted && (err == nil || errors.Is(err, table.ErrStopped))
-	c.Metrics.tables.note(id, *next, outcome, source.Settings.MaxHold, err)
+	report.Finished = isFinished(source, outcome, err)
+	if report.Finished && outcome == nil { // The table is stopped, so only the cursors' copy can tell.
+		c.noteLoss(t.Name, unreadOffsets(source, progress))
+	}
+	c.Metrics.tables.note(id, *next, outcome, c.holdOf(id, *next), err)
 
 	// An idle table reports only often enough for its hold not to run out.
 	stale := time.Duration(next.CurrentMs-progress.CurrentMs)*time.Millisecond > min(max(source.Settings.MaxHold/10, time.Second), time.Hour)
@@ -84,6 +85,46 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 		err = errors.Join(err, unlessConflict(unreported))
 	}
 	return outcome, err
+}
+
+// isFinished reports whether a table has all that it will ever get of a deleted topic.
+func isFinished(source table.Source, outcome *table.Outcome, err error) bool {
+	switch {
+	case !source.Deleted:
+		return false
+	case err != nil: // A stopped table may be mended for as long as there are records to read.
+		return errors.Is(err, table.ErrStopped) && source.Read == nil
+	}
+	return outcome.Current && !source.Undecided
+}
+
+func unreadOffsets(source table.Source, progress metadata.TableProgress) (offsets int64) {
+	for p, span := range source.Partitions {
+		offsets += int64(max(span.End-progress.Cursor(int32(p)), 0))
+	}
+	return offsets
+}
+
+func (c *compactor) noteLoss(name string, offsets int64) {
+	if offsets > 0 {
+		c.Metrics.tables.lost.Add(float64(offsets))
+		c.Log.Warn().Str("table", name).Int64("offsets", offsets).Msg("records were deleted before the table had read them")
+	}
+}
+
+// holdOf returns the state of a table's hold, given progress that may not have been reported yet.
+func (c *compactor) holdOf(id metadata.TopicID, progress metadata.TableProgress) (hold tableHold) {
+	image := c.State.Image()
+	topic := image.StoredTopic(id)
+	if topic == nil {
+		return hold
+	}
+	values := c.Settings().Topic(topic.Configs)
+	hold.most = values.Table.MaxHold
+	if sinceMs := planner.TableHoldBegan(image, id, progress, values); sinceMs != 0 {
+		hold.began = time.UnixMilli(sinceMs)
+	}
+	return hold
 }
 
 // secureOffsets makes sure that the bucket knows the offsets of all the records that this node does. A

@@ -27,8 +27,21 @@ type tableState struct {
 	name    string
 	cursor  table.Cursor
 	current time.Time
-	maxHold time.Duration
+	hold    tableHold
 	stopped bool
+}
+
+// tableHold is how long records stay for a table after they would have been removed.
+type tableHold struct {
+	most  time.Duration
+	began time.Time // Zero while none that the table lacks would have been.
+}
+
+func (h tableHold) remaining() time.Duration {
+	if h.began.IsZero() {
+		return h.most
+	}
+	return max(h.most-max(time.Since(h.began), 0), 0)
 }
 
 type tableSeries struct {
@@ -52,8 +65,8 @@ func newTableMetrics(registerer prometheus.Registerer) *tableMetrics {
 		series: []tableSeries{
 			series("tarn_table_lag_seconds", "Time since the table last held the whole topic.", prometheus.GaugeValue,
 				func(s tableState) float64 { return time.Since(s.current).Seconds() }),
-			series("tarn_table_hold_remaining_seconds", "Time until retention and key cleaning stop waiting for the table.", prometheus.GaugeValue,
-				func(s tableState) float64 { return max(s.maxHold-time.Since(s.current), 0).Seconds() }),
+			series("tarn_table_hold_remaining_seconds", "What is left of the hold on the oldest records that the table lacks.", prometheus.GaugeValue,
+				func(s tableState) float64 { return s.hold.remaining().Seconds() }),
 			series("tarn_table_stopped", "1 if the table cannot be written to until someone acts.", prometheus.GaugeValue,
 				func(s tableState) float64 { return map[bool]float64{true: 1}[s.stopped] }),
 			series("tarn_table_rows_total", "Rows that the table has taken from the topic.", prometheus.CounterValue,
@@ -69,11 +82,11 @@ func newTableMetrics(registerer prometheus.Registerer) *tableMetrics {
 	return m
 }
 
-func (m *tableMetrics) note(id metadata.TopicID, progress metadata.TableProgress, outcome *table.Outcome, maxHold time.Duration, err error) {
+func (m *tableMetrics) note(id metadata.TopicID, progress metadata.TableProgress, outcome *table.Outcome, hold tableHold, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.tables[id]
-	s.name, s.maxHold, s.stopped = progress.Table, maxHold, errors.Is(err, table.ErrStopped)
+	s.name, s.hold, s.stopped = progress.Table, hold, errors.Is(err, table.ErrStopped)
 	if current := time.UnixMilli(progress.CurrentMs); current.After(s.current) {
 		s.current = current
 	}
@@ -88,7 +101,7 @@ func (m *tableMetrics) note(id metadata.TopicID, progress metadata.TableProgress
 func (m *tableMetrics) lagOf(id metadata.TopicID) (lag, maxHold time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return time.Since(m.tables[id].current), m.tables[id].maxHold
+	return time.Since(m.tables[id].current), m.tables[id].hold.most
 }
 
 func (m *tableMetrics) forget(id metadata.TopicID) {

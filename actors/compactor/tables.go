@@ -22,6 +22,8 @@ const (
 	// tableTick is how often tables are looked at. Each is due on the wall clock's ticks of its own
 	// interval and reads the WAL itself, so it neither waits for a pass nor holds one up.
 	tableTick = 500 * time.Millisecond
+	// deletedInterval is the longest interval of a deleted topic, whose bytes go once the table has read them.
+	deletedInterval = time.Second
 	// Of the appends that run at once, only a few may have more than lightBytes to read.
 	concurrentAppends, heavyAppends, lightBytes = 16, 4, 1 << 20
 	// commitsPerMerge is how many commits a table makes before it is searched for small files.
@@ -81,7 +83,7 @@ func (c *compactor) dispatchTables(s standing) bool {
 	plain, withRegistry, exclusion := c.tableWriters(false), c.tableWriters(true), ""
 	for id, name := range mine {
 		writers := plain
-		if topic := image.Topics[id]; topic != nil && UsesRegistry(settingsOf(topic)) {
+		if topic := image.StoredTopic(id); topic != nil && UsesRegistry(settingsOf(topic)) {
 			writers = withRegistry
 		}
 		exclusion = max(exclusion, writers.excluded[c.Node], writers.Problem) // The same one, in whatever order.
@@ -93,7 +95,7 @@ func (c *compactor) dispatchTables(s standing) bool {
 	}
 	c.noteExclusion(exclusion)
 	for id, job := range c.tables.jobs {
-		every := c.Settings().Topic(nil).Table.CommitInterval
+		every := min(c.Settings().Topic(nil).Table.CommitInterval, deletedInterval)
 		if topic := image.Topics[id]; topic != nil {
 			every = settingsOf(topic).Table.CommitInterval
 		}
@@ -183,7 +185,7 @@ func (c *compactor) noteAppend(job *tableJob, err error) {
 	late := maxHold > 0 && lag > maxHold/2
 	if late && !job.warned {
 		log.Warn().Stringer("behind", lag.Round(time.Second)).Stringer("iceberg.max.hold.ms", maxHold).
-			Msg("the table is far behind: at the limit, retention and key cleaning stop waiting for it")
+			Msg("the table is far behind: records wait for it only for its hold beyond their retention or deletion")
 	}
 	job.warned = late
 }

@@ -215,7 +215,8 @@ func (a *disklessActor) noteBlankBefore(start batch.Offset, patience time.Durati
 	}
 	image := a.env.State.Image()
 	blank, err := a.env.Reader.BlankBefore(ctx, image, index, start)
-	note := metadata.RetentionNote{Start: index.Start, Blank: blank}
+	stored, _ := a.env.State.StoredIndex(a.slot.ID) // The notes of records that are kept for a table must stay.
+	note := metadata.RetentionNote{Start: stored.Start, Blank: blank}
 	if err != nil || !image.WantsNote(a.slot.ID, note) {
 		return
 	}

@@ -31,8 +31,8 @@ type Policy struct {
 	Hold *Limits
 	// HoldMs is how long the hold lasts once it has begun, however old the record is by its timestamp.
 	HoldMs int64
-	// Table says that the hold is a table's, which begins when the table falls behind. A group's begins
-	// when retention would have deleted the record.
+	// Table says that the hold is a table's. Like a group's, it begins when retention would have deleted
+	// the record.
 	Table bool
 }
 

@@ -13,7 +13,8 @@ const NotesTag = 10_001
 // send it to each other and to clients, so never reuse a key.
 type Notes struct {
 	Retention *metadata.RetentionNotes `cbor:"1,keyasint,omitempty"`
-	// TableCurrentMs is when the topic's table last had every record. Its hold counts from then.
+	// TableCurrentMs is when the topic's table last had every record. It is set only in format 1, where the
+	// table's hold counts from then.
 	TableCurrentMs int64 `cbor:"2,keyasint,omitempty"`
 	// Transactions says that the cluster has had some, so the partition may have markers and aborted records.
 	Transactions bool `cbor:"3,keyasint,omitempty"`
@@ -22,11 +23,11 @@ type Notes struct {
 // NotesOf returns a partition's notes. A note is made before the deletion that it describes, so the
 // image must be no older than the start that it is used with.
 func NotesOf(image *metadata.Image, id metadata.PartitionID) Notes {
-	return Notes{
-		Retention:      image.NotesOf(id),
-		TableCurrentMs: image.Progress[id.Topic].CurrentMs,
-		Transactions:   image.Topic(metadata.TransactionsTopic) != nil,
+	notes := Notes{Retention: image.NotesOf(id), Transactions: image.Topic(metadata.TransactionsTopic) != nil}
+	if image.Format() < metadata.Format2 {
+		notes.TableCurrentMs = image.Progress[id.Topic].CurrentMs
 	}
+	return notes
 }
 
 // Position returns where a group stands.
@@ -39,7 +40,7 @@ func (n Notes) Position(committed, start, end batch.Offset) Position {
 
 // HeldSince returns when the cap of a policy's hold began to count for an offset, or 0 if it has yet to.
 func (n Notes) HeldSince(policy Policy, offset batch.Offset) (sinceMs int64) {
-	if policy.Table {
+	if policy.Table && n.TableCurrentMs != 0 {
 		return n.TableCurrentMs
 	}
 	return n.Retention.OverdueSince(offset)

@@ -48,6 +48,8 @@ type Globals struct {
 	Catalog Catalog `cbor:"12,keyasint,omitempty"`
 	// Progress has an entry for each topic whose table has been worked on.
 	Progress map[TopicID]TableProgress `cbor:"13,keyasint,omitempty"`
+	// Deleted has the topics that only their tables can still read.
+	Deleted map[TopicID]*DeletedTopic `cbor:"55,keyasint,omitempty"`
 
 	// TokenKey seals HTTP's bearer tokens. It is nil until one is asked for.
 	TokenKey []byte `cbor:"36,keyasint,omitempty"`

@@ -24,28 +24,94 @@ type TableProgress struct {
 	// Rewind holds the partitions' ends at a recovery that the table has yet to hear of. Only a recovery
 	// in format 1 stores it, as that gives the later offsets out again.
 	Rewind []batch.Offset `cbor:"6,keyasint,omitempty"`
-	// Final holds the partitions' ends when the topic was deleted, until the table has counted its loss.
+	// Final holds the partitions' ends when a deleted topic's records went, until the table has counted
+	// its loss.
 	Final []batch.Offset `cbor:"7,keyasint,omitempty"`
+
+	// The fields from here on need Format2.
+
+	// DeadLetters counts the rows of the dead-letter table, and Reason is that of the topic's latest. It may
+	// quote a record.
+	DeadLetters int64  `cbor:"8,keyasint,omitempty"`
+	Reason      string `cbor:"9,keyasint,omitempty"`
+	// RestValues counts the values that went to _rest, and Moved the dead letters that became rows.
+	RestValues int64 `cbor:"10,keyasint,omitempty"`
+	Moved      int64 `cbor:"11,keyasint,omitempty"`
+	// RetryAsked is the raft index of the last RetryTable, and RetryDone that of the last one carried out.
+	RetryAsked uint64 `cbor:"12,keyasint,omitempty"`
+	RetryDone  uint64 `cbor:"13,keyasint,omitempty"`
 }
+
+// Cursor returns the first offset of a partition that the table may have yet to read.
+func (p TableProgress) Cursor(partition int32) batch.Offset {
+	if int(partition) < len(p.Cursors) {
+		return p.Cursors[partition]
+	}
+	return 0
+}
+
+// Retrying reports whether the dead letters are to be decoded again.
+func (p TableProgress) Retrying() bool { return p.RetryDone < p.RetryAsked }
 
 // ReportTable records a table's progress.
 type ReportTable struct {
 	Topic    TopicID       `cbor:"1,keyasint"`
-	Progress TableProgress `cbor:"2,keyasint"` // Without Rewind and Final.
-	// Rewound says that the table has acted on Rewind, and Finished on Final.
+	Progress TableProgress `cbor:"2,keyasint"` // Without Rewind, Final and RetryAsked.
+	// Rewound says that the table has acted on Rewind, and Finished that it is done with a deleted topic.
 	Rewound  bool `cbor:"3,keyasint,omitempty"`
 	Finished bool `cbor:"4,keyasint,omitempty"`
 }
 
+// Needs returns the oldest format that has the fields which are set.
+func (r *ReportTable) Needs() Format {
+	p := r.Progress
+	counts := p.DeadLetters != 0 || p.RestValues != 0 || p.Moved != 0
+	if counts || p.Reason != "" || p.RetryAsked != 0 || p.RetryDone != 0 {
+		return Format2
+	}
+	return Format1
+}
+
 func (r *ReportTable) applyTo(d *draft) (any, error) {
 	before, next := d.Progress[r.Topic], r.Progress
-	if topic := d.Topics[r.Topic]; before.Final == nil && (topic == nil || topic.Table == "" || topic.Table != next.Table) {
+	topic := d.StoredTopic(r.Topic)
+	if before.Final == nil && (topic == nil || topic.Table == "" || topic.Table != next.Table) {
 		return nil, ErrConflict
 	}
-	if next.Rewind, next.Final = before.Rewind, before.Final; r.Rewound {
+	next.Rewind, next.Final = before.Rewind, before.Final
+	next.RetryAsked, next.RetryDone = before.RetryAsked, max(next.RetryDone, before.RetryDone)
+	if r.Rewound {
 		next.Rewind = nil
 	}
 	d.Progress = withEntry(d.Progress, r.Topic, next, !r.Finished)
+	if r.Finished && d.Deleted[r.Topic] != nil {
+		d.Deleted = withEntry(d.Deleted, r.Topic, nil, false)
+	}
+	return nil, nil
+}
+
+// RetryTable asks the writer of a topic's table to decode its dead letters again.
+type RetryTable struct {
+	Topic TopicID `cbor:"1,keyasint"`
+}
+
+// Needs returns the format that added the record.
+func (*RetryTable) Needs() Format { return Format2 }
+
+func (r *RetryTable) applyTo(d *draft) (any, error) {
+	if err := d.checkTopic(r.Topic); err != nil {
+		return nil, err
+	}
+	topic := d.Topics[r.Topic]
+	if topic.Table == "" {
+		return nil, refusal.New(kerr.InvalidRequest, "topic %q has no table", topic.Name)
+	}
+	progress, begun := d.Progress[r.Topic]
+	if !begun {
+		return nil, refusal.New(kerr.InvalidRequest, "no node has begun to write the table %s yet", topic.Table)
+	}
+	progress.RetryAsked = d.index
+	d.Progress = withEntry(d.Progress, r.Topic, progress, true)
 	return nil, nil
 }
 
@@ -78,10 +144,11 @@ func (im *Image) WithFinalOffsets(topic TopicID, ends []batch.Offset) *Image {
 		return im
 	}
 	progress.Final = ends
-	return im.withProgress(topic, progress)
+	return im.WithProgress(topic, progress)
 }
 
-func (im *Image) withProgress(topic TopicID, progress TableProgress) *Image {
+// WithProgress returns the image with the progress of a topic's table.
+func (im *Image) WithProgress(topic TopicID, progress TableProgress) *Image {
 	next := *im
 	next.Progress = withEntry(im.Progress, topic, progress, true)
 	return &next

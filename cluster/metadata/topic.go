@@ -146,7 +146,7 @@ func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	if err := d.CheckNewTopicName(c.Name); err != nil {
 		return nil, err
 	}
-	if d.Topics[c.ID] != nil {
+	if d.StoredTopic(c.ID) != nil {
 		return nil, refusal.New(kerr.TopicAlreadyExists, "topic id %s is taken", c.ID)
 	}
 	d.Topics[c.ID] = &Topic{ID: c.ID, Name: c.Name, Diskless: c.Diskless, Configs: c.Configs, Created: d.index, GrowTo: c.GrowTo}
@@ -206,6 +206,7 @@ func (del *DeleteTopic) applyTo(d *draft) (any, error) {
 	if err := d.checkTopic(del.Topic); err != nil {
 		return nil, err
 	}
+	d.keepForTable(d.Topics[del.Topic])
 	d.byName = maps.Clone(d.byName)
 	delete(d.byName, d.Topics[del.Topic].Name)
 	delete(d.Topics, del.Topic)

@@ -85,7 +85,7 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 	var moved []metadata.PartitionID
 	outcomes, skipped := make([]Outcome, len(c.Batches)), slices.Clone(c.Omitted)
 	for i, b := range c.Batches {
-		p, err := s.partition(image, b.Partition)
+		p, err := s.livePartition(image, b.Partition)
 		if err != nil {
 			outcomes[i].Err = err
 			skipped = append(skipped, b.Position)
@@ -167,11 +167,19 @@ func (e *ExpireProducers) applyTo(s *Sequencer, _ *metadata.Image) (any, []metad
 	return nil, nil, nil
 }
 
+// livePartition is partition for what clients do, to whom a deleted topic does not exist.
+func (s *Sequencer) livePartition(image *metadata.Image, id metadata.PartitionID) (*partition, error) {
+	if image.Deleted[id.Topic] != nil {
+		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s was deleted", id.Topic)
+	}
+	return s.partition(image, id)
+}
+
 func (s *Sequencer) partition(image *metadata.Image, id metadata.PartitionID) (*partition, error) {
 	if p := s.partitions[id]; p != nil {
 		return p, nil
 	}
-	if image.Partition(id) == nil || !image.Topics[id.Topic].Diskless {
+	if topic := image.StoredTopic(id.Topic); topic == nil || !topic.Diskless || !topic.Has(id.Index) {
 		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s has no partition %d", id.Topic, id.Index)
 	}
 	p := &partition{producers: &producer.Table{}}

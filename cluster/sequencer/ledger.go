@@ -98,6 +98,9 @@ func (s *Sequencer) noteTrimmedHead(p *partition) {
 
 // count keeps the totals as an extent enters (+1) or leaves (-1) an index.
 func (s *Sequencer) count(p *partition, extent Extent, sign int) {
+	if extent.End <= p.Hidden {
+		p.hiddenBytes += int64(sign) * int64(extent.Length)
+	}
 	if p.Bytes += int64(sign) * int64(extent.Length); extent.Object.Packed() {
 		s.packedExtents += sign
 	} else {

@@ -33,6 +33,7 @@ type Aborted struct {
 }
 
 // Mark ends a transaction in some partitions. Its result is an []error with an entry for each.
+// In a deleted topic that is kept for its table, it does nothing unless the transaction is open there.
 type Mark struct {
 	Marker     Marker                 `cbor:"1,keyasint"`
 	Bumped     bool                   `cbor:"2,keyasint,omitempty"` // As in producer.Terms.
@@ -45,6 +46,9 @@ func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []meta
 	errs := make([]error, len(m.Partitions))
 	for i, id := range m.Partitions {
 		p, err := s.partition(image, id)
+		if err == nil && image.Deleted[id.Topic] != nil && !p.awaitsMarker(m.Marker.ProducerID) {
+			continue
+		}
 		if err == nil {
 			err = p.producers.CheckMarker(batch.Marker(m.Marker), m.Bumped)
 		}
@@ -58,6 +62,11 @@ func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []meta
 		s.noteEvent(Event{TimeMs: m.TimeMs, Marker: new(m.Marker), Partitions: moved})
 	}
 	return errs, moved, nil
+}
+
+func (p *partition) awaitsMarker(producerID int64) bool {
+	described, known := p.producers.DescribeOne(producerID)
+	return known && described.TransactionStart >= 0
 }
 
 // mark ends a producer's transaction in a partition, if it has one open, with a marker at the next offset.

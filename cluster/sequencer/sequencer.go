@@ -63,6 +63,9 @@ type Extent struct {
 type Index struct {
 	Start, End batch.Offset
 	Extents    Extents
+	// Hidden is where a user's deletion has put the start for consumers. If it is past Start, the records
+	// in between are kept for the topic's table.
+	Hidden batch.Offset
 	// StartTimestamp is the latest timestamp of the batch at Start, if retention has read it, or 0.
 	StartTimestamp int64
 	Cleaned        Cleaned
@@ -96,6 +99,8 @@ type partition struct {
 	producers *producer.Table
 	// frozen says that a snapshot shares producers, which must be copied before it is changed.
 	frozen bool
+	// hiddenBytes is the size of the extents that end no later than Hidden.
+	hiddenBytes int64
 }
 
 func (p *partition) editProducers() *producer.Table {
@@ -155,14 +160,6 @@ func New() *Sequencer {
 	return &Sequencer{partitions: map[metadata.PartitionID]*partition{}, ledger: map[Object]Entry{}, settled: map[int32]Object{}}
 }
 
-// Index returns a partition's index as it is now.
-func (s *Sequencer) Index(id metadata.PartitionID) Index {
-	if p := s.partitions[id]; p != nil {
-		return p.Index
-	}
-	return Index{}
-}
-
 // Indexed reports whether any index points to an object.
 func (s *Sequencer) Indexed(object Object) bool { return !s.ledger[object].Dead() }
 
@@ -175,7 +172,7 @@ func (s *Sequencer) Summary() Summary {
 type Survey struct {
 	Counters
 	Image   *metadata.Image
-	Indexes map[metadata.PartitionID]Index
+	Indexes map[metadata.PartitionID]Index // With the hidden records, and the partitions of Image.Deleted.
 	Ledger  map[Object]Entry
 	Jobs    []Job // Those whose nodes are alive.
 }

@@ -21,6 +21,7 @@ type Stored struct {
 	StartTimestamp int64                `cbor:"6,keyasint,omitempty"`
 	Cleaned        Cleaned              `cbor:"7,keyasint,omitempty"`
 	Aborted        []Aborted            `cbor:"8,keyasint,omitempty"`
+	Hidden         batch.Offset         `cbor:"55,keyasint,omitempty"`
 }
 
 // StoredLedger is the rest of the sequencer, as a snapshot holds it.
@@ -51,7 +52,7 @@ type Frozen struct {
 func (f Frozen) Stored() Stored {
 	return Stored{
 		ID: f.id, Start: f.Start, End: f.End, Extents: slices.AppendSeq(make([]Extent, 0, f.Extents.Len()), f.Extents.All()),
-		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted,
+		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted, Hidden: f.Hidden,
 	}
 }
 
@@ -96,7 +97,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	}
 	for _, stored := range partitions {
 		p := &partition{producers: stored.Producers, Index: Index{
-			Start: stored.Start, End: stored.End,
+			Start: stored.Start, End: stored.End, Hidden: stored.Hidden,
 			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()

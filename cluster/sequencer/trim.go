@@ -9,7 +9,7 @@ import (
 )
 
 // Trim moves a partition's start up to an offset, or with -1 to its end. Its result is the start,
-// a batch.Offset.
+// a batch.Offset. From format 2 on, what the topic's table has yet to read is only hidden.
 type Trim struct {
 	Partition metadata.PartitionID `cbor:"1,keyasint"`
 	Start     batch.Offset         `cbor:"2,keyasint"`
@@ -19,19 +19,42 @@ type Trim struct {
 }
 
 func (t *Trim) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.PartitionID, error) {
-	p, err := s.partition(image, t.Partition)
+	p, start, err := t.check(s, image)
 	if err != nil {
 		return nil, nil, err
+	}
+	s.tell(t.TimeMs)
+	topic := image.Topics[t.Partition.Topic]
+	owedFrom := image.Progress[t.Partition.Topic].Cursor(t.Partition.Index)
+	if image.Format() >= metadata.Format2 && topic != nil && topic.Table != "" && owedFrom < start {
+		p.hide(start)
+		s.cut(p, max(owedFrom, p.Start), 0)
+	} else {
+		s.cut(p, start, t.StartTimestamp)
+	}
+	return max(p.Start, p.Hidden), []metadata.PartitionID{t.Partition}, nil
+}
+
+// check returns the trim's partition, and the start that it asks for.
+func (t *Trim) check(s *Sequencer, image *metadata.Image) (*partition, batch.Offset, error) {
+	p, err := s.livePartition(image, t.Partition)
+	if err != nil {
+		return nil, 0, err
 	}
 	start := t.Start
 	if start == -1 {
 		start = p.End
 	}
 	if start < 0 || start > p.End {
-		return nil, nil, refusal.New(kerr.OffsetOutOfRange, "offset %d is not between 0 and the end, %d", start, p.End)
+		return nil, 0, refusal.New(kerr.OffsetOutOfRange, "offset %d is not between 0 and the end, %d", start, p.End)
 	}
-	if s.tell(t.TimeMs); start >= p.Start {
-		p.Start, p.StartTimestamp = start, t.StartTimestamp
+	return p, start, nil
+}
+
+// cut takes the records before an offset out of the index.
+func (s *Sequencer) cut(p *partition, start batch.Offset, startTimestamp int64) {
+	if start >= p.Start {
+		p.Start, p.StartTimestamp = start, startTimestamp
 	}
 	if dropped := p.Extents.Between(0, p.Start); len(dropped) > 0 {
 		s.release(p, dropped)
@@ -39,7 +62,6 @@ func (t *Trim) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.Par
 	}
 	p.Aborted = p.abortedFrom(p.Start)
 	s.noteTrimmedHead(p)
-	return p.Start, []metadata.PartitionID{t.Partition}, nil
 }
 
 // Retain makes the trims that retention calls for. One that no longer applies fails no other.
@@ -49,7 +71,9 @@ type Retain struct {
 
 func (r *Retain) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []metadata.PartitionID, _ error) {
 	for _, trim := range r.Trims {
-		if _, _, err := trim.applyTo(s, image); err == nil {
+		if p, start, err := trim.check(s, image); err == nil {
+			s.tell(trim.TimeMs)
+			s.cut(p, start, trim.StartTimestamp)
 			moved = append(moved, trim.Partition)
 		}
 	}

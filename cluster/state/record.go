@@ -57,6 +57,8 @@ var kinds = []reflect.Type{
 	38: reflect.TypeFor[*metadata.MarkStore](),
 	40: reflect.TypeFor[*metadata.PublishDefaults](),
 	43: reflect.TypeFor[*metadata.NoteRetention](),
+	48: reflect.TypeFor[*metadata.CheckDeletedTopic](),
+	49: reflect.TypeFor[*metadata.RetryTable](),
 }
 
 var (

@@ -195,6 +195,10 @@ func (r *replay) strays() (strays []sequencer.Stray) {
 			}
 		}
 		for _, b := range o.Batches {
+			// The restored state has all that was committed before a deletion which it knows of.
+			if deleted := r.Image().Deleted[b.Partition.Topic]; deleted != nil && deleted.Index <= r.applied {
+				continue
+			}
 			b.Guard = math.MaxInt64
 			if t, listed := terms[b.Position]; listed {
 				b.Guard, b.KnownOnly = t.Guard, t.KnownOnly

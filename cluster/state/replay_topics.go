@@ -27,6 +27,9 @@ func (r *replay) restoreTopics(all []*Notes) error {
 }
 
 func (r *replay) restoreTopic(index uint64, note TopicNote) error {
+	if r.Image().Deleted[note.ID] != nil {
+		return nil
+	}
 	if r.Image().Topics[note.ID] == nil {
 		if err := r.createTopic(index, note); err != nil {
 			return err

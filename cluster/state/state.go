@@ -159,10 +159,7 @@ func (s *State) changeMetadata(index uint64, change metadata.Change) Outcome {
 		return Outcome{Err: err}
 	}
 	s.mu.Lock()
-	if deleted, ok := change.(*metadata.DeleteTopic); ok {
-		after = s.endTable(after, before.Topics[deleted.Topic])
-		s.sequencer.Forget(index, before.Topics[deleted.Topic])
-	}
+	after = s.releaseRecords(index, change, before, after)
 	if after.Format() >= metadata.Format2 {
 		s.sequencer.BeginJournal(index)
 	}

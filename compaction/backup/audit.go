@@ -112,7 +112,7 @@ func (f *Findings) findMissing(survey *sequencer.Survey, gone map[string]sequenc
 	for _, id := range slices.SortedFunc(maps.Keys(survey.Indexes), sequencer.ComparePartitions) {
 		for extent := range survey.Indexes[id].Extents.All() {
 			if found, isGone := ranges[extent.Object]; isGone {
-				ranges[extent.Object] = append(found, Range{survey.Image.Topics[id.Topic].Name, id.Index, int64(extent.Base), int64(extent.End)})
+				ranges[extent.Object] = append(found, Range{survey.Image.StoredTopic(id.Topic).Name, id.Index, int64(extent.Base), int64(extent.End)})
 			}
 		}
 	}

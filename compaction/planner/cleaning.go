@@ -22,10 +22,13 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 	var bytes int64
 	for _, id := range slices.SortedFunc(maps.Keys(p.Indexes), sequencer.ComparePartitions) {
 		topic, index := p.Image.Topics[id.Topic], p.Indexes[id]
+		if topic == nil { // It is deleted, and kept only for its table.
+			continue
+		}
 		if (after != nil && sequencer.ComparePartitions(id, *after) <= 0) || !settingsOf(topic).Compact {
 			continue
 		}
-		held := HeldFrom(p.Image, id, settingsOf(topic), nowMs)
+		held := p.sparedFrom(id, settingsOf(topic), nowMs)
 		run := Run{Partition: id, Topic: topic.Name, Start: index.Start, Extents: p.dueForCleaning(index, settingsOf(topic), held, nowMs)}
 		if len(run.Extents) == 0 {
 			continue

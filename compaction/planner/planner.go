@@ -206,7 +206,7 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 			extents = stretchOf(index, wanted)
 		}
 		for _, adjacent := range runsIn(extents, wanted) {
-			run := Run{Partition: id, Topic: p.Image.Topics[id.Topic].Name, Start: index.Start, Extents: adjacent}
+			run := Run{Partition: id, Topic: p.Image.StoredTopic(id.Topic).Name, Start: index.Start, Extents: adjacent}
 			bytes, count = bytes+run.Bytes(), count+int64(len(adjacent))
 			if kind == Merge && len(job.Runs) > 0 && (bytes > maxMergeBytes || count > MaxJobExtents) {
 				return job

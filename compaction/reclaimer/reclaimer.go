@@ -65,8 +65,11 @@ func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic)
 	lastRefused := r.refused
 	r.refused = map[metadata.PartitionID]bool{}
 	for _, id := range refusedLast(survey, lastRefused) {
-		index := survey.Indexes[id]
-		expiry := planner.ExpireHolding(survey, id, settingsOf(survey.Image.Topics[id.Topic]), nowMs)
+		if survey.Image.Deleted[id.Topic] != nil {
+			continue
+		}
+		index, topic := survey.Indexes[id], settingsOf(survey.Image.Topics[id.Topic])
+		expiry := planner.ExpireHolding(survey, id, topic, nowMs)
 		trim := sequencer.Trim{Partition: id, Start: expiry.Start, TimeMs: nowMs}
 		if outage != nil && lastRefused[id] {
 			r.refused[id] = true
@@ -83,8 +86,14 @@ func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic)
 				r.refused[id] = true
 			}
 		}
-		if held := min(expiry.Ceiling, planner.HeldFrom(survey.Image, id, settingsOf(survey.Image.Topics[id.Topic]), nowMs)); trim.Start > held {
-			trim.Start, trim.StartTimestamp = held, 0
+		// What a user has deleted is due to go too, whatever groups have yet to read it.
+		due := max(min(trim.Start, expiry.Ceiling), index.Hidden)
+		start := min(due, planner.HeldFrom(survey.Image, id, topic, nowMs))
+		if start != trim.Start {
+			trim.Start, trim.StartTimestamp = start, 0
+		}
+		if due > max(start, index.Start) {
+			expiry.Overdue = max(expiry.Overdue, due)
 		}
 		if trim.Start > index.Start || trim.StartTimestamp != 0 || expiry.Overdue != 0 {
 			note := metadata.RetentionNote{Start: index.Start}
@@ -94,7 +103,27 @@ func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic)
 			findings = append(findings, finding{trim: trim, note: note})
 		}
 	}
-	return cmp.Or(r.settle(ctx, survey, findings), outage)
+	unsettled := r.settle(ctx, survey, findings)
+	return cmp.Or(unsettled, r.checkDeleted(ctx, survey.Image, settingsOf, nowMs), outage)
+}
+
+// checkDeleted starts and ends the holds of tables on the records of deleted topics.
+func (r *Reclaimer) checkDeleted(
+	ctx context.Context, image *metadata.Image, settingsOf func(*metadata.Topic) *settings.Topic, nowMs int64,
+) error {
+	for id, deleted := range image.Deleted {
+		check := &metadata.CheckDeletedTopic{Topic: id, TimeMs: nowMs}
+		if table := settingsOf(deleted.Topic).Table; table.Enable {
+			check.HoldMs = table.MaxHold.Milliseconds()
+		}
+		if !check.Changes(deleted) {
+			continue
+		}
+		if _, err := r.Propose(ctx, check); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // refusedLast orders the partitions for a check. A check inspects no row group after the first that

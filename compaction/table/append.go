@@ -34,8 +34,10 @@ type Source struct {
 	// Era is the raft index of the last recovery. Rewind, if set, is where it found the partitions to end.
 	Era    uint64
 	Rewind []batch.Offset
-	// Deleted says that the topic is gone: only its loss is left to count, and no table is made for that.
+	// Deleted says that the topic is gone. Partitions has what is kept of it, which may be nothing.
 	Deleted bool
+	// Undecided says that records follow Partitions, which wait for a transaction to end.
+	Undecided bool
 	// Patience is how long an attempt reads before it commits what it has. 0 means no limit.
 	Patience time.Duration
 }
@@ -124,9 +126,10 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	return outcome, errors.Join(delay, t.forwardLetters(ctx, table))
 }
 
-// openFor returns no table for a deleted topic that has none.
+// openFor makes no table for a deleted topic that has nothing left to read.
 func (t *Table) openFor(ctx context.Context, source Source) (*catalog.Table, error) {
-	if !source.Deleted {
+	hasRecords := slices.ContainsFunc(source.Partitions, func(span Span) bool { return span.Start < span.End })
+	if !source.Deleted || hasRecords {
 		return t.openOrCreate(ctx, t.Name, recordsFormat, func() (catalog.Definition, error) {
 			return defineRecords(source.Settings.ValueFormat, source.Settings.PartitionBy)
 		})

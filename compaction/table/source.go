@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/tarnlog/tarn/cluster/diskless"
@@ -11,12 +12,13 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
-// SourceOf returns a topic as it is now, and about how many stored bytes its table has yet to read.
-// It reports false if there is nothing to do for that id.
+// SourceOf returns a topic as it is now, with the deleted records that are kept for its table, and about
+// how many stored bytes the table has yet to read. It reports false if there is nothing to do for that id.
 func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, values *settings.Values) (source Source, backlog int64, exists bool) {
 	image := s.Image()
-	topic, progress := image.Topics[id], image.Progress[id]
-	source = Source{ID: id, Owed: progress.Cursors, Era: state.EraStart(s.Summary().Applied), Rewind: progress.Rewind, Deleted: topic == nil}
+	topic, progress := image.StoredTopic(id), image.Progress[id]
+	source = Source{ID: id, Owed: progress.Cursors, Era: state.EraStart(s.Summary().Applied), Rewind: progress.Rewind}
+	source.Deleted = image.Topics[id] == nil
 	if topic == nil {
 		for _, end := range progress.Final {
 			source.Partitions = append(source.Partitions, Span{Start: end, End: end})
@@ -25,16 +27,15 @@ func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, valu
 	}
 
 	indexes := make([]sequencer.Index, len(topic.Partitions))
-	for p := range indexes {
-		if indexes[p], exists = s.Index(topic.PartitionID(int32(p))); !exists {
+	for p := range int32(len(indexes)) {
+		indexes[p], exists = s.StoredIndex(topic.PartitionID(p))
+		if !exists {
 			return source, 0, false
 		}
 		source.Partitions = append(source.Partitions, spanOf(indexes[p]))
-		source.Notes = append(source.Notes, s.Image().NotesOf(topic.PartitionID(int32(p))))
-		var cursor batch.Offset
-		if p < len(progress.Cursors) {
-			cursor = progress.Cursors[p]
-		}
+		source.Undecided = source.Undecided || indexes[p].Stable() < indexes[p].End
+		source.Notes = append(source.Notes, cmp.Or(s.Image().NotesOf(topic.PartitionID(p)), topic.Partitions[p].Notes))
+		cursor := progress.Cursor(p)
 		for extent := range indexes[p].Extents.From(cursor).All() {
 			backlog += extent.BytesFrom(cursor)
 		}
@@ -44,7 +45,7 @@ func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, valu
 		// The index from before a pass points to the WAL, which is cached. But its objects go in time.
 		next, err := readPartition(ctx, reader, indexes[p], from, visit)
 		if err != nil {
-			if fresh, exists := s.Index(topic.PartitionID(p)); exists && fresh.Start <= next {
+			if fresh, exists := s.StoredIndex(topic.PartitionID(p)); exists && fresh.Start <= next {
 				indexes[p] = fresh
 				return readPartition(ctx, reader, fresh, next, visit)
 			}

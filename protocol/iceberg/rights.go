@@ -20,7 +20,12 @@ import (
 
 func (config Config) writers() map[string]string {
 	writers := map[string]string{}
-	for _, topic := range config.Image().Topics {
+	image := config.Image()
+	for _, deleted := range image.Deleted { // Their last records are still to come.
+		topic := deleted.Topic
+		writers[topic.Table], writers[topic.Table+metadata.DeadLetterSuffix] = topic.Name, topic.Name
+	}
+	for _, topic := range image.Topics {
 		if topic.Table != "" {
 			writers[topic.Table], writers[topic.Table+metadata.DeadLetterSuffix] = topic.Name, topic.Name
 		}

@@ -16,7 +16,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -160,45 +159,6 @@ func TestWithTheCatalogDownTheWALIsReclaimedAndRetentionAndCleaningWait(t *testi
 		require.EqualValues(collect, 3, metric(collect, c, 1, "tarn_table_lost_offsets_total"))
 	})
 	awaitNumbers(t, o.url, "0 1", "1 2")
-}
-
-func TestExplicitDeletesNeverWaitAndTheirLossIsCounted(t *testing.T) {
-	o := startOutsideCatalog(t)
-	c := withTables(t, o.options()...)
-	first := createTopic(t, c, diskless, "t", 1, tableOn, jsonValues)
-	produceValues(t, client(t, c), "t", numbered(0)...)
-	awaitNumbers(t, o.url, "0 0")
-	whileDown := func(do func()) {
-		o.down.Store(true)
-		awaitTableProblem(t, c, o.url)
-		do()
-		o.down.Store(false)
-	}
-	whileDown(func() {
-		produceValues(t, client(t, c), "t", numbered(1, 2, 3)...)
-		require.EqualValues(t, 3, trim(t, dial(t, c.BrokerAddr(1)), "t", 3).LowWatermark)
-		failures := metric(t, c, 1, "tarn_table_errors_total")
-		eventually(t, func(t *assert.CollectT) { require.Greater(t, metric(t, c, 1, "tarn_table_errors_total"), failures+1) })
-	})
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) {
-		require.Equal(t, []any{int64(2), int64(0), ""}, []any{state.Lost, state.Pending, state.Problem})
-	})
-	var second [16]byte
-	whileDown(func() {
-		produceValues(t, client(t, c), "t", numbered(4, 5, 6)...)
-		_, err := admin(t, c).DeleteTopic(patient(t), "t")
-		require.NoError(t, err)
-		second = createTopic(t, c, diskless, "t", 1, tableOn, jsonValues)
-		produceValues(t, client(t, c), "t", numbered(7)...)
-		awaitEmptyWAL(t, c)
-	})
-	eventually(t, func(t *assert.CollectT) {
-		was, is := metadata.TopicID(first), metadata.TopicID(second)
-		require.Equal(t, []string{fmt.Sprintf(`0 0 "%s"`, was), fmt.Sprintf(`3 3 "%s"`, was), fmt.Sprintf(`7 0 "%s"`, is)},
-			tableRows(t, o.url, "default.t", "n", "_offset", "_topic_id"))
-		require.EqualValues(t, 5, metric(t, c, 1, "tarn_table_lost_offsets_total"))
-		require.Zero(t, metric(t, c, 1, fmt.Sprintf(`tarn_table_rows_total{table="default.t",topic_id="%s"`, was)), "the deleted topic is done with")
-	})
 }
 
 func TestARegistryOutageDelaysATableAndMakesNoDeadLetters(t *testing.T) {

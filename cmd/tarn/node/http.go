@@ -76,7 +76,7 @@ func (n *Node) topicName(id string) string {
 	var key metadata.TopicID
 	decoded, _ := base64.RawURLEncoding.DecodeString(id) // What is no id finds no topic.
 	copy(key[:], decoded)
-	if topic := system.View().Topics[key]; topic != nil {
+	if topic := system.View().StoredTopic(key); topic != nil {
 		return topic.Name
 	}
 	return ""

@@ -1,0 +1,33 @@
+package planner
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/storage/batch"
+)
+
+func TestLogCompactionSparesEachUnreadRecordForTheTablesHold(t *testing.T) {
+	const day = int64(24 * time.Hour / time.Millisecond)
+	id, object := metadata.PartitionID{}, sequencer.Object{Format: 1}
+	var extents sequencer.Extents
+	for offset, timestampDay := range []int64{1, 100, 104} { // The first is far older than its stay.
+		base := batch.Offset(offset)
+		extents = extents.Append(sequencer.Extent{Object: object, Base: base, End: base + 1, MaxTimestamp: timestampDay * day})
+	}
+	progress := map[metadata.TopicID]metadata.TableProgress{id.Topic: {CurrentMs: 99 * day}}
+	p := &Planner{Survey: &sequencer.Survey{
+		Image:   metadata.NewImage(metadata.Globals{Progress: progress}, nil, nil),
+		Indexes: map[metadata.PartitionID]sequencer.Index{id: {End: 3, Extents: extents}},
+		Ledger:  map[sequencer.Object]sequencer.Entry{object: {AddedMs: 105 * day}},
+	}}
+	topic := &settings.Topic{MinCompactionLagMs: 2 * day, Table: settings.Table{Enable: true, MaxHold: 7 * 24 * time.Hour}}
+	for today, want := range map[int64]batch.Offset{107: 0, 108: 0, 109: 1, 110: 2, 113: 2, 114: 3} {
+		require.Equal(t, want, p.sparedFrom(id, topic, today*day), "on day %d", today)
+	}
+}
