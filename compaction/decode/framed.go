@@ -2,7 +2,6 @@ package decode
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -14,13 +13,12 @@ import (
 )
 
 const (
-	frameBytes = 5 // A zero, and the schema's id.
-	maxPlans   = 1000
+	maxPlans = 1000
 
-	// An id that the registry has denied so many times running is taken as unknown for a moment,
-	// so that a flood of bad records is not a flood of requests.
-	maxDenials = 10
-	denialTime = time.Second
+	// The registry is not asked again for a moment about a schema that is unknown or unusable, so that a
+	// flood of bad records is not a flood of requests.
+	failureTime = time.Second
+	maxFailures = 1000
 )
 
 type (
@@ -32,6 +30,17 @@ type (
 
 // NewRegistry returns a client. It connects when a record first needs a schema.
 func NewRegistry(config RegistryConfig) *Registry { return schemas.NewRegistry(config) }
+
+// Blocked is the error for a value whose schema cannot be used, though the record may be sound. Every record
+// of that schema would fail alike, so the table waits, and the reason says what the operator can do.
+type Blocked struct {
+	Reason string
+	// Unknown says that the registry does not have the schema. Either the record is garbage or the registry
+	// is the wrong one, and Vouch can show which.
+	Unknown bool
+}
+
+func (e *Blocked) Error() string { return e.Reason }
 
 // Topic is where values come from.
 type Topic struct {
@@ -47,60 +56,107 @@ type framed struct {
 	registry *Registry
 	topic    Topic
 	plans    map[*tape.Type]*columns.Plan
-	denied   denial
+	failures map[schemas.ID]failure
+	// vouched says that a schema from the registry has read one of the topic's records, so it is the right registry.
+	vouched bool
+}
+
+// failure is why a schema could not be had.
+type failure struct {
+	at  time.Time
+	err error
 }
 
 func newFramed(registry *Registry) framed {
-	return framed{registry: registry, plans: map[*tape.Type]*columns.Plan{}}
+	return framed{registry: registry, plans: map[*tape.Type]*columns.Plan{}, failures: map[schemas.ID]failure{}}
 }
 
-// denial is the registry's last refusal of an id.
-type denial struct {
-	id    uint32
-	count int
-	at    time.Time
-	err   error
+// Vouch reports whether the registry has read any of the topic's records, after it has tried this one. It adds no
+// row. Once it has, an id that the registry does not know makes a dead letter.
+func (r *Rows) Vouch(ctx context.Context, value []byte, headers ...batch.Header) (bool, error) {
+	f := &r.framed
+	frame, err := schemas.ReadFrame(value, headers)
+	if f.vouched || value == nil || err != nil {
+		return f.vouched, nil //nolint:nilerr // A record without a frame says nothing about the registry.
+	}
+	schema, err := f.schema(ctx, frame.ID)
+	if err == nil {
+		_, mismatch := schema.Parse(frame, new(tape.Tape))
+		f.vouched = mismatch == nil
+	}
+	if isOutage(err) {
+		return false, err
+	}
+	return f.vouched, nil
 }
 
-func (r *Rows) addFramed(ctx context.Context, value []byte, _ []batch.Header) error {
-	if len(value) < frameBytes || value[0] != 0 {
-		return &Undecodable{Reason: "the value does not start with a zero byte and a schema id"}
-	}
-	id := binary.BigEndian.Uint32(value[1:])
-	schema, err := r.framed.schema(ctx, id)
+func (r *Rows) addFramed(ctx context.Context, value []byte, headers []batch.Header) error {
+	f := &r.framed
+	frame, err := schemas.ReadFrame(value, headers)
 	if err != nil {
-		return err
+		return undecodable(err)
 	}
-	declared, err := schema.Parse(value[frameBytes:], &r.tokens)
+	schema, err := f.schema(ctx, frame.ID)
 	if err != nil {
-		return undecodable(fmt.Errorf("the value does not match schema %d: %w", id, err))
+		return f.judge(frame.ID, err)
 	}
-	plan := r.framed.plans[declared]
+	declared, err := schema.Parse(frame, &r.tokens)
+	if err != nil {
+		return undecodable(fmt.Errorf("the value does not match schema %s: %w", frame.ID, err))
+	}
+	f.vouched = true
+	if schema.IsJSON() {
+		return undecodable(r.table.AddJSON(r.tokens, f.plan(declared)))
+	}
+	return undecodable(r.table.AddDeclared(r.tokens, f.plan(declared)))
+}
+
+func (f *framed) plan(declared *tape.Type) *columns.Plan {
+	plan := f.plans[declared]
 	if plan == nil {
-		if len(r.framed.plans) >= maxPlans {
-			clear(r.framed.plans)
+		if len(f.plans) >= maxPlans {
+			clear(f.plans)
 		}
 		plan = columns.NewPlan(declared)
-		r.framed.plans[declared] = plan
+		f.plans[declared] = plan
 	}
-	if schema.IsJSON() {
-		return undecodable(r.table.AddJSON(r.tokens, plan))
-	}
-	return undecodable(r.table.AddDeclared(r.tokens, plan))
+	return plan
 }
 
-func (f *framed) schema(ctx context.Context, id uint32) (schemas.Schema, error) {
-	if f.denied.id == id && f.denied.count >= maxDenials && time.Since(f.denied.at) < denialTime {
-		return nil, f.denied.err
+func (f *framed) schema(ctx context.Context, id schemas.ID) (schemas.Schema, error) {
+	if failed, ok := f.failures[id]; ok && time.Since(failed.at) < failureTime {
+		return nil, failed.err
 	}
-	schema, err := f.registry.Schema(ctx, id)
-	if !errors.Is(err, schemas.ErrUnusable) {
-		return schema, err
+	schema, err := f.registry.Schema(ctx, id, f.topic.Name)
+	if err != nil && !isOutage(err) {
+		if len(f.failures) >= maxFailures {
+			clear(f.failures)
+		}
+		f.failures[id] = failure{at: time.Now(), err: err}
 	}
-	if f.denied.id != id {
-		f.denied = denial{id: id}
+	return schema, err
+}
+
+func isOutage(err error) bool {
+	return err != nil &&
+		!errors.Is(err, schemas.ErrImpossible) && !errors.Is(err, schemas.ErrUnknown) && !errors.Is(err, schemas.ErrUnusable)
+}
+
+// judge decides whether a record whose schema cannot be had is a dead letter, or the table waits.
+func (f *framed) judge(id schemas.ID, err error) error {
+	unknown := errors.Is(err, schemas.ErrUnknown)
+	switch {
+	case isOutage(err):
+		return err
+	case errors.Is(err, schemas.ErrImpossible), unknown && f.vouched, f.registry.Skips(id):
+		return undecodable(err)
 	}
-	f.denied.count++
-	f.denied.at, f.denied.err = time.Now(), undecodable(err)
-	return nil, f.denied.err
+	advice := ". Mend the schema in the registry, or set iceberg.value.format=raw to keep the values as bytes"
+	if unknown {
+		advice = ", nor the schema of any other record that was tried. Check tarn.schema.registry.url, " +
+			"which may need /contexts/NAME at its end"
+	}
+	reason := fmt.Sprintf("%s%s. To make dead letters of this schema's records, add %s to tarn.schema.registry.skip.ids",
+		undecodable(err), advice, id)
+	return &Blocked{Reason: reason, Unknown: unknown}
 }

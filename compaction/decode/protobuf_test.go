@@ -66,8 +66,7 @@ func TestProtobufTypes(t *testing.T) {
 		"times []{time timestampUTC, nanos int32}, took {seconds int64, nanos int32}, count int64, free utf8, ping bool, at_nanos int32, _unknown binary",
 		record, decodetest.Commit, record,
 		decodetest.Becomes(start+"\xf8\x01\x01", `{"zero":0,"u32":0,"u64":0,"s":0,"f":0,"raw":"0x","states":[],"nodes":{},"times":[],"_unknown":"0xf80101"}`),
-		decodetest.Dies(start+"\x12\x05a", "does not match schema 1"),
-		decodetest.Dies(start+protoRecord(t, protoEverything, "Everything", `at { nanos: -1 }`), "not a valid Timestamp"))
+		decodetest.Dies(start+"\x12\x05a", "does not match schema 1"))
 }
 
 func TestProtobufMessageIndexes(t *testing.T) {
@@ -79,7 +78,7 @@ func TestProtobufMessageIndexes(t *testing.T) {
 		decodetest.Becomes(start+"\x00\x08\x01", `{"a":1}`), decodetest.Becomes(start+"\x02\x00\x08\x01", `{"a":1}`),
 		decodetest.Becomes(start+"\x02\x02\x08\x02", `{"b":2}`), decodetest.Becomes(start+"\x04\x02\x02\x08\x03", `{"d":3}`),
 		decodetest.Dies(start, "indexes"), decodetest.Dies(start+"\x02\x04", "indexes"), decodetest.Dies(start+"\x04\x02", "indexes"), decodetest.Dies(start+"\x01", "indexes"),
-		decodetest.Dies(start+"\x02\x02", "required field"))
+		decodetest.Becomes(start+"\x02\x02", `{}`))
 }
 
 func TestProtobufReferencesAndEvolution(t *testing.T) {

@@ -81,7 +81,7 @@ func (in *intake) run(ctx context.Context) (delay, err error) {
 		} else if next < in.source.Partitions[p].End {
 			waiting = append(waiting, p)
 		}
-		if outage != nil {
+		if outage != nil && !in.isStrayRecord(ctx, outage) {
 			delay = fmt.Errorf("decode offset %d of partition %d: %w", next, p, outage)
 			break
 		}

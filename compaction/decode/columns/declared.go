@@ -61,8 +61,13 @@ func (t *Table) putDeclared(b *binding, slot, at int) (whole bool, err error) {
 	if token.Kind == tape.Null {
 		return true, nil
 	}
-	if token.Kind == tape.Unfit && c.kind != tape.JSON {
+	if token.Kind == tape.Unfit {
 		return false, nil
+	}
+	if token.Kind == tape.Time && c.hasBytes() && c.kind != tape.JSON {
+		t.text = tape.AppendTime(t.text[:0], token.Int)
+		t.putBytes(c, slot, t.text)
+		return true, nil
 	}
 	switch c.kind {
 	case tape.JSON:
@@ -159,12 +164,17 @@ func (b *binder) kindAt(declared *tape.Type, depth int) tape.Kind {
 		declared.Kind >= tape.Struct && (depth >= maxDepth || slices.Contains(b.open, declared)),
 		declared.Kind == tape.Struct && !slices.ContainsFunc(declared.Fields, always):
 		return tape.JSON
+	case declared.Kind == tape.Time:
+		return tape.String // Spark cannot open a table that has a time column.
 	}
 	return declared.Kind
 }
 
 // suits says whether a column holds every value of a type, if need be after a promotion.
 func (b *binder) suits(c *column, declared *tape.Type) bool {
+	if c.kind == tape.Time && declared.Kind == tape.Time {
+		return true // No such column is made, but a table that has one keeps it.
+	}
 	switch kind := b.kindAt(declared, c.depth); {
 	case c.spill:
 		return false

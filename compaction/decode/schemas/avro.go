@@ -4,14 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/twmb/avro"
 
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 )
-
-const maxDecimalDigits = 38 // Iceberg's limit.
 
 // avroWire is how a value is encoded.
 type avroWire uint8
@@ -31,148 +26,87 @@ const (
 	avroMap
 	avroOptional // A union with at most one branch that is not null: it has that branch's type.
 	avroUnion    // Any other: a struct with a field for each branch.
+	avroNamed    // A use of a named type. Linking replaces it with the definition.
 )
+
+// trailingField takes the bytes that follow a whole value. No Avro field has a dot in its name.
+const trailingField = ".trailing"
 
 // avroNode says how to read a value, and what it becomes.
 type avroNode struct {
 	wire      avroWire
 	typ       *tape.Type
 	name      string      // As a branch of a union.
+	namespace string      // Of a named type, or around a use of one.
 	children  []*avroNode // Fields, branches, or the element.
 	labels    [][]byte    // Names of fields or branches, or symbols.
 	size      int         // Of a fixed.
-	micros    int64       // Microseconds in the unit of a time.
+	micros    int64       // Microseconds in the unit of a date or a time.
 	isDecimal bool
+	linked    bool
 }
 
 type avroSchema struct {
 	root *avroNode
-	row  *tape.Type
-}
-
-var avroPrimitives = map[string]struct {
-	wire avroWire
-	kind tape.Kind
-}{
-	"null": {avroNull, tape.Null}, "boolean": {avroBoolean, tape.Bool},
-	"int": {avroInt, tape.Int}, "long": {avroLong, tape.Long},
-	"float": {avroFloat, tape.Float}, "double": {avroDouble, tape.Double},
-	"bytes": {avroBytes, tape.Binary}, "string": {avroBytes, tape.String},
-}
-
-// avroLogicalTypes is keyed by the underlying and the logical type. Iceberg v2 has no nanoseconds,
-// so those stay longs.
-var avroLogicalTypes = map[[2]string]struct {
-	kind   tape.Kind
-	micros int64
-}{
-	{"int", "date"}:                    {tape.Date, 0},
-	{"int", "time-millis"}:             {tape.Time, 1000},
-	{"long", "time-micros"}:            {tape.Time, 1},
-	{"long", "timestamp-millis"}:       {tape.TimestampTz, 1000},
-	{"long", "timestamp-micros"}:       {tape.TimestampTz, 1},
-	{"long", "local-timestamp-millis"}: {tape.Timestamp, 1000},
-	{"long", "local-timestamp-micros"}: {tape.Timestamp, 1},
-	{"string", "uuid"}:                 {tape.UUID, 0},
+	row  *tape.Type // Its last field is trailingField.
 }
 
 func compileAvro(root source, references []source) (Schema, error) {
-	var cache avro.SchemaCache
-	anyName := avro.WithLaxNames(func(string) error { return nil }) // The registry has accepted them.
+	names := avroNames{}
 	for _, ref := range references {
-		if _, err := cache.Parse(ref.Text, anyName); err != nil {
+		if _, err := names.parseText(ref.Text); err != nil {
 			return nil, fmt.Errorf("reference %s: %w", ref.name, err)
 		}
 	}
-	parsed, err := cache.Parse(root.Text, anyName)
+	node, err := names.parseText(root.Text)
 	if err != nil {
 		return nil, err
 	}
-	node, err := avroNames{}.compile(parsed.Root(), "")
+	node, err = names.link(node)
 	if err != nil {
 		return nil, err
 	}
-	if node.typ.Kind == tape.Struct {
-		return &avroSchema{node, node.typ}, nil
+	row := node.typ
+	if row.Kind != tape.Struct {
+		row = wrapType(row)
 	}
-	return &avroSchema{node, wrapType(node.typ)}, nil
+	row.Fields = append(row.Fields, tape.Field{Name: trailingField, Type: &tape.Type{Kind: tape.Binary}, Rare: true})
+	return &avroSchema{node, row}, nil
 }
 
-// avroNames holds the named types, by full name.
-type avroNames map[string]*avroNode
-
-func (names avroNames) compile(schema *avro.SchemaNode, namespace string) (*avroNode, error) {
-	n := &avroNode{typ: &tape.Type{}, name: schema.Type}
-	if slices.Contains([]string{"record", "error", "enum", "fixed"}, schema.Type) && schema.Name != "" {
-		dot := strings.LastIndexByte(schema.Name, '.')
-		if namespace, n.name = schema.Namespace, schema.Name[dot+1:]; dot >= 0 {
-			namespace = schema.Name[:dot]
+// link puts definitions in place of the names in a node, and finishes its type. It runs once all is
+// parsed, as a name may be used before it is defined.
+func (names avroNames) link(n *avroNode) (*avroNode, error) {
+	if n.wire == avroNamed {
+		for _, full := range []string{n.name, n.namespace + "." + n.name, "." + n.name} {
+			if defined := names[full]; defined != nil {
+				return names.link(defined)
+			}
 		}
-		names[namespace+"."+n.name] = n
+		return nil, fmt.Errorf("type %q is not defined", n.name)
 	}
-	var inner []*avro.SchemaNode
-	switch primitive, isPrimitive := avroPrimitives[schema.Type]; {
-	case isPrimitive:
-		n.wire, n.typ.Kind = primitive.wire, primitive.kind
-	case schema.Type == "fixed":
-		n.wire, n.typ.Kind, n.size = avroFixed, tape.Binary, schema.Size
-	case schema.Type == "enum":
-		n.wire, n.typ.Kind = avroEnum, tape.String
-		for _, symbol := range schema.Symbols {
-			n.labels = append(n.labels, []byte(symbol))
-		}
-	case schema.Type == "record" || schema.Type == "error":
-		n.wire, n.typ.Kind = avroRecord, tape.Struct
-		for i := range schema.Fields {
-			inner = append(inner, &schema.Fields[i].Type)
-		}
-	case schema.Type == "array" && schema.Items != nil:
-		n.wire, n.typ.Kind, inner = avroArray, tape.List, append(inner, schema.Items)
-	case schema.Type == "map" && schema.Values != nil:
-		n.wire, n.typ.Kind, inner = avroMap, tape.Map, append(inner, schema.Values)
-		n.typ.Key = &tape.Type{Kind: tape.String}
-	case schema.Type == "union":
-		n.wire, n.typ.Kind = avroUnion, tape.Struct
-		for i := range schema.Branches {
-			inner = append(inner, &schema.Branches[i])
-		}
-	default:
-		return names.lookUp(schema.Type, namespace)
+	if n.linked {
+		return n, nil
 	}
-	for _, schema := range inner {
-		child, err := names.compile(schema, namespace)
+	n.linked = true
+	for i, child := range n.children {
+		linked, err := names.link(child)
 		if err != nil {
 			return nil, err
 		}
-		n.children = append(n.children, child)
+		n.children[i] = linked
 	}
-	n.complete(schema)
-	return n, nil
-}
-
-func (names avroNames) lookUp(name, namespace string) (*avroNode, error) {
-	for _, full := range []string{name, namespace + "." + name, "." + name} {
-		if n := names[full]; n != nil {
-			return n, nil
-		}
-	}
-	return nil, fmt.Errorf("type %q is not defined", name)
-}
-
-// complete finishes the type of a node that has its children.
-func (n *avroNode) complete(schema *avro.SchemaNode) {
 	switch n.wire {
 	case avroRecord:
-		for i, field := range schema.Fields {
-			n.addField(tape.Field{Name: field.Name, Aliases: field.Aliases, Type: n.children[i].typ})
+		for i, child := range n.children {
+			n.typ.Fields[i].Type = child.typ
 		}
 	case avroArray, avroMap:
 		n.typ.Element = n.children[0].typ
 	case avroUnion:
 		n.completeUnion()
-	default:
-		n.applyLogicalType(schema)
 	}
+	return n, nil
 }
 
 func (n *avroNode) addField(field tape.Field) {
@@ -194,21 +128,5 @@ func (n *avroNode) completeUnion() {
 			name += "." + strconv.Itoa(i) // The same name in another namespace.
 		}
 		n.addField(tape.Field{Name: name, Type: branch.typ})
-	}
-}
-
-func (n *avroNode) applyLogicalType(schema *avro.SchemaNode) {
-	logical, known := avroLogicalTypes[[2]string{schema.Type, schema.LogicalType}]
-	switch {
-	case known:
-		n.typ.Kind, n.micros = logical.kind, logical.micros
-	case schema.LogicalType == "uuid" && n.wire == avroFixed && n.size == 16:
-		n.typ.Kind = tape.UUID
-	case schema.LogicalType == "decimal" && n.typ.Kind == tape.Binary && schema.Precision > 0:
-		n.isDecimal = true
-		*n.typ = tape.Type{Kind: tape.Decimal, Precision: int32(schema.Precision), Scale: int32(schema.Scale)}
-		if schema.Precision > maxDecimalDigits {
-			n.typ.Kind = tape.String
-		}
 	}
 }

@@ -6,45 +6,43 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"math/big"
-	"unicode/utf8"
-
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/google/uuid"
 
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 )
 
-const (
-	microsPerDay    = 24 * 60 * 60 * 1_000_000
-	maxDecimalBytes = 1024 // Printing one takes more than linear time.
-	maxDecimalScale = 1000
-)
-
-var errNotUTF8 = errors.New("a string is not UTF-8")
-
 func (s *avroSchema) IsJSON() bool { return false }
 
-func (s *avroSchema) Parse(body []byte, tokens *tape.Tape) (*tape.Type, error) {
-	r := avroReader{rest: body, tokens: tokens, maxTokens: maxTokens(body)}
+func (s *avroSchema) Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error) {
+	r := avroReader{rest: frame.Body, tokens: tokens, maxTokens: maxTokens(frame.Body)}
+	at := len(*tokens)
 	read := func() error {
-		r.value(s.root, 0)
-		if r.err == nil && len(r.rest) > 0 {
-			r.err = fmt.Errorf("%d bytes are left over", len(r.rest))
+		if s.root.wire == avroBytes && s.root.typ.Kind == tape.Binary {
+			// Confluent's serializers write the schema "bytes" without a length.
+			tokens.Add(tape.Token{Kind: tape.Binary, Bytes: r.take(int64(len(r.rest)))})
+		} else {
+			r.value(s.root, 0)
 		}
 		return r.err
 	}
-	switch {
-	case s.row == s.root.typ:
-		return s.row, read()
-	case s.root.wire == avroBytes && s.root.typ.Kind == tape.Binary:
-		// Confluent's serializers write the schema "bytes" without a length.
-		read = func() error {
-			tokens.Add(tape.Token{Kind: tape.Binary, Bytes: body})
-			return nil
-		}
+	var err error
+	if s.row == s.root.typ {
+		err = read()
+	} else {
+		err = wrapValue(tokens, read)
 	}
-	return s.row, wrapValue(tokens, read)
+	if err != nil {
+		return nil, err
+	}
+	(*tokens)[at].Kind = tape.Struct // A union's null is a row with no fields.
+
+	// Avro's readers pass over what follows a value. It may be padding, or a sign of the wrong schema, so it is kept.
+	if len(r.rest) > 0 {
+		trailing := tape.UnfitBytes(r.rest)
+		trailing.Key, trailing.Field = []byte(trailingField), int32(len(s.row.Fields)-1)
+		tokens.Add(trailing)
+		tokens.Close(at, int((*tokens)[at].Len)+1)
+	}
+	return s.row, nil
 }
 
 // avroReader reads Avro's binary encoding. The library's decoder would build a Go value for each
@@ -80,14 +78,6 @@ func (r *avroReader) take(size int64) []byte {
 	taken := r.rest[:size]
 	r.rest = r.rest[size:]
 	return taken
-}
-
-func (r *avroReader) text() []byte {
-	text := r.take(r.long())
-	if !utf8.Valid(text) {
-		r.fail(errNotUTF8)
-	}
-	return text
 }
 
 // choice reads the index of a symbol or a branch.
@@ -145,10 +135,6 @@ func (r *avroReader) union(n *avroNode, depth int) {
 
 func (r *avroReader) blocks(n *avroNode, depth int) {
 	at, total := r.tokens.Add(tape.Token{Kind: n.typ.Kind}), 0
-	var keys map[string]bool
-	if n.wire == avroMap {
-		keys = map[string]bool{}
-	}
 	for count := r.long(); count != 0; count = r.long() {
 		if count < 0 {
 			count = -count
@@ -156,29 +142,29 @@ func (r *avroReader) blocks(n *avroNode, depth int) {
 		}
 		for ; count != 0 && r.err == nil; count-- {
 			if n.wire == avroMap {
-				key := r.text()
-				if keys[string(key)] {
-					r.fail(fmt.Errorf("a map has the key %.100q twice", key))
-				}
-				keys[string(key)] = true
-				r.tokens.Add(tape.Token{Kind: tape.String, Bytes: key})
+				r.tokens.Add(tape.TextToken(r.take(r.long())))
 			}
 			r.value(n.children[0], depth+1)
 			total++
 		}
 	}
-	r.tokens.Close(at, total)
+	if n.wire == avroMap && r.err == nil {
+		r.tokens.CloseMap(at)
+	} else {
+		r.tokens.Close(at, total)
+	}
 }
 
 func (r *avroReader) scalar(n *avroNode) tape.Token {
 	token := tape.Token{Kind: n.typ.Kind}
 	switch n.wire {
 	case avroBoolean:
-		if token.Int = int64(r.take(1)[0]); token.Int > 1 {
-			r.fail(fmt.Errorf("a boolean is %d", token.Int))
+		token.Int = int64(r.take(1)[0])
+		if token.Int > 1 {
+			return tape.UnfitToken("%d", token.Int)
 		}
 	case avroInt, avroLong:
-		token.Int = r.integer(n)
+		return n.integerToken(r.long())
 	case avroFloat:
 		token.Int = int64(math.Float64bits(float64(math.Float32frombits(binary.LittleEndian.Uint32(r.take(4))))))
 	case avroDouble:
@@ -188,78 +174,9 @@ func (r *avroReader) scalar(n *avroNode) tape.Token {
 			token.Bytes = n.labels[i]
 		}
 	case avroFixed:
-		token.Bytes = r.take(int64(n.size))
+		return n.bytesToken(r.take(int64(n.size)))
 	case avroBytes:
-		if token.Kind == tape.Binary || n.isDecimal {
-			token.Bytes = r.take(r.long())
-		} else {
-			token.Bytes = r.text()
-		}
-	}
-	switch {
-	case n.isDecimal:
-		return r.decimal(token.Bytes, n.typ)
-	case token.Kind == tape.UUID && n.wire == avroBytes:
-		id, err := uuid.ParseBytes(token.Bytes)
-		if err != nil {
-			r.fail(fmt.Errorf("%.100q is not a UUID", token.Bytes))
-		}
-		token.Bytes = id[:]
+		return n.bytesToken(r.take(r.long()))
 	}
 	return token
-}
-
-func (r *avroReader) integer(n *avroNode) int64 {
-	value := r.long()
-	if n.wire == avroInt && value != int64(int32(value)) {
-		r.fail(fmt.Errorf("%d is too large for an int", value))
-	}
-	if n.micros == 0 {
-		return value
-	}
-	micros := value * n.micros
-	if micros/n.micros != value || n.typ.Kind == tape.Time && (micros < 0 || micros >= microsPerDay) {
-		r.fail(fmt.Errorf("%d is out of range for a %s", value, n.typ.Kind))
-	}
-	return micros
-}
-
-func (r *avroReader) decimal(raw []byte, typ *tape.Type) tape.Token {
-	if typ.Kind == tape.String {
-		token, err := decimalText(raw, typ.Scale)
-		if err != nil {
-			r.fail(err)
-		}
-		return token
-	}
-	unscaled := twosComplement(raw)
-	if unscaled.BitLen() < 128 {
-		if value := decimal128.FromBigInt(unscaled); value.FitsInPrecision(typ.Precision) {
-			return tape.DecimalToken(value, typ.Scale)
-		}
-	}
-	r.fail(fmt.Errorf("a decimal has more than its %d digits", typ.Precision))
-	return tape.Token{}
-}
-
-// twosComplement reads a big-endian signed integer.
-func twosComplement(raw []byte) *big.Int {
-	value := new(big.Int).SetBytes(raw)
-	if len(raw) > 0 && raw[0] >= 0x80 {
-		value.Sub(value, new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))))
-	}
-	return value
-}
-
-// decimalText spells out a decimal that no column of decimals would hold.
-func decimalText(raw []byte, scale int32) (tape.Token, error) {
-	if len(raw) > maxDecimalBytes || scale > maxDecimalScale || scale < -maxDecimalScale {
-		return tape.Token{}, errors.New("a decimal has thousands of digits")
-	}
-	value := new(big.Rat).SetInt(twosComplement(raw))
-	unit := new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(scale, -scale))), nil))
-	if scale > 0 {
-		unit.Inv(unit)
-	}
-	return tape.Token{Kind: tape.String, Bytes: []byte(value.Mul(value, unit).FloatString(int(max(scale, 0))))}, nil
 }

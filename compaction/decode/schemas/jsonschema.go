@@ -19,13 +19,13 @@ type jsonSchema struct {
 
 func (s *jsonSchema) IsJSON() bool { return true }
 
-func (s *jsonSchema) Parse(body []byte, tokens *tape.Tape) (*tape.Type, error) {
-	if err := tokens.AddJSON(body); err != nil {
+func (s *jsonSchema) Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error) {
+	if err := tokens.AddJSON(frame.Body); err != nil {
 		return nil, err
 	}
 	if s.wrapped && (*tokens)[0].Kind != tape.Struct {
 		*tokens = (*tokens)[:0]
-		return s.row, wrapValue(tokens, func() error { return tokens.AddJSON(body) })
+		return s.row, wrapValue(tokens, func() error { return tokens.AddJSON(frame.Body) })
 	}
 	return s.row, nil
 }

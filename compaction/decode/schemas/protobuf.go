@@ -1,47 +1,16 @@
 package schemas
 
 import (
-	"context"
-	"embed"
-	"encoding/base64"
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/bufbuild/protocompile"
-	"github.com/bufbuild/protocompile/parser"
-	"github.com/bufbuild/protocompile/reporter"
-	"github.com/bufbuild/protocompile/walk"
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/tarnlog/tarn/compaction/decode/tape"
-
-	// Registries take these files as given, so schemas import them without a reference.
-	_ "google.golang.org/genproto/googleapis/type/calendarperiod"
-	_ "google.golang.org/genproto/googleapis/type/color"
-	_ "google.golang.org/genproto/googleapis/type/date"
-	_ "google.golang.org/genproto/googleapis/type/datetime"
-	_ "google.golang.org/genproto/googleapis/type/dayofweek"
-	_ "google.golang.org/genproto/googleapis/type/decimal"
-	_ "google.golang.org/genproto/googleapis/type/expr"
-	_ "google.golang.org/genproto/googleapis/type/fraction"
-	_ "google.golang.org/genproto/googleapis/type/interval"
-	_ "google.golang.org/genproto/googleapis/type/latlng"
-	_ "google.golang.org/genproto/googleapis/type/money"
-	_ "google.golang.org/genproto/googleapis/type/month"
-	_ "google.golang.org/genproto/googleapis/type/phone_number"
-	_ "google.golang.org/genproto/googleapis/type/postaladdress"
-	_ "google.golang.org/genproto/googleapis/type/quaternion"
-	_ "google.golang.org/genproto/googleapis/type/timeofday"
 )
-
-// confluentFiles declares the other imports that registries take as given.
-//
-//go:embed confluent
-var confluentFiles embed.FS
 
 const (
 	protoRootName = "(schema)" // Not a likely name for an import.
@@ -62,203 +31,234 @@ const (
 )
 
 type protoMessage struct {
-	form       protoForm
-	descriptor protoreflect.MessageDescriptor
-	typ        *tape.Type
-	fields     []protoField
+	name     string // Full, with a leading dot.
+	form     protoForm
+	typ      *tape.Type
+	row      *tape.Type // What it becomes as a whole record.
+	fields   []*protoField
+	byNumber map[protowire.Number]*protoField
 }
 
 type protoField struct {
-	descriptor protoreflect.FieldDescriptor
-	value      protoreflect.FieldDescriptor // The same, or for a map that of its values.
-	message    *protoMessage                // If the value is one.
-	index      int                          // In the type's fields.
-	name       []byte
+	name     []byte
+	kind     protoreflect.Kind // A group is a message.
+	repeated bool
+	presence bool             // When unset it is null, and not its default.
+	oneof    int              // Its oneof's index plus one, or 0.
+	message  *protoMessage    // If it is one. For a map, its entry.
+	symbols  map[int32][]byte // If it is an enum.
+	isMap    bool
+	position int // In its message's fields.
+	index    int // In its type's fields.
 }
 
 type protoSchema struct {
-	file     protoreflect.FileDescriptor
-	messages map[protoreflect.FullName]*protoMessage
-	rows     map[*protoMessage]*tape.Type // For the file's own messages.
+	file     *protoFile
+	messages map[*descriptorpb.DescriptorProto]*protoMessage
+}
+
+// protoCompiler builds the messages of a schema, and those that they use.
+type protoCompiler struct {
+	files    protoFiles
+	messages map[*descriptorpb.DescriptorProto]*protoMessage
 }
 
 func compileProtobuf(root source, references []source) (Schema, error) {
-	texts := map[string]string{protoRootName: root.Text}
-	for _, ref := range references {
-		texts[ref.name] = ref.Text
+	c := protoCompiler{
+		files:    protoFiles{texts: map[string]string{}, byName: map[string]*protoFile{}},
+		messages: map[*descriptorpb.DescriptorProto]*protoMessage{},
 	}
-	compiler := protocompile.Compiler{MaxParallelism: 1, Resolver: protocompile.WithStandardImports(
-		protocompile.ResolverFunc(func(name string) (protocompile.SearchResult, error) { return findProto(texts, name) }),
-	)}
-	files, err := compiler.Compile(context.Background(), protoRootName) // Its result is cached, so it must not be cut short.
+	for _, ref := range references {
+		c.files.texts[ref.name] = ref.Text
+	}
+	file, err := parseProto(protoRootName, root.Text)
 	if err != nil {
 		return nil, err
 	}
-	s := &protoSchema{file: files[0], messages: map[protoreflect.FullName]*protoMessage{}, rows: map[*protoMessage]*tape.Type{}}
-	s.addRows(s.file.Messages())
-	return s, nil
+	if err := c.files.add(file); err != nil {
+		return nil, err
+	}
+	if err := c.addAll(file, file.scope(), file.GetMessageType()); err != nil {
+		return nil, err
+	}
+	return &protoSchema{file: file, messages: c.messages}, nil
 }
 
-// findProto prefers the built-in copy of a well-known file, since records are read by its layout.
-func findProto(texts map[string]string, name string) (protocompile.SearchResult, error) {
-	if strings.HasPrefix(name, "google/protobuf/") {
-		if file, err := protoregistry.GlobalFiles.FindFileByPath(name); err == nil {
-			return protocompile.SearchResult{Desc: file}, nil
+func (c *protoCompiler) addAll(file *protoFile, scope string, messages []*descriptorpb.DescriptorProto) error {
+	for _, message := range messages {
+		d := &protoDeclaration{name: scope + "." + message.GetName(), file: file, message: message}
+		if _, err := c.message(d); err != nil {
+			return err
 		}
-	}
-	text, given := texts[name]
-	if !given {
-		if builtIn, err := confluentFiles.ReadFile(name); err == nil {
-			return protocompile.SearchResult{Source: strings.NewReader(string(builtIn))}, nil
+		if err := c.addAll(file, d.name, message.GetNestedType()); err != nil {
+			return err
 		}
-		if file, err := protoregistry.GlobalFiles.FindFileByPath(name); err == nil && strings.HasPrefix(name, "google/type/") {
-			return protocompile.SearchResult{Desc: file}, nil
-		}
-		return protocompile.SearchResult{}, fmt.Errorf("no reference is named %q", name)
-	}
-	// Some serializers register a descriptor in base64, and some registries give it back so.
-	if raw, err := base64.StdEncoding.DecodeString(text); err == nil {
-		file := new(descriptorpb.FileDescriptorProto)
-		if proto.Unmarshal(raw, file) == nil {
-			file.Name = &name
-			return protocompile.SearchResult{Proto: file}, walk.DescriptorProtos(file, giveJSONName)
-		}
-	}
-	return parseProto(name, text)
-}
-
-// giveJSONName makes up for Python's descriptors, which have no JSON names. The compiler would take
-// each field to have the same empty one.
-func giveJSONName(_ protoreflect.FullName, element proto.Message) error {
-	if field, ok := element.(*descriptorpb.FieldDescriptorProto); ok && field.GetJsonName() == "" && field.Extendee == nil {
-		field.JsonName = field.Name
 	}
 	return nil
 }
 
-// parseProto ignores the json_name option. Nothing here uses it, and text that was made from such a
-// descriptor may give every field the same empty one, which would not compile.
-func parseProto(name, text string) (protocompile.SearchResult, error) {
-	handler := reporter.NewHandler(nil)
-	tree, err := parser.Parse(name, strings.NewReader(text), handler)
-	if err != nil {
-		return protocompile.SearchResult{}, err
+func (c *protoCompiler) message(d *protoDeclaration) (*protoMessage, error) {
+	if m := c.messages[d.message]; m != nil {
+		return m, nil
 	}
-	parsed, err := parser.ResultFromAST(tree, true, handler)
-	if err != nil {
-		return protocompile.SearchResult{}, err
+	// A field may lead back to this message, so its form and its type's address are settled first.
+	m := &protoMessage{name: d.name, form: formOf(d), byNumber: map[protowire.Number]*protoField{}}
+	m.typ = m.form.newType(d.message)
+	m.row = m.typ
+	if m.typ.Kind != tape.Struct {
+		m.row = wrapType(m.typ)
 	}
-	isJSONName := func(option *descriptorpb.UninterpretedOption) bool {
-		return len(option.GetName()) == 1 && option.GetName()[0].GetNamePart() == "json_name"
-	}
-	err = walk.DescriptorProtos(parsed.FileDescriptorProto(), func(_ protoreflect.FullName, element proto.Message) error {
-		if field, ok := element.(*descriptorpb.FieldDescriptorProto); ok && field.Options != nil {
-			field.Options.UninterpretedOption = slices.DeleteFunc(field.Options.UninterpretedOption, isJSONName)
-		}
-		return nil
-	})
-	return protocompile.SearchResult{ParseResult: parsed}, err
-}
+	c.messages[d.message] = m
 
-func (s *protoSchema) addRows(messages protoreflect.MessageDescriptors) {
-	for i := range messages.Len() {
-		m := s.message(messages.Get(i))
-		if s.rows[m] = m.typ; m.typ.Kind != tape.Struct {
-			s.rows[m] = wrapType(m.typ)
+	names := map[string]bool{}
+	for _, declared := range d.message.GetField() {
+		f, err := c.field(d, declared)
+		if err != nil {
+			return nil, err
 		}
-		s.addRows(m.descriptor.Messages())
+		number := protowire.Number(declared.GetNumber())
+		if m.byNumber[number] != nil || names[string(f.name)] {
+			return nil, fmt.Errorf("%s gives the name or the number of %s to two fields", d.name[1:], f.name)
+		}
+		f.position = len(m.fields)
+		m.fields, m.byNumber[number], names[string(f.name)] = append(m.fields, f), f, true
+		if m.form == protoStruct {
+			f.index = len(m.typ.Fields)
+			m.typ.Fields = append(m.typ.Fields, f.columns()...)
+		}
 	}
-}
-
-func (s *protoSchema) message(descriptor protoreflect.MessageDescriptor) *protoMessage {
-	if m := s.messages[descriptor.FullName()]; m != nil {
-		return m
-	}
-	m := &protoMessage{form: formOf(descriptor), descriptor: descriptor, typ: &tape.Type{Kind: tape.Struct}}
-	s.messages[descriptor.FullName()] = m
-	switch m.form {
-	case protoTimestamp:
-		m.typ.Fields = []tape.Field{
-			{Name: "time", Type: &tape.Type{Kind: tape.TimestampTz}},
-			{Name: "nanos", Type: &tape.Type{Kind: tape.Int}},
-		}
-	case protoWrapper:
-		m.typ = protoScalarType(descriptor.Fields().Get(0))
-	case protoJSON:
-		m.typ.Kind = tape.JSON
-	case protoEmpty:
-		m.typ.Kind = tape.Bool
-	case protoDecimal:
-		m.typ.Kind = tape.String
-	case protoStruct:
-		for i := range descriptor.Fields().Len() {
-			s.addField(m, descriptor.Fields().Get(i))
-		}
+	if m.form == protoStruct {
 		m.typ.Fields = append(m.typ.Fields, tape.Field{Name: unknownField, Type: &tape.Type{Kind: tape.Binary}, Rare: true})
 	}
-	return m
+	return m, nil
 }
 
-func formOf(descriptor protoreflect.MessageDescriptor) protoForm {
-	has := func(number protoreflect.FieldNumber, kind protoreflect.Kind) bool {
-		field := descriptor.Fields().ByNumber(number)
-		return field != nil && field.Kind() == kind && !field.IsList()
+func (c *protoCompiler) field(in *protoDeclaration, declared *descriptorpb.FieldDescriptorProto) (*protoField, error) {
+	f := &protoField{
+		name:     []byte(strings.ToValidUTF8(declared.GetName(), "_")),
+		kind:     protoreflect.Kind(declared.GetType()),
+		repeated: isRepeated(declared),
+		presence: hasPresence(in.file, declared),
 	}
-	switch path := descriptor.ParentFile().Path(); {
-	case path == "google/protobuf/timestamp.proto":
-		return protoTimestamp
-	case path == "google/protobuf/wrappers.proto":
-		return protoWrapper
-	case path == "google/protobuf/struct.proto" && !descriptor.IsMapEntry():
-		return protoJSON
-	case descriptor.FullName() == "confluent.type.Decimal" && has(1, protoreflect.BytesKind) && has(3, protoreflect.Int32Kind):
-		return protoDecimal
-	case descriptor.Fields().Len() == 0:
+	if declared.OneofIndex != nil {
+		f.oneof = int(declared.GetOneofIndex()) + 1
+	}
+	if declared.GetTypeName() == "" {
+		if !isScalar(declared) {
+			return nil, fmt.Errorf("the field %s of %s has no type", f.name, in.name[1:])
+		}
+		return f, nil
+	}
+	named, err := c.files.resolve(in, declared.GetTypeName())
+	if err != nil {
+		return nil, err
+	}
+	if named.message == nil {
+		f.kind, f.symbols = protoreflect.EnumKind, named.symbols
+		return f, nil
+	}
+	f.kind, f.presence = protoreflect.MessageKind, true
+	f.message, err = c.message(named)
+	if err != nil {
+		return nil, err
+	}
+	// The entry is complete here, as a map's entry is reached only through the message that has the map.
+	f.isMap = f.repeated && named.message.GetOptions().GetMapEntry() && f.message.isEntry()
+	return f, nil
+}
+
+// isEntry says whether a message has the fields of a map's entry: a key that is no message, and a value.
+func (m *protoMessage) isEntry() bool {
+	key, value := m.byNumber[1], m.byNumber[2]
+	return key != nil && value != nil && key.message == nil && !key.repeated && !value.repeated
+}
+
+func isRepeated(field *descriptorpb.FieldDescriptorProto) bool {
+	return field.GetLabel() == descriptorpb.FieldDescriptorProto_LABEL_REPEATED
+}
+
+func isScalar(field *descriptorpb.FieldDescriptorProto) bool {
+	kind := protoreflect.Kind(field.GetType())
+	return field.GetTypeName() == "" && kind.IsValid() && protoScalars[kind].column != tape.Null
+}
+
+// hasPresence says whether a field that is no message tells unset from its default.
+func hasPresence(file *protoFile, field *descriptorpb.FieldDescriptorProto) bool {
+	if field.OneofIndex != nil || field.GetProto3Optional() {
+		return true
+	}
+	feature := cmp.Or(field.GetOptions().GetFeatures().GetFieldPresence(), file.GetOptions().GetFeatures().GetFieldPresence())
+	return file.GetSyntax() != "proto3" && feature != descriptorpb.FeatureSet_IMPLICIT
+}
+
+func formOf(d *protoDeclaration) protoForm {
+	has := func(number int32, kind protoreflect.Kind) bool {
+		for _, field := range d.message.GetField() {
+			if field.GetNumber() == number {
+				return isScalar(field) && protoreflect.Kind(field.GetType()) == kind && !isRepeated(field)
+			}
+		}
+		return false
+	}
+	fields := d.message.GetField()
+	wellKnown, isWellKnown := strings.CutPrefix(d.name, ".google.protobuf.")
+	switch {
+	case len(fields) == 0:
 		return protoEmpty
+	case d.name == ".confluent.type.Decimal" && has(1, protoreflect.BytesKind) && has(3, protoreflect.Int32Kind):
+		return protoDecimal
+	case !isWellKnown:
+		return protoStruct
+	case wellKnown == "Timestamp" && has(1, protoreflect.Int64Kind) && has(2, protoreflect.Int32Kind):
+		return protoTimestamp
+	case protoJSONTypes[d.name] != nil:
+		return protoJSON
+	case strings.HasSuffix(wellKnown, "Value") && len(fields) == 1 && has(1, protoreflect.Kind(fields[0].GetType())):
+		return protoWrapper
 	}
 	return protoStruct
 }
 
-func (s *protoSchema) addField(m *protoMessage, descriptor protoreflect.FieldDescriptor) {
-	name := string(descriptor.Name())
-	f := protoField{descriptor: descriptor, value: descriptor, index: len(m.typ.Fields), name: []byte(name)}
-	if descriptor.IsMap() {
-		f.value = descriptor.MapValue()
+// newType returns the type of a message of that form. A struct has yet to get its fields.
+func (form protoForm) newType(message *descriptorpb.DescriptorProto) *tape.Type {
+	switch form {
+	case protoTimestamp:
+		return &tape.Type{Kind: tape.Struct, Fields: []tape.Field{
+			{Name: "time", Type: &tape.Type{Kind: tape.TimestampTz}},
+			{Name: "nanos", Type: &tape.Type{Kind: tape.Int}},
+		}}
+	case protoWrapper:
+		return protoScalarType(protoreflect.Kind(message.GetField()[0].GetType()))
+	case protoJSON:
+		return &tape.Type{Kind: tape.JSON}
+	case protoEmpty:
+		return &tape.Type{Kind: tape.Bool}
+	case protoDecimal:
+		return &tape.Type{Kind: tape.String}
 	}
-	typ := protoScalarType(f.value)
-	if f.value.Message() != nil {
-		f.message = s.message(f.value.Message())
-		typ = f.message.typ
-	}
-	declared := []tape.Field{{Name: name, Type: typ}}
+	return &tape.Type{Kind: tape.Struct}
+}
+
+// columns returns what a field declares in its struct.
+func (f *protoField) columns() []tape.Field {
+	name, typ := string(f.name), f.valueType()
 	switch {
-	case descriptor.IsMap():
-		declared[0].Type = &tape.Type{Kind: tape.Map, Key: protoScalarType(descriptor.MapKey()), Element: typ}
-	case descriptor.IsList():
-		declared[0].Type = &tape.Type{Kind: tape.List, Element: typ}
+	case f.isMap:
+		typ = &tape.Type{Kind: tape.Map, Key: f.message.byNumber[1].valueType(), Element: f.message.byNumber[2].valueType()}
+	case f.repeated:
+		typ = &tape.Type{Kind: tape.List, Element: typ}
 	case f.message != nil && f.message.form == protoTimestamp:
-		declared = []tape.Field{
+		return []tape.Field{
 			{Name: name, Type: typ.Fields[0].Type},
 			{Name: name + nanosSuffix, Type: typ.Fields[1].Type, Rare: true},
 		}
 	}
-	m.fields, m.typ.Fields = append(m.fields, f), append(m.typ.Fields, declared...)
+	return []tape.Field{{Name: name, Type: typ}}
 }
 
-var protoKinds = [protoreflect.Sint64Kind + 1]tape.Kind{
-	protoreflect.BoolKind:  tape.Bool,
-	protoreflect.Int32Kind: tape.Int, protoreflect.Sint32Kind: tape.Int, protoreflect.Sfixed32Kind: tape.Int,
-	protoreflect.Int64Kind: tape.Long, protoreflect.Sint64Kind: tape.Long, protoreflect.Sfixed64Kind: tape.Long,
-	protoreflect.Uint32Kind: tape.Long, protoreflect.Fixed32Kind: tape.Long,
-	protoreflect.Uint64Kind: tape.Decimal, protoreflect.Fixed64Kind: tape.Decimal,
-	protoreflect.FloatKind: tape.Float, protoreflect.DoubleKind: tape.Double,
-	protoreflect.StringKind: tape.String, protoreflect.EnumKind: tape.String, protoreflect.BytesKind: tape.Binary,
-}
-
-func protoScalarType(field protoreflect.FieldDescriptor) *tape.Type {
-	typ := &tape.Type{Kind: protoKinds[field.Kind()]}
-	if typ.Kind == tape.Decimal {
-		typ.Precision = 20 // The digits of 2^64.
+func (f *protoField) valueType() *tape.Type {
+	if f.message != nil {
+		return f.message.typ
 	}
-	return typ
+	return protoScalarType(f.kind)
 }

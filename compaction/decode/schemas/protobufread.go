@@ -1,22 +1,10 @@
 package schemas
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"math"
-	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 )
@@ -27,190 +15,185 @@ const (
 	maxTimestampSeconds = 253402300799
 )
 
-var errMessageIndexes = errors.New("its message indexes name no message")
-
-func (s *protoSchema) IsJSON() bool { return false }
-
-func (s *protoSchema) Parse(body []byte, tokens *tape.Tape) (*tape.Type, error) {
-	m, body, err := s.pick(body)
-	if err != nil {
-		return nil, err
-	}
-	if len(body) > tape.MaxTokens && countValues(m.descriptor, body, 0) > tape.MaxTokens {
-		return nil, tape.ErrTooMany
-	}
-	message := dynamicpb.NewMessage(m.descriptor)
-	options := proto.UnmarshalOptions{RecursionLimit: tape.MaxNesting, Resolver: new(protoregistry.Types)}
-	if err := options.Unmarshal(body, message); err != nil {
-		return nil, err
-	}
-	r := protoReader{tokens: tokens, maxTokens: maxTokens(body)}
-	read := func() error { return r.message(m, message) }
-	if m.typ.Kind == tape.Struct {
-		return s.rows[m], read()
-	}
-	return s.rows[m], wrapValue(tokens, read)
+// protoJSONTypes are the messages that stand for JSON.
+var protoJSONTypes = map[string]protoreflect.MessageType{
+	".google.protobuf.Struct":    (*structpb.Struct)(nil).ProtoReflect().Type(),
+	".google.protobuf.Value":     (*structpb.Value)(nil).ProtoReflect().Type(),
+	".google.protobuf.ListValue": (*structpb.ListValue)(nil).ProtoReflect().Type(),
 }
 
-// countValues returns at least how many values unmarshalling would make, without making them. It
-// stops at what is malformed, as unmarshalling will.
-func countValues(message protoreflect.MessageDescriptor, body []byte, depth int) (count int) {
-	for len(body) > 0 && depth <= tape.MaxNesting {
-		number, wire, size := protowire.ConsumeField(body)
-		if size < 0 {
-			break
-		}
-		field, encoded := message.Fields().ByNumber(number), body[:size]
-		count, body = count+1, body[size:]
-		if field != nil && wire == protowire.StartGroupType {
-			count += size
-		} else if field != nil && wire == protowire.BytesType {
-			_, _, tagBytes := protowire.ConsumeTag(encoded)
-			value, _ := protowire.ConsumeBytes(encoded[tagBytes:])
-			count += countWithin(field, value, depth)
-		}
-	}
-	return count
-}
-
-// countWithin counts the values in a nested message or a packed list.
-func countWithin(field protoreflect.FieldDescriptor, value []byte, depth int) (count int) {
-	switch field.Kind() {
-	case protoreflect.StringKind, protoreflect.BytesKind:
-	case protoreflect.MessageKind:
-		count = countValues(field.Message(), value, depth+1)
-	case protoreflect.FloatKind, protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind:
-		count = len(value) / 4
-	case protoreflect.DoubleKind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
-		count = len(value) / 8
-	default:
-		for _, b := range value {
-			if b < 0x80 { // A varint's last byte.
-				count++
-			}
-		}
-	}
-	return count
-}
-
-// pick reads the path to the record's message: a count, then an index at each level of nesting. A
-// count of zero stands for the first message.
-func (s *protoSchema) pick(body []byte) (*protoMessage, []byte, error) {
-	count, size := binary.Varint(body)
-	if size <= 0 || count < 0 {
-		return nil, nil, errMessageIndexes
-	}
-	body = body[size:]
-	var picked protoreflect.MessageDescriptor
-	for level, messages := int64(0), s.file.Messages(); level < max(count, 1); level++ {
-		var index int64
-		if count > 0 {
-			if index, size = binary.Varint(body); size <= 0 {
-				return nil, nil, errMessageIndexes
-			}
-			body = body[size:]
-		}
-		if index < 0 || index >= int64(messages.Len()) {
-			return nil, nil, errMessageIndexes
-		}
-		picked = messages.Get(int(index))
-		messages = picked.Messages()
-	}
-	return s.messages[picked.FullName()], body, nil
-}
-
+// protoReader reads Protobuf's binary encoding. The library's decoder needs a schema that a compiler would
+// accept, and refuses a whole record for one string that is not UTF-8.
 type protoReader struct {
 	tokens    *tape.Tape
 	maxTokens int
+	values    protoValues
+	depth     int
+	strayed   bool // The record has fields that the schema lacks.
 }
 
-func (r *protoReader) message(m *protoMessage, message protoreflect.Message) error {
-	if len(*r.tokens) >= tape.MaxTokens {
+// readProto appends a record, and reports whether it has fields that the message lacks.
+func readProto(m *protoMessage, body []byte, tokens *tape.Tape) (strayed bool, err error) {
+	r := protoReader{tokens: tokens, maxTokens: maxTokens(body), values: make(protoValues, 0, 32)}
+	if m.row == m.typ {
+		err = r.message(m, body)
+	} else {
+		err = wrapValue(tokens, func() error { return r.message(m, body) })
+	}
+	return r.strayed, err
+}
+
+// within calls read with a message's values, and the bytes of its unknown fields.
+func (r *protoReader) within(m *protoMessage, body []byte, read func(values protoValues, unknown []byte) error) error {
+	switch {
+	case r.depth >= tape.MaxNesting:
+		return tape.ErrTooDeep
+	case len(*r.tokens) >= tape.MaxTokens:
 		return tape.ErrTooMany
-	} else if len(*r.tokens) > r.maxTokens {
+	case len(*r.tokens) > r.maxTokens:
 		return errTooManyValues
 	}
-	if m.form != protoStruct && len(message.GetUnknown()) > 0 {
-		return fmt.Errorf("a %s has fields that the schema lacks", m.descriptor.FullName())
+	first := len(r.values)
+	unknown, err := r.values.split(m, body)
+	if err != nil {
+		return err
 	}
+	r.strayed = r.strayed || len(unknown) > 0
+	r.depth++
+	err = read(r.values[first:], unknown)
+	r.depth--
+	r.values = r.values[:first]
+	return err
+}
+
+func (r *protoReader) message(m *protoMessage, body []byte) error {
 	switch m.form {
+	case protoStruct:
+		return r.within(m, body, func(values protoValues, unknown []byte) error { return r.fields(m, values, unknown) })
 	case protoTimestamp:
 		at := r.tokens.Add(tape.Token{Kind: tape.Struct})
-		err := r.timestamp(message, m.typ, 0)
+		err := r.timestamp(m, body, m.typ, 0)
 		r.tokens.Close(at, len(*r.tokens)-at-1)
 		return err
-	case protoWrapper:
-		field := m.descriptor.Fields().Get(0)
-		return r.scalar(field, message.Get(field))
 	case protoJSON:
-		return r.json(message)
-	case protoEmpty:
-		r.tokens.Add(tape.Token{Kind: tape.Bool, Int: 1})
-		return nil
-	case protoDecimal:
-		token, err := decimalText(numbered(message, 1).Bytes(), int32(numbered(message, 3).Int()))
-		r.tokens.Add(token)
-		return err
+		return r.json(m, body)
 	}
+	return r.within(m, body, func(values protoValues, unknown []byte) error {
+		token := tape.Token{Kind: tape.Bool, Int: 1}
+		switch {
+		case len(unknown) > 0:
+			token = tape.UnfitBytes(body)
+		case m.form == protoWrapper:
+			token = values.single(m.fields[0]).token()
+		case m.form == protoDecimal:
+			digits, ok := decimalText(values.single(m.byNumber[1]).bytes, int32(values.single(m.byNumber[3]).bits))
+			token = tape.Token{Kind: tape.String, Bytes: digits}
+			if !ok {
+				token = tape.UnfitBytes(body)
+			}
+		}
+		r.tokens.Add(token)
+		return nil
+	})
+}
+
+func (r *protoReader) fields(m *protoMessage, values protoValues, unknown []byte) error {
 	at := r.tokens.Add(tape.Token{Kind: tape.Struct})
-	for i := range m.fields {
-		if err := r.field(m, &m.fields[i], message); err != nil {
+	for _, f := range m.fields {
+		if err := r.field(m, f, values.of(f)); err != nil {
 			return err
 		}
 	}
-	if unknown := message.GetUnknown(); len(unknown) > 0 {
-		r.tokens.Add(tape.Token{Kind: tape.Binary, Bytes: unknown, Key: []byte(unknownField), Field: int32(len(m.typ.Fields) - 1)})
+	if len(unknown) > 0 {
+		r.addMember(tape.Token{Kind: tape.Binary, Bytes: unknown}, m.typ, len(m.typ.Fields)-1)
 	}
 	r.tokens.Close(at, 0) // Nothing reads a declared struct's count.
 	return nil
 }
 
-func numbered(message protoreflect.Message, number protoreflect.FieldNumber) protoreflect.Value {
-	return message.Get(message.Descriptor().Fields().ByNumber(number))
+func (r *protoReader) addMember(token tape.Token, in *tape.Type, index int) {
+	token.Key, token.Field = []byte(in.Fields[index].Name), int32(index)
+	r.tokens.Add(token)
 }
 
 // timestamp appends the two fields of a struct from that index on, the second only if it is not 0.
-func (r *protoReader) timestamp(message protoreflect.Message, in *tape.Type, index int) error {
-	seconds, nanos := numbered(message, 1).Int(), numbered(message, 2).Int()
-	if seconds < minTimestampSeconds || seconds > maxTimestampSeconds || nanos < 0 || nanos >= 1e9 {
-		return fmt.Errorf("%d s and %d ns is not a valid Timestamp", seconds, nanos)
-	}
-	r.tokens.Add(tape.Token{Kind: tape.TimestampTz, Int: seconds*1e6 + nanos/1e3, Key: []byte(in.Fields[index].Name), Field: int32(index)})
-	if index++; nanos%1e3 != 0 {
-		r.tokens.Add(tape.Token{Kind: tape.Int, Int: nanos % 1e3, Key: []byte(in.Fields[index].Name), Field: int32(index)})
-	}
-	return nil
+func (r *protoReader) timestamp(m *protoMessage, body []byte, in *tape.Type, index int) error {
+	return r.within(m, body, func(values protoValues, unknown []byte) error {
+		seconds, nanos := values.single(m.byNumber[1]).token().Int, values.single(m.byNumber[2]).token().Int
+		switch {
+		case len(unknown) > 0:
+			r.addMember(tape.UnfitBytes(body), in, index)
+		case seconds < minTimestampSeconds || seconds > maxTimestampSeconds || nanos < 0 || nanos >= 1e9:
+			r.addMember(tape.UnfitToken(`{"seconds":%d,"nanos":%d}`, seconds, nanos), in, index)
+		default:
+			r.addMember(tape.Token{Kind: tape.TimestampTz, Int: seconds*1e6 + nanos/1e3}, in, index)
+			if nanos%1e3 != 0 {
+				r.addMember(tape.Token{Kind: tape.Int, Int: nanos % 1e3}, in, index+1)
+			}
+		}
+		return nil
+	})
 }
 
-// json appends a Struct, a Value or a ListValue.
-func (r *protoReader) json(message protoreflect.Message) error {
-	text, err := protojson.Marshal(message.Interface())
-	if err != nil {
-		return err
+// json appends a Struct, a Value or a ListValue. One that JSON cannot express, such as NaN, is unfit.
+func (r *protoReader) json(m *protoMessage, body []byte) error {
+	if len(body) > tape.MaxTokens {
+		if _, err := r.count(m, body); err != nil {
+			return err
+		}
+	}
+	var text []byte
+	message := protoJSONTypes[m.name].New().Interface()
+	if (proto.UnmarshalOptions{RecursionLimit: tape.MaxNesting}).Unmarshal(body, message) == nil {
+		text, _ = protojson.Marshal(message) // It gives no text with an error.
+	}
+	if len(text) == 0 {
+		r.tokens.Add(tape.UnfitBytes(body))
+		return nil
 	}
 	// The library varies its spacing on purpose, so the text is not kept as it is.
 	return r.tokens.AddJSON(text)
 }
 
-func (r *protoReader) field(m *protoMessage, f *protoField, message protoreflect.Message) (err error) {
-	if f.descriptor.HasPresence() && !message.Has(f.descriptor) {
-		return nil
-	}
-	at, value := len(*r.tokens), message.Get(f.descriptor)
-	switch {
-	case f.descriptor.IsMap():
-		err = r.entries(f, value.Map())
-	case f.descriptor.IsList():
-		r.tokens.Add(tape.Token{Kind: tape.List})
-		list := value.List()
-		for i := 0; i < list.Len() && err == nil; i++ {
-			err = r.value(f, list.Get(i))
+// count returns how many values a message holds, and fails if they are too many to let the library build.
+func (r *protoReader) count(m *protoMessage, body []byte) (total int, err error) {
+	err = r.within(m, body, func(values protoValues, _ []byte) error {
+		total = len(values)
+		for _, value := range values {
+			if value.field.message == nil {
+				continue
+			}
+			inner, err := r.count(value.field.message, value.bytes)
+			if err != nil {
+				return err
+			}
+			total += inner
+			if total > tape.MaxTokens {
+				return tape.ErrTooMany
+			}
 		}
-		r.tokens.Close(at, list.Len())
+		return nil
+	})
+	return total, err
+}
+
+func (r *protoReader) field(m *protoMessage, f *protoField, values protoValues) (err error) {
+	at := len(*r.tokens)
+	switch {
+	case f.isMap:
+		err = r.entries(f.message, values)
+	case f.repeated:
+		r.tokens.Add(tape.Token{Kind: tape.List})
+		for i := 0; i < len(values) && err == nil; i++ {
+			err = r.value(values[i])
+		}
+		r.tokens.Close(at, len(values))
+	case f.presence && len(values) == 0:
+		return nil
 	case f.message != nil && f.message.form == protoTimestamp:
-		return r.timestamp(value.Message(), m.typ, f.index)
+		return r.timestamp(f.message, values.single(f).bytes, m.typ, f.index)
 	default:
-		err = r.value(f, value)
+		err = r.value(values.single(f))
 	}
 	if err == nil {
 		(*r.tokens)[at].Key, (*r.tokens)[at].Field = f.name, int32(f.index)
@@ -218,58 +201,28 @@ func (r *protoReader) field(m *protoMessage, f *protoField, message protoreflect
 	return err
 }
 
-func (r *protoReader) entries(f *protoField, entries protoreflect.Map) error {
-	keys := make([]protoreflect.MapKey, 0, entries.Len())
-	entries.Range(func(key protoreflect.MapKey, _ protoreflect.Value) bool {
-		keys = append(keys, key)
-		return true
-	})
-	slices.SortFunc(keys, func(a, b protoreflect.MapKey) int { return strings.Compare(a.String(), b.String()) })
+func (r *protoReader) entries(entry *protoMessage, entries protoValues) error {
 	at := r.tokens.Add(tape.Token{Kind: tape.Map})
-	for _, key := range keys {
-		if err := errors.Join(r.scalar(f.descriptor.MapKey(), key.Value()), r.value(f, entries.Get(key))); err != nil {
+	for _, encoded := range entries {
+		err := r.within(entry, encoded.bytes, func(values protoValues, _ []byte) error {
+			r.tokens.Add(values.single(entry.byNumber[1]).token())
+			return r.value(values.single(entry.byNumber[2]))
+		})
+		if err != nil {
 			return err
 		}
 	}
-	r.tokens.Close(at, len(keys))
+	r.tokens.CloseMap(at)
 	return nil
 }
 
-func (r *protoReader) value(f *protoField, value protoreflect.Value) error {
-	if f.message != nil {
-		return r.message(f.message, value.Message())
+func (r *protoReader) value(value protoValue) error {
+	if value.field.message != nil {
+		return r.message(value.field.message, value.bytes)
 	}
-	return r.scalar(f.value, value)
-}
-
-func (r *protoReader) scalar(field protoreflect.FieldDescriptor, value protoreflect.Value) error {
-	token := tape.Token{Kind: protoKinds[field.Kind()]}
-	switch field.Kind() {
-	case protoreflect.BoolKind:
-		if value.Bool() {
-			token.Int = 1
-		}
-	case protoreflect.Uint32Kind, protoreflect.Fixed32Kind:
-		token.Int = int64(value.Uint())
-	case protoreflect.Uint64Kind, protoreflect.Fixed64Kind:
-		token = tape.DecimalToken(decimal128.FromU64(value.Uint()), 0)
-	case protoreflect.FloatKind, protoreflect.DoubleKind:
-		token.Int = int64(math.Float64bits(value.Float()))
-	case protoreflect.BytesKind:
-		token.Bytes = value.Bytes()
-	case protoreflect.StringKind:
-		if token.Bytes = []byte(value.String()); !utf8.Valid(token.Bytes) {
-			return errNotUTF8
-		}
-	case protoreflect.EnumKind:
-		if symbol := field.Enum().Values().ByNumber(value.Enum()); symbol != nil {
-			token.Bytes = []byte(symbol.Name())
-		} else {
-			token.Bytes = strconv.AppendInt(nil, int64(value.Enum()), 10)
-		}
-	default:
-		token.Int = value.Int()
+	if len(*r.tokens) >= tape.MaxTokens {
+		return tape.ErrTooMany
 	}
-	r.tokens.Add(token)
+	r.tokens.Add(value.token())
 	return nil
 }

@@ -9,8 +9,8 @@ import (
 
 // Schema parses the records that name it. It is safe for concurrent use.
 type Schema interface {
-	// Parse appends a record's body, which follows the id, as a struct, and returns its type.
-	Parse(body []byte, tokens *tape.Tape) (*tape.Type, error)
+	// Parse appends a record's value as a struct, and returns its type.
+	Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error)
 	// IsJSON says that the tokens are plain JSON, which may stray from the type.
 	IsJSON() bool
 }
@@ -24,7 +24,7 @@ func compile(root source, references []source) (Schema, error) {
 	case "JSON":
 		return compileJSONSchema(root, references)
 	}
-	return nil, fmt.Errorf("its type is %q", root.Type)
+	return nil, fmt.Errorf("its type is %q, and Tarn reads AVRO, PROTOBUF and JSON", root.Type)
 }
 
 var errTooManyValues = errors.New("it holds over a million values that take no bytes")

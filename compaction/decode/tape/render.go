@@ -18,6 +18,11 @@ func DecimalToken(unscaled decimal128.Num, scale int32) Token {
 	return Token{Kind: Decimal, Bytes: raw, Int: int64(scale)}
 }
 
+// AppendTime appends a time of day as text, such as 23:59:00 or 00:00:01.5, which sorts as the times do.
+func AppendTime(dst []byte, micros int64) []byte {
+	return time.UnixMicro(micros).UTC().AppendFormat(dst, "15:04:05.999999")
+}
+
 // AppendJSON appends the JSON text of the value at an index. What JSON has no type for is a string:
 // bytes in base64, times as in RFC 3339, and NaN and the infinities by name.
 func (t Tape) AppendJSON(dst []byte, at int) []byte {
@@ -51,7 +56,7 @@ func (t Tape) render(w *jx.Writer, at int) {
 	case Date:
 		w.Str(time.Unix(token.Int*24*60*60, 0).UTC().Format(time.DateOnly))
 	case Time:
-		w.Str(time.UnixMicro(token.Int).UTC().Format("15:04:05.999999"))
+		w.ByteStr(AppendTime(nil, token.Int))
 	case Timestamp:
 		w.Str(time.UnixMicro(token.Int).UTC().Format("2006-01-02T15:04:05.999999"))
 	case TimestampTz:
