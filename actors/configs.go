@@ -111,6 +111,9 @@ func (v *View) ConfigResources(kind kmsg.ConfigResourceType) (resources []Resour
 // AlterConfigs makes an edit. Call Refresh first. If another edit gets in between, it starts again
 // from that one's result, which the view shows by the time the conflict is known.
 func (s *System) AlterConfigs(ctx context.Context, edit ConfigEdit) error {
+	if s.held() {
+		edit.Changes = slices.DeleteFunc(slices.Clone(edit.Changes), edit.restatesRecovery)
+	}
 	if edit.concernsRecovery() {
 		return s.confirmRecovery(ctx, edit)
 	}

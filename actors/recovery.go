@@ -54,6 +54,13 @@ func (e ConfigEdit) concernsRecovery() bool {
 		slices.ContainsFunc(e.Changes, func(c settings.Change) bool { return c.Key == settings.RecoveryHeldKey })
 }
 
+// restatesRecovery reports whether a change only sends back what a held cluster describes.
+func (e ConfigEdit) restatesRecovery(c settings.Change) bool {
+	clusterWide := e.Type == kmsg.ConfigResourceTypeBroker && e.Name == ""
+	setsTrue := c.Op == settings.Set && c.Value != nil && strings.EqualFold(*c.Value, "true")
+	return clusterWide && c.Key == settings.RecoveryHeldKey && setsTrue
+}
+
 // confirmRecovery gives up on the brokers that have not come back, and ends the hold.
 func (s *System) confirmRecovery(ctx context.Context, edit ConfigEdit) error {
 	change := edit.Changes[0]

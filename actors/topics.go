@@ -41,6 +41,7 @@ func (s *System) PlanTopic(view *View, spec TopicSpec) (*metadata.CreateTopic, e
 	if spec.Name == metadata.QuorumTopic {
 		return nil, refusal.New(kerr.InvalidRequest, "%s is the name of the metadata quorum's log", spec.Name)
 	}
+	spec.Configs = settings.WithoutReports(spec.Configs)
 	if err := settings.CheckTopic(spec.Configs); err != nil {
 		return nil, err
 	}

@@ -55,6 +55,15 @@ func CheckTopic(configs map[string]string) error {
 	return nil
 }
 
+// WithoutReports returns a topic's configs without those that only report on it. A tool that describes a
+// topic in order to alter or clone it sends them back with the rest, and they are never stored.
+func WithoutReports(configs map[string]string) map[string]string {
+	kept := maps.Clone(configs)
+	delete(kept, TableStateKey)
+	delete(kept, PartitionBytesKey)
+	return kept
+}
+
 // CheckDynamic refuses, with INVALID_REQUEST, broker configs that have a read-only key or a bad
 // value. As in Kafka, a key that it has never heard of may be stored.
 func CheckDynamic(configs map[string]string, perBroker bool) error {
@@ -104,6 +113,7 @@ func (v *Values) EditTopic(current map[string]string, changes []Change) (map[str
 	if err != nil {
 		return nil, err
 	}
+	edited = WithoutReports(edited)
 	if err := CheckTopic(edited); err != nil {
 		return nil, err
 	}

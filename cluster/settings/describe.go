@@ -66,7 +66,8 @@ func (v *Values) DescribeBroker() []Description {
 		}
 		d := key.describe(text, source, v.layers(key))
 		v.concealProvided(&d)
-		d.Name, d.ReadOnly = name, !key.dynamic
+		// One broker cannot be given the cluster's limit, so a tool that edits a broker must leave it out.
+		d.Name, d.ReadOnly = name, !key.dynamic || name == TarnMaxPartitions.Name()
 		descriptions = append(descriptions, d)
 	}
 	for _, name := range sortedKeys(v.thisBroker) {
