@@ -50,13 +50,19 @@ func (t *Table) merge(ctx context.Context, name, format string) (int, error) {
 		return 0, err
 	}
 	groups, hasDeletes, err := t.planMerge(ctx, table)
-	if err != nil || len(groups) == 0 {
+	if err != nil {
 		return 0, err
+	}
+	nans, unsearched := t.searchForNaNs(ctx, table) // A file that cannot be read holds up no merge of others.
+	nans.addTo(groups)
+	if len(groups) == 0 && !nans.read {
+		return 0, unsearched
 	}
 	r, err := t.rewrite(ctx, table, groups, hasDeletes)
 	if err != nil {
 		return 0, fmt.Errorf("merge files of %s: %w", name, err)
 	}
+	r.nansChecked = nans.through
 	t.turn.Lock()
 	defer t.turn.Unlock()
 	err = afterConflicts(func() error { return t.commitMerge(ctx, table, format, r) })
@@ -65,7 +71,7 @@ func (t *Table) merge(ctx context.Context, name, format string) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
-	return len(r.old), nil
+	return len(r.old), unsearched
 }
 
 // candidate is a small file. Its statistics are left behind, as they are most of its size in memory.
@@ -184,7 +190,10 @@ func (l Lake) eachLiveFile(ctx context.Context, table *catalog.Table, visit func
 }
 
 // rewritten is a merge that has yet to be committed.
-type rewritten struct{ old, merged, spentDeletes []iceberg.DataFile }
+type rewritten struct {
+	old, merged, spentDeletes []iceberg.DataFile
+	nansChecked               int64 // The next value of nansCheckedKey, unless it is 0.
+}
 
 // rewrite writes each group as a new file, without the rows that other engines have deleted.
 func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[string]int, hasDeletes bool) (r rewritten, err error) {
@@ -269,10 +278,15 @@ func (l Lake) commitMerge(ctx context.Context, planned *catalog.Table, format st
 		return errOvertaken
 	}
 	d := l.draft(table)
-	err = d.transact(ctx, func(transaction *ice.Transaction) error {
-		result := ice.CompactionGroupResult{OldDataFiles: r.old, NewDataFiles: r.merged, SafePosDeletes: r.spentDeletes}
-		return transaction.NewRewrite(onlyNewFiles()).ApplyResult(result).Commit(ctx)
-	})
+	if len(r.old) > 0 {
+		err = d.transact(ctx, func(transaction *ice.Transaction) error {
+			result := ice.CompactionGroupResult{OldDataFiles: r.old, NewDataFiles: r.merged, SafePosDeletes: r.spentDeletes}
+			return transaction.NewRewrite(onlyNewFiles()).ApplyResult(result).Commit(ctx)
+		})
+	}
+	if err == nil && r.nansChecked > 0 {
+		err = d.set(map[string]any{nansCheckedKey: r.nansChecked})
+	}
 	if err == nil {
 		_, err = d.commit(ctx)
 	}

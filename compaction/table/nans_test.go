@@ -3,6 +3,8 @@ package table
 import (
 	"encoding/binary"
 	"math"
+	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,4 +81,39 @@ func TestAppendsAndMergesCountNaNsAtEveryDepth(t *testing.T) {
 	r.requireNaNs(r.liveFiles()[0], tierFiles)
 	thatDay := iceberg.EqualTo(iceberg.Reference(timestampColumn), iceberg.Timestamp(noon.UnixMicro()))
 	require.Len(t, r.rows(name, thatDay, "clean"), 3*tierFiles, "the file is still in its partition")
+}
+
+// commitUncounted adds a file whose statistics are as the first release wrote them, and returns its location.
+func (r *rig) commitUncounted(rows string) string {
+	d := r.draft(r.load(name))
+	file := r.writeFloats(d, rows)[0]
+	builder, err := iceberg.NewDataFileBuilder(d.now.PartitionSpec(), file.ContentType(), file.FilePath(), file.FileFormat(),
+		file.Partition(), nil, nil, file.Count(), file.FileSizeBytes())
+	require.NoError(r.t, err)
+	r.commitFiles(d, []iceberg.DataFile{builder.ValueCounts(file.ValueCounts()).Build()})
+	return file.FilePath()
+}
+
+func TestAFileWithoutNaNCountsIsReadOnceAndRewrittenIfItHasANaN(t *testing.T) {
+	r := newRig(t, "json")
+	r.catchUp()
+	clean := r.commitUncounted(`[{"x": 5}]`)
+	replaced, err := r.Merge(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, replaced)
+
+	// A second reading of the clean file would now fail.
+	require.NoError(t, os.Remove(strings.TrimPrefix(clean, "file://")))
+	r.commitUncounted(floatRows) // As a node of the first release may, during an upgrade.
+	replaced, err = r.Merge(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 1, replaced)
+	files := slices.DeleteFunc(r.liveFiles(), func(file iceberg.DataFile) bool { return file.FilePath() == clean })
+	require.Len(t, files, 1)
+	r.requireNaNs(files[0], 1)
+
+	before := r.load(name).File
+	_, err = r.Merge(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, before, r.load(name).File, "an idle table gains no versions")
 }
