@@ -32,7 +32,7 @@ func (s *System) spawnBucketActors() {
 		Interval: settings.UrsaStorageWriteBufferFlushInterval.Of(values),
 	})
 	s.offsetCopies = backup.NewOffsets(reader)
-	s.openLake(store)
+	s.openLake(store, copier)
 	s.spawnCompactor(reader, copier)
 	if s.node.Broker {
 		s.env.CutOff = func() bool { return s.membership.CutOff(settings.BrokerSessionTimeout.Of(values)) }

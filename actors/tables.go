@@ -2,12 +2,12 @@ package actors
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/compactor"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/compaction/decode"
 	"github.com/tarnlog/tarn/compaction/table"
@@ -26,7 +26,7 @@ type TablesConfig struct {
 }
 
 // openLake sets s.lake, unless tables are forbidden. It makes no request.
-func (s *System) openLake(store object.Store) {
+func (s *System) openLake(store object.Store, copier *backup.Copier) {
 	values := s.config.Settings
 	kind, timeout := settings.TarnIcebergCatalog.Of(values), settings.TarnIcebergCatalogTimeout.Of(values)
 	if kind == settings.NoCatalog {
@@ -40,7 +40,10 @@ func (s *System) openLake(store object.Store) {
 		})
 	}
 	if kind == settings.BuiltinCatalog {
-		s.lake.Catalog = catalog.NewBuiltin(catalog.Raft{Image: s.state.Image, Barrier: s.quorum.Barrier, Propose: s.Propose}, s.lake.Warehouse, timeout)
+		raft := catalog.Raft{
+			Image: s.state.Image, Barrier: s.quorum.Barrier, Propose: s.Propose, Copy: copier.Reach, Held: s.held,
+		}
+		s.lake.Catalog = catalog.NewBuiltin(raft, s.lake.Warehouse, timeout)
 		return
 	}
 	config := catalog.OutsideConfig{
@@ -122,9 +125,8 @@ func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
 	} else if s.config.Tables.TokenURL != "" {
 		state.Authentication, state.TokenURI = "password", s.config.Tables.TokenURL
 	}
-	if strings.HasPrefix(state.Warehouse, "s3:") {
-		state.S3Endpoint, state.S3Region = settings.UrsaStorageS3Endpoint.Of(values), settings.UrsaStorageS3Region.Of(values)
-		state.S3PathStyle = settings.UrsaStorageS3PathStyleAccess.Of(values)
+	if storage, inBucket := values.EngineStorage(state.Warehouse); inBucket {
+		state.S3Endpoint, state.S3Region, state.S3PathStyle = storage.Endpoint, storage.Region, storage.PathStyle
 	}
 	return &state
 }

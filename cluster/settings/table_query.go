@@ -18,7 +18,7 @@ func (s TableState) DuckDB() []string {
 		if endpoint, err := url.Parse(s.S3Endpoint); err == nil && endpoint.Host != "" {
 			options += fmt.Sprintf(", ENDPOINT %s, USE_SSL %t", literal(endpoint.Host), endpoint.Scheme == "https")
 		}
-		if s.S3PathStyle || s.S3Endpoint != "" {
+		if s.S3PathStyle {
 			options += ", URL_STYLE 'path'"
 		}
 		lines = append(lines, "-- The keys are taken from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.", "CREATE OR REPLACE SECRET tarn_files ("+options+");")

@@ -35,6 +35,10 @@ type Raft struct {
 	Image   func() *metadata.Image
 	Barrier func(context.Context) error
 	Propose func(context.Context, state.Record) (any, error)
+	// Copy returns nil once the bucket's copy, which a recovery starts from, has the record at an index.
+	Copy func(ctx context.Context, index uint64) error
+	// Held reports whether a recovery awaits its confirmation, before which nothing is deleted.
+	Held func() bool
 }
 
 // Builtin is the catalog whose pointers are in raft. Every node has the same one.

@@ -57,7 +57,7 @@ func (b *Builtin) Stage(ctx context.Context, name Name, d Definition) (*Table, e
 	if err != nil {
 		return nil, invalid(err)
 	}
-	return &Table{Metadata: staged, Name: name}, nil
+	return &Table{Metadata: staged, Name: name}, b.warehouse.makeFolders(location)
 }
 
 func checkVacant(now metadata.Catalog, name Name) error {
@@ -87,8 +87,9 @@ func (b *Builtin) enter(ctx context.Context, name Name, pointer metadata.TablePo
 	})
 }
 
-// Register lists a table whose metadata file is in the warehouse already.
-func (b *Builtin) Register(ctx context.Context, name Name, file string) (*Table, error) {
+// Register lists a table whose metadata file is in the warehouse already. With overwrite, it takes
+// the place of any table of that name, whose files stay.
+func (b *Builtin) Register(ctx context.Context, name Name, file string, overwrite bool) (*Table, error) {
 	if err := name.check(2); err != nil {
 		return nil, err
 	}
@@ -107,7 +108,14 @@ func (b *Builtin) Register(ctx context.Context, name Name, file string) (*Table,
 	if err != nil {
 		return nil, err
 	}
-	return table, b.enter(ctx, name, pointer)
+	if !overwrite {
+		return table, b.enter(ctx, name, pointer)
+	}
+	return table, b.change(ctx, func(now metadata.Catalog) (state.Record, error) {
+		swap := metadata.TableSwap{Name: name.key(), From: now.Tables[name.key()].Metadata, To: pointer}
+		_, err := namespaceIn(now, name[:len(name)-1])
+		return &metadata.SwapTables{Swaps: []metadata.TableSwap{swap}}, err
+	})
 }
 
 // write stores a version of a table, and sets its File.
@@ -215,6 +223,11 @@ func applyTo(base *Table, change Change) (*Table, error) {
 	if base.Metadata != nil && len(change.Updates) == 0 {
 		return base, nil
 	}
+	if base.Metadata != nil {
+		if err := checkFresh(base.Metadata, change.Updates); err != nil {
+			return nil, err
+		}
+	}
 	next, err := updated(base, change.Updates)
 	if err != nil {
 		return nil, invalid(err)
@@ -264,23 +277,4 @@ func (b *Builtin) Rename(ctx context.Context, from, to Name) error {
 		swaps := []metadata.TableSwap{{Name: from.key(), From: pointer.Metadata}, {Name: to.key(), To: pointer}}
 		return &metadata.SwapTables{Swaps: swaps}, cmp.Or(err, checkVacant(now, to))
 	})
-}
-
-// Drop removes a table from the catalog, and with purge deletes all that lies in its folder.
-func (b *Builtin) Drop(ctx context.Context, name Name, purge bool) error {
-	var pointer metadata.TablePointer
-	err := b.change(ctx, func(now metadata.Catalog) (_ state.Record, err error) {
-		pointer, err = pointerIn(now, name)
-		return &metadata.SwapTables{Swaps: []metadata.TableSwap{{Name: name.key(), From: pointer.Metadata}}}, err
-	})
-	if err != nil || !purge {
-		return err
-	}
-	var files []string
-	folder := b.warehouse.url + pointer.Folder
-	err = b.warehouse.List(ctx, folder, func(info object.Info) error {
-		files = append(files, info.Key)
-		return nil
-	})
-	return errors.Join(err, b.warehouse.Delete(ctx, folder, files...))
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -74,6 +76,17 @@ func (w *Warehouse) Path(location string) (string, error) {
 		return "", fmt.Errorf("%.500q is %w, %s", location, ErrOutside, w.URL())
 	}
 	return path, nil
+}
+
+// makeFolders prepares a new table's location in a directory. DuckDB writes the files of a staged table
+// before any metadata is there, and makes no parent folders. A bucket has no folders to make.
+func (w *Warehouse) makeFolders(table string) error {
+	root, local := strings.CutPrefix(w.url, "file://")
+	path, err := w.Path(table)
+	if err != nil || !local {
+		return err
+	}
+	return os.MkdirAll(filepath.Join(root, path, "metadata"), 0o755)
 }
 
 func (w *Warehouse) patient(ctx context.Context, bytes int64) (context.Context, context.CancelFunc) {

@@ -50,7 +50,7 @@ type Config struct {
 	Image func() *metadata.Image
 	// Token, if set, is demanded of every request that changes something, unless a user makes it.
 	Token string
-	// Storage tells engines where the store is. It must hold no secret.
+	// Storage tells engines where the store is, unless they have settings of their own. It must hold no secret.
 	Storage map[string]string
 }
 
@@ -58,7 +58,6 @@ type Config struct {
 type call struct {
 	*http.Request
 	catalog *catalog.Builtin
-	storage map[string]string
 	caller  access.Caller
 	// writers gives the topic that writes to each table, by the table's dotted name.
 	writers func() map[string]string
@@ -95,7 +94,7 @@ func Handler(config Config) http.Handler {
 		mux.Handle(route.method+" "+Root+"/v1"+route.path, config.serve(turns, route.handle))
 	}
 	mux.Handle("GET "+Root+"/v1/config", config.serve(turns, func(call) (any, error) {
-		return map[string]any{"defaults": struct{}{}, "overrides": struct{}{}, "endpoints": endpoints}, nil
+		return map[string]any{"defaults": notNull(config.Storage), "overrides": struct{}{}, "endpoints": endpoints}, nil
 	}))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fail(w, errUnknownRoute) })
 	return http.NewCrossOriginProtection().Handler(mux) // A web page must not change a catalog on loopback.
@@ -121,7 +120,7 @@ func (config Config) serve(turns chan struct{}, handle func(call) (any, error)) 
 		deadlines := http.NewResponseController(w)
 		_ = deadlines.SetReadDeadline(time.Now().Add(transferTimeout))
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		answer, err := handle(call{Request: r, catalog: builtin, storage: config.Storage, caller: access.CallerOf(r), writers: sync.OnceValue(config.writers)})
+		answer, err := handle(call{Request: r, catalog: builtin, caller: access.CallerOf(r), writers: sync.OnceValue(config.writers)})
 		_ = deadlines.SetWriteDeadline(time.Now().Add(transferTimeout))
 		switch {
 		case err != nil:

@@ -3,6 +3,7 @@ package iceberg
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,16 +23,17 @@ type identifier struct {
 func (id identifier) name() catalog.Name { return append(slices.Clip(id.Namespace), id.Name) }
 
 type loadedTable struct {
-	File     string            `json:"metadata-location,omitempty"`
-	Metadata any               `json:"metadata"` // An ice.Metadata, or its JSON.
-	Config   map[string]string `json:"config"`
+	File     string `json:"metadata-location,omitempty"`
+	Metadata any    `json:"metadata"` // An ice.Metadata, or its JSON.
+	// Config is empty, since it would override what the engine was set up with.
+	Config struct{} `json:"config"`
 }
 
 func (c call) loaded(table *catalog.Table, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loadedTable{File: table.File, Metadata: table.Metadata, Config: notNull(c.storage)}, nil
+	return loadedTable{File: table.File, Metadata: table.Metadata}, nil
 }
 
 func listTables(c call) (any, error) {
@@ -53,7 +55,7 @@ func loadTable(c call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loadedTable{File: table.File, Metadata: json.RawMessage(text), Config: notNull(c.storage)}, nil
+	return loadedTable{File: table.File, Metadata: json.RawMessage(text)}, nil
 }
 
 func createTable(c call) (any, error) {
@@ -96,13 +98,20 @@ func registerTable(c call) (any, error) {
 		return nil, err
 	}
 	var request struct {
-		Name string `json:"name"`
-		File string `json:"metadata-location"`
+		Name      string `json:"name"`
+		File      string `json:"metadata-location"`
+		Overwrite bool   `json:"overwrite"`
 	}
 	if err := c.decode(&request); err != nil {
 		return nil, err
 	}
-	return c.loaded(c.catalog.Register(c.Context(), append(c.namespace(), request.Name), request.File))
+	name := append(c.namespace(), request.Name)
+	if request.Overwrite { // That drops the table which has the name.
+		if err := c.mayRemove(name, acl.Delete); err != nil && !errors.Is(err, catalog.ErrNoTable) {
+			return nil, err
+		}
+	}
+	return c.loaded(c.catalog.Register(c.Context(), name, request.File, request.Overwrite))
 }
 
 type commit struct {

@@ -71,15 +71,28 @@ func longLivedURL(v *settings.Values) (string, error) {
 	return "file://" + filepath.ToSlash(absolute), err
 }
 
-func (n *Node) catalogRoutes() http.Handler {
-	v, storage := n.values, map[string]string{}
-	if url := settings.TarnIcebergWarehouse.Of(v); strings.HasPrefix(url, "s3:") || (url == "" && settings.UrsaStorageBackendType.Of(v) != "LOCAL") {
-		storage["s3.region"], storage["client.region"] = settings.UrsaStorageS3Region.Of(v), settings.UrsaStorageS3Region.Of(v)
-		storage["s3.path-style-access"] = strconv.FormatBool(settings.UrsaStorageS3PathStyleAccess.Of(v))
-		if endpoint := settings.UrsaStorageS3Endpoint.Of(v); endpoint != "" {
-			storage["s3.endpoint"] = endpoint
-		}
+// engineDefaults returns the properties with which engines reach the warehouse, if it is in a bucket.
+func engineDefaults(v *settings.Values) map[string]string {
+	warehouse := settings.TarnIcebergWarehouse.Of(v)
+	if warehouse == "" {
+		warehouse, _ = longLivedURL(v) // It fails only for a directory.
 	}
+	storage, inBucket := v.EngineStorage(warehouse)
+	if !inBucket {
+		return nil
+	}
+	defaults := map[string]string{
+		"s3.region": storage.Region, "client.region": storage.Region,
+		"s3.path-style-access": strconv.FormatBool(storage.PathStyle),
+	}
+	if storage.Endpoint != "" {
+		defaults["s3.endpoint"] = storage.Endpoint
+	}
+	return defaults
+}
+
+func (n *Node) catalogRoutes() http.Handler {
+	v, storage := n.values, engineDefaults(n.values)
 	image := func() *metadata.Image { return n.system.View().Image }
 	return iceberg.Handler(iceberg.Config{Token: settings.TarnIcebergCatalogToken.Of(v), Storage: storage, Image: image, Catalog: func() (*catalog.Builtin, error) {
 		if !n.serving.Load() {

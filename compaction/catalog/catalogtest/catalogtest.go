@@ -19,6 +19,8 @@ func New(dir string) (*catalog.Builtin, *catalog.Warehouse) {
 	return catalog.NewBuiltin(catalog.Raft{
 		Image:   s.Image,
 		Barrier: func(context.Context) error { return nil },
+		Copy:    func(context.Context, uint64) error { return nil },
+		Held:    func() bool { return false },
 		Propose: func(_ context.Context, record state.Record) (any, error) {
 			mu.Lock()
 			defer mu.Unlock()
