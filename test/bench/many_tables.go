@@ -51,6 +51,7 @@ func (b *bench) measureManyTables(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		log.Printf("the broker's profiles are at http://%s/debug/pprof/", c.nodes[0].http)
 		ctx, cancel := context.WithTimeout(ctx, b.manyTablesRun+patience)
 		defer cancel()
 		seconds := int(b.manyTablesRun / time.Second)
@@ -88,7 +89,7 @@ func (b *bench) measureManyTables(ctx context.Context) error {
 			manyTablesCPU:       100 * spent.cpuSeconds / spent.wallSeconds,
 		})
 		return nil
-	})
+	}, "tarn.http.pprof=true")
 }
 
 func (c *cluster) createQuietTopics(ctx context.Context) (topics []*quietTopic, err error) {
