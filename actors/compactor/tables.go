@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// tableTick is how often tables are looked at. Each is due on the wall clock's ticks of its own
+	// tableTick is how often tables are looked at. Each is due once in its own
 	// interval and reads the WAL itself, so it neither waits for a pass nor holds one up.
 	tableTick = 500 * time.Millisecond
 	// deletedInterval is the longest interval of a deleted topic, whose bytes go once the table has read them.
@@ -104,7 +104,7 @@ func (c *compactor) dispatchTables(s standing) bool {
 		case mine[id] != job.table.Name:
 			delete(c.tables.jobs, id)
 			c.Metrics.tables.forget(id)
-		case job.behind || !now.Truncate(every).Equal(job.began.Truncate(every)):
+		case job.behind || appendIsDue(job.table.Name, len(c.tables.jobs), every, job.began, now):
 			job.began = now
 			c.beginAppend(job)
 		}
@@ -210,34 +210,3 @@ func (c *compactor) beginMerge(job *tableJob) {
 		job.merging, job.mergeFailing = false, err != nil
 	})
 }
-
-// tidyTables has the raft state copied to the bucket before it deletes, so that no recovery will point to
-// what is gone. That is cheap on the node that keeps the copy, which this is unless that one writes no tables.
-func (c *compactor) tidyTables(ctx context.Context, _ standing) (failures error) {
-	values := c.Settings()
-	settle := func(ctx context.Context) error {
-		if c.State.Summary().Held {
-			return errHeld
-		}
-		return c.Copier.Reach(ctx, c.State.Image().Catalog.Changed)
-	}
-	for _, topic := range c.State.Image().SortedTopics() {
-		if topic.Table == "" || c.State.Summary().Held || !c.tidies(c.standing()) {
-			continue
-		}
-		how := table.Tidying{SnapshotAge: settings.TarnIcebergSnapshotAge.Of(values), SnapshotCount: int(settings.TarnIcebergSnapshotCount.Of(values)), Settle: settle}
-		if last, known := c.tables.searched.Load(topic.Table); !known || time.Since(last.(time.Time)) >= settings.TarnIcebergOrphanAge.Of(values)/4 {
-			how.OrphanAge = settings.TarnIcebergOrphanAge.Of(values)
-		}
-		t := &table.Table{Lake: *c.Lake, Name: topic.Table}
-		if err := contained(ctx, func(ctx context.Context) error { return t.Tidy(ctx, how) }); err != nil {
-			c.Metrics.tables.errors.WithLabelValues("tidy").Inc()
-			failures = cmp.Or(failures, err)
-		} else if how.OrphanAge > 0 {
-			c.tables.searched.Store(topic.Table, time.Now())
-		}
-	}
-	return failures
-}
-
-var errHeld = errors.New("nothing is deleted until the recovery is confirmed")
