@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -40,6 +41,8 @@ type Source struct {
 	Undecided bool
 	// Patience is how long an attempt reads before it commits what it has. 0 means no limit.
 	Patience time.Duration
+
+	retry *retryStep // Set if the records are dead letters.
 }
 
 // Outcome is where an append left a table.
@@ -49,6 +52,8 @@ type Outcome struct {
 	Current bool
 	// Committed says that the append added a snapshot.
 	Committed bool
+	// Letters is nil if the dead letters could not be counted.
+	Letters *Letters
 }
 
 // Append commits the records past the table's cursors, or as many as one commit should take. It
@@ -61,6 +66,11 @@ func (t *Table) Append(ctx context.Context, source Source) (outcome *Outcome, er
 		outcome, err = t.appendOnce(ctx, source)
 		return err
 	})
+	if outcome != nil {
+		var uncounted error
+		outcome.Letters, uncounted = t.countLetters(ctx, source, outcome.Cursor)
+		err = cmp.Or(err, uncounted)
+	}
 	return outcome, err
 }
 
@@ -95,7 +105,7 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 		return &Outcome{Cursor: cursor, Current: true}, nil
 	}
 	unmoved := &Outcome{Cursor: begin}
-	if err := t.forwardLetters(ctx, table); err != nil { // The commit will forget them.
+	if err := t.settleLetters(ctx, table, source); err != nil {
 		return unmoved, err
 	}
 
@@ -144,6 +154,11 @@ func (t *Table) openFor(ctx context.Context, source Source) (*catalog.Table, err
 // seal completes the draft with a snapshot of the new files, and the properties that go with it.
 func (in *intake) seal(ctx context.Context) error {
 	d := in.draft
+	if in.source.retry != nil {
+		if err := in.source.retry.seal(ctx, in); err != nil {
+			return err
+		}
+	}
 	if err := d.append(ctx, in.files); err != nil {
 		return err
 	}
@@ -152,7 +167,7 @@ func (in *intake) seal(ctx context.Context) error {
 		cursorKey + in.source.ID.String(): in.cursor,
 		anchorKey:                         anchor{Snapshot: head.SnapshotID, Sequence: head.SequenceNumber},
 	}
-	if len(in.named.Files) > 0 {
+	if len(in.named.Files) > 0 || in.named.Moved != "" {
 		in.named.Sequence = head.SequenceNumber
 		values[lettersKey] = in.named
 	} else if _, named := d.now.Properties()[lettersKey]; named {

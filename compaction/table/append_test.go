@@ -52,7 +52,8 @@ func TestColumnsAreAddedAtAnyDepthAndOldRowsKeepTheirValues(t *testing.T) {
 		`0 1 null {"x":true,"y":null} [{"p":"q","r":null}]`, `1 2 "new" {"x":null,"y":2.5} [{"p":null,"r":3},null]`, `3 null null null null`,
 	}, r.rows(name, all, "_offset", "a", "b", "s", "l"))
 	require.Equal(t, []string{`2 "ew=="`}, r.rows(lettersName, all, "_offset", "_value"))
-	require.Equal(t, Cursor{Topic: "t", Offsets: []batch.Offset{4, 0}, Rows: 3, DeadLetters: 1}, outcome.Cursor)
+	require.Equal(t, Cursor{Topic: "t", Offsets: []batch.Offset{4, 0}, Rows: 3, DeadLetters: 1, Reason: outcome.Letters.Reason},
+		outcome.Cursor)
 	require.False(t, r.catchUp().Committed, "an idle table gains no snapshots")
 }
 

@@ -24,6 +24,9 @@ type Cursor struct {
 
 	Rows        int64 `json:"rows"`
 	DeadLetters int64 `json:"dead-letters"`
+	// Reason is why a record was last refused, and Moved counts the dead letters that retries made rows of.
+	Reason string `json:"reason,omitempty"`
+	Moved  int64  `json:"moved,omitempty"`
 	// RestValues counts the values that were put in a _rest, as no column holds them.
 	RestValues int64 `json:"rest-values,omitempty"`
 	// Lost counts the offsets that were deleted before they were read.

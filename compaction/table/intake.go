@@ -132,7 +132,7 @@ func (in *intake) bufferedBytes() int { return in.fixed.bytes + in.letters.bytes
 // add makes a row or a dead letter of a record. It fails if neither can be decided on now.
 func (in *intake) add(ctx context.Context, partition int32, r batch.Record) error {
 	if !inRange(r.Timestamp) {
-		in.addLetter(partition, r, fmt.Sprintf("the timestamp, %d ms, is not in the years 1 to 9999", r.Timestamp))
+		in.addLetter(partition, r, fmt.Sprintf(timestampReason, r.Timestamp))
 		return nil
 	}
 	if err := in.values.Add(ctx, r.Value, r.Headers...); err != nil {
@@ -140,9 +140,18 @@ func (in *intake) add(ctx context.Context, partition int32, r batch.Record) erro
 			in.addLetter(partition, r, undecodable.Error())
 			return nil
 		}
+		// A letter that a new record would wait on stays where it is, so that the retry gets to the others.
+		if blocked, ok := errors.AsType[*decode.Blocked](err); ok && in.source.retry != nil {
+			in.source.retry.refuse(in, r, blocked.Error())
+			return nil
+		}
 		return err
 	}
-	in.fixed.add(partition, r)
+	if retry := in.source.retry; retry != nil {
+		retry.addRow(in.fixed, r)
+	} else {
+		in.fixed.add(partition, r)
+	}
 	in.cursor.Rows++
 	if length := spans[in.source.Settings.PartitionBy].length; length > 0 {
 		if span := r.Timestamp / length.Milliseconds(); span != in.lastSpan {
@@ -153,7 +162,12 @@ func (in *intake) add(ctx context.Context, partition int32, r batch.Record) erro
 }
 
 func (in *intake) addLetter(partition int32, r batch.Record, reason string) {
+	if retry := in.source.retry; retry != nil {
+		retry.refuse(in, r, reason)
+		return
+	}
 	in.letters.addLetter(partition, r, reason)
+	in.cursor.Reason = reason
 	in.cursor.DeadLetters++
 }
 

@@ -30,6 +30,7 @@ const (
 	partitionByKey = "tarn.partition.by"
 	lettersKey     = "tarn.dead-letters"
 	appendedKey    = "tarn.appended." // And a table's UUID.
+	readerKey      = "tarn.reader."   // And a topic's id.
 )
 
 // The values of formatKey.
@@ -55,6 +56,9 @@ type Table struct {
 
 	// turn keeps a merge from committing under an append, which would have to start again.
 	turn sync.Mutex
+	// These save loading the dead-letter table at every append. They are under turn.
+	claimed string // What claimLetters last saw to.
+	tally   letterTally
 }
 
 func (t *Table) lettersName() string { return t.Name + metadata.DeadLetterSuffix }
