@@ -23,6 +23,8 @@ type TablesConfig struct {
 	CatalogURL string
 	// TokenURL is where its users get their tokens, or empty if it takes none.
 	TokenURL string
+	// Registry is the schema registry, or nil if there is none.
+	Registry *decode.Registry
 }
 
 // openLake sets s.lake, unless tables are forbidden. It makes no request.
@@ -33,12 +35,7 @@ func (s *System) openLake(store object.Store, copier *backup.Copier) {
 		return
 	}
 	s.lake = &table.Lake{Warehouse: s.config.Tables.Warehouse(s.ClusterID(), store)}
-	if url := settings.TarnSchemaRegistryURL.Of(values); url != "" {
-		s.lake.Registry = decode.NewRegistry(decode.RegistryConfig{
-			URL: url, User: settings.TarnSchemaRegistryUser.Of(values), Password: settings.TarnSchemaRegistryPassword.Of(values),
-			Timeout: settings.TarnSchemaRegistryTimeout.Of(values),
-		})
-	}
+	s.lake.Registry = s.config.Tables.Registry
 	if kind == settings.BuiltinCatalog {
 		raft := catalog.Raft{
 			Image: s.state.Image, Barrier: s.quorum.Barrier, Propose: s.Propose, Copy: copier.Reach, Held: s.held,

@@ -103,7 +103,7 @@ func FuzzPEMGivesAKeyWithItsCertificateOrAnError(f *testing.F) {
 	f.Add(string(block("EC PRIVATE KEY", must(x509.MarshalECPrivateKey(node.Key)))) + pemOpening)
 	f.Fuzz(func(t *testing.T, text string) {
 		store := Store{Text: text}
-		pool, trustErr := store.authorities()
+		pool, trustErr := store.Authorities()
 		require.Equal(t, trustErr == nil, pool != nil)
 		if identity, err := store.identity(); err == nil {
 			require.NoError(t, trustErr)

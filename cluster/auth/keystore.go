@@ -65,8 +65,8 @@ func (s Store) identity() (*tls.Certificate, error) {
 	return identity, nil
 }
 
-// authorities returns the store's certificates.
-func (s Store) authorities() (*x509.CertPool, error) {
+// Authorities returns the store's certificates.
+func (s Store) Authorities() (*x509.CertPool, error) {
 	held, err := s.read(false)
 	if err == nil && len(held.certificates) == 0 {
 		err = errors.New("it holds no certificate")

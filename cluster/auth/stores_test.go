@@ -99,7 +99,7 @@ func TestATrustStoreOfEachFormatVouchesForItsOwnAlone(t *testing.T) {
 		"a key store in JKS":       {Location: save(t, node.JKS(secret)), Password: secret},
 		"a key store in PKCS#12":   {Location: save(t, node.PKCS12(secret)), Password: secret},
 	} {
-		pool, err := store.authorities()
+		pool, err := store.Authorities()
 		require.NoError(t, err, name)
 		_, err = node.Certificate.Verify(x509.VerifyOptions{Roots: pool})
 		require.NoError(t, err, name)
@@ -153,7 +153,7 @@ func TestAStoreThatCannotBeUsedIsRefusedWithItsKeyAndTheCause(t *testing.T) {
 		{Store{Location: save(t, node.KeyPEM())}, "no certificate"},
 	} {
 		test.store.Key = "the.key"
-		_, err := test.store.authorities()
+		_, err := test.store.Authorities()
 		check(test, err)
 	}
 }

@@ -55,7 +55,7 @@ func (c *Certificates) load() (err error) {
 		identity, err = c.config.Keys.identity()
 	}
 	if c.config.Trust.IsSet() && err == nil {
-		trusted, err = c.config.Trust.authorities()
+		trusted, err = c.config.Trust.Authorities()
 	}
 	if err == nil {
 		c.identity, c.trusted = identity, trusted

@@ -50,14 +50,22 @@ var (
 	TarnIcebergOrphanAge = define(tablesSection, "tarn.iceberg.orphan.age.ms", millis(longFrom(1)), "259200000",
 		"The age at which a file in a table's folder that was never committed is deleted. It must exceed the longest write by any engine.")
 
-	TarnSchemaRegistryURL = define(tablesSection, "tarn.schema.registry.url", httpURL, "",
-		"The schema registry, for topics with `iceberg.value.format=registry`.")
+	TarnSchemaRegistryURL = define(tablesSection, "tarn.schema.registry.url", httpURLs, "",
+		"The schema registry, for topics with `iceberg.value.format=registry`. Several URLs of one registry, with commas between them, stand in for each other.")
 	TarnSchemaRegistryUser = define(tablesSection, "tarn.schema.registry.user", text, "",
 		"The user for the registry's basic authentication.")
 	TarnSchemaRegistryPassword = define(tablesSection, "tarn.schema.registry.password", password, "",
 		"That user's password.")
 	TarnSchemaRegistryTimeout = define(tablesSection, "tarn.schema.registry.timeout.ms", millis(longFrom(1)), "10000",
 		"How long one call to the registry may take.")
+	TarnSchemaRegistryTruststoreLocation = define(tablesSection, "tarn.schema.registry.ssl.truststore.location", text, "",
+		"The file, in PEM, JKS or PKCS#12, with the authorities that vouch for the registry. It is read at start-up. Without one, the system's do.")
+	TarnSchemaRegistryTruststorePassword = define(tablesSection, "tarn.schema.registry.ssl.truststore.password", password, "",
+		"The password of that file, in JKS or PKCS#12.")
+	TarnSchemaRegistryTruststoreCertificates = define(tablesSection, "tarn.schema.registry.ssl.truststore.certificates", password, "",
+		"Those authorities as PEM text, in place of a file.")
+	TarnSchemaRegistrySkipIDs = define(tablesSection, "tarn.schema.registry.skip.ids", schemaIDs, "",
+		"The ids or GUIDs of schemas that [no table waits for](table-formats.md#when-a-schema-cannot-be-had). If one is unknown or cannot be used, its records are dead letters.")
 )
 
 // TableKey is the topic key that gives a topic a table.
@@ -143,6 +151,7 @@ var (
 )
 
 func checkTables(v *Values, require func(holds bool, fault string)) {
+	checkRegistry(v, require)
 	outside, id, secret := TarnIcebergCatalog.Of(v) == RESTCatalog, TarnIcebergCatalogClientID.Of(v), TarnIcebergCatalogClientSecret.Of(v)
 	require(outside == (TarnIcebergCatalogURI.Of(v) != ""), "tarn.iceberg.catalog=rest and tarn.iceberg.catalog.uri must be set together")
 	require((id == "") == (secret == ""), "tarn.iceberg.catalog.oauth2.client.id and tarn.iceberg.catalog.oauth2.client.secret must be set together")

@@ -19,6 +19,9 @@ func (v *Values) TableSetup() TableSetup {
 	setup := TableSetup{}
 	for _, key := range tableSetupKeys {
 		value := strings.TrimRight(key.Of(v), "/")
+		if key == TarnSchemaRegistryURL {
+			value = canonicalURLs(value)
+		}
 		if value != (TableSetup{}).valueOf(key) {
 			setup[key.Name()] = value
 		}

@@ -33,6 +33,10 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 		return config, nil
 	}
 	v := n.values
+	config.Registry, err = schemaRegistry(v)
+	if err != nil {
+		return config, err
+	}
 	timeout, url := settings.TarnObjectTimeout.Of(v), settings.TarnIcebergWarehouse.Of(v)
 	if root := n.URL(); root != "" {
 		if config.CatalogURL = root + iceberg.Root; n.httpSecurity.Authenticates {
