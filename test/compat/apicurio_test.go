@@ -62,9 +62,11 @@ func TestConfluentsSerializersThroughApicurio(t *testing.T) {
 	expect := func(topic, schema string, rows ...string) {
 		t.Run(topic, func(t *testing.T) {
 			require.Len(t, values[topic], len(rows))
-			steps := []decodetest.Step{decodetest.Dies(decodetest.Frame(9999), "the registry does not have it")}
+			var steps []decodetest.Step
 			for i, row := range rows {
-				steps = append(steps, decodetest.Becomes(string(values[topic][i]), row), decodetest.Commit)
+				steps = append(steps, decodetest.Becomes(string(values[topic][i]), row),
+					decodetest.Dies(decodetest.Frame(9999), "the registry does not have it"),
+					decodetest.Dies("\x01a GUID that Apicurio cannot look up", "the registry does not have it"), decodetest.Commit)
 			}
 			decodetest.Play(t, "registry", registry, schema, steps...)
 		})
