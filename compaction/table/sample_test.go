@@ -61,3 +61,18 @@ func TestRecordsWithUnknownIdsDoNotStallTheOthers(t *testing.T) {
 		})
 	}
 }
+
+func TestARetryLeavesTheLettersWhoseSchemasCannotBeHad(t *testing.T) {
+	r := newRig(t, "json")
+	r.produce(0, strayValue, knownValue, strayValue)
+	require.EqualValues(t, 3, r.catchUp().DeadLetters)
+
+	r.useRegistry("other-value")
+	outcome := r.retry("registry")
+	require.EqualValues(t, 3, outcome.Letters.Count)
+	require.Contains(t, outcome.Letters.Reason, "the registry does not have it")
+
+	r.useRegistry("t-value")
+	require.EqualValues(t, 1, r.retry("registry").Moved)
+	r.requireEachOnce()
+}

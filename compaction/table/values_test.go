@@ -124,10 +124,11 @@ func TestEveryDeclaredTypeCanBeWrittenAndMerged(t *testing.T) {
 		{`"int"`, `"long"`, long(math.MinInt32)},
 		{`"float"`, `"float"`, []byte{0, 0, 0xc0, 0x7f}},
 		{logical("string", "uuid"), "", append(long(36), "ffffffff-ffff-ffff-ffff-ffffffffffff"...)},
-		{logical("int", "date"), "", long(math.MaxInt32)},
+		{logical("int", "date"), "", long(100_000_000)},
 		{logical("long", "time-micros"), "", long(1)},
-		{logical("long", "timestamp-micros"), "", long(math.MinInt64)},
-		{logical("long", "local-timestamp-micros"), "", long(math.MaxInt64)},
+		{logical("long", "timestamp-micros"), "", long(-9e18)},
+		{logical("long", "local-timestamp-micros"), "", long(9e18)},
+		{logical("long", "timestamp-micros"), "", long(math.MaxInt64)}, // It goes to _rest.
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			r := newRig(t, "registry")
