@@ -45,22 +45,27 @@ func TestEnginesReadATableWithCredentialsAndAreRefusedWithout(t *testing.T) {
 		require.NoError(t, err)
 	}
 
-	var loaded []byte
-	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, l.catalog+"/v1/namespaces/default/tables/orders", nil)
+	get := func(c require.TestingT, path string) string {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, l.catalog+path, nil)
 		require.NoError(c, err)
 		request.SetBasicAuth(admin.User, admin.Password)
 		request.Header.Set("X-Iceberg-Access-Delegation", "vended-credentials,remote-signing")
 		response, err := (&http.Transport{TLSClientConfig: authority.ClientTLS(nil), DisableKeepAlives: true}).RoundTrip(request)
 		require.NoError(c, err)
 		defer response.Body.Close()
-		loaded, err = io.ReadAll(response.Body)
+		answer, err := io.ReadAll(response.Body)
 		require.NoError(c, err)
-		require.Contains(c, string(loaded), `"total-records":"1"`)
+		return string(answer)
+	}
+	var loaded string
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		loaded = get(c, "/v1/namespaces/default/tables/orders")
+		require.Contains(c, loaded, `"total-records":"1"`)
 	}, patience, 20*time.Millisecond)
-	require.Contains(t, string(loaded), `"s3.endpoint"`)
+	config := get(t, "/v1/config")
+	require.Contains(t, config, `"s3.endpoint"`)
 	for _, secret := range []string{l.accessKey, l.secretKey, "storage-credentials"} {
-		require.NotContains(t, string(loaded), secret, "not even a super user who asks gets the bucket's credentials")
+		require.NotContains(t, loaded+config, secret, "not even a super user who asks gets the bucket's credentials")
 	}
 
 	described := l.describe("orders", "--command-config",

@@ -58,7 +58,7 @@ func startLakehouse(t *testing.T, bucket *object.S3Config, options ...tarntest.O
 		l.accessKey, l.secretKey = bucket.AccessKey, bucket.SecretKey
 		for key, value := range map[string]string{
 			"backend.type": "S3", "path": "tarn", "s3.bucket": bucket.Bucket, "s3.endpoint": bucket.Endpoint,
-			"s3.access.key": bucket.AccessKey, "s3.secret.key": bucket.SecretKey, "s3.path.style.access": "true",
+			"s3.access.key": bucket.AccessKey, "s3.secret.key": bucket.SecretKey,
 		} {
 			options = append(options, tarntest.Set("ursa.storage."+key, value))
 		}

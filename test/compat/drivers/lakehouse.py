@@ -52,9 +52,24 @@ def with_pyiceberg(catalog: RestCatalog, step: dict[str, Any]) -> Rows:
         with catalog.create_table_transaction(step["table"], rows.schema) as transaction:
             transaction.append(rows)
     table = catalog.load_table(step["table"])
+    branch = step.get("overtaken_on", "main")
+    if branch != "main":
+        # The table in hand does not know of the commit to main that comes before its own.
+        head = table.metadata.current_snapshot_id
+        table.manage_snapshots().create_branch(head, branch).commit()
+        catalog.load_table(step["table"]).append(table.scan().to_arrow())
+    if "append" in step:
+        rows = pyarrow.Table.from_pylist(json.loads(step["append"]), table.schema().as_arrow())
+        table.append(rows, branch=branch)
+    if "register_first_version" in step:
+        first = table.metadata.metadata_log[0].metadata_file
+        catalog.register_table(step["table"], first, overwrite=True)
+        table = catalog.load_table(step["table"])
     if "delete" in step:
         table.delete(step["delete"])
     scan = table.scan(step.get("filter", "true"), tuple(step.get("columns", ["*"])))
+    if branch != "main":
+        scan = scan.use_ref(branch)
     return scan.to_arrow().to_pylist(maps_as_pydicts="strict")
 
 
@@ -82,7 +97,8 @@ def main() -> None:
                 if not step.get("refusable"):
                     raise
                 results.append([{"refusal": f"{type(error).__name__}: {error}"}])
-    json.dump(results, sys.stdout, default=plain)
+    # JSON has no NaN or infinity, so those become strings.
+    json.dump(json.loads(json.dumps(results, default=plain), parse_constant=str), sys.stdout)
 
 
 if __name__ == "__main__":
