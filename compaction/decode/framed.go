@@ -154,7 +154,7 @@ func (f *framed) judge(id schemas.ID, err error) error {
 	advice := ". Mend the schema in the registry, or set iceberg.value.format=raw to keep the values as bytes"
 	if unknown {
 		advice = ", nor the schema of any other record that was tried. Check tarn.schema.registry.url, " +
-			"which may need /contexts/NAME at its end"
+			"which may need /contexts/.NAME at its end"
 	}
 	reason := fmt.Sprintf("%s%s. To make dead letters of this schema's records, add %s to tarn.schema.registry.skip.ids",
 		undecodable(err), advice, id)
