@@ -32,6 +32,8 @@ type ConfigEdit struct {
 	// Replace drops the configs that Changes does not name, but for a topic's mode.
 	Replace      bool
 	ValidateOnly bool
+	// RetryTable asks for a retry of the dead letters of a topic's table, in place of any change.
+	RetryTable bool
 	// By is who asks, for a change that needs more than the right to alter the resource.
 	By acl.Client
 }
@@ -41,14 +43,14 @@ func (s *System) currentSettings() *settings.Values { return s.View().Settings }
 
 // DescribeConfigs describes a resource. Only a broker itself knows its static settings, so it
 // describes no other. Client metrics have no configs here.
-func (s *System) DescribeConfigs(view *View, resource Resource) ([]settings.Description, error) {
+func (s *System) DescribeConfigs(view *View, resource Resource, by acl.Client) ([]settings.Description, error) {
 	switch resource.Type {
 	case kmsg.ConfigResourceTypeTopic:
 		topic, err := view.configuredTopic(resource.Name)
 		if err != nil {
 			return nil, err
 		}
-		return append(view.Settings.DescribeTopic(topic.Configs), s.describeTable(view, topic)...), nil
+		return append(view.Settings.DescribeTopic(topic.Configs), s.describeTable(view, topic, by)...), nil
 	case kmsg.ConfigResourceTypeBroker:
 		if resource.Name == "" {
 			described := settings.DescribeDynamic(view.Configs[metadata.ClusterWide])
@@ -113,6 +115,9 @@ func (v *View) ConfigResources(kind kmsg.ConfigResourceType) (resources []Resour
 func (s *System) AlterConfigs(ctx context.Context, edit ConfigEdit) error {
 	if s.held() {
 		edit.Changes = slices.DeleteFunc(slices.Clone(edit.Changes), edit.restatesRecovery)
+	}
+	if edit.RetryTable {
+		return s.retryTable(ctx, edit)
 	}
 	if edit.concernsRecovery() {
 		return s.confirmRecovery(ctx, edit)

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/compactor"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/catalog"
@@ -82,15 +83,17 @@ func (v *View) planTable(topic string, configs map[string]string) (string, error
 }
 
 // describeTable describes a topic's table, if it has one.
-func (s *System) describeTable(view *View, topic *Topic) []settings.Description {
-	if state := s.TableState(view, topic); state != nil {
+func (s *System) describeTable(view *View, topic *Topic, by acl.Client) []settings.Description {
+	mayRead := topic.Table != "" && s.Allows(by, acl.Read, acl.Topic(topic.Name))
+	if state := s.TableState(view, topic, mayRead); state != nil {
 		return []settings.Description{state.Describe()}
 	}
 	return nil
 }
 
-// TableState returns how a topic's table is doing, or nil if it has none.
-func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
+// TableState returns how a topic's table is doing, or nil if it has none. mayRead says whether
+// it is for someone who may read the topic's records.
+func (s *System) TableState(view *View, topic *Topic, mayRead bool) *settings.TableState {
 	if topic.Table == "" || s.config.Store == nil {
 		return nil
 	}
@@ -108,6 +111,7 @@ func (s *System) TableState(view *View, topic *Topic) *settings.TableState {
 		}
 		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
 	}
+	view.describeLetters(&state, topic, mayRead)
 	if s.lake == nil {
 		return &state
 	}

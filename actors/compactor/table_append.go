@@ -1,9 +1,10 @@
 package compactor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"reflect"
 	"strings"
 	"time"
 
@@ -20,9 +21,11 @@ const (
 	maxProblemBytes = 1000
 )
 
-// appendTable makes one append, and tells the cluster how far the table has got.
-func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *table.Table) (*table.Outcome, error) {
+// appendTable makes one append, after a step of any retry, and tells the cluster how far the table has got.
+// The outcome is not current while the retry has more steps to make.
+func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *table.Table, retry *tableRetry) (*table.Outcome, error) {
 	began := time.Now()
+	retrying := retry.follow(c.State.Image(), id, t) // The source's settings are no older than the request.
 	source, backlog, exists := table.SourceOf(c.State, c.Reader, id, c.Settings())
 	if !exists {
 		return nil, nil
@@ -44,14 +47,18 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 
 	var outcome *table.Outcome
 	source.Patience = appendPatience
-	err := c.inTurn(ctx, backlog > lightBytes, func(ctx context.Context) (err error) {
+	err := c.inTurn(ctx, backlog > lightBytes || retrying, func(ctx context.Context) (err error) {
 		if backlog > 0 {
 			if err := c.secureOffsets(ctx); err != nil {
 				return err
 			}
 		}
+		var unretried error // It does not hold up new records.
+		if retrying {
+			unretried = retry.step(ctx, source)
+		}
 		outcome, err = t.Append(ctx, source)
-		return err
+		return cmp.Or(err, unretried)
 	})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -61,13 +68,16 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 	next := &report.Progress
 	next.Problem, next.Rewind, next.Final = "", nil, nil
 	if err != nil {
-		next.Problem, _, _ = strings.Cut(err.Error(), "\n")
-		next.Problem = strings.ToValidUTF8(next.Problem[:min(len(next.Problem), maxProblemBytes)], "")
+		firstLine, _, _ := strings.Cut(err.Error(), "\n")
+		next.Problem = shorten(firstLine)
 	}
 	if outcome != nil {
 		next.Cursors, next.Lost = outcome.Offsets, outcome.Lost
 		report.Rewound = err == nil && source.Rewind != nil
 		c.noteLoss(t.Name, outcome.Lost-progress.Lost)
+	}
+	if outcome != nil && c.State.Image().Format() >= metadata.Format2 {
+		*next = withLetters(*next, outcome, retry)
 	}
 	if (outcome != nil && outcome.Current) || next.CurrentMs == 0 {
 		next.CurrentMs = began.UnixMilli()
@@ -80,11 +90,25 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 
 	// An idle table reports only often enough for its hold not to run out.
 	stale := time.Duration(next.CurrentMs-progress.CurrentMs)*time.Millisecond > min(max(source.Settings.MaxHold/10, time.Second), time.Hour)
-	if stale || report.Rewound || report.Finished || next.Problem != progress.Problem || !slices.Equal(next.Cursors, progress.Cursors) {
+	if stale || report.Rewound || report.Finished || isNews(progress, *next) {
 		_, unreported := c.Propose(ctx, report)
 		err = errors.Join(err, unlessConflict(unreported))
 	}
+	if outcome != nil && retrying && !retry.finished {
+		outcome.Current = false
+	}
 	return outcome, err
+}
+
+// isNews reports whether progress differs in more than its time.
+func isNews(before, next metadata.TableProgress) bool {
+	next.CurrentMs, next.Rewind, next.Final = before.CurrentMs, before.Rewind, before.Final
+	return !reflect.DeepEqual(before, next)
+}
+
+// shorten makes a text fit for the metadata.
+func shorten(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxProblemBytes)], "")
 }
 
 // isFinished reports whether a table has all that it will ever get of a deleted topic.

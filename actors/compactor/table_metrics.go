@@ -26,6 +26,7 @@ type tableMetrics struct {
 type tableState struct {
 	name    string
 	cursor  table.Cursor
+	letters int64 // In the dead-letter table.
 	current time.Time
 	hold    tableHold
 	stopped bool
@@ -73,6 +74,10 @@ func newTableMetrics(registerer prometheus.Registerer) *tableMetrics {
 				func(s tableState) float64 { return float64(s.cursor.Rows) }),
 			series("tarn_table_dead_letters_total", "Records of the topic that became dead letters.", prometheus.CounterValue,
 				func(s tableState) float64 { return float64(s.cursor.DeadLetters) }),
+			series("tarn_table_waiting_dead_letters", "Rows of the dead-letter table: those not yet retried with success, or deleted.", prometheus.GaugeValue,
+				func(s tableState) float64 { return float64(s.letters) }),
+			series("tarn_table_rest_values_total", "Values of the topic that went to _rest, as no column holds them.", prometheus.CounterValue,
+				func(s tableState) float64 { return float64(s.cursor.RestValues) }),
 		},
 	}
 	for _, step := range []string{"append", "merge", "tidy"} {
@@ -85,13 +90,19 @@ func newTableMetrics(registerer prometheus.Registerer) *tableMetrics {
 func (m *tableMetrics) note(id metadata.TopicID, progress metadata.TableProgress, outcome *table.Outcome, hold tableHold, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.tables[id]
+	s, known := m.tables[id]
+	if !known { // With the catalog down, totals that began at 0 would seem to jump when it is back.
+		s.letters, s.cursor.RestValues = progress.DeadLetters, progress.RestValues
+	}
 	s.name, s.hold, s.stopped = progress.Table, hold, errors.Is(err, table.ErrStopped)
 	if current := time.UnixMilli(progress.CurrentMs); current.After(s.current) {
 		s.current = current
 	}
 	if outcome != nil {
 		s.cursor = outcome.Cursor
+	}
+	if outcome != nil && outcome.Letters != nil {
+		s.letters = outcome.Letters.Count
 	}
 	if m.tables[id] = s; err != nil {
 		m.errors.WithLabelValues("append").Inc()

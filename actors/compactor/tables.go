@@ -50,6 +50,10 @@ type tableJob struct {
 	failure            string
 	mergeFailing       bool
 	warned             bool // That the hold is running out.
+
+	lettersNotice, restNotice notice
+	retry                     tableRetry
+	retryAsked                uint64 // The last request for a retry that has started an append.
 }
 
 // dueToMerge lets a table that is behind spend its time on catching up, but for one merge in each
@@ -99,13 +103,14 @@ func (c *compactor) dispatchTables(s standing) bool {
 		if topic := image.Topics[id]; topic != nil {
 			every = settingsOf(topic).Table.CommitInterval
 		}
+		retryAsked := image.Progress[id].RetryAsked
 		switch {
 		case job.appending:
 		case mine[id] != job.table.Name:
 			delete(c.tables.jobs, id)
 			c.Metrics.tables.forget(id)
-		case job.behind || appendIsDue(job.table.Name, len(c.tables.jobs), every, job.began, now):
-			job.began = now
+		case job.behind || retryAsked != job.retryAsked || appendIsDue(job.table.Name, len(c.tables.jobs), every, job.began, now):
+			job.began, job.retryAsked = now, retryAsked
 			c.beginAppend(job)
 		}
 	}
@@ -150,12 +155,15 @@ func (c *compactor) beginAppend(job *tableJob) {
 	var outcome *table.Outcome
 	job.appending = true
 	c.apart(func(ctx context.Context) (err error) {
-		outcome, err = c.appendTable(ctx, job.topic, job.table)
+		outcome, err = c.appendTable(ctx, job.topic, job.table, &job.retry)
 		return err
 	}, func(err error) {
 		job.appending, job.behind = false, err == nil && outcome != nil && !outcome.Current
 		if outcome != nil && outcome.Committed {
 			job.commits++
+		}
+		if outcome != nil {
+			job.noteLetters(c.Log.With().Str("table", job.table.Name).Logger(), outcome, time.Now())
 		}
 		c.noteAppend(job, err)
 		if err == nil && job.dueToMerge(settings.TarnIcebergUpkeepInterval.Of(c.Settings())) {

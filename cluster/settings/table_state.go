@@ -6,6 +6,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// TableRetryTag is an empty tagged field on a topic in IncrementalAlterConfigs, far above Kafka's own. It
+// asks for the dead letters of the topic's table to be decoded again.
+const TableRetryTag = 10_002
+
 // TableState is the value of TableStateKey: how a topic's table is doing, and how to reach it.
 type TableState struct {
 	Name string `json:"name"`
@@ -13,6 +17,16 @@ type TableState struct {
 	Pending int64  `json:"pending_offsets"`
 	Lost    int64  `json:"lost_offsets"`
 	Problem string `json:"problem,omitempty"`
+
+	// DeadLetters counts the rows of the dead-letter table, and RestValues the values that went to _rest.
+	// Both are nil while the cluster has format 1, which has no place for them.
+	DeadLetters *int64 `json:"dead_letters"`
+	RestValues  *int64 `json:"rest_values"`
+	// DeadLetterReason is the latest. It may quote a record, and is left out for those who may not read one.
+	DeadLetterReason string `json:"dead_letter_reason,omitempty"`
+	// MovedLetters counts the dead letters that retries have made rows of. Retrying says that one is not done.
+	MovedLetters int64 `json:"moved_dead_letters"`
+	Retrying     bool  `json:"retrying,omitempty"`
 
 	Catalog     string `json:"catalog"` // Its URL, or empty if the broker serves no HTTP.
 	CatalogName string `json:"catalog_name,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -33,6 +34,7 @@ func (r *Retry) Step(ctx context.Context, source Source) (finished bool, err err
 		finished, err = r.stepOnce(ctx, source)
 		return err
 	})
+	r.Table.tally.at = time.Time{} // The next append counts what stays.
 	return finished, err
 }
 

@@ -118,6 +118,17 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "Retention will soon stop waiting for the table {{ $labels.table }}."
+      - alert: TarnTableHasDeadLetters
+        expr: tarn_table_waiting_dead_letters > 0
+        for: 1m
+        labels: {severity: warn}
+        annotations:
+          summary: "The table {{ $labels.table }} lacks {{ $value }} records that are dead letters."
+      - alert: TarnTableValuesInRest
+        expr: increase(tarn_table_rest_values_total[1h]) > 0
+        labels: {severity: warn}
+        annotations:
+          summary: "Values that their columns cannot hold are going to _rest in the table {{ $labels.table }}."
       - alert: TarnMetricsWithheld
         expr: tarn_metrics_withheld_series > 0
         for: 15m

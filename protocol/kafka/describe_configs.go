@@ -30,7 +30,7 @@ func (c *call) describeConfigs(request *kmsg.DescribeConfigsRequest) *kmsg.Descr
 		var configs []settings.Description
 		err := c.authorizeConfigs(acl.DescribeConfigs, resource.Type, resource.Name)
 		if err == nil {
-			configs, err = c.system.DescribeConfigs(view, resource)
+			configs, err = c.system.DescribeConfigs(view, resource, c.client)
 		}
 		if err == nil && slices.Contains(asked.ConfigNames, settings.PartitionBytesKey) {
 			configs = append(configs, c.system.DescribeSizes(view, resource)...)

@@ -12,6 +12,9 @@ func (c *call) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequ
 	edits := make([]actors.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = actors.ConfigEdit{Resource: actors.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
+		asked.UnknownTags.Each(func(key uint32, _ []byte) {
+			edits[i].RetryTable = edits[i].RetryTable || key == settings.TableRetryTag
+		})
 		for _, config := range asked.Configs {
 			edits[i].Changes = append(edits[i].Changes, settings.Change{Key: config.Name, Op: settings.Op(config.Op), Value: config.Value})
 		}

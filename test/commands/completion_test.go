@@ -20,7 +20,7 @@ func TestTheShellIsOfferedTheTopicsThatBeginAsTyped(t *testing.T) {
 		names, _, _ := strings.Cut(answer, ":")
 		return strings.Fields(names)
 	}
-	for _, command := range []string{"produce", "consume", "topic describe", "topic alter", "topic delete"} {
+	for _, command := range []string{"produce", "consume", "topic describe", "topic alter", "topic delete", "table retry"} {
 		require.Equal(t, []string{"order-lines", "orders"}, offered(command, c.Addr(), "or"), command)
 	}
 	for _, command := range []string{"consume", "lag"} {

@@ -63,6 +63,7 @@ func fill(ctx context.Context, t *testing.T, client *kgo.Client) {
 		"clicks":   {"ursa.storage.enable": on, "retention.ms": new("3600000")},
 		"payments": {"retention.ms": new("14400000")},
 		"oddities": nil,
+		"webhooks": {"ursa.storage.enable": on, "iceberg.enable": on, "iceberg.value.format": new("json")},
 	} {
 		_, err := admin.CreateTopic(ctx, 3, map[bool]int16{true: 3, false: 1}[configs["ursa.storage.enable"] == nil], configs, topic)
 		require.NoError(t, err)
@@ -83,6 +84,7 @@ func fill(ctx context.Context, t *testing.T, client *kgo.Client) {
 	for _, r := range odd {
 		r.Topic = "oddities"
 	}
+	odd = append(odd, &kgo.Record{Topic: "webhooks", Value: []byte(markup)})
 	require.NoError(t, client.ProduceSync(ctx, odd...).FirstErr())
 
 	for _, commit := range []struct {

@@ -78,7 +78,11 @@ async function walk(browser) {
   await look("group");
 
   await follow("Tables");
-  await press("Copy the DuckDB query");
+  const webhooks = page.locator("section.card", { hasText: "default.webhooks" });
+  await webhooks.locator(".pill", { hasText: "1 dead letter" }).waitFor();
+  assert.match(await webhooks.locator("pre.reason").textContent(), /'<'/);
+  assert.doesNotMatch(await webhooks.innerText(), /up to date/);
+  await page.getByRole("button", { name: "Copy the DuckDB query" }).first().click();
   await page.waitForFunction(async () => (await navigator.clipboard.readText()).includes('FROM tarn."default"."orders"'));
   await look("tables");
 
@@ -88,6 +92,7 @@ async function walk(browser) {
 
   await follow("Overview");
   await see(".plot small.from", /[3-5]\d s ago|min/);
+  await see(".pill", "1 table with dead letters");
   await look("overview");
   await page.emulateMedia({ colorScheme: "dark" });
   await follow("Topics");

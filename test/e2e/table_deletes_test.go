@@ -203,6 +203,7 @@ func TestATableThatWaitsOnOldRecordsHasItsWholeHoldAsMargin(t *testing.T) {
 	writeAged(t, client(t, c), "t", monthMinutes)
 	awaitRetention(t, c, diskless)
 	require.InDelta(t, week, measureLag(t, c, "__table.default.t").Margin(), 60)
+	awaitGauge(t, c, "tarn_group_margin_seconds", "__table.default.t", week, 120)
 
 	// A fresh record has its week of retention too.
 	deleteTheTopic(t, c)
@@ -210,4 +211,5 @@ func TestATableThatWaitsOnOldRecordsHasItsWholeHoldAsMargin(t *testing.T) {
 	writeAged(t, client(t, c), "t", 0)
 	awaitTableProblem(t, c, "503")
 	require.InDelta(t, 2*week, measureLag(t, c, "__table.default.t").Margin(), 60)
+	awaitGauge(t, c, "tarn_group_margin_seconds", "__table.default.t", 2*week, 120)
 }

@@ -285,6 +285,34 @@ tests:
             exp_annotations: {summary: "Retention will soon stop waiting for the table default.t."}
   - interval: 1m
     input_series:
+      - {series: 'tarn_table_waiting_dead_letters{instance="b1:8080",job="tarn",table="default.t"}', values: 3x10 0x20}
+    alert_rule_test:
+      - {alertname: TarnTableHasDeadLetters, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_table_waiting_dead_letters{instance="b1:8080",job="tarn",table="default.t"}', values: 3x30}
+    alert_rule_test:
+      - alertname: TarnTableHasDeadLetters
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", table: "default.t", severity: "warn"}
+            exp_annotations: {summary: "The table default.t lacks 3 records that are dead letters."}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_table_rest_values_total{instance="b1:8080",job="tarn",table="default.t"}', values: 5x30}
+    alert_rule_test:
+      - {alertname: TarnTableValuesInRest, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_table_rest_values_total{instance="b1:8080",job="tarn",table="default.t"}', values: 5x10 6x20}
+    alert_rule_test:
+      - alertname: TarnTableValuesInRest
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", table: "default.t", severity: "warn"}
+            exp_annotations: {summary: "Values that their columns cannot hold are going to _rest in the table default.t."}
+  - interval: 1m
+    input_series:
       - {series: 'tarn_actor_restarts_total{instance="b1:8080",job="tarn",actor="flusher"}', values: 0x30}
     alert_rule_test:
       - {alertname: TarnActorRestarted, eval_time: 20m}

@@ -1,4 +1,5 @@
-// Package client has the commands that talk to a running cluster: topic, produce, consume, lag and status.
+// Package client has the commands that talk to a running cluster: topic, table, produce, consume, lag
+// and status.
 //
 // They use only the Kafka protocol. Results go to standard output and remarks to standard error,
 // and every failure is an error whose text names its cause in one line.
@@ -31,7 +32,9 @@ const (
 
 // Commands returns the client commands.
 func Commands() []*cobra.Command {
-	return []*cobra.Command{newTopicCommand(), newProduceCommand(), newConsumeCommand(), newLagCommand(), newStatusCommand()}
+	return []*cobra.Command{
+		newTopicCommand(), newTableCommand(), newProduceCommand(), newConsumeCommand(), newLagCommand(), newStatusCommand(),
+	}
 }
 
 // target holds the flags that say how to reach a cluster.

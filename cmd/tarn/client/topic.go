@@ -21,24 +21,28 @@ func newTopicCommand() *cobra.Command {
 		Aliases: []string{"topics"},
 		Short:   "Create, list, describe, alter and delete topics",
 		Example: "  tarn topic create clicks --diskless --partitions 6\n  tarn topic list",
-		// Left to itself, cobra answers a misspelt sub-command with help and success, or blames its flags.
-		FParseErrWhitelist:         cobra.FParseErrWhitelist{UnknownFlags: true},
-		SuggestionsMinimumDistance: 2,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			const choices = "create, list, describe, alter or delete"
-			if len(args) == 0 {
-				return fmt.Errorf("%q needs a command: %s", cmd.CommandPath(), choices)
-			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q for %q: did you mean %q?", args[0], cmd.CommandPath(), near[0])
-			}
-			return fmt.Errorf("unknown command %q for %q: use %s", args[0], cmd.CommandPath(), choices)
-		},
 	}
+	needSubcommand(cmd, "create, list, describe, alter or delete")
 	t := newTarget(cmd)
 	cmd.AddCommand(newCreateCommand(t), newListCommand(t))
 	cmd.AddCommand(t.completingTopics(newDescribeCommand(t)), t.completingTopics(newAlterCommand(t)), t.completingTopics(newDeleteCommand(t)))
 	return cmd
+}
+
+// needSubcommand makes a command refuse to run by itself. Left alone, cobra answers a misspelt sub-command
+// with help and success, or blames its flags.
+func needSubcommand(cmd *cobra.Command, choices string) {
+	cmd.FParseErrWhitelist = cobra.FParseErrWhitelist{UnknownFlags: true}
+	cmd.SuggestionsMinimumDistance = 2
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return fmt.Errorf("%q needs a command: %s", cmd.CommandPath(), choices)
+		}
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return fmt.Errorf("unknown command %q for %q: did you mean %q?", args[0], cmd.CommandPath(), near[0])
+		}
+		return fmt.Errorf("unknown command %q for %q: use %s", args[0], cmd.CommandPath(), choices)
+	}
 }
 
 func newCreateCommand(t *target) *cobra.Command {

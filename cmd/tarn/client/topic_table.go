@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 )
 
@@ -40,10 +41,32 @@ func (d *tableDescription) print(w io.Writer) {
 	if d.Lost > 0 {
 		row(w, "Lost", plural(int(d.Lost), "offset")+", deleted before the table had read them")
 	}
+	d.printLetters(w)
 	if d.Problem != "" {
-		row(w, "Problem", d.Problem)
+		row(w, "Problem", printable(d.Problem))
 	}
 	if len(d.DuckDB) > 0 {
 		fmt.Fprintf(w, "\n-- In DuckDB:\n%s\n", strings.Join(d.DuckDB, "\n"))
+	}
+}
+
+func (d *tableDescription) printLetters(w io.Writer) {
+	if d.DeadLetters == nil || d.RestValues == nil {
+		row(w, "Dead letters", "not counted until the cluster has format 2")
+		return
+	}
+	letters := fmt.Sprint(*d.DeadLetters)
+	if *d.DeadLetters > 0 {
+		letters += ", in " + d.Name + metadata.DeadLetterSuffix
+	}
+	if d.Retrying {
+		letters += ", being retried"
+	}
+	row(w, "Dead letters", letters)
+	if d.DeadLetterReason != "" {
+		row(w, "Latest reason", printable(d.DeadLetterReason))
+	}
+	if *d.RestValues > 0 {
+		row(w, "In _rest", plural(int(*d.RestValues), "value")+" that no column holds")
 	}
 }

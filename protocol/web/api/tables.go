@@ -15,6 +15,9 @@ type tableRow struct {
 	LostOffsets    int64   `json:"lost_offsets"`
 	BehindSeconds  float64 `json:"behind_seconds"`
 	Problem        string  `json:"problem,omitempty"`
+	DeadLetters    *int64  `json:"dead_letters"`
+	Reason         string  `json:"dead_letter_reason,omitempty"`
+	RestValues     *int64  `json:"rest_values"`
 	Catalog        string  `json:"catalog"`
 	DuckDB         string  `json:"duckdb"`
 }
@@ -23,12 +26,14 @@ type tableRow struct {
 func (c call) tables() (any, error) {
 	rows, now := []tableRow{}, time.Now()
 	for _, topic := range c.view.SortedTopics() {
-		state := c.system.TableState(c.view, c.view.TopicByID(topic.ID))
-		if state == nil || (c.caller.OnTopic(acl.Read, topic.Name) != nil && c.caller.OnTopic(acl.DescribeConfigs, topic.Name) != nil) {
+		mayRead := topic.Table != "" && c.caller.OnTopic(acl.Read, topic.Name) == nil
+		state := c.system.TableState(c.view, c.view.TopicByID(topic.ID), mayRead)
+		if state == nil || (!mayRead && c.caller.OnTopic(acl.DescribeConfigs, topic.Name) != nil) {
 			continue
 		}
 		rows = append(rows, tableRow{
 			Name: state.Name, Topic: topic.Name, PendingOffsets: state.Pending, LostOffsets: state.Lost, Problem: state.Problem,
+			DeadLetters: state.DeadLetters, Reason: state.DeadLetterReason, RestValues: state.RestValues,
 			BehindSeconds: float64(c.behindMs(topic, now.UnixMilli())) / 1000, Catalog: state.Catalog, DuckDB: strings.Join(state.DuckDB(), "\n"),
 		})
 	}
@@ -40,7 +45,7 @@ func (c call) tables() (any, error) {
 func (c call) behindMs(topic *metadata.Topic, nowMs int64) int64 {
 	progress, oldestMs := c.view.Progress[topic.ID], nowMs
 	for p := range topic.Partitions {
-		index, _ := c.system.State().Index(topic.PartitionID(int32(p)))
+		index, _ := c.system.State().StoredIndex(topic.PartitionID(int32(p)))
 		cursor := index.Start
 		if p < len(progress.Cursors) {
 			cursor = max(cursor, progress.Cursors[p])

@@ -20,6 +20,7 @@ function worries({ nodes, quorum, partitions }, groups, volumes, tables) {
     some("bad", volumes.filter((volume) => volume.path && volume.problem), "volume", "failed", "#/volumes"),
     some("warn", volumes.filter(heldBack), "volume", "holding writes back", "#/volumes"),
     some("warn", tables.filter((row) => row.problem), "table", "failing", "#/tables"),
+    some("warn", tables.filter((row) => row.dead_letters > 0), "table", "with dead letters", "#/tables"),
   ].filter(Boolean);
 }
 

@@ -13,16 +13,35 @@ async function copy(button, query) {
   }
 }
 
+// freshness says "up to date" only of a table that is known to have a row for every record.
+function freshness(table) {
+  if (table.pending_offsets > 0) {
+    return pill(table.problem ? "bad" : table.behind_seconds > 300 ? "warn" : "good", `${duration(table.behind_seconds)} behind`);
+  }
+  if (table.dead_letters === null) return pill("warn", "nothing pending; dead letters not counted");
+  return table.dead_letters > 0 ? pill("warn", "nothing pending") : pill("good", "up to date");
+}
+
+function deadLetters(table) {
+  return table.dead_letters > 0 && [
+    note([`${plural(table.dead_letters, "record")} could not be decoded, and can be found in ${table.name}_dlt. Once the cause is mended, run `,
+      el("code", `tarn table retry ${table.topic}`), "."], "bad"),
+    table.dead_letter_reason && el("pre.reason", `Latest reason: ${table.dead_letter_reason}`),
+  ];
+}
+
 function tableCard(table) {
   const query = el("pre", table.duckdb);
-  const behind = `${duration(table.behind_seconds)} behind`;
   return card(table.name,
     el("span.bar",
       table.lost_offsets > 0 && pill("bad", `${count(table.lost_offsets)} lost`),
-      table.pending_offsets > 0 ? pill(table.problem ? "bad" : table.behind_seconds > 300 ? "warn" : "good", behind) : pill("good", "up to date"),
+      table.dead_letters > 0 && pill("bad", plural(table.dead_letters, "dead letter")),
+      table.rest_values > 0 && pill("warn", `${plural(table.rest_values, "value")} in _rest`),
+      freshness(table),
       table.duckdb !== "" && el("button", { type: "button", click: (event) => copy(event.target, query) }, "Copy the DuckDB query")),
     note(["From the topic ", link("topics", table.topic), `, with ${plural(table.pending_offsets, "record")} yet to be committed.`]),
     table.problem && note(table.problem, "bad"),
+    deadLetters(table),
     table.duckdb !== "" && query);
 }
 
