@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,18 +41,34 @@ func (in *intake) shouldGoByTime() bool {
 // runByTime is run for scattered records. It starts again from the cursor at which run began.
 func (in *intake) runByTime(ctx context.Context, start Cursor) (delay, err error) {
 	copy(in.cursor.Offsets, start.Offsets)
+	in.discard()
 	surveyed, delay := in.survey(ctx)
+	in.discard()
 	start.Offsets = in.cursor.Offsets
 	*in.cursor = start
-	if err := in.begin(); err != nil {
-		return nil, err
-	}
 	for _, spans := range surveyed.passes() {
 		if err := in.takeSpans(ctx, surveyed, spans); err != nil {
-			return nil, err
+			// The draft's other changes may still be committed, but none of its rows without their cursor.
+			in.draft.updates = slices.DeleteFunc(in.draft.updates, addsRows)
+			return nil, errors.Join(err, in.draft.detach())
 		}
 	}
 	return delay, nil
+}
+
+func addsRows(update ice.Update) bool {
+	return update.Action() == ice.UpdateAddSnapshot || update.Action() == ice.UpdateSetSnapshotRef
+}
+
+// discard throws the buffered rows away. The decoder keeps what it has learnt of the topic and its schemas.
+func (in *intake) discard() {
+	clear(in.spansSeen)
+	_, fixed := in.fixed.finish()
+	_, letters := in.letters.finish()
+	_, values := in.values.Finish()
+	for _, column := range slices.Concat(fixed, letters, values) {
+		column.Release()
+	}
 }
 
 // takeSpans writes those of the surveyed records that lie in a range.
@@ -106,7 +123,14 @@ func copyOf(r batch.Record) batch.Record {
 func (in *intake) writeByTime(ctx context.Context, held []heldRecord) error {
 	slices.SortStableFunc(held, func(a, b heldRecord) int { return cmp.Compare(a.span, b.span) })
 	for i, r := range held {
-		if err := in.add(ctx, r.partition, r.Record); err != nil {
+		err := in.add(ctx, r.partition, r.Record)
+		if err != nil && in.fixed.rows > 0 { // The decoder may have no room for it beside the other rows.
+			if err := in.flushAndList(ctx); err != nil {
+				return err
+			}
+			err = in.add(ctx, r.partition, r.Record)
+		}
+		if err != nil {
 			return fmt.Errorf("decode offset %d of partition %d: %w", r.Offset, r.partition, err)
 		}
 		held[i] = heldRecord{}

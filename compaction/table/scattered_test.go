@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -86,4 +87,62 @@ func TestABackfillThatFailsHalfWayLosesAndRepeatsNothing(t *testing.T) {
 			r.requireEachOnce()
 		})
 	}
+}
+
+// byTime takes all of the topic by time into a draft, and commits nothing.
+func (r *rig) byTime(source Source) (in *intake, delay, err error) {
+	table, err := r.openFor(r.t.Context(), source)
+	require.NoError(r.t, err)
+	start := Cursor{Offsets: make([]batch.Offset, len(source.Partitions))}
+	in = &intake{table: r.Table, draft: r.draft(table), source: source, cursor: &Cursor{Offsets: slices.Clone(start.Offsets)}}
+	require.NoError(r.t, in.begin())
+	delay, err = in.runByTime(r.t.Context(), start)
+	return in, delay, err
+}
+
+func TestABackfillMakesDeadLettersOfStrayRecords(t *testing.T) {
+	r := newRig(t, "registry")
+	r.useRegistry("t-value")
+	r.produce(0, strayValue, knownValue)
+	for range 3 * sampleRecords {
+		r.add(0, batch.Record{Timestamp: noon.AddDate(0, 0, -1).UnixMilli(), Value: []byte(strayValue)})
+	}
+	in, delay, err := r.byTime(r.now())
+	require.NoError(t, errors.Join(delay, err))
+	require.EqualValues(t, 1, in.cursor.Rows)
+	require.EqualValues(t, 1+3*sampleRecords, in.cursor.DeadLetters)
+}
+
+func TestABackfillEndsBeforeARecordThatMustWaitForItsSchema(t *testing.T) {
+	r := newRig(t, "registry")
+	r.useRegistry("other-value")
+	r.add(0, batch.Record{Timestamp: noon.UnixMilli()})
+	r.add(0, batch.Record{Timestamp: noon.AddDate(0, 0, -1).UnixMilli(), Value: []byte(knownValue)})
+	in, delay, err := r.byTime(r.now())
+	require.NoError(t, err)
+	require.ErrorContains(t, delay, "decode offset 1 of partition 0")
+	require.Equal(t, []batch.Offset{1, 0}, in.cursor.Offsets)
+	require.EqualValues(t, 1, in.cursor.Rows)
+	require.Len(t, in.files, 1)
+}
+
+func TestABackfillThatFailsLeavesNoRowsInItsDraft(t *testing.T) {
+	r := newRig(t, "raw")
+	r.produce(0, "a")
+	in, _, err := r.byTime(r.now())
+	require.NoError(t, err)
+	require.NoError(t, in.draft.append(t.Context(), in.files))
+
+	read, reads := in.source.Read, 0
+	in.source.Read = func(ctx context.Context, p int32, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error) {
+		reads++
+		if reads > 1 {
+			return from, errors.New("the store is down")
+		}
+		return read(ctx, p, from, visit)
+	}
+	_, err = in.runByTime(t.Context(), Cursor{Offsets: make([]batch.Offset, 2)})
+	require.ErrorContains(t, err, "the store is down")
+	require.Empty(t, in.draft.updates)
+	require.Nil(t, in.draft.now.CurrentSnapshot())
 }

@@ -93,7 +93,7 @@ func (in *intake) survey(ctx context.Context) (s *survey, delay error) {
 		s.stretches = append(s.stretches, read)
 		in.cursor.Offsets[p] = read.to
 		switch {
-		case outage != nil:
+		case outage != nil && !in.isStrayRecord(ctx, outage):
 			return s, fmt.Errorf("decode offset %d of partition %d: %w", read.to, p, outage)
 		case unreadable != nil:
 			delay = cmp.Or(delay, fmt.Errorf("read partition %d at offset %d: %w", p, read.to, unreadable))
@@ -114,9 +114,7 @@ func (in *intake) rehearse(ctx context.Context, partition int32, r batch.Record)
 		return nil
 	}
 	if in.bufferedBytes() >= maxBufferedBytes {
-		if err := in.begin(); err != nil {
-			return err
-		}
+		in.discard()
 	}
 	return in.add(ctx, partition, r)
 }
