@@ -74,10 +74,10 @@ func TestAvroEvolves(t *testing.T) {
 	v1 := version(`{"name":"n","type":"int"},{"name":"f","type":{"type":"array","items":"float"}},{"name":"old","type":"string"},`+fmt.Sprintf(price, 4),
 		`{"n":-1,"f":[0.5],"old":"o","p":"\u0001"}`, `{"n":-1,"f":[0.5],"old":"o","p":0.1}`)
 	v2 := version(`{"name":"added","type":["null","string"]},{"name":"n","type":"long"},{"name":"f","type":{"type":"array","items":"double"}},`+fmt.Sprintf(price, 8),
-		`{"added":{"string":"a"},"n":5000000000,"f":[0.1],"p":"\u0002"}`, `{"added":"a","n":5000000000,"f":[0.1],"p":0.2}`)
+		`{"added":{"string":"a"},"n":5,"f":[0.1],"p":"\u0002"}`, `{"added":"a","n":5,"f":[0.1],"p":0.2}`)
 	v3 := version(`{"name":"n","type":"double"},{"name":"renamed","aliases":["old"],"type":"string"}`,
-		`{"n":1.5,"renamed":"r"}`, `{"n_double":1.5,"old":"r"}`)
-	const schema = "n int64, f []float64, old utf8, p decimal(8,1), added utf8, n_double float64"
+		`{"n":1.5,"renamed":"r"}`, `{"n":1.5,"old":"r"}`)
+	const schema = "n float64, f []float64, old utf8, p decimal(8,1), added utf8"
 	decodetest.Play(t, "registry", m.Registry, schema, v1, v2, v1, v3, v2)
 	decodetest.Play(t, "registry", m.Registry, schema, v1, decodetest.Commit, v2, v1, decodetest.Commit, v3, decodetest.Commit, v1, v2, v3)
 }
@@ -99,15 +99,46 @@ func TestBadAvroIsADeadLetter(t *testing.T) {
 	t.Parallel()
 	m := startRegistry(t)
 	const huge = "\xfe\xff\xff\xff\xff\xff\xff\xff\x7f"
-	doubling := `{"type":"record","name":"T0","fields":[{"name":"a","type":"int"}]}`
-	for i := range 13 {
-		doubling = fmt.Sprintf(`{"type":"record","name":"T%d","fields":[{"name":"a","type":["null",%s]},{"name":"b","type":["null","T%d"]}]}`, i+1, doubling, i)
-	}
 	decodetest.Play(t, "registry", m.Registry, "",
 		decodetest.Dies(m.register("", `"string"`)+huge, "unexpected EOF"),
 		decodetest.Dies(m.register("", `["null","int"]`)+"\x04", "has the index 2"),
 		decodetest.Dies(m.register("", `{"type":"array","items":"null"}`)+huge, "take no bytes"),
 		decodetest.Dies(m.register("", avroFields(`{"name":"r","type":["null","R"]}`))+strings.Repeat("\x02", 1000), "nests more than"),
-		decodetest.Dies(m.register("", doubling)+"\x00\x00", "past 5000 columns"),
 	)
+}
+
+func TestAFieldWhoseTypeChangesKeepsItsOneColumn(t *testing.T) {
+	t.Parallel()
+	m := startRegistry(t)
+	version := func(kind, value, row string) decodetest.Step {
+		schema := avroFields(`{"name":"v","type":` + kind + `}`)
+		return decodetest.Becomes(m.register("AVRO", schema)+avroRecord(t, schema, `{"v":`+value+`}`), row)
+	}
+	const decimal = `{"type":"bytes","logicalType":"decimal","precision":9,"scale":%d}`
+	play := func(schema string, steps ...decodetest.Step) {
+		decodetest.Play(t, "registry", m.Registry, schema, steps...)
+	}
+	play("v decimal(38,9)", version(`"long"`, "9007199254740993", `{"v":9007199254740993.000000000}`),
+		version(`"double"`, "0.5", `{"v":0.500000000}`), version(`"long"`, "9007199254740993", `{"v":9007199254740993.000000000}`))
+	play("v decimal(38,2)", version(fmt.Sprintf(decimal, 1), `"\u0001"`, `{"v":0.1}`), decodetest.Commit,
+		version(fmt.Sprintf(decimal, 2), `"\u0001"`, `{"v":0.01}`), version(fmt.Sprintf(decimal, 1), `"\u0001"`, `{"v":0.10}`))
+	play("v float64", version(`"double"`, "0.5", `{"v":0.5}`), version(`"long"`, "7", `{"v":7}`))
+	play("v utf8", version(`"string"`, `"a"`, `{"v":"a"}`), version(`"long"`, "7", `{"v":"7"}`), version(`"bytes"`, `"b"`, `{"v":"b"}`),
+		version(`{"type":"int","logicalType":"date"}`, "1", `{"v":"1970-01-02"}`))
+	play("v int64, _rest map[utf8]utf8", version(`"long"`, "7", `{"v":7}`), version(`"string"`, `"a"`, `{"_rest":{"v":"\"a\""}}`))
+}
+
+func TestFieldsPastTheLimitOnColumnsGoToRest(t *testing.T) {
+	t.Parallel()
+	m := startRegistry(t)
+	doubling := `{"type":"record","name":"T0","fields":[{"name":"a","type":"int"}]}`
+	for i := range 13 {
+		doubling = fmt.Sprintf(`{"type":"record","name":"T%d","fields":[{"name":"a","type":["null",%s]},{"name":"b","type":["null","T%d"]}]}`, i+1, doubling, i)
+	}
+	rows := decodetest.NewRows(t, "registry", nil, m.Registry)
+	require.NoError(t, rows.Add(t.Context(), []byte(m.register("", doubling)+"\x00\x02\x00\x00")))
+	fields, arrays := rows.Finish()
+	require.InDelta(t, 5000, strings.Count(decodetest.Describe(fields), " ")-strings.Count(decodetest.Describe(fields), ","), 20)
+	require.Equal(t, "_rest", fields[1].Name)
+	require.JSONEq(t, `[{"key":"b","value":"{\"a\":null,\"b\":null}"}]`, arrays[1].ValueStr(0))
 }

@@ -21,14 +21,17 @@ const rawColumn = "_value"
 // Reserved lists the columns that the table fills. The json and registry formats never make them.
 var Reserved = []string{"_partition", "_kafka_partition", "_offset", "_timestamp", "_key", "_headers", rawColumn, "_topic_id"}
 
+// ErrFull is the error for a value that can be added only after Finish.
+var ErrFull = columns.ErrFull
+
 // Undecodable is the error for a value that can never be a row, and so is a dead letter.
 type Undecodable struct{ Reason string }
 
 func (e *Undecodable) Error() string { return e.Reason }
 
 func undecodable(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, ErrFull) {
+		return err
 	}
 	return &Undecodable{Reason: string([]rune(fmt.Sprintf("%.1000s", err.Error())))} // Short, and valid UTF-8.
 }
@@ -71,7 +74,7 @@ func NewRows(format string, known []arrow.Field, registry *Registry) (*Rows, err
 
 // Add adds a row, which for a nil value is all nulls. It copies what it needs of the value. After an
 // error there is no new row and the schema is as it was. An *Undecodable is final; any other error
-// is the registry's, and the value is to be added again later. The record's headers may name its schema.
+// is ErrFull or the registry's, and the value is to be added again later. The record's headers may name its schema.
 func (r *Rows) Add(ctx context.Context, value []byte, headers ...batch.Header) error {
 	if value == nil {
 		r.table.AddNulls()
@@ -80,6 +83,9 @@ func (r *Rows) Add(ctx context.Context, value []byte, headers ...batch.Header) e
 	r.tokens = r.tokens[:0]
 	return r.add(ctx, value, headers)
 }
+
+// Limit keeps a known column of numbers from some types. Its path is the names that lead to it.
+func (r *Rows) Limit(path []string, limits columns.Limits) { r.table.Limit(path, limits) }
 
 // Len returns the number of rows.
 func (r *Rows) Len() int { return r.table.Len() }
@@ -92,7 +98,7 @@ func (r *Rows) RestValues() int64 { return r.table.RestValues() }
 func (r *Rows) Bytes() int { return r.table.Bytes() }
 
 // Finish returns the rows and starts a new batch with the same schema. The fields begin with the
-// known ones, and differ from them only by additions and by Iceberg v2's promotions. There are none
+// known ones, and differ from them by additions, wider numbers and renaming. There are none
 // if no value has had a field yet. The caller releases the arrays.
 func (r *Rows) Finish() ([]arrow.Field, []arrow.Array) {
 	r.tokens = nil

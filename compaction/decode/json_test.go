@@ -30,45 +30,65 @@ func TestJSONBecomesColumns(t *testing.T) {
 			same(`{"a":{"x":1},"b":[1],"c":"s"}`), decodetest.Becomes(`{"a":{},"b":[],"c":null}`, `{"a":{},"b":[]}`),
 			decodetest.Becomes(`{"a":[]}`, `{"_rest":{"a":"[]"}}`),
 		}},
-		"a wrong type is a dead letter that leaves no trace": {"a int64, o {l []{x int64}}", []decodetest.Step{
-			same(`{"a":1,"o":{"l":[{"x":1}]}}`),
-			decodetest.Dies(`{"new":{"n":[1]},"a":"one"}`, `field "a" is a string, but its column's type is long`),
-			decodetest.Dies(`{"a":0.5,"o":{"l":[{"y":1,"x":true}]}}`, `field "o.l[].x" is a boolean`),
-			decodetest.Dies(`{"o":[1]}`, `field "o" is an array`), same(`{"a":2}`),
+		"a value of another type costs only itself": {"zip int64, o {l []{x int64, _rest map[utf8]utf8}}, _rest map[utf8]utf8", []decodetest.Step{
+			same(`{"zip":10115,"o":{"l":[{"x":1}]}}`), decodetest.Commit,
+			decodetest.Becomes(`{"zip":"01067","o":"none"}`, `{"_rest":{"zip":"\"01067\"","o":"\"none\""}}`),
+			decodetest.Becomes(`{"o":{"l":[{"x":2},{"x":true}]}}`, `{"o":{"l":[{"x":2},{"_rest":{"x":"true"}}]}}`), same(`{"zip":2}`),
+		}},
+		"a column of strings takes any value": {"reading utf8, l []utf8", []decodetest.Step{
+			same(`{"reading":"n/a","l":["a"]}`), decodetest.Commit,
+			decodetest.Becomes(`{"reading":1.50,"l":[1,null,{"a":"b"}]}`, `{"reading":"1.50","l":["1",null,"{\"a\":\"b\"}"]}`),
+			decodetest.Becomes(`{"reading":[]}`, `{"reading":"[]"}`), decodetest.Becomes(`{"reading":true}`, `{"reading":"true"}`),
 		}},
 		"an integer, then a fraction in the same batch": {"n float64, l []float64", []decodetest.Step{
 			same(`{"n":1,"l":[1,2.5]}`), same(`{"n":0.25}`), decodetest.Commit, same(`{"n":3,"l":[4]}`),
 		}},
-		"an integer, then a fraction later": {"n int64, l []int64, n_double float64, l_double_list []float64", []decodetest.Step{
-			same(`{"n":1,"l":[1]}`), decodetest.Commit, decodetest.Becomes(`{"n":1.5,"l":[1,2.5]}`, `{"n_double":1.5,"l_double_list":[1,2.5]}`), decodetest.Commit,
-			decodetest.Becomes(`{"n":2.0,"l":[2]}`, `{"n":2,"l":[2]}`), decodetest.Becomes(`{"n":2.5}`, `{"n_double":2.5}`),
+		"an integer, then a fraction later": {"n float64, l []float64, whole int64", []decodetest.Step{
+			same(`{"n":1,"l":[1],"whole":1}`), decodetest.Commit, same(`{"n":1.5,"l":[1,2.5]}`), decodetest.Becomes(`{"whole":2.0}`, `{"whole":2}`),
 		}},
-		"integers that no double holds": {"a int64, b float64, a_double float64, b_long int64, a_decimal decimal(38,0)", []decodetest.Step{
-			same(`{"a":9007199254740993,"b":0.5}`),
-			decodetest.Becomes(`{"a":0.5,"b":9007199254740993}`, `{"a_double":0.5,"b_long":9007199254740993}`),
-			same(`{"a":-9223372036854775808}`), decodetest.Becomes(`{"a":9223372036854775808}`, `{"a_decimal":9223372036854775808}`),
+		"integers that no double holds": {"a decimal(38,9), b decimal(38,18), c decimal(38,0)", []decodetest.Step{
+			decodetest.Becomes(`{"a":9007199254740993,"b":0.30000000000000004,"c":-1}`,
+				`{"a":9007199254740993.000000000,"b":0.300000000000000040,"c":-1}`),
+			decodetest.Becomes(`{"a":-5e-1,"b":9007199254740993,"c":9223372036854775808}`,
+				`{"a":-0.500000000,"b":9007199254740993.000000000000000000,"c":9223372036854775808}`),
+			decodetest.Becomes(`{"a":12345678.123456789,"c":1.2e21}`, `{"a":12345678.123456789,"c":1200000000000000000000}`),
 		}},
-		"numbers that nothing holds": {"n_json utf8, n float64", []decodetest.Step{
-			decodetest.Becomes(`{"n":1e999}`, `{"n_json":"1e999"}`), decodetest.Commit, decodetest.Becomes(`{"n":1e-999}`, `{"n_json":"1e-999"}`),
-			decodetest.Becomes(`{"n":0.1234567890123456789}`, `{"n_json":"0.1234567890123456789"}`),
-			decodetest.Becomes(`{"n":1`+strings.Repeat("0", 38)+`}`, `{"n_json":"1`+strings.Repeat("0", 38)+`"}`),
+		"numbers that no type holds beside the others": {"n float64, _rest map[utf8]utf8", []decodetest.Step{
+			decodetest.Becomes(`{"n":1e999}`, `{"_rest":{"n":"1e999"}}`), decodetest.Commit, decodetest.Becomes(`{"n":1e-999}`, `{"_rest":{"n":"1e-999"}}`),
+			decodetest.Becomes(`{"n":0.1234567890123456789}`, `{"_rest":{"n":"0.1234567890123456789"}}`),
+			decodetest.Becomes(`{"n":1`+strings.Repeat("0", 38)+`}`, `{"_rest":{"n":"1`+strings.Repeat("0", 38)+`"}}`),
 			same(`{"n":0.30000000000000004}`), decodetest.Becomes(`{"n":0.10000000000000001}`, `{"n":0.1}`), same(`{"n":5e-324}`),
+			decodetest.Becomes(`{"n":9007199254740993}`, `{"_rest":{"n":"9007199254740993"}}`),
 		}},
-		"mixed arrays are text": {"l_json utf8, l []int64", []decodetest.Step{
-			decodetest.Becomes(`{"l":[1, "a"]}`, `{"l_json":"[1,\"a\"]"}`), same(`{"l":[1]}`), decodetest.Commit,
-			decodetest.Becomes(`{"l":[{"v":1},{"v":true}]}`, `{"l_json":"[{\"v\":1},{\"v\":true}]"}`),
-			decodetest.Dies(`{"l":["a"]}`, `field "l[]" is a string`),
+		"mixed arrays": {"first []utf8, later []int64, _rest map[utf8]utf8", []decodetest.Step{
+			decodetest.Becomes(`{"first":[1, "a"],"later":[1]}`, `{"first":["1","a"],"later":[1]}`), decodetest.Commit,
+			decodetest.Becomes(`{"later":[2.5, "a"]}`, `{"_rest":{"later":"[2.5,\"a\"]"}}`),
 		}},
-		"names": {"id int64, ID_2 int64, a_b int64, a_b_2 int64, _empty int64, _offset_2 int64, _Value_2 int64, _rest_2 int64, _1st int64, größe {_key int64}", []decodetest.Step{
-			decodetest.Becomes(`{"id":1,"ID":2,"a.b":3,"a_b":4,"":5,"_offset":6,"_Value":7,"_rest":8,"1st":9,"größe":{"_key":0}}`,
-				`{"id":1,"ID_2":2,"a_b":3,"a_b_2":4,"_empty":5,"_offset_2":6,"_Value_2":7,"_rest_2":8,"_1st":9,"größe":{"_key":0}}`),
-			decodetest.Commit, decodetest.Becomes(`{"a_b":1,"":2,"ID":3,"_offset":4}`, `{"a_b_2":1,"_empty":2,"ID_2":3,"_offset_2":4}`),
+		"names": {"a_b int64, a_b_2 int64, _empty int64, _offset_2 int64, _Value_2 int64, _rest_2 int64, _1st int64, größe {_key int64}", []decodetest.Step{
+			decodetest.Becomes(`{"a_b":3,"a.b":4,"":5,"_offset":6,"_Value":7,"_rest":8,"1st":9,"größe":{"_key":0}}`,
+				`{"a_b":3,"a_b_2":4,"_empty":5,"_offset_2":6,"_Value_2":7,"_rest_2":8,"_1st":9,"größe":{"_key":0}}`),
+			decodetest.Commit, decodetest.Becomes(`{"a.b":1,"":2,"_offset":4}`, `{"a_b_2":1,"_empty":2,"_offset_2":4}`),
 		}},
-		"what is not one sound object": {"", []decodetest.Step{
+		"an ambiguous name is no column's": {"ID_1 int64, a_b_1 int64, id_2 int64, a_b_2 int64, Id_3 int64", []decodetest.Step{
+			decodetest.Becomes(`{"ID":7,"a.b":1}`, `{"ID":7,"a_b":1}`), decodetest.Commit,
+			decodetest.Becomes(`{"id":8,"ID":9,"a_b":2}`, `{"id_2":8,"ID_1":9,"a_b_2":2}`), decodetest.Commit,
+			decodetest.Becomes(`{"Id":1,"ID":2,"a.b":3}`, `{"Id_3":1,"ID_1":2,"a_b_1":3}`),
+		}},
+		"the last of repeated keys counts": {"a int64, _rest map[utf8]utf8, a_1 int64", []decodetest.Step{
+			decodetest.Becomes(`{"a":[],"a":1}`, `{"a":1,"_rest":{"a#1":"[]"}}`),
+			decodetest.Becomes(`{"a":1,"a":2,"a#1":0,"a":3}`, `{"a":3,"a_1":0,"_rest":{"a#2":"1","a#3":"2"}}`),
+			decodetest.Becomes(`{"b":[],"b":{}}`, `{"_rest":{"b":"{}","b#1":"[]"}}`),
+		}},
+		"what is not an object": {"_root []{a int64}, _rest map[utf8]utf8", []decodetest.Step{
+			decodetest.Becomes(`null`, `{}`), decodetest.Becomes(`[{"a":1}]`, `{"_root":[{"a":1}]}`), decodetest.Becomes(`5`, `{"_rest":{"_root":"5"}}`),
+		}},
+		"a byte order mark, and half an emoji": {"a utf8", []decodetest.Step{
+			decodetest.Becomes("\uFEFF"+`{"a":"x\ud83d"}`, `{"a":"x\ufffd"}`),
+			decodetest.Becomes(`{"a":"\ud83dx\ude00\ud83d\u0041\ud83d\n\ud83d\ud83d\ude00"}`, `{"a":"\ufffdx\ufffd\ufffdA\ufffd\n\ufffd\ud83d\ude00"}`),
+		}},
+		"what cannot be parsed": {"", []decodetest.Step{
 			decodetest.Dies(``, "not valid JSON"), decodetest.Dies(`{"a":1`, "not valid JSON"), decodetest.Dies(`{"a":01}`, "not valid JSON"),
-			decodetest.Dies(`{"a":NaN}`, "not valid JSON"), decodetest.Dies(`{} {}`, "more after"), decodetest.Dies(`[{"a":1}]`, "not an object"),
-			decodetest.Dies(`null`, "not an object"), decodetest.Dies("{\"a\":\"\xff\"}", "not UTF-8"), decodetest.Dies(`{"a":"\ud800x"}`, "surrogate"),
-			decodetest.Dies(`{"a":1,"a":2}`, `"a" twice`), decodetest.Dies(`{"a":[],"a":[]}`, `"a" twice`), decodetest.Dies(`{"a":[],"a":1}`, `"a" twice`),
+			decodetest.Dies(`{"a":NaN}`, "not valid JSON"), decodetest.Dies(`{} {}`, "more after"), decodetest.Dies("{\"a\":\"\xff\"}", "not UTF-8"),
 			decodetest.Dies(strings.Repeat(`{"a":`, 100_000), "nests more than"),
 		}},
 	} {
@@ -98,7 +118,7 @@ func TestEndlessKeysAndDepthLeaveTheSchemaBounded(t *testing.T) {
 	require.Equal(t, "later bool, _rest map[utf8]utf8", decodetest.Describe(b.Fields[2:4]))
 	require.InDelta(t, 1000, strings.Count(decodetest.Describe(b.Fields), ",")+1, 30)
 	for i, document := range documents {
-		requireRebuilt(t, document, b.Fields, b.Rows[i])
+		decodetest.RequireGivesBack(t, document, b.Fields, b.Rows[i])
 	}
 }
 
@@ -111,9 +131,27 @@ func TestARecordCannotSwellWithoutBound(t *testing.T) {
 	wide, empties := "{"+strings.Join(members, ",")+"}", strings.Repeat("{},", 200_000)
 	rows := decodetest.NewRows(t, "json", nil, nil)
 	require.NoError(t, rows.Add(t.Context(), []byte(`{"l":[`+wide+`]}`)))
-	before := rows.Bytes()
-	require.ErrorContains(t, rows.Add(t.Context(), []byte(`{"l":[`+empties+wide+`]}`)), "more than 256 MiB")
-	require.Equal(t, before, rows.Bytes())
+	require.NoError(t, rows.Add(t.Context(), []byte(`{"l":[`+empties+wide+`]}`)))
+	require.EqualValues(t, 1, rows.RestValues())
+	require.Less(t, rows.Bytes(), 2*len(empties))
+}
+
+func TestNewColumnsWaitForTheNextBatchWhenTheirNullsWouldFillMemory(t *testing.T) {
+	t.Parallel()
+	rows := decodetest.NewRows(t, "json", nil, nil)
+	for range 100_000 {
+		require.NoError(t, rows.Add(t.Context(), nil))
+	}
+	var members []string
+	for i := range 200 {
+		members = append(members, fmt.Sprintf(`"f%d":1`, i))
+	}
+	wide := []byte("{" + strings.Join(members, ",") + "}")
+	require.ErrorIs(t, rows.Add(t.Context(), wide), decode.ErrFull)
+	fields, _ := rows.Finish()
+	require.Empty(t, fields)
+	require.NoError(t, rows.Add(t.Context(), wide))
+	require.Len(t, decodetest.Finish(t, rows).Fields, 200)
 }
 
 func TestBytesCountsWhatFinishReturns(t *testing.T) {
@@ -151,8 +189,8 @@ func TestColumnsThatOthersMadeAreKept(t *testing.T) {
 	require.NoError(t, rows.Add(t.Context(), []byte(`{"_value":1,"hash":"abcd","n":1,"price":1.25}`)))
 	require.NoError(t, rows.Add(t.Context(), []byte(`{"n":3000000000,"price":0.125}`)))
 	b := decodetest.Finish(t, rows)
-	require.Equal(t, decodetest.ParseJSON(t, `{"_value_2":1,"hash_string":"abcd","n":1,"price":1.25}`), b.Rows[0])
-	require.Equal(t, decodetest.ParseJSON(t, `{"n_long":3000000000,"price_double":0.125}`), b.Rows[1])
+	require.Equal(t, decodetest.ParseJSON(t, `{"_value_2":1,"_rest":{"hash":"\"abcd\""},"n":1,"price":1.250000000}`), b.Rows[0])
+	require.Equal(t, decodetest.ParseJSON(t, `{"n":3000000000,"price":0.125000000}`), b.Rows[1])
 
 	rows = decodetest.NewRows(t, "raw", b.Fields, nil)
 	require.NoError(t, rows.Add(t.Context(), []byte{1}))

@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/catalog"
+	"github.com/tarnlog/tarn/compaction/decode"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -54,6 +55,13 @@ type Outcome struct {
 	Committed bool
 	// Letters is nil if the dead letters could not be counted.
 	Letters *Letters
+	// Widening is set while new rows wait for the table's files to be rewritten.
+	Widening *Widening
+	// Displaced names the fields whose columns have a number after their name.
+	Displaced []string
+
+	// resumes says that the append worked on a widening, and took no rows.
+	resumes bool
 }
 
 // Append commits the records past the table's cursors, or as many as one commit should take. It
@@ -62,10 +70,15 @@ type Outcome struct {
 func (t *Table) Append(ctx context.Context, source Source) (outcome *Outcome, err error) {
 	t.turn.Lock()
 	defer t.turn.Unlock()
-	err = afterConflicts(func() (err error) {
-		outcome, err = t.appendOnce(ctx, source)
-		return err
-	})
+	for {
+		err = afterConflicts(func() (err error) {
+			outcome, err = t.appendOnce(ctx, source)
+			return err
+		})
+		if err != nil || !outcome.resumes || source.Patience > 0 {
+			break
+		}
+	}
 	if outcome != nil {
 		var uncounted error
 		outcome.Letters, uncounted = t.countLetters(ctx, source, outcome.Cursor)
@@ -109,6 +122,12 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 		return unmoved, err
 	}
 
+	if needsWidening(table) {
+		return t.widen(ctx, table, source, begin)
+	}
+	t.widening.Store(false)
+	t.journal = nil
+
 	d := t.draft(table)
 	if !source.Deleted {
 		if err := d.partitionBy(ctx, source.Settings.PartitionBy); err != nil {
@@ -117,10 +136,18 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	}
 	in := &intake{table: t, draft: d, source: source, cursor: &cursor}
 	delay, err := in.run(ctx)
+	if narrow, ok := errors.AsType[*tooNarrow](err); ok {
+		unmoved.resumes = true
+		return unmoved, t.beginWidening(ctx, d, narrow)
+	}
+	if errors.Is(delay, decode.ErrFull) { // The next append begins with that record.
+		delay = nil
+	}
 	if err != nil {
 		return unmoved, err
 	}
 	outcome := &Outcome{Cursor: cursor, Current: len(in.behind()) == 0}
+	outcome.Displaced = displacedFields(d.now.CurrentSchema())
 	stored := storedOffsets(table, source.ID)
 	rewound := !slices.Equal(stored, begin.Offsets[:len(stored)])
 	if slices.Equal(cursor.Offsets, begin.Offsets) && !rewound && len(d.updates) == 0 {

@@ -119,6 +119,9 @@ func (in *intake) begin() (err error) {
 		return err
 	}
 	in.values.SetTopic(in.source.origin())
+	if err := in.limitValues(); err != nil {
+		return err
+	}
 	return nil
 }
 

@@ -49,6 +49,9 @@ func (t *Table) merge(ctx context.Context, name, format string) (int, error) {
 	} else if err != nil {
 		return 0, err
 	}
+	if needsWidening(table) { // It would have to rewrite the merged files again.
+		return 0, nil
+	}
 	groups, hasDeletes, err := t.planMerge(ctx, table)
 	if err != nil {
 		return 0, err

@@ -53,11 +53,11 @@ func (l Lake) deleteOldMetadata(ctx context.Context, table *catalog.Table) error
 }
 
 // deleteOrphans deletes the old files that no snapshot reaches. None is deleted if any manifest cannot
-// be read, or if the folder is shared.
+// be read, if the folder is shared, or while a widening has files that it has yet to commit.
 func (l Lake) deleteOrphans(ctx context.Context, table *catalog.Table, format string, how Tidying) error {
 	cutoff := time.Now().Add(-how.OrphanAge)
 	table, err := l.open(ctx, table.Name.String(), format)
-	if err != nil {
+	if err != nil || needsWidening(table) {
 		return err
 	}
 	reached, err := l.reachable(ctx, table)

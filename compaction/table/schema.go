@@ -9,6 +9,7 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnlog/tarn/compaction/decode"
+	values "github.com/tarnlog/tarn/compaction/decode/columns"
 )
 
 // valueFields returns the columns of a schema that are not ours, for the decoder to go on from.
@@ -28,10 +29,14 @@ func newSchema(fields []arrow.Field) (*iceberg.Schema, error) {
 }
 
 // evolve returns the table's schema with the fields that it lacks and the promotions that they call
-// for, or nil if there are none. Fields are matched by name at each level.
+// for, or nil if there are none. Fields are matched by name at each level. It fails with *tooNarrow
+// if columns of numbers need types that Iceberg cannot promote them to.
 func evolve(table ice.Metadata, fields []arrow.Field) (*iceberg.Schema, error) {
-	current, e := table.CurrentSchema(), &evolution{lastID: table.LastColumnID()}
+	current, e := table.CurrentSchema(), &evolution{lastID: table.LastColumnID(), wanted: map[int]values.NumberType{}}
 	merged := e.fields(current.Fields(), fields)
+	if e.err == nil && len(e.wanted) > 0 {
+		return nil, &tooNarrow{wanted: e.wanted}
+	}
 	if e.err != nil || !e.changed {
 		return nil, e.err
 	}
@@ -41,6 +46,7 @@ func evolve(table ice.Metadata, fields []arrow.Field) (*iceberg.Schema, error) {
 type evolution struct {
 	lastID  int
 	changed bool
+	wanted  map[int]values.NumberType // By field id.
 	err     error
 }
 
@@ -55,14 +61,37 @@ func (e *evolution) fields(have []iceberg.NestedField, want []arrow.Field) []ice
 		byName[field.Name] = i
 	}
 	for _, field := range want {
+		doc, _ := field.Metadata.GetValue(ice.ArrowFieldDocKey)
 		at, known := byName[field.Name]
+		if formerName, renamed := field.Metadata.GetValue(values.FormerNameKey); renamed && !known {
+			at, known = byName[formerName]
+			if known {
+				merged[at].Name, merged[at].Doc, e.changed = field.Name, doc, true
+			}
+		}
 		if !known {
-			doc, _ := field.Metadata.GetValue(ice.ArrowFieldDocKey)
 			at, merged = len(merged), append(merged, iceberg.NestedField{ID: e.newID(), Name: field.Name, Doc: doc})
+		} else if to, needed := widerType(merged[at].Type, field.Type); needed {
+			e.wanted[merged[at].ID] = to
+			continue
 		}
 		merged[at].Type = e.merge(field.Name, merged[at].Type, field.Type)
 	}
 	return merged
+}
+
+// widerType returns the type of some numbers, if their column can only get it by a widening.
+func widerType(have iceberg.Type, want arrow.DataType) (to values.NumberType, needed bool) {
+	to, isNumber := values.NumberTypeOf(want)
+	if !isNumber {
+		return to, false
+	}
+	wanted, err := ice.ArrowTypeToIceberg(to.Arrow(), false)
+	switch leaf := leafOf(have); leaf.(type) {
+	case iceberg.Int32Type, iceberg.Int64Type, iceberg.Float32Type, iceberg.Float64Type, iceberg.DecimalType:
+		return to, err == nil && !leaf.Equals(wanted) && !promotes(leaf, wanted)
+	}
+	return to, false
 }
 
 // merge returns a type that holds both. have is nil for a new field.

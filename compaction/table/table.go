@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
@@ -56,6 +57,10 @@ type Table struct {
 
 	// turn keeps a merge from committing under an append, which would have to start again.
 	turn sync.Mutex
+	// widening says that the last append found files to rewrite. journal, which turn guards, saves the
+	// next from reading again what has been done about them.
+	widening atomic.Bool
+	journal  *journal
 	// These save loading the dead-letter table at every append. They are under turn.
 	claimed string // What claimLetters last saw to.
 	tally   letterTally

@@ -13,6 +13,9 @@ import (
 // docKey is the metadata of an Arrow field that Iceberg keeps, as the column's comment.
 const docKey = "doc"
 
+// FormerNameKey is the metadata of an Arrow field that gives the name which its column had until this batch.
+const FormerNameKey = "tarn.former-name"
+
 // plainTypes gives the Arrow type of each kind that has only one.
 var plainTypes = [tape.Map + 1]arrow.DataType{
 	tape.Bool:        arrow.FixedWidthTypes.Boolean,
@@ -32,7 +35,6 @@ var plainTypes = [tape.Map + 1]arrow.DataType{
 
 // adopt gives a new column the type that the table has for it.
 func (c *column) adopt(dataType arrow.DataType) {
-	c.settled = true
 	switch t := dataType.(type) {
 	case *arrow.StructType:
 		c.become(tape.Struct)
@@ -81,7 +83,9 @@ func (c *column) fields() []arrow.Field {
 	fields := make([]arrow.Field, len(c.children))
 	for i, child := range c.children {
 		fields[i] = arrow.Field{Name: child.name, Type: child.dataType(), Nullable: true}
-		if child.doc != "" {
+		if child.formerName != "" {
+			fields[i].Metadata = arrow.NewMetadata([]string{docKey, FormerNameKey}, []string{child.doc, child.formerName})
+		} else if child.doc != "" {
 			fields[i].Metadata = arrow.NewMetadata([]string{docKey}, []string{child.doc})
 		}
 	}
@@ -119,7 +123,7 @@ func (c *column) take(dataType arrow.DataType, slots int) arrow.ArrayData {
 		buffers = append(buffers, memory.NewBufferBytes(c.data))
 	}
 	nulls := slots - bitutil.CountSetBits(c.valid, 0, slots)
-	c.settled, c.slots, c.valid, c.data = true, 0, nil, nil
+	c.formerName, c.slots, c.valid, c.data = "", 0, nil, nil
 	if c.offsets != nil {
 		c.offsets = []int32{0}
 	}

@@ -17,11 +17,12 @@ type column struct {
 	precision, scale int32
 	foreign          arrow.DataType // A type that is not ours to fill.
 	depth            int
-	settled          bool // The table may have it, so its type changes only as Iceberg allows.
+	limits           Limits // Of a column of numbers.
 
 	// Of a member of a struct.
-	name, doc string
-	spill     bool // It takes the values that its field's other columns cannot.
+	name, doc  string
+	field      *field // Nil for a column that no field of the records goes to.
+	formerName string // What the table calls it, if it was renamed in this batch.
 
 	children []*column // A struct's members, a list's element, or a map's key and value.
 	members  *members  // Of a struct.

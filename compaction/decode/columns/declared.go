@@ -1,6 +1,7 @@
 package columns
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,16 +10,14 @@ import (
 )
 
 // maxDeclaredColumns bounds what schemas can make of a table: a short one can name a type twice at
-// each level.
+// each level. The fields that lie past it go to _rest.
 const maxDeclaredColumns = 5000
-
-var errTooWide = fmt.Errorf("its schema would take the table past %d columns", maxDeclaredColumns)
 
 // Plan remembers which of one table's columns a schema's fields go to.
 type Plan struct {
-	declared *tape.Type
-	root     *binding
-	err      error
+	declared  *tape.Type
+	root      *binding
+	widenings int // The table's count when root was made.
 }
 
 // NewPlan returns the plan for a struct. Its columns are made along with its first row.
@@ -27,31 +26,29 @@ func NewPlan(declared *tape.Type) *Plan { return &Plan{declared: declared} }
 // binding pairs a declared type with its column.
 type binding struct {
 	declared *tape.Type
-	column   *column
+	column   *column    // Nil for a field that there is no room for.
 	children []*binding // Nil for a field that has no column yet.
+	// loose says that the column has another type, so each value is tried as one of JSON would be.
+	loose bool
 }
 
 // AddDeclared adds a row whose tokens have the types that the plan declares.
 func (t *Table) AddDeclared(tokens tape.Tape, plan *Plan) error {
 	return t.add(tokens, func(row int) error {
-		root, err := t.bound(plan)
-		if err != nil {
-			return err
-		}
 		if tokens[0].Kind != tape.Struct {
 			return fmt.Errorf("the record is %s, not a struct", tokens[0].Kind)
 		}
-		return t.putFields(root, row, 0)
+		return t.putFields(t.bound(plan), row, 0)
 	})
 }
 
-func (t *Table) bound(plan *Plan) (*binding, error) {
-	if plan.root == nil && plan.err == nil {
+func (t *Table) bound(plan *Plan) *binding {
+	if plan.root == nil || plan.widenings != t.widenings {
 		b := binder{table: t, columns: t.measured().columns}
-		plan.root, plan.err = b.bind(t.root, plan.declared)
+		plan.root, plan.widenings = b.bind(t.root, plan.declared), t.widenings
 		t.changed(func() { plan.root = nil })
 	}
-	return plan.root, plan.err
+	return plan.root
 }
 
 // putDeclared stores the token at an index. It leaves out what the column cannot hold, and then
@@ -122,7 +119,7 @@ func (t *Table) hasUnfitKey(at int) bool {
 	return false
 }
 
-func (t *Table) putFields(b *binding, slot, at int) (err error) {
+func (t *Table) putFields(b *binding, slot, at int) error {
 	b.column.open(slot)
 	base := len(t.homeless)
 	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
@@ -132,20 +129,38 @@ func (t *Table) putFields(b *binding, slot, at int) (err error) {
 		n := t.tokens[i].Field
 		if b.children[n] == nil {
 			late := binder{table: t, columns: t.measured().columns}
-			if b.children[n], err = late.bindField(b, b.declared.Fields[n]); err != nil {
-				return err
-			}
+			b.children[n] = late.bindField(b, b.declared.Fields[n])
 			t.changed(func() { b.children[n] = nil })
 		}
-		whole, err := t.putDeclared(b.children[n], slot, i)
+		whole, err := t.putField(b.children[n], slot, i)
 		if err != nil {
 			return err
 		}
 		if !whole {
-			t.homeless = append(t.homeless, i)
+			t.homeless = append(t.homeless, entry{t.tokens[i].Key, i})
 		}
 	}
 	return t.putRest(b.column, slot, base)
+}
+
+// putField stores a struct's member, and reports whether its column has all of it.
+func (t *Table) putField(b *binding, slot, at int) (whole bool, err error) {
+	switch {
+	case b.column == nil:
+		return false, nil
+	case b.loose:
+		stored, err := t.putOrWiden(b.column, slot, at)
+		return stored && t.cut == (remainder{}), err
+	case t.tokens[at].Kind < tape.Struct:
+		return t.putDeclared(b, slot, at)
+	}
+	before := t.mark()
+	whole, err = t.putDeclared(b, slot, at)
+	if errors.Is(err, errMisfit) {
+		t.rewind(before, b.column, slot)
+		return false, nil
+	}
+	return whole, err
 }
 
 // binder finds or makes the columns of a declared type.
@@ -176,8 +191,6 @@ func (b *binder) suits(c *column, declared *tape.Type) bool {
 		return true // No such column is made, but a table that has one keeps it.
 	}
 	switch kind := b.kindAt(declared, c.depth); {
-	case c.spill:
-		return false
 	case kind != c.kind:
 		return promotes(c.kind, kind) || promotes(kind, c.kind) ||
 			kind == tape.Int && c.kind == tape.Double || kind == tape.String && c.kind == tape.Binary
@@ -197,69 +210,58 @@ func promotes(from, to tape.Kind) bool {
 }
 
 // bind fits a column, which is new or suits the type, to it.
-func (b *binder) bind(c *column, declared *tape.Type) (*binding, error) {
+func (b *binder) bind(c *column, declared *tape.Type) *binding {
 	switch kind := b.kindAt(declared, c.depth); {
 	case c.kind == tape.Null:
-		if b.columns++; b.columns > maxDeclaredColumns {
-			return nil, errTooWide
-		}
+		b.columns++
 		c.become(kind)
 		c.precision, c.scale = declared.Precision, declared.Scale
 	case promotes(c.kind, kind):
-		b.table.convert(c, kind)
+		b.table.convert(c, NumberType{kind: kind})
 	case c.kind == tape.Decimal && c.precision < declared.Precision:
 		narrow := c.precision
 		c.precision = declared.Precision
 		b.table.changed(func() { c.precision = narrow })
 	}
-	c.settled = true
 	bound := &binding{declared: declared, column: c}
 	if c.kind == tape.Struct {
-		return bound, b.bindFields(bound)
+		b.bindFields(bound)
 	}
 	if c.repeats() {
 		inner := []*tape.Type{declared.Key, declared.Element}[2-len(c.children):]
 		for i, child := range c.children {
-			element, err := b.bind(child, inner[i])
-			if err != nil {
-				return nil, err
-			}
-			bound.children = append(bound.children, element)
+			bound.children = append(bound.children, b.bind(child, inner[i]))
 		}
 	}
-	return bound, nil
+	return bound
 }
 
-func (b *binder) bindFields(parent *binding) (err error) {
+func (b *binder) bindFields(parent *binding) {
 	b.open = append(b.open, parent.declared)
-	defer func() { b.open = b.open[:len(b.open)-1] }()
 	parent.children = make([]*binding, len(parent.declared.Fields))
 	for i, f := range parent.declared.Fields {
-		if f.Rare || f.Type.Kind == tape.Null {
-			continue
-		}
-		if parent.children[i], err = b.bindField(parent, f); err != nil {
-			return err
+		if !f.Rare && f.Type.Kind != tape.Null {
+			parent.children[i] = b.bindField(parent, f)
 		}
 	}
-	return nil
+	b.open = b.open[:len(b.open)-1]
 }
 
-func (b *binder) bindField(parent *binding, declared tape.Field) (*binding, error) {
+func (b *binder) bindField(parent *binding, declared tape.Field) *binding {
 	source := parent.source(declared)
-	if f := parent.column.members.fields[source]; f != nil {
-		for _, c := range f.columns {
-			if b.suits(c, declared.Type) {
-				return b.bind(c, declared.Type)
-			}
-		}
+	f := parent.column.members.fields[source]
+	switch {
+	case f != nil && b.suits(f.column, declared.Type):
+		return b.bind(f.column, declared.Type)
+	case f != nil:
+		return &binding{column: f.column, loose: true}
+	case b.columns >= maxDeclaredColumns && len(parent.column.children) > 0: // No struct may be empty.
+		return &binding{}
 	}
 	c := b.table.addMember(parent.column)
-	bound, err := b.bind(c, declared.Type)
-	if err == nil {
-		b.table.nameMember(parent.column, c, source)
-	}
-	return bound, err
+	bound := b.bind(c, declared.Type)
+	b.table.nameMember(parent.column, c, source)
+	return bound
 }
 
 // source returns the name under which a field has columns: its own, or else an earlier one that no

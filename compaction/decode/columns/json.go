@@ -1,10 +1,10 @@
 package columns
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 )
@@ -16,285 +16,225 @@ const (
 	maxKeyBytes        = 255
 )
 
-// errMisfit says that a value is of the right JSON type for a column, which yet cannot hold it.
-var errMisfit = errors.New("the value does not fit its column")
+const (
+	// rootField takes the records that are not objects.
+	rootField = "_root"
+	// nanosSuffix makes the field that has a time's nanoseconds past the microsecond.
+	nanosSuffix = ".nanos"
+)
 
-// wrongType says that a value is of another JSON type than its column.
-type wrongType struct {
-	path        string
-	value, want tape.Kind
-}
+// errRepeated ends the first try at a record, which takes each object to have a key only once.
+var errRepeated = errors.New("an object has a key twice")
 
-func (e *wrongType) Error() string {
-	names := map[tape.Kind]string{tape.Struct: "an object", tape.List: "an array"}
-	value, ok := names[e.value]
-	if !ok {
-		value = "a " + e.value.String()
+// AddJSON adds a JSON value as a row, and infers columns for its new fields. If a plan is given,
+// its columns are made first.
+func (t *Table) AddJSON(tokens tape.Tape, declared *Plan) error {
+	if tokens[0].Kind != tape.Struct {
+		tokens = asMember(tokens)
 	}
-	return fmt.Sprintf("field %q is %s, but its column's type is %s", e.path, value, e.want)
-}
-
-// within puts a step in front of an error's path.
-func within(step string, err error) error {
-	if wrong, ok := errors.AsType[*wrongType](err); ok {
-		if wrong.path != "" && wrong.path[0] != '[' {
-			step += "."
+	write := func(row int) error {
+		if declared != nil {
+			t.bound(declared)
 		}
-		wrong.path = step + wrong.path
+		return t.putObject(t.root, row, 0)
+	}
+	err := t.add(tokens, write)
+	if errors.Is(err, errRepeated) {
+		t.repeats = true
+		err = t.add(tokens, write)
+		t.repeats = false
 	}
 	return err
 }
 
-func repeatedKey(key []byte) error {
-	return fmt.Errorf("an object has the key %.100q twice", key)
-}
-
-// AddJSON adds a JSON object as a row, and infers columns for its new fields. If a plan is given,
-// its columns are made first.
-func (t *Table) AddJSON(tokens tape.Tape, declared *Plan) error {
-	if tokens[0].Kind != tape.Struct {
-		return errors.New("the JSON value is not an object")
+// asMember returns an object that has a value as its rootField. For null, it is a row of nulls.
+func asMember(value tape.Tape) tape.Tape {
+	object := slices.Concat(tape.Tape{{Kind: tape.Struct, Len: 1, End: int32(len(value))}}, value)
+	for i := range object {
+		object[i].End++
 	}
-	return t.add(tokens, func(row int) error {
-		if declared != nil {
-			if _, err := t.bound(declared); err != nil {
-				return err
-			}
-		}
-		return t.putObject(t.root, row, 0)
-	})
-}
-
-// putValue stores the token at an index. After an error, the caller rewinds.
-func (t *Table) putValue(c *column, slot, at int) error {
-	token := &t.tokens[at]
-	switch {
-	case token.Kind == tape.Null:
-		return nil
-	case c.foreign != nil:
-		return errMisfit
-	case c.kind == tape.JSON:
-		t.putJSON(c, slot, at)
-		return nil
-	case token.Kind == tape.Number:
-		return t.putNumber(c, slot, token.Bytes)
-	case c.kind == tape.Null:
-		if token.Kind >= tape.Struct && c.depth >= maxDepth {
-			return errMisfit
-		}
-		t.infer(c, token.Kind)
-	}
-	switch {
-	case token.Kind == tape.String && c.kind == tape.String:
-		t.putBytes(c, slot, token.Bytes)
-	case token.Kind == tape.String && (c.kind == tape.TimestampTz || c.kind == tape.Date):
-		return putTime(c, slot, string(token.Bytes))
-	case token.Kind == tape.Bool && c.kind == tape.Bool:
-		c.putBits(slot, uint64(token.Int))
-	case token.Kind == tape.Struct && c.kind == tape.Struct:
-		return t.putObject(c, slot, at)
-	case token.Kind == tape.Struct && c.kind == tape.Map && c.children[0].kind == tape.String:
-		base := len(t.homeless)
-		for i := at + 1; i < int(token.End); i = int(t.tokens[i].End) {
-			t.homeless = append(t.homeless, i)
-		}
-		return t.putEntries(c, slot, base)
-	case token.Kind == tape.List && c.kind == tape.List:
-		return t.putArray(c, slot, at)
-	case token.Kind == tape.String && slices.Contains([]tape.Kind{tape.Binary, tape.UUID, tape.Time, tape.Timestamp}, c.kind):
-		return errMisfit // Another format made the column, and JSON would write its values as strings.
-	default:
-		return &wrongType{value: token.Kind, want: c.kind}
-	}
-	return nil
-}
-
-// infer gives a column the kind of its first value.
-func (t *Table) infer(c *column, kind tape.Kind) {
-	c.become(kind)
-	t.changed(func() { *c = column{depth: c.depth, name: c.name} })
-}
-
-func putTime(c *column, slot int, text string) error {
-	if c.kind == tape.Date {
-		day, err := time.Parse(time.DateOnly, text)
-		if err != nil {
-			return errMisfit
-		}
-		c.putBits(slot, uint64(day.Unix()/(24*60*60)))
-		return nil
-	}
-	instant, err := time.Parse(time.RFC3339Nano, text)
-	if err != nil || instant.Nanosecond()%1000 != 0 || len(text) > len(time.RFC3339Nano) {
-		return errMisfit
-	}
-	c.putBits(slot, uint64(instant.UnixMicro()))
-	return nil
-}
-
-func (t *Table) putArray(c *column, slot, at int) error {
-	next, err := t.putElements(c, slot, int(t.tokens[at].Len))
-	if err != nil {
-		return err
-	}
-	for i := at + 1; i < int(t.tokens[at].End); i, next = int(t.tokens[i].End), next+1 {
-		if err := t.putValue(c.children[0], next, i); err != nil {
-			return within("[]", err)
-		}
-	}
-	return nil
-}
-
-// putEntries pops the members from base on off the homeless stack, into a map.
-func (t *Table) putEntries(c *column, slot, base int) error {
-	count := len(t.homeless) - base
-	first, err := t.putElements(c, slot, count)
-	if err != nil {
-		return err
-	}
-	seen := make(map[string]bool, count)
-	for n := range count {
-		at := t.homeless[base+n]
-		key := t.tokens[at].Key
-		if seen[string(key)] {
-			return repeatedKey(key)
-		}
-		seen[string(key)] = true
-		t.putBytes(c.children[0], first+n, key)
-		if err := t.putValue(c.children[1], first+n, at); err != nil {
-			return within("[]", err)
-		}
-	}
-	t.homeless = t.homeless[:base]
-	return nil
+	object[1].Key = []byte(rootField)
+	return object
 }
 
 func (t *Table) putObject(c *column, slot, at int) error {
 	c.open(slot)
 	t.objects++
-	object, base, guess := t.objects, len(t.homeless), &c.members.first
+	o := object{column: c, number: t.objects, slot: slot, base: len(t.homeless)}
+	var last map[string]int
+	if t.repeats {
+		last = t.setRepeatsAside(at)
+	}
+	guess := &c.members.first
 	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
 		token := &t.tokens[i]
-		if token.Kind == tape.Null {
+		if token.Kind == tape.Null || t.repeats && last[string(token.Key)] != i {
 			continue
 		}
 		f := *guess
-		if f == nil || f.source != string(token.Key) || len(f.columns) == 0 {
+		if f == nil || f.source != string(token.Key) || f.column == nil {
 			f = c.members.fields[string(token.Key)]
 			*guess = f
 		}
-		if f != nil && f.seenIn == object {
-			return repeatedKey(token.Key)
-		}
-		f, err := t.putMember(c, f, slot, i)
+		f, whole, err := t.putMember(&o, f, i)
 		if err != nil {
-			return within(string(token.Key[:min(len(token.Key), maxKeyBytes)]), err)
+			return err
 		}
-		if f == nil {
-			t.homeless = append(t.homeless, i)
-			continue
+		if !whole {
+			t.homeless = append(t.homeless, entry{token.Key, i})
 		}
-		f.seenIn, guess = object, &f.next
-	}
-	if len(t.homeless) == base {
-		return nil
-	}
-	for _, i := range t.homeless[base:] {
-		if f := c.members.fields[string(t.tokens[i].Key)]; f != nil && f.seenIn == object {
-			return repeatedKey(t.tokens[i].Key)
+		if f != nil {
+			f.seenIn, guess = o.number, &f.next
 		}
 	}
-	return t.putRest(c, slot, base)
+	if hasRepeatedKey(t.homeless[o.base:]) {
+		return errRepeated
+	}
+	return t.putRest(c, slot, o.base)
 }
 
-// putRest pops the members from base on off the homeless stack, into a struct's _rest.
-func (t *Table) putRest(c *column, slot, base int) error {
-	if len(t.homeless) == base {
-		return nil
-	}
-	t.restValues += int64(len(t.homeless) - base)
-	return t.putEntries(t.restOf(c), slot, base)
+// object is one that is being stored.
+type object struct {
+	column *column
+	number uint64
+	slot   int
+	base   int // Where its entries begin on the homeless stack.
 }
 
-// putMember stores a member in the first of its field's columns that holds it, or in a new one. It
-// returns the field, or nil if the member is to go to _rest.
-func (t *Table) putMember(parent *column, f *field, slot, at int) (*field, error) {
-	var (
-		token  = &t.tokens[at]
-		spill  *column
-		wrong  error // From a column of another JSON type.
-		misfit bool  // There is a column of its JSON type.
-	)
-	if f != nil {
-		for _, c := range f.columns {
-			if c.spill {
-				spill = c
-				continue
+// setRepeatsAside returns where an object has each key last, which is the value that JSON's readers
+// take. It sends the earlier ones to _rest, as key#1, key#2 and so on.
+func (t *Table) setRepeatsAside(at int) map[string]int {
+	last, numbers := map[string]int{}, map[string]int{}
+	var earlier []int
+	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
+		if token := &t.tokens[i]; token.Kind != tape.Null {
+			if before, seen := last[string(token.Key)]; seen {
+				earlier = append(earlier, before)
 			}
-			before := t.mark()
-			err := t.putValue(c, slot, at)
-			if err == nil {
-				return f, nil
-			}
-			t.rewind(before, c, slot)
-			switch {
-			case errors.Is(err, errMisfit):
-				misfit = true
-			case !isAboutType(err):
-				return nil, err
-			case wrong == nil:
-				wrong = err
-			}
+			last[string(token.Key)] = i
 		}
 	}
+	for _, i := range earlier {
+		key := string(t.tokens[i].Key)
+		name := key
+		for last[name] != 0 { // No member is the tape's first token.
+			numbers[key]++
+			name = fmt.Sprintf("%s#%d", key, numbers[key])
+		}
+		t.homeless = append(t.homeless, entry{[]byte(name), i})
+	}
+	return last
+}
+
+// putMember stores a member in its field's column, and reports whether that has all of it. The field
+// is nil if it has no column.
+func (t *Table) putMember(o *object, f *field, at int) (_ *field, whole bool, err error) {
+	if f == nil {
+		return t.putNewMember(o, at)
+	}
+	if f.seenIn == o.number {
+		return nil, false, errRepeated
+	}
+	whole, err = t.putOrWiden(f.column, o.slot, at)
+	cut := t.cut
+	if cut == (remainder{}) {
+		return f, whole, err
+	}
+	t.cut = remainder{}
+	if !whole || f.column.kind != tape.TimestampTz || cut.finer {
+		return f, false, err
+	}
+	whole, err = t.putNanos(o, f.source+nanosSuffix, cut.nanos)
+	return f, whole, err
+}
+
+// putNewMember gives a field a column, if its value shows a type and there is room.
+func (t *Table) putNewMember(o *object, at int) (_ *field, whole bool, err error) {
+	token := &t.tokens[at]
 	if token.Blank {
-		return nil, nil
+		return nil, false, nil
 	}
-	if misfit {
-		wrong = nil
+	room, err := t.hasRoom(o, len(token.Key))
+	if !room {
+		return nil, false, err
 	}
-	if wrong != nil && token.Kind != tape.List {
-		return nil, wrong
+	if slices.ContainsFunc(t.homeless[o.base:], func(e entry) bool { return bytes.Equal(e.key, token.Key) }) {
+		return nil, false, errRepeated
 	}
-	// An array that contradicts its column is refused, but one that contradicts itself is kept as
-	// text. A column of its own tells which it is.
-	room := t.hasRoom(parent, slot, token.Key)
-	if room || wrong != nil {
-		before := t.mark()
-		c := t.addMember(parent)
-		err := t.putValue(c, slot, at)
-		switch {
-		case err == nil && wrong != nil:
-			return nil, wrong
-		case err == nil:
-			return t.nameMember(parent, c, string(token.Key)), nil
-		case !isAboutType(err):
-			return nil, err
+	before := t.mark()
+	c := t.addMember(o.column)
+	t.infer(c, []int{at})
+	f := t.nameMember(o.column, c, string(token.Key))
+	whole, err = t.putOrWiden(c, o.slot, at)
+	if !whole && c.leaf().kind == tape.Struct { // It has been left without members.
+		t.rewind(before, c, o.slot)
+		f = nil
+	}
+	return f, whole, err
+}
+
+// infer gives a new column the type of its first values, of which at least one is not blank.
+func (t *Table) infer(c *column, values []int) {
+	values = slices.DeleteFunc(values, func(at int) bool { return t.tokens[at].Kind == tape.Null })
+	first := &t.tokens[values[0]]
+	switch {
+	case slices.ContainsFunc(values, func(at int) bool { return t.tokens[at].Kind != first.Kind }):
+		c.become(tape.String) // The only type that takes them all.
+	case first.Kind >= tape.Struct && c.depth >= maxDepth:
+		c.become(tape.JSON)
+	case first.Kind == tape.Number && bytes.ContainsAny(first.Bytes, ".eE"):
+		c.become(tape.Double)
+	case first.Kind == tape.Number:
+		c.become(tape.Long)
+	case first.Kind == tape.List:
+		c.become(tape.List)
+		var elements []int
+		for _, at := range values {
+			for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
+				elements = append(elements, i)
+			}
 		}
-		t.rewind(before, c, slot)
+		t.infer(c.children[0], elements)
+	default:
+		c.become(first.Kind)
 	}
-	if spill == nil {
+}
+
+// putNanos stores the end of a time beside it, and reports false if it has no column for that.
+func (t *Table) putNanos(o *object, source string, nanos int) (bool, error) {
+	f := o.column.members.fields[source]
+	if t.repeats { // The record may have a field of that very name.
+		return false, nil
+	}
+	if f == nil {
+		room, err := t.hasRoom(o, 0)
 		if !room {
-			return nil, nil
+			return false, err
 		}
-		spill = t.addMember(parent)
-		spill.become(tape.JSON)
-		spill.spill = true
-		f = t.nameMember(parent, spill, string(token.Key))
+		c := t.addMember(o.column)
+		c.become(tape.Int)
+		f = t.nameMember(o.column, c, source)
 	}
-	t.putJSON(spill, slot, at)
-	return f, nil
+	if f.seenIn == o.number || f.column.kind != tape.Int {
+		return false, nil
+	}
+	f.column.putBits(o.slot, uint64(nanos))
+	f.seenIn = o.number
+	return true, nil
 }
 
-func isAboutType(err error) bool {
-	_, wrong := errors.AsType[*wrongType](err)
-	return wrong || errors.Is(err, errMisfit)
-}
-
-// hasRoom says whether a struct may get another column, whose earlier slots will all be nulls.
-func (t *Table) hasRoom(parent *column, slot int, key []byte) bool {
+// hasRoom says whether an object may get another column, whose earlier slots will all be nulls.
+func (t *Table) hasRoom(o *object, keyBytes int) (bool, error) {
 	now := t.measured()
-	return now.columns < maxInferredColumns && len(key) <= maxKeyBytes &&
-		(parent == t.root || len(parent.children) < maxInferredMembers) &&
-		now.bytes+slot*widths[tape.Decimal] < t.maxBytes-maxGrowthBytes/2
+	if t.frozen || now.columns >= maxInferredColumns || keyBytes > maxKeyBytes ||
+		o.column != t.root && len(o.column.children) >= maxInferredMembers {
+		return false, nil
+	}
+	if now.bytes+o.slot*widths[tape.Decimal] < t.maxBytes-maxGrowthBytes/2 {
+		return true, nil
+	}
+	if t.rows > 1 {
+		return false, ErrFull
+	}
+	return false, nil
 }

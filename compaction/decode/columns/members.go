@@ -1,6 +1,7 @@
 package columns
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,17 +12,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 )
 
-const (
-	restName     = "_rest"
-	maxNameRunes = 100
-
-	// A column's comment says where its values come from, unless its name does. Comments are all
-	// that is remembered of a table besides its types, so their wording is a stored format.
-	docSource = "From field "
-	docJSON   = ", as JSON text"
-	docSpill  = ", as JSON text, where no other column fits"
-	docRest   = "Fields without a column, as JSON text"
-)
+const maxNameRunes = 100
 
 // engineNames are top-level names that Iceberg's readers, or its partition fields, use.
 var engineNames = []string{
@@ -31,23 +22,26 @@ var engineNames = []string{
 
 // members maps a struct's fields, as records name them, to its columns.
 type members struct {
-	fields   map[string]*field
-	taken    map[string]bool // The columns' names, folded.
-	reserved []string        // Names that no field gets.
-	first    *field          // What the last object began with.
+	fields map[string]*field
+	// named has the columns by their folded names.
+	named map[string]*column
+	// spoken counts the fields by their folded names. No other field's column gets such a name.
+	spoken   map[string]int
+	reserved []string // Names that no field gets.
+	first    *field   // What the last object began with.
 	rest     *column
 }
 
-// field is a name in the records. It has more than one column if its values outgrew the first.
+// field is a name in the records.
 type field struct {
-	source  string
-	columns []*column
-	next    *field // What followed it last time, which saves most lookups.
-	seenIn  uint64 // The last object that had it.
+	source string
+	column *column // Nil once the field has been taken back.
+	next   *field  // What followed it last time, which saves most lookups.
+	seenIn uint64  // The last object that had it.
 }
 
 func newMembers() *members {
-	return &members{fields: map[string]*field{}, taken: map[string]bool{}}
+	return &members{fields: map[string]*field{}, named: map[string]*column{}, spoken: map[string]int{}}
 }
 
 // adoptMember adds a column that the table has, and reads from its comment what it is for.
@@ -56,38 +50,30 @@ func (c *column) adoptMember(known arrow.Field) {
 	child.doc, _ = known.Metadata.GetValue(docKey)
 	child.adopt(known.Type)
 	c.attach(child)
-	leaf := child.leaf()
-	if child.doc == docRest && child.kind == tape.Map && child.children[0].kind == tape.String && child.children[1].kind == tape.String {
-		leaf.kind, c.members.rest = tape.JSON, child
-		return
+	m, leaf, origin := c.members, child.leaf(), OriginOf(child.name, child.doc)
+	if origin.IsText() && leaf.kind == tape.String {
+		leaf.kind = tape.JSON
 	}
-	source := known.Name
-	if said, ok := strings.CutPrefix(child.doc, docSource); ok {
-		if quoted, err := strconv.QuotedPrefix(said); err == nil {
-			source, _ = strconv.Unquote(quoted)
-			if how := said[len(quoted):]; leaf.kind == tape.String && (how == docJSON || how == docSpill) {
-				leaf.kind, child.spill = tape.JSON, how == docSpill && leaf == child
-			}
-		}
-	} else if slices.Contains(c.members.reserved, known.Name) {
-		return
+	switch {
+	case origin.Role == Rest && child.kind == tape.Map && child.children[0].kind == tape.String && leaf.kind == tape.JSON:
+		m.rest = child
+	case origin.Role != Values && origin.Role != Text:
+	case origin.Field == child.name && slices.Contains(m.reserved, child.name):
+	case m.fields[origin.Field] == nil: // A field's later columns are waiting to be folded into its first.
+		m.assign(origin.Field, child)
 	}
-	c.members.assign(source, child)
 }
 
 func (c *column) attach(child *column) {
 	c.children = append(c.children, child)
-	c.members.taken[fold(child.name)] = true
+	c.members.named[fold(child.name)] = child
 }
 
 func (m *members) assign(source string, c *column) *field {
-	f := m.fields[source]
-	if f == nil {
-		f = &field{source: source}
-		m.fields[source] = f
-	}
-	f.columns = append(f.columns, c)
-	return f
+	c.field = &field{source: source, column: c}
+	m.fields[source] = c.field
+	m.spoken[fold(source)]++
+	return c.field
 }
 
 // addMember adds a nameless column to a struct. Once it has a type, it is given to nameMember.
@@ -96,43 +82,60 @@ func (t *Table) addMember(parent *column) *column {
 	parent.children = append(parent.children, child)
 	t.changed(func() {
 		parent.children = parent.children[:len(parent.children)-1]
-		delete(parent.members.taken, fold(child.name))
+		delete(parent.members.named, fold(child.name))
 	})
 	return child
 }
 
-// nameMember makes a new column one of a field's.
+// nameMember makes a new column a field's.
 func (t *Table) nameMember(parent, child *column, source string) *field {
 	m := parent.members
-	name := identifier(source)
-	isTyped := func(c *column) bool { return !c.spill }
-	if f := m.fields[source]; child.spill || f != nil && slices.ContainsFunc(f.columns, isTyped) {
-		name += "_" + child.suffix()
-		child.leaf().settled = true // Its name now gives its type.
+	// SQL ignores case, so a query for this field would get the other one's values. With neither
+	// column under the name, it gets an error that offers both.
+	other := m.named[fold(source)]
+	m.claim(child, identifier(source), restName)
+	if other != nil && other.field != nil {
+		t.rename(m, other)
 	}
-	child.name = m.claim(name, restName)
-	switch from := docSource + strconv.Quote(source); {
-	case child.spill:
-		child.doc = from + docSpill
-	case child.leaf().kind == tape.JSON:
-		child.doc = from + docJSON
-	case child.name != source:
-		child.doc = from
+	if child.leaf().kind == tape.JSON {
+		child.doc = Origin{Field: source, Role: Text}.Comment()
+	} else if child.name != source {
+		child.doc = Origin{Field: source, Role: Values}.Comment()
 	}
 	f := m.assign(source, child)
 	t.changed(func() {
-		if f.columns = f.columns[:len(f.columns)-1]; len(f.columns) == 0 {
-			delete(m.fields, source)
-		}
+		f.column = nil
+		delete(m.fields, source)
+		m.spoken[fold(source)]--
 	})
 	return f
 }
 
-// restOf returns the map for the fields of a struct that have no column.
+// rename puts a number after the name of a field's column.
+func (t *Table) rename(m *members, c *column) {
+	name, formerName, doc := c.name, c.formerName, c.doc
+	delete(m.named, fold(name))
+	m.claim(c, name+"_1", restName)
+	c.formerName = cmp.Or(formerName, name)
+	if !strings.HasPrefix(doc, docSource) {
+		c.doc = Origin{Field: c.field.source, Role: Values}.Comment()
+		if doc != "" {
+			c.doc += ": " + doc
+		}
+	}
+	t.changed(func() {
+		delete(m.named, fold(c.name))
+		c.name, c.formerName, c.doc = name, formerName, doc
+		m.named[fold(name)] = c
+	})
+}
+
+// restOf returns the map for the values of a struct that have no column.
 func (t *Table) restOf(parent *column) *column {
 	if m := parent.members; m.rest == nil {
 		m.rest = t.addMember(parent)
-		m.rest.name, m.rest.doc = m.claim(restName, ""), docRest
+		m.claim(m.rest, restName, "")
+		m.rest.doc = Origin{Role: Rest}.Comment()
 		m.rest.become(tape.Map)
 		m.rest.children[0].become(tape.String)
 		m.rest.children[1].become(tape.JSON)
@@ -141,22 +144,17 @@ func (t *Table) restOf(parent *column) *column {
 	return parent.members.rest
 }
 
-// claim takes the name, or else the first that is free of name_2, name_3 and so on.
-func (m *members) claim(wanted, avoid string) string {
-	name := wanted
-	for n := 2; m.taken[fold(name)] || fold(name) == avoid || slices.Contains(m.reserved, fold(name)); n++ {
-		name = wanted + "_" + strconv.Itoa(n)
+// claim gives a column the name, or else the first that is free of name_2, name_3 and so on.
+func (m *members) claim(c *column, wanted, avoid string) {
+	isFree := func(name string) bool {
+		spoken := m.spoken[name] > 0 && name != restName
+		return m.named[name] == nil && !spoken && name != avoid && !slices.Contains(m.reserved, name)
 	}
-	m.taken[fold(name)] = true
-	return name
-}
-
-// suffix tells a field's later column from its first.
-func (c *column) suffix() string {
-	if c.kind == tape.List {
-		return c.leaf().kind.String() + "_list"
+	c.name = wanted
+	for n := 2; !isFree(fold(c.name)); n++ {
+		c.name = wanted + "_" + strconv.Itoa(n)
 	}
-	return c.kind.String()
+	m.named[fold(c.name)] = c
 }
 
 // identifier returns the nearest name that has only letters, digits and underscores.

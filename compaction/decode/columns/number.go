@@ -2,9 +2,7 @@ package columns
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
-	"math/big"
 	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -19,12 +17,40 @@ const (
 	maxDoubleDigits  = 17      // So many tell any two doubles apart.
 )
 
-// number is a JSON number, and what holds it exactly.
+// number is a value, and what holds it exactly.
 type number struct {
-	integer          bool // Written without a point or an exponent.
+	text             []byte // As JSON writes it. Nil for a value that came as an integer or a double.
 	isLong, isDouble bool
 	long             int64
 	double           float64
+}
+
+func isNumber(kind tape.Kind) bool {
+	return kind == tape.Number || tape.Int <= kind && kind <= tape.Decimal
+}
+
+// numberOf reads a token whose kind is a number's.
+func numberOf(token *tape.Token) number {
+	switch token.Kind {
+	case tape.Number:
+		return parseNumber(token.Bytes)
+	case tape.Int, tape.Long:
+		return number{isLong: true, long: token.Int, isDouble: exactAsDouble(token.Int), double: float64(token.Int)}
+	case tape.Decimal:
+		n := parseNumber(tape.Tape{*token}.AppendJSON(nil, 0))
+		// A decimal means every one of its digits, so it is not a double that was printed at length.
+		n.isDouble = n.isDouble && len(significantDigits(nil, n.text)) <= safeDoubleDigits
+		return n
+	}
+	return doubleNumber(math.Float64frombits(uint64(token.Int)))
+}
+
+func doubleNumber(double float64) number {
+	n := number{isDouble: true, double: double}
+	if double == math.Trunc(double) && math.Abs(double) <= maxExactInteger {
+		n.long, n.isLong = int64(double), true
+	}
+	return n
 }
 
 // parseNumber reads a valid JSON number.
@@ -33,7 +59,7 @@ func parseNumber(text []byte) number {
 	if negative {
 		digits = text[1:]
 	}
-	n := number{integer: true}
+	n := number{text: text}
 	for _, digit := range digits {
 		if digit -= '0'; digit > 9 {
 			return parseFraction(text)
@@ -54,10 +80,10 @@ func parseNumber(text []byte) number {
 func exactAsDouble(long int64) bool { return -maxExactInteger <= long && long <= maxExactInteger }
 
 // parseFraction takes a double to hold a number if it can be printed as the same digits.
-func parseFraction(text []byte) (n number) {
+func parseFraction(text []byte) number {
 	double, err := strconv.ParseFloat(string(text), 64)
 	if err != nil {
-		return n
+		return number{text: text}
 	}
 	var buffers [3][32]byte
 	digits := significantDigits(buffers[0][:0], text)
@@ -65,16 +91,12 @@ func parseFraction(text []byte) (n number) {
 		printed := strconv.AppendFloat(buffers[1][:0], double, 'e', precision, 64)
 		return bytes.Equal(digits, significantDigits(buffers[2][:0], printed))
 	}
-	switch {
-	case len(digits) == 0, len(digits) <= safeDoubleDigits && math.Abs(double) > 1e-300:
-		n.isDouble = true
-	case len(digits) <= maxDoubleDigits:
-		n.isDouble = printsAs(-1) || printsAs(len(digits)-1)
+	short := len(digits) == 0 || len(digits) <= safeDoubleDigits && math.Abs(double) > 1e-300
+	if !short && (len(digits) > maxDoubleDigits || !printsAs(-1) && !printsAs(len(digits)-1)) {
+		return number{text: text}
 	}
-	n.double = double
-	if n.isDouble && double == math.Trunc(double) && math.Abs(double) <= maxExactInteger {
-		n.long, n.isLong = int64(double), true
-	}
+	n := doubleNumber(double)
+	n.text = text
 	return n
 }
 
@@ -91,104 +113,59 @@ func significantDigits(dst, text []byte) []byte {
 	return bytes.TrimRight(dst, "0")
 }
 
-func (t *Table) putNumber(c *column, slot int, text []byte) error {
-	n := parseNumber(text)
-	switch {
-	case c.kind == tape.Null && n.integer && n.isLong:
-		t.infer(c, tape.Long)
-	case c.kind == tape.Null && n.integer:
-		t.infer(c, tape.Decimal)
-		c.precision = maxDecimalDigits
-	case c.kind == tape.Null:
-		t.infer(c, tape.Double)
-	case c.kind == tape.Long && !c.settled && !n.integer && n.isDouble:
-		t.turnToDoubles(c)
+// decimal returns the number times ten to the scale, if that is an integer of at most so many digits.
+func (n number) decimal(precision, scale int32) (decimal128.Num, bool) {
+	if n.text != nil {
+		unscaled, ok := scaled(n.text, precision, scale)
+		if ok || !n.isDouble {
+			return unscaled, ok
+		}
 	}
-	switch c.kind {
-	case tape.Long, tape.Int:
-		if !n.isLong || c.kind == tape.Int && n.long != int64(int32(n.long)) {
-			return errMisfit
-		}
-		c.putBits(slot, uint64(n.long))
-	case tape.Double:
-		if !n.isDouble {
-			return errMisfit
-		}
-		c.putBits(slot, math.Float64bits(n.double))
-	case tape.Float:
-		if !n.isDouble || float64(float32(n.double)) != n.double {
-			return errMisfit
-		}
-		c.putBits(slot, uint64(math.Float32bits(float32(n.double))))
-	case tape.Decimal:
-		return putDecimal(c, slot, text)
-	default:
-		return &wrongType{value: tape.Number, want: c.kind}
+	var buffer [32]byte
+	if n.isLong {
+		return scaled(strconv.AppendInt(buffer[:0], n.long, 10), precision, scale)
 	}
-	return nil
+	if math.IsNaN(n.double) || math.IsInf(n.double, 0) {
+		return decimal128.Num{}, false
+	}
+	return scaled(strconv.AppendFloat(buffer[:0], n.double, 'e', -1, 64), precision, scale)
 }
 
-func putDecimal(c *column, slot int, text []byte) error {
-	// An exponent could make a few bytes cost any amount of work.
-	if len(text) > 2*maxDecimalDigits || bytes.ContainsAny(text, "eE") {
-		return errMisfit
+// scaled is number.decimal for a JSON number's text. Its work does not grow with the exponent.
+func scaled(text []byte, precision, scale int32) (decimal128.Num, bool) {
+	mantissa, shift := text, int64(scale)
+	var buffer [maxDecimalDigits]byte
+	digits := significantDigits(buffer[:0], text)
+	if len(digits) == 0 {
+		return decimal128.Num{}, true
 	}
-	value, _ := new(big.Rat).SetString(string(text))
-	value.Mul(value, new(big.Rat).SetInt(decimal128.GetScaleMultiplier(int(c.scale)).BigInt()))
-	if !value.IsInt() || value.Num().CmpAbs(decimal128.GetScaleMultiplier(int(c.precision)).BigInt()) >= 0 {
-		return errMisfit
-	}
-	c.putBytes(slot, tape.DecimalToken(decimal128.FromBigInt(value.Num()), c.scale).Bytes)
-	return nil
-}
-
-// turnToDoubles changes the type of a column of longs that the table does not have yet, unless that
-// would change a value, in which case the type is settled.
-func (t *Table) turnToDoubles(c *column) {
-	for at := 0; at < len(c.data); at += 8 {
-		if !exactAsDouble(int64(binary.LittleEndian.Uint64(c.data[at:]))) {
-			c.settled = true
-			t.changed(func() { c.settled = false })
-			return
+	if at := bytes.IndexAny(text, "eE"); at >= 0 {
+		exponent, err := strconv.ParseInt(string(text[at+1:]), 10, 32)
+		if err != nil {
+			return decimal128.Num{}, false
 		}
+		mantissa, shift = text[:at], shift+exponent
 	}
-	t.convert(c, tape.Double)
-}
-
-// convert changes a column of numbers to a kind that holds them all.
-func (t *Table) convert(c *column, to tape.Kind) {
-	from := c.kind
-	c.recode(to)
-	t.changed(func() { c.recode(from) })
-}
-
-func (c *column) recode(to tape.Kind) {
-	data := make([]byte, 0, c.slots*widths[to])
-	for slot := range c.slots {
-		var long int64
-		var double float64
-		switch raw := c.data[slot*widths[c.kind]:]; c.kind {
-		case tape.Int:
-			long = int64(int32(binary.LittleEndian.Uint32(raw)))
-		case tape.Long:
-			long = int64(binary.LittleEndian.Uint64(raw))
-			double = float64(long)
-		case tape.Float:
-			double = float64(math.Float32frombits(binary.LittleEndian.Uint32(raw)))
-		case tape.Double:
-			double = math.Float64frombits(binary.LittleEndian.Uint64(raw))
-			long = int64(double)
-		}
-		switch to {
-		case tape.Int:
-			data = binary.LittleEndian.AppendUint32(data, uint32(long))
-		case tape.Long:
-			data = binary.LittleEndian.AppendUint64(data, uint64(long))
-		case tape.Float:
-			data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(double)))
-		case tape.Double:
-			data = binary.LittleEndian.AppendUint64(data, math.Float64bits(double))
-		}
+	// The shift is how many zeros follow the significant digits in the unscaled value.
+	point := bytes.IndexByte(mantissa, '.')
+	if point < 0 {
+		point = len(mantissa)
 	}
-	c.kind, c.data = to, data
+	last := bytes.LastIndexAny(mantissa, "123456789")
+	shift += int64(point - last)
+	if last < point {
+		shift--
+	}
+	if shift < 0 || int64(len(digits))+shift > int64(precision) {
+		return decimal128.Num{}, false
+	}
+	var unscaled decimal128.Num
+	for _, digit := range digits {
+		unscaled = unscaled.Mul(decimal128.FromU64(10)).Add(decimal128.FromU64(uint64(digit - '0')))
+	}
+	unscaled = unscaled.IncreaseScaleBy(int32(shift))
+	if text[0] == '-' {
+		unscaled = unscaled.Negate()
+	}
+	return unscaled, true
 }

@@ -1,11 +1,13 @@
 // Package columns gathers records' values into Arrow columns, and grows their schema.
 //
-// The schema changes only as Iceberg v2 allows, and all that is known about it can be read back
-// from its Arrow fields. A value is stored exactly or refused; a refused one leaves no trace.
+// A field has one column. The schema changes by new columns, by wider types for numbers, and by
+// the renaming of a column whose name has become ambiguous. All that is known about it can be read
+// back from its Arrow fields. A value that its column cannot hold is kept in _rest, as JSON text.
 // docs/table-formats.md gives the rules.
 package columns
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -23,7 +25,9 @@ const (
 	maxGrowthBytes = 256 << 20
 )
 
-var errTooLarge = fmt.Errorf("as columns it would take more than %d MiB", maxGrowthBytes>>20)
+// ErrFull says that a record's new columns would take too much memory beside the rows that are
+// there. It can be added once those are finished.
+var ErrFull = errors.New("the batch has too many rows to take more columns")
 
 // Table is a batch of rows, and the schema that outlives it. It is not safe for concurrent use.
 type Table struct {
@@ -34,13 +38,19 @@ type Table struct {
 
 	size
 	stale bool // The schema has changed since size was measured.
+	// widenings counts the changes of type that plans have to be bound again for.
+	widenings int
+	// frozen forbids changes to the schema.
+	frozen bool
 
 	// Of the record that is being added.
 	tokens   tape.Tape
 	maxBytes int
-	undo     []func() // Takes back its changes to the schema.
-	objects  uint64   // Numbers the JSON objects.
-	homeless []int    // A stack of the open objects' members that have no column.
+	undo     []func()  // Takes back its changes to the schema.
+	objects  uint64    // Numbers the JSON objects.
+	homeless []entry   // A stack of the open objects' members that go to _rest.
+	repeats  bool      // One of its objects has a key twice.
+	cut      remainder // What the last time that was stored had past the microsecond.
 	text     []byte
 }
 
@@ -101,7 +111,7 @@ func (t *Table) Finish() ([]arrow.Field, []arrow.Array) {
 		data.Release()
 	}
 	t.root.slots, t.root.valid = 0, nil
-	t.rows, t.restValues, t.stale, t.text = 0, 0, true, nil
+	t.rows, t.restValues, t.stale, t.text, t.homeless = 0, 0, true, nil, nil
 	return fields, arrays
 }
 
@@ -174,7 +184,7 @@ func (t *Table) putElements(c *column, slot, count int) (int, error) {
 		t.bytes += count * child.slotBytes
 	}
 	if t.bytes > t.maxBytes {
-		return 0, errTooLarge
+		return 0, errMisfit
 	}
 	return c.putElements(slot, count), nil
 }

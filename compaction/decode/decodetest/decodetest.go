@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/compaction/decode"
+	"github.com/tarnlog/tarn/compaction/decode/columns"
 )
 
 // Batch is what Finish returned, as plain values.
@@ -119,26 +120,26 @@ func describeType(dataType arrow.DataType) string {
 	return dataType.Name()
 }
 
-// RequireEvolved checks that a schema has changed only as Iceberg allows.
+// RequireEvolved checks that a schema has changed only by new columns, by other types for numbers,
+// and by new names for columns whose comments say which fields they have.
 func RequireEvolved(t require.TestingT, before, after arrow.DataType) {
 	switch old := before.(type) {
 	case *arrow.StructType:
 		now := after.(*arrow.StructType)
 		for i, field := range old.Fields() {
-			require.Equal(t, field.Name, now.Field(i).Name)
-			require.Equal(t, Doc(field), Doc(now.Field(i)))
+			require.Equal(t, columns.OriginOf(field.Name, Doc(field)), columns.OriginOf(now.Field(i).Name, Doc(now.Field(i))))
 			RequireEvolved(t, field.Type, now.Field(i).Type)
 		}
 	case *arrow.MapType:
 		RequireEvolved(t, old.ItemType(), after.(*arrow.MapType).ItemType())
 	case *arrow.ListType:
 		RequireEvolved(t, old.Elem(), after.(*arrow.ListType).Elem())
-	case *arrow.Decimal128Type:
-		require.Equal(t, old.Scale, after.(*arrow.Decimal128Type).Scale)
-		require.LessOrEqual(t, old.Precision, after.(*arrow.Decimal128Type).Precision)
 	default:
-		from, to := describeType(before), describeType(after)
-		require.Contains(t, []string{from + ">" + from, "int32>int64", "float32>float64"}, from+">"+to)
+		_, wasNumber := columns.NumberTypeOf(before)
+		_, isNumber := columns.NumberTypeOf(after)
+		if !wasNumber || !isNumber {
+			require.Equal(t, describeType(before), describeType(after))
+		}
 	}
 }
 

@@ -18,14 +18,12 @@ var ErrTooDeep = fmt.Errorf("it nests more than %d deep", MaxNesting)
 // ErrTooMany is the reason to refuse a record that passes MaxTokens.
 var ErrTooMany = errors.New("it holds over two million values")
 
-// AddJSON appends a JSON document. It refuses text that it could only keep by changing it.
+// AddJSON appends a JSON document, which may follow a byte order mark.
 func (t *Tape) AddJSON(text []byte) error {
 	if !utf8.Valid(text) {
 		return errors.New("it is not UTF-8")
 	}
-	if hasLoneSurrogate(text) {
-		return errors.New(`a \u escape is half of a surrogate pair`)
-	}
+	text = withoutLoneSurrogates(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	d := jx.GetDecoder()
 	defer jx.PutDecoder(d)
 	d.ResetBytes(text)
@@ -102,23 +100,27 @@ func rootCause(err error) error {
 	return err
 }
 
-// hasLoneSurrogate finds the escapes that the tokenizer would replace with U+FFFD.
-func hasLoneSurrogate(text []byte) bool {
-	for {
-		at := bytes.IndexByte(text, '\\')
-		if at < 0 || at+2 > len(text) {
-			return false
+// withoutLoneSurrogates puts U+FFFD for each escape that is half of a surrogate pair, as JavaScript
+// writes when it cuts an emoji in two. The tokenizer would also spoil a whole pair that follows one.
+func withoutLoneSurrogates(text []byte) []byte {
+	const escapeBytes = len(`\ufffd`)
+	for at, copied := 0, false; ; {
+		next := bytes.IndexByte(text[at:], '\\')
+		if next < 0 || at+next+escapeBytes > len(text) {
+			return text
 		}
-		text = text[at:]
-		first := escapedRune(text)
-		if !utf16.IsSurrogate(first) {
-			text = text[2:]
-			continue
+		at += next
+		switch first := escapedRune(text[at:]); {
+		case !utf16.IsSurrogate(first):
+			at += 2
+		case utf16.DecodeRune(first, escapedRune(text[at+escapeBytes:])) != utf8.RuneError:
+			at += 2 * escapeBytes
+		default:
+			if !copied {
+				text, copied = bytes.Clone(text), true
+			}
+			at += copy(text[at:], `\ufffd`)
 		}
-		if utf16.DecodeRune(first, escapedRune(text[6:])) == utf8.RuneError {
-			return true
-		}
-		text = text[12:]
 	}
 }
 

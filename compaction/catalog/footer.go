@@ -1,0 +1,55 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+)
+
+// FieldIDs returns the ids of a Parquet file's fields, at every depth. It reads only the footer. It
+// returns nil for a file that leaves its columns to be found by name.
+func (w *Warehouse) FieldIDs(ctx context.Context, location string, size int64) (map[int]bool, error) {
+	trailer, err := w.readEnd(ctx, location, size, int64(parquetTrailerBytes))
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasSuffix(trailer, []byte(parquetMagic)) {
+		return nil, fmt.Errorf("%s does not end as a Parquet file does", location)
+	}
+	footerBytes := int64(binary.LittleEndian.Uint32(trailer))
+	end, err := w.readEnd(ctx, location, size, footerBytes+int64(parquetTrailerBytes))
+	if err != nil {
+		return nil, err
+	}
+	footer, err := metadata.NewFileMetaData(end[:footerBytes], nil)
+	if err != nil {
+		return nil, fmt.Errorf("read the footer of %s: %w", location, err)
+	}
+	ids := map[int]bool{}
+	for _, element := range footer.GetSchema() {
+		if element.IsSetFieldID() {
+			ids[int(element.GetFieldID())] = true
+		} else if element.GetNumChildren() == 0 {
+			return nil, nil
+		}
+	}
+	return ids, nil
+}
+
+// readEnd returns the last bytes of a file.
+func (w *Warehouse) readEnd(ctx context.Context, location string, size, count int64) ([]byte, error) {
+	path, err := w.Path(location)
+	if err != nil {
+		return nil, err
+	}
+	if count > min(size, MaxFileBytes) {
+		return nil, fmt.Errorf("%s has %d bytes, and its last %d cannot be read", location, size, count)
+	}
+	ctx, cancel := w.patient(ctx, count)
+	defer cancel()
+	data := make([]byte, count)
+	return data, w.store.Get(ctx, w.prefix+path, size-count, data)
+}

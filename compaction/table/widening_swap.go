@@ -1,0 +1,160 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/codec"
+	ice "github.com/apache/iceberg-go/table"
+
+	"github.com/tarnlog/tarn/storage/object"
+)
+
+// swap commits the new schema together with the files that have it, and returns how many values
+// the rewriting has put in a _rest.
+func (r *rewriting) swap(ctx context.Context, types numberTypes, source Source) (restValues int64, err error) {
+	d := r.draft(r.table)
+	if err := d.useSchema(r.reshaping); err != nil {
+		return 0, err
+	}
+	clear(types.wanted)
+	if err := types.store(d); err != nil {
+		return 0, err
+	}
+	if r.table.CurrentSnapshot() != nil {
+		s := newSnapshotWriter(d)
+		if err := r.dropOldFiles(ctx, s); err != nil {
+			return 0, err
+		}
+		if restValues, err = r.addNewFiles(ctx, s); err != nil {
+			return 0, err
+		}
+		if err := s.finish(ctx); err != nil {
+			return 0, err
+		}
+		// The earlier snapshots lack the new fields, so a rollback to one must stop the table.
+		head := d.now.CurrentSnapshot()
+		if err := d.set(map[string]any{anchorKey: anchor{Snapshot: head.SnapshotID, Sequence: head.SequenceNumber}}); err != nil {
+			return 0, err
+		}
+	}
+	var cursor Cursor
+	key := cursorKey + source.ID.String()
+	if found, _ := property(r.table, key, &cursor); found && restValues > 0 { // cursorOf has reported one that cannot be read.
+		cursor.RestValues += restValues
+		if err := d.set(map[string]any{key: cursor}); err != nil {
+			return 0, err
+		}
+	}
+	_, err = d.commit(ctx)
+	return restValues, err
+}
+
+// useSchema makes a reshaping's target the draft's schema, and has its sort order follow the new fields.
+func (d *draft) useSchema(r *reshaping) error {
+	var fields []ice.SortField
+	moved := false
+	for _, field := range d.now.SortOrder().Fields() {
+		field.SourceIDs = slices.Clone(field.SourceIDs)
+		for id, fill := range r.refills {
+			if at := slices.Index(field.SourceIDs, fill.from); at >= 0 && id != fill.from {
+				field.SourceIDs[at], moved = id, true
+			}
+		}
+		fields = append(fields, field)
+	}
+	updates := []ice.Update{ice.NewAddSchemaUpdate(r.target), ice.NewSetCurrentSchemaUpdate(-1)}
+	if moved {
+		order, err := ice.NewSortOrder(d.now.DefaultSortOrder()+1, fields)
+		if err != nil {
+			return err
+		}
+		updates = append(updates, ice.NewAddSortOrderUpdate(&order), ice.NewSetDefaultSortOrderUpdate(-1))
+	}
+	if err := d.apply(updates...); err != nil {
+		return fmt.Errorf("change the schema: %w", err)
+	}
+	return nil
+}
+
+// dropOldFiles carries over the data files that stay, and marks the others and all delete files as deleted.
+func (r *rewriting) dropOldFiles(ctx context.Context, s *snapshotWriter) error {
+	files := r.Warehouse.Files(ctx, r.table.Location())
+	manifests, err := r.table.CurrentSnapshot().Manifests(files)
+	if err != nil {
+		return err
+	}
+	for _, manifest := range manifests {
+		for entry, err := range manifest.Entries(files, true) {
+			if err != nil {
+				return err
+			}
+			status, key := iceberg.EntryStatusDELETED, keyOf(ice.FileScanTask{File: entry.DataFile()})
+			if r.live[key] && r.journal.places[key].stays {
+				status = iceberg.EntryStatusEXISTING
+			}
+			if err := s.put(ctx, status, entry); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addNewFiles adds the files that the journal has for those of the table.
+func (r *rewriting) addNewFiles(ctx context.Context, s *snapshotWriter) (restValues int64, err error) {
+	pages := map[string]string{} // By the file's location.
+	for _, page := range slices.Sorted(maps.Keys(r.journal.pages)) {
+		entries, err := r.journal.read(ctx, page)
+		if err != nil {
+			return 0, err
+		}
+		for _, entry := range entries {
+			if !r.live[entry.Key] || r.journal.places[entry.Key].page != page {
+				continue
+			}
+			restValues += entry.RestValues
+			for _, encoded := range entry.Files {
+				file, err := codec.DecodeDataFile(encoded, *r.table.PartitionSpecByID(entry.Spec), r.target, r.table.Version())
+				if err == nil {
+					err = s.put(ctx, iceberg.EntryStatusADDED, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.id, nil, nil, file))
+				}
+				if err != nil {
+					return 0, err
+				}
+				pages[file.FilePath()] = page
+			}
+		}
+	}
+	return restValues, r.checkPresent(ctx, pages)
+}
+
+// checkPresent discards the work whose files are gone. Tarn's own search for orphans spares them, but
+// an engine's does not, nor does that of a node which knows only format 1.
+func (r *rewriting) checkPresent(ctx context.Context, pages map[string]string) error {
+	folder := strings.TrimSuffix(r.table.Location(), "/") + "/data"
+	missing := map[string]string{}
+	for location, page := range pages {
+		// The table's owner may have chosen another folder, where nothing looks for orphans.
+		if within, err := r.Warehouse.Path(location); err == nil && strings.HasPrefix(location, folder+"/") {
+			missing[within] = page
+		}
+	}
+	err := r.Warehouse.List(ctx, folder, func(file object.Info) error {
+		if within, err := r.Warehouse.Path(file.Key); err == nil {
+			delete(missing, within)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, page := range slices.Compact(slices.Sorted(maps.Values(missing))) {
+		err = r.journal.discard(ctx, page)
+	}
+	return err
+}
