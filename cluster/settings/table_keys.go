@@ -101,7 +101,7 @@ var tableKeys = []*topicKey{
 		"How often new records are committed to the table.",
 		func(t *Topic, every time.Duration) { t.Table.CommitInterval = every }).inherits("tarn.iceberg.commit.interval.ms"),
 	topic("iceberg.max.hold.ms", millis(longFrom(0)), "604800000",
-		"How far the table may fall behind before retention and key cleaning stop waiting for it.",
+		"How long a record that the table has yet to read is kept after it would have been deleted or compacted away.",
 		func(t *Topic, most time.Duration) { t.Table.MaxHold = most }).inherits("tarn.iceberg.max.hold.ms"),
 }
 
