@@ -23,6 +23,8 @@ var (
 		"Where [tables](tables.md) are listed: in the catalog that every broker serves at `/iceberg`, in an outside REST catalog, or nowhere, which forbids them. Only nodes that [agree with the brokers](tables.md#which-nodes-write-tables) write tables.")
 	TarnIcebergWarehouse = define(tablesSection, "tarn.iceberg.warehouse", warehouseURL, "",
 		"The `s3://bucket/prefix` or `file:///directory` of the tables' files, outside which none is read or written. A bucket is reached with the `ursa.storage.s3.*` settings. Unset, it is `<cluster id>/tables` beside the compacted objects.")
+	TarnIcebergAdvertisedURI = define(tablesSection, "tarn.iceberg.advertised.uri", httpURL, "",
+		"The URL, ending in `/iceberg`, at which [engines](tables.md#querying) are told to reach the built-in catalog, where it differs from this node's own, as behind a proxy.")
 	TarnIcebergAdvertisedS3Endpoint = define(tablesSection, "tarn.iceberg.advertised.s3.endpoint", httpURL, "",
 		"The address at which [engines](tables.md#querying) are told to reach the bucket, where it differs from `ursa.storage.s3.endpoint`.")
 	TarnIcebergCatalogURI = define(tablesSection, "tarn.iceberg.catalog.uri", httpURL, "",

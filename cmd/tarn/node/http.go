@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"time"
 
@@ -101,6 +102,9 @@ func (n *Node) gate() *access.Gate {
 			return n.system.TokenKey(ctx, mayMake)
 		},
 		TokenLifetime: settings.TarnHTTPTokenLifetime.Of(v), Now: time.Now, Log: n.options.Log,
+	}
+	if catalog, err := url.Parse(settings.TarnIcebergAdvertisedURI.Of(v)); err == nil && catalog.Host != "" {
+		config.Hosts = append(config.Hosts, catalog.Hostname())
 	}
 	for _, endpoint := range n.ports.endpoints {
 		config.Hosts = append(config.Hosts, endpoint.Host)

@@ -38,10 +38,12 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 		return config, err
 	}
 	timeout, url := settings.TarnObjectTimeout.Of(v), settings.TarnIcebergWarehouse.Of(v)
-	if root := n.URL(); root != "" {
-		if config.CatalogURL = root + iceberg.Root; n.httpSecurity.Authenticates {
-			config.TokenURL = root + iceberg.TokenPath
-		}
+	config.CatalogURL = strings.TrimRight(settings.TarnIcebergAdvertisedURI.Of(v), "/")
+	if config.CatalogURL == "" && n.URL() != "" {
+		config.CatalogURL = n.URL() + iceberg.Root
+	}
+	if config.CatalogURL != "" && n.httpSecurity.Authenticates {
+		config.TokenURL = config.CatalogURL + strings.TrimPrefix(iceberg.TokenPath, iceberg.Root)
 	}
 	if url == "" {
 		url, err = longLivedURL(v)

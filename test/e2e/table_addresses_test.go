@@ -1,0 +1,27 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tarnlog/tarn/test/tarntest"
+)
+
+func TestEnginesAreSentToTheCatalogsAdvertisedAddress(t *testing.T) {
+	c := withTables(t, tarntest.Set("tarn.iceberg.advertised.uri", "https://tarn.example/lake/iceberg/"))
+	createTopic(t, c, diskless, "t", 1, tableOn)
+	described, err := runCommand(t, "topic", "describe", "t", "--bootstrap-server", c.Addr())
+	require.NoError(t, err)
+	require.Contains(t, described, "ENDPOINT 'https://tarn.example/lake/iceberg',")
+
+	// A proxy passes that name on to the node.
+	request, err := http.NewRequestWithContext(patient(t), http.MethodGet, catalogAt(c, 1)+"/v1/config", nil)
+	require.NoError(t, err)
+	request.Host = "tarn.example"
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Equal(t, http.StatusOK, response.StatusCode)
+}
