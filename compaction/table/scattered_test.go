@@ -146,3 +146,18 @@ func TestABackfillThatFailsLeavesNoRowsInItsDraft(t *testing.T) {
 	require.Empty(t, in.draft.updates)
 	require.Nil(t, in.draft.now.CurrentSnapshot())
 }
+
+func TestABackfillThatWidensAColumnHasEachRowOnce(t *testing.T) {
+	r := newRig(t, "json")
+	r.commitEach(`{"price":1}`)
+	const days = 70
+	padded := fmt.Appendf(nil, `{"price":1,"note":"%s"}`, bytes.Repeat([]byte("x"), maxBufferedBytes/200))
+	for i := range 4 * days {
+		r.add(0, batch.Record{Timestamp: noon.AddDate(0, 0, -1-i%days).UnixMilli(), Value: padded})
+	}
+	r.add(0, batch.Record{Timestamp: noon.AddDate(0, 0, -1).UnixMilli(), Value: []byte(`{"price":2.5}`)})
+	r.catchUp()
+	r.requireEachOnce()
+	require.Equal(t, append(slices.Repeat([]string{"1"}, 1+4*days), "2.5"), r.rows(name, all, "price"))
+	require.Len(t, r.liveFiles(), 1+days)
+}
