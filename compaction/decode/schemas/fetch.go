@@ -89,10 +89,11 @@ func (f *fetch) findContext(ctx context.Context, id ID, path string, query url.V
 		Subject string `json:"subject"` // Of an id.
 		Context string `json:"context"` // Of a GUID.
 	}
-	err := f.client.ask(ctx, request{path: path, maxBytes: maxSchemaBytes, denies: isLastingRefusal, accept: func(body []byte) error {
+	accept := func(body []byte) error {
 		_ = json.Unmarshal(body, &places) // A registry that cannot list them has no contexts.
 		return nil
-	}})
+	}
+	err := f.client.ask(ctx, request{path: path, maxBytes: maxSchemaBytes, denies: isLastingRefusal, accept: accept})
 	if err != nil && !errors.Is(err, errDenied) {
 		return "", err
 	}

@@ -54,19 +54,19 @@ type protoField struct {
 
 type protoSchema struct {
 	file     *protoFile
-	messages map[*descriptorpb.DescriptorProto]*protoMessage
+	messages map[*messageProto]*protoMessage
 }
 
 // protoCompiler builds the messages of a schema, and those that they use.
 type protoCompiler struct {
 	files    protoFiles
-	messages map[*descriptorpb.DescriptorProto]*protoMessage
+	messages map[*messageProto]*protoMessage
 }
 
 func compileProtobuf(root source, references []source) (Schema, error) {
 	c := protoCompiler{
 		files:    protoFiles{texts: map[string]string{}, byName: map[string]*protoFile{}},
-		messages: map[*descriptorpb.DescriptorProto]*protoMessage{},
+		messages: map[*messageProto]*protoMessage{},
 	}
 	for _, ref := range references {
 		c.files.texts[ref.name] = ref.Text
@@ -84,7 +84,7 @@ func compileProtobuf(root source, references []source) (Schema, error) {
 	return &protoSchema{file: file, messages: c.messages}, nil
 }
 
-func (c *protoCompiler) addAll(file *protoFile, scope string, messages []*descriptorpb.DescriptorProto) error {
+func (c *protoCompiler) addAll(file *protoFile, scope string, messages []*messageProto) error {
 	for _, message := range messages {
 		d := &protoDeclaration{name: scope + "." + message.GetName(), file: file, message: message}
 		if _, err := c.message(d); err != nil {
@@ -128,12 +128,13 @@ func (c *protoCompiler) message(d *protoDeclaration) (*protoMessage, error) {
 		}
 	}
 	if m.form == protoStruct {
-		m.typ.Fields = append(m.typ.Fields, tape.Field{Name: unknownField, Type: &tape.Type{Kind: tape.Binary}, Rare: true})
+		unknown := tape.Field{Name: unknownField, Type: &tape.Type{Kind: tape.Binary}, Rare: true}
+		m.typ.Fields = append(m.typ.Fields, unknown)
 	}
 	return m, nil
 }
 
-func (c *protoCompiler) field(in *protoDeclaration, declared *descriptorpb.FieldDescriptorProto) (*protoField, error) {
+func (c *protoCompiler) field(in *protoDeclaration, declared *fieldProto) (*protoField, error) {
 	f := &protoField{
 		name:     []byte(strings.ToValidUTF8(declared.GetName(), "_")),
 		kind:     protoreflect.Kind(declared.GetType()),
@@ -173,21 +174,24 @@ func (m *protoMessage) isEntry() bool {
 	return key != nil && value != nil && key.message == nil && !key.repeated && !value.repeated
 }
 
-func isRepeated(field *descriptorpb.FieldDescriptorProto) bool {
+func isRepeated(field *fieldProto) bool {
 	return field.GetLabel() == descriptorpb.FieldDescriptorProto_LABEL_REPEATED
 }
 
-func isScalar(field *descriptorpb.FieldDescriptorProto) bool {
+func isScalar(field *fieldProto) bool {
 	kind := protoreflect.Kind(field.GetType())
 	return field.GetTypeName() == "" && kind.IsValid() && protoScalars[kind].column != tape.Null
 }
 
 // hasPresence says whether a field that is no message tells unset from its default.
-func hasPresence(file *protoFile, field *descriptorpb.FieldDescriptorProto) bool {
+func hasPresence(file *protoFile, field *fieldProto) bool {
 	if field.OneofIndex != nil || field.GetProto3Optional() {
 		return true
 	}
-	feature := cmp.Or(field.GetOptions().GetFeatures().GetFieldPresence(), file.GetOptions().GetFeatures().GetFieldPresence())
+	feature := cmp.Or(
+		field.GetOptions().GetFeatures().GetFieldPresence(),
+		file.GetOptions().GetFeatures().GetFieldPresence(),
+	)
 	return file.GetSyntax() != "proto3" && feature != descriptorpb.FeatureSet_IMPLICIT
 }
 
@@ -220,7 +224,7 @@ func formOf(d *protoDeclaration) protoForm {
 }
 
 // newType returns the type of a message of that form. A struct has yet to get its fields.
-func (form protoForm) newType(message *descriptorpb.DescriptorProto) *tape.Type {
+func (form protoForm) newType(message *messageProto) *tape.Type {
 	switch form {
 	case protoTimestamp:
 		return &tape.Type{Kind: tape.Struct, Fields: []tape.Field{
@@ -244,7 +248,8 @@ func (f *protoField) columns() []tape.Field {
 	name, typ := string(f.name), f.valueType()
 	switch {
 	case f.isMap:
-		typ = &tape.Type{Kind: tape.Map, Key: f.message.byNumber[1].valueType(), Element: f.message.byNumber[2].valueType()}
+		key, value := f.message.byNumber[1], f.message.byNumber[2]
+		typ = &tape.Type{Kind: tape.Map, Key: key.valueType(), Element: value.valueType()}
 	case f.repeated:
 		typ = &tape.Type{Kind: tape.List, Element: typ}
 	case f.message != nil && f.message.form == protoTimestamp:

@@ -41,6 +41,11 @@ import (
 //go:embed confluent
 var confluentFiles embed.FS
 
+type (
+	messageProto = descriptorpb.DescriptorProto
+	fieldProto   = descriptorpb.FieldDescriptorProto
+)
+
 // protoFile is a schema or one of its imports, parsed but not checked.
 //
 // Registries accept much that a Protobuf compiler refuses: options that nothing declares, imports that are
@@ -52,14 +57,14 @@ type protoFile struct {
 	types   map[string]*protoDeclaration // By full name, with a leading dot.
 	visible []*protoFile                 // Itself, and the files that it imports.
 	// implied has the map entries that the text does not declare, but that its map fields stand for.
-	implied map[*descriptorpb.DescriptorProto]bool
+	implied map[*messageProto]bool
 }
 
 // protoDeclaration is a message or an enum.
 type protoDeclaration struct {
 	name    string // Full, with a leading dot.
 	file    *protoFile
-	message *descriptorpb.DescriptorProto
+	message *messageProto
 	symbols map[int32][]byte // Of an enum.
 }
 
@@ -141,12 +146,12 @@ func parseProto(name, text string) (*protoFile, error) {
 	if _, err := options.InterpretUnlinkedOptions(parsed); err != nil {
 		return nil, err
 	}
-	file := &protoFile{FileDescriptorProto: parsed.FileDescriptorProto(), implied: map[*descriptorpb.DescriptorProto]bool{}}
+	file := &protoFile{FileDescriptorProto: parsed.FileDescriptorProto(), implied: map[*messageProto]bool{}}
 	file.findImplied(parsed, file.GetMessageType())
 	return file, nil
 }
 
-func (file *protoFile) findImplied(parsed parser.Result, messages []*descriptorpb.DescriptorProto) {
+func (file *protoFile) findImplied(parsed parser.Result, messages []*messageProto) {
 	for _, message := range messages {
 		_, file.implied[message] = parsed.MessageNode(message).(*ast.SyntheticMapEntryNode)
 		file.findImplied(parsed, message.GetNestedType())
@@ -156,7 +161,7 @@ func (file *protoFile) findImplied(parsed parser.Result, messages []*descriptorp
 // scope returns what the full names of the file's types start with.
 func (file *protoFile) scope() string { return strings.TrimSuffix("."+file.GetPackage(), ".") }
 
-func (file *protoFile) declare(scope string, messages []*descriptorpb.DescriptorProto, enums []*descriptorpb.EnumDescriptorProto) {
+func (file *protoFile) declare(scope string, messages []*messageProto, enums []*descriptorpb.EnumDescriptorProto) {
 	for _, enum := range enums {
 		d := &protoDeclaration{name: scope + "." + enum.GetName(), file: file, symbols: map[int32][]byte{}}
 		for _, value := range enum.GetValue() {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"google.golang.org/protobuf/types/descriptorpb"
-
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 )
 
@@ -73,11 +71,11 @@ func readIndexes(encoded []byte) (path []int64, rest []byte, err error) {
 // candidates returns the messages that a path may mean, the likeliest first. There are several only for a message
 // that is nested beside a map, since serializers disagree on whether the map's entry takes an index.
 func (s *protoSchema) candidates(path []int64) (messages []*protoMessage) {
-	for _, skips := range []func(*descriptorpb.DescriptorProto) bool{
+	for _, skips := range []func(*messageProto) bool{
 		// Confluent's Java classes count the messages that the registered text declares.
-		func(message *descriptorpb.DescriptorProto) bool { return s.file.implied[message] },
+		func(message *messageProto) bool { return s.file.implied[message] },
 		// Its other serializers count every entry, though the text may say map<K, V>.
-		func(*descriptorpb.DescriptorProto) bool { return false },
+		func(*messageProto) bool { return false },
 		// Java counts none if it normalizes schemas, though a registry may spell them out again.
 		isMapEntry,
 	} {
@@ -92,12 +90,12 @@ func (s *protoSchema) candidates(path []int64) (messages []*protoMessage) {
 	return messages
 }
 
-func isMapEntry(message *descriptorpb.DescriptorProto) bool {
+func isMapEntry(message *messageProto) bool {
 	return message.GetOptions().GetMapEntry()
 }
 
 // follow returns the message at a path, or nil.
-func follow(level []*descriptorpb.DescriptorProto, path []int64, skips func(*descriptorpb.DescriptorProto) bool) *descriptorpb.DescriptorProto {
+func follow(level []*messageProto, path []int64, skips func(*messageProto) bool) *messageProto {
 	index := path[0]
 	for _, message := range level {
 		switch {

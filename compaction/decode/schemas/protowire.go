@@ -82,7 +82,7 @@ func (values *protoValues) split(m *protoMessage, body []byte) (unknown []byte, 
 	if oneofValues > 1 {
 		values.dropReplaced(first)
 	}
-	slices.SortStableFunc((*values)[first:], func(a, b protoValue) int { return cmp.Compare(a.field.position, b.field.position) })
+	slices.SortStableFunc((*values)[first:], func(a, b protoValue) int { return a.field.position - b.field.position })
 	return unknown, nil
 }
 
@@ -112,8 +112,8 @@ func (values *protoValues) add(f *protoField, number protowire.Number, wire prot
 	return nil
 }
 
-func (values *protoValues) addOne(f *protoField, number protowire.Number, wire protowire.Type, encoded []byte) (size int, err error) {
-	value := protoValue{field: f}
+func (values *protoValues) addOne(f *protoField, number protowire.Number, wire protowire.Type, encoded []byte) (int, error) {
+	value, size := protoValue{field: f}, 0
 	switch wire {
 	case protowire.VarintType:
 		value.bits, size = protowire.ConsumeVarint(encoded)
