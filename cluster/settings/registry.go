@@ -16,7 +16,7 @@ var (
 	httpURLs = convert(listInString, func(urls []string) (string, error) {
 		for _, url := range urls {
 			if _, err := httpURL.parse(url); err != nil {
-				return "", errors.New("must be an http or https URL without a user or password, or several with commas between them")
+				return "", errors.New("must be an http or https URL without a user or password, or several with commas")
 			}
 		}
 		return strings.Join(urls, ","), nil

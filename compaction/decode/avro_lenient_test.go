@@ -77,7 +77,7 @@ func TestAvroThatItsOwnReadersTakeIsARow(t *testing.T) {
 	decodetest.Play(t, "registry", m.Registry, "value map[utf8][]int32",
 		decodetest.Becomes(lists+"\x06\x02k\x02\x02\x00\x02a\x00\x02k\x04\x04\x06\x00\x00", `{"value":{"k":[2,3],"a":[]}}`))
 	optional := m.register("", `["null",`+avroFields(`{"name":"n","type":"int"}`)+`]`)
-	decodetest.Play(t, "registry", m.Registry, "n int32, _trailing binary, _rest map[utf8]utf8",
+	decodetest.Play(t, "registry", m.Registry, "n int32, _rest map[utf8]utf8",
 		decodetest.Becomes(optional+"\x00", `{}`),
 		decodetest.Becomes(optional+"\x02\x02\x00\x00", `{"n":1,"_rest":{".trailing":"{\"base64\":\"AAA=\"}"}}`))
 }

@@ -138,8 +138,8 @@ func (f *framed) schema(ctx context.Context, id schemas.ID) (schemas.Schema, err
 }
 
 func isOutage(err error) bool {
-	return err != nil &&
-		!errors.Is(err, schemas.ErrImpossible) && !errors.Is(err, schemas.ErrUnknown) && !errors.Is(err, schemas.ErrUnusable)
+	isAbsent := errors.Is(err, schemas.ErrImpossible) || errors.Is(err, schemas.ErrUnknown)
+	return err != nil && !isAbsent && !errors.Is(err, schemas.ErrUnusable)
 }
 
 // judge decides whether a record whose schema cannot be had is a dead letter, or the table waits.

@@ -126,6 +126,10 @@ func (t *Table) putFields(b *binding, slot, at int) error {
 		if t.tokens[i].Kind == tape.Null {
 			continue
 		}
+		if t.tokens[i].Kind == tape.Unfit { // It would be a null, for which a rare field gets no column.
+			t.homeless = append(t.homeless, entry{t.tokens[i].Key, i})
+			continue
+		}
 		n := t.tokens[i].Field
 		if b.children[n] == nil {
 			late := binder{table: t, columns: t.measured().columns}

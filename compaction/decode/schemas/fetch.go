@@ -138,7 +138,8 @@ func (f *fetch) addReferences(ctx context.Context, referrer source, prefix strin
 		path := fmt.Sprintf("/subjects/%s/versions/%d?deleted=true", url.PathEscape(ref.Subject), ref.Version)
 		referred, err := f.get(ctx, path, isNotFound)
 		if errors.Is(err, errDenied) {
-			f.missing = fmt.Errorf("it refers to version %d of %q, which the registry does not have", ref.Version, ref.Subject)
+			f.missing = fmt.Errorf("it refers to version %d of %q, which the registry does not have",
+				ref.Version, ref.Subject)
 			continue
 		}
 		if err != nil {
@@ -167,7 +168,7 @@ func (f *fetch) get(ctx context.Context, path string, denies func(*refusal) bool
 	}
 	f.budgetBytes -= size
 	if f.budgetBytes < 0 {
-		return s, fmt.Errorf("%w: with its references, the schema takes more than %d MiB", ErrUnusable, maxSchemaBytes>>20)
+		return s, fmt.Errorf("%w: with its references it takes over %d MiB", ErrUnusable, maxSchemaBytes>>20)
 	}
 	return s, nil
 }
@@ -178,7 +179,8 @@ func withQuery(path string, query url.Values) string {
 
 // isNotFound is false for a 404 without the registry's code, which comes from a wrong URL or a proxy.
 func isNotFound(r *refusal) bool {
-	return r.status == http.StatusNotFound && slices.Contains([]int{subjectNotFound, versionNotFound, schemaNotFound}, r.code)
+	codes := []int{subjectNotFound, versionNotFound, schemaNotFound}
+	return r.status == http.StatusNotFound && slices.Contains(codes, r.code)
 }
 
 // isLastingRefusal is also true of the ways in which a registry answers a request that it does not implement.

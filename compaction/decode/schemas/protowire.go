@@ -112,21 +112,21 @@ func (values *protoValues) add(f *protoField, number protowire.Number, wire prot
 	return nil
 }
 
-func (values *protoValues) addOne(f *protoField, number protowire.Number, wire protowire.Type, encoded []byte) (int, error) {
+func (values *protoValues) addOne(f *protoField, number protowire.Number, wire protowire.Type, raw []byte) (int, error) {
 	value, size := protoValue{field: f}, 0
 	switch wire {
 	case protowire.VarintType:
-		value.bits, size = protowire.ConsumeVarint(encoded)
+		value.bits, size = protowire.ConsumeVarint(raw)
 	case protowire.Fixed32Type:
 		var bits uint32
-		bits, size = protowire.ConsumeFixed32(encoded)
+		bits, size = protowire.ConsumeFixed32(raw)
 		value.bits = uint64(bits)
 	case protowire.Fixed64Type:
-		value.bits, size = protowire.ConsumeFixed64(encoded)
+		value.bits, size = protowire.ConsumeFixed64(raw)
 	case protowire.StartGroupType:
-		value.bytes, size = protowire.ConsumeGroup(number, encoded)
+		value.bytes, size = protowire.ConsumeGroup(number, raw)
 	default:
-		value.bytes, size = protowire.ConsumeBytes(encoded)
+		value.bytes, size = protowire.ConsumeBytes(raw)
 	}
 	if size < 0 {
 		return 0, fmt.Errorf("the field %s is malformed: %w", f.name, protowire.ParseError(size))

@@ -43,7 +43,8 @@ func (t *Tape) CloseMap(at int) {
 }
 
 func (t Tape) compareKeys(a, b int) int {
-	return cmp.Or(bytes.Compare(t[a].Bytes, t[b].Bytes), cmp.Compare(t[a].Int, t[b].Int), cmp.Compare(t[a].Kind, t[b].Kind))
+	x, y := &t[a], &t[b]
+	return cmp.Or(bytes.Compare(x.Bytes, y.Bytes), cmp.Compare(x.Int, y.Int), cmp.Compare(x.Kind, y.Kind))
 }
 
 // sortEntries rewrites the entries of the open map at an index, and returns how many are left.
