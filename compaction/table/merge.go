@@ -200,10 +200,6 @@ type rewritten struct {
 
 // rewrite writes each group as a new file, without the rows that other engines have deleted.
 func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[string]int, hasDeletes bool) (r rewritten, err error) {
-	view, err := l.draft(table).forFiles(iceberg.Properties{ice.ParquetRowGroupSizeBytesKey: fmt.Sprint(4 * groupBytes)})
-	if err != nil {
-		return r, err
-	}
 	tasks := map[int][]ice.FileScanTask{}
 	take := func(task ice.FileScanTask) {
 		if number, chosen := groups[task.File.FilePath()]; chosen {
@@ -212,7 +208,7 @@ func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[stri
 	}
 	if hasDeletes { // Matching them to files takes memory for every file in the table.
 		var all []ice.FileScanTask
-		all, err = view.Scan(ice.WithMaxConcurrency(1)).PlanFiles(ctx)
+		all, err = l.draft(table).table().Scan(ice.WithMaxConcurrency(1)).PlanFiles(ctx)
 		for _, task := range all {
 			take(task)
 		}
@@ -228,6 +224,10 @@ func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[stri
 	for _, group := range tasks {
 		// Older files first keep the rows near the order of their offsets.
 		slices.SortStableFunc(group, func(a, b ice.FileScanTask) int { return cmp.Compare(sequenceOf(a), sequenceOf(b)) })
+		view, err := l.viewForMerging(table, int(group[0].File.SpecID()))
+		if err != nil {
+			return r, err
+		}
 		result, err := ice.ExecuteCompactionGroup(ctx, view, ice.CompactionTaskGroup{Tasks: group},
 			ice.WithCompactionScanConcurrency(1), ice.WithCompactionArrowBatchSize(batchRows(group)),
 			ice.WithCompactionRecordBatchBufferSize(1), ice.WithCompactionTargetFileSize(2*groupBytes), ice.WithCompactionParquetRowGroupLimit(oneRowGroup))
@@ -251,6 +251,18 @@ func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[stri
 		r.spentDeletes, err = ice.CollectDeadPositionDeletes(ctx, l.Warehouse.Files(ctx, table.Location()), table.CurrentSnapshot(), replaced)
 	}
 	return r, err
+}
+
+// viewForMerging returns the table with the partition spec of a group's files, which is not always its
+// latest. Only under that spec are the group's rows all in one partition, as the writer needs them.
+func (l Lake) viewForMerging(table *catalog.Table, spec int) (*ice.Table, error) {
+	d := l.draft(table)
+	if spec != table.DefaultPartitionSpec() {
+		if err := d.apply(ice.NewSetDefaultSpecUpdate(spec)); err != nil {
+			return nil, err
+		}
+	}
+	return d.forFiles(iceberg.Properties{ice.ParquetRowGroupSizeBytesKey: fmt.Sprint(4 * groupBytes)})
 }
 
 func sequenceOf(task ice.FileScanTask) int64 { return *cmp.Or(task.DataSequenceNumber, new(int64)) }

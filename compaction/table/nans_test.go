@@ -117,3 +117,19 @@ func TestAFileWithoutNaNCountsIsReadOnceAndRewrittenIfItHasANaN(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, before, r.load(name).File, "an idle table gains no versions")
 }
+
+func TestAFileWithANaNIsRewrittenThoughTheTablesPartitioningHasChanged(t *testing.T) {
+	r := newRig(t, "json")
+	r.source.Settings.PartitionBy = "none"
+	r.catchUp()
+	twoDays := `{"_timestamp": "2026-03-01T12:00:00Z", "x": "NaN"}, {"_timestamp": "2026-03-02T12:00:00Z", "x": 1}`
+	r.commitUncounted("[" + strings.Repeat(twoDays+",", mergeRows) + twoDays + "]")
+	r.source.Settings.PartitionBy = "day"
+	r.catchUp()
+
+	replaced, err := r.Merge(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, 1, replaced)
+	require.EqualValues(t, mergeRows+1, byColumn(r, r.liveFiles()[0].NaNValueCounts())["x"])
+	require.Len(t, r.rows(name, all, "clean"), 2*mergeRows+2)
+}
