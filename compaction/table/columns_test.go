@@ -29,9 +29,10 @@ func (r *rig) requireNoColumn(column string) {
 
 func TestANewTableHasNoColumnThatSparkCallsItsOwn(t *testing.T) {
 	r := newRig(t, "json")
-	r.produce(1, `{"_partition":7,"_kafka_partition":8}`, "bad")
+	r.produce(1, `{"_partition":7,"_kafka_partition":8,"__row_operation":9}`, "bad")
 	r.catchUp()
-	require.Equal(t, []string{"1 7 8"}, r.rows(name, all, "_kafka_partition", "_partition_2", "_kafka_partition_2"))
+	require.Equal(t, []string{"1 7 8 9"},
+		r.rows(name, all, "_kafka_partition", "_partition_2", "_kafka_partition_2", "__row_operation_2"))
 	require.Equal(t, []string{"1"}, r.rows(lettersName, all, "_kafka_partition"))
 	r.requireNoColumn("_partition")
 }

@@ -20,6 +20,13 @@ var engineNames = []string{
 	"_timestamp_hour", "_timestamp_day", "_timestamp_month", "_timestamp_year",
 }
 
+// sparkNames are top-level names that Spark adds to a table's own when it changes rows or lists the
+// changes. It then overwrites the table's column, or fails. A column that has such a name keeps it.
+var sparkNames = []string{
+	"__row_operation", "__row_id", "__row_from_source", "__row_from_target",
+	"_change_type", "_change_ordinal", "_commit_snapshot_id",
+}
+
 // members maps a struct's fields, as records name them, to its columns.
 type members struct {
 	fields map[string]*field
@@ -148,7 +155,8 @@ func (t *Table) restOf(parent *column) *column {
 func (m *members) claim(c *column, wanted, avoid string) {
 	isFree := func(name string) bool {
 		spoken := m.spoken[name] > 0 && name != restName
-		return m.named[name] == nil && !spoken && name != avoid && !slices.Contains(m.reserved, name)
+		sparks := c.depth == 1 && slices.Contains(sparkNames, name)
+		return m.named[name] == nil && !spoken && !sparks && name != avoid && !slices.Contains(m.reserved, name)
 	}
 	c.name = wanted
 	for n := 2; !isFree(fold(c.name)); n++ {
