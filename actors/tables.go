@@ -112,6 +112,7 @@ func (s *System) TableState(view *View, topic *Topic, mayRead bool) *settings.Ta
 		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
 	}
 	view.describeLetters(&state, topic, mayRead)
+	describeColumns(&state, progress, mayRead)
 	if s.lake == nil {
 		return &state
 	}

@@ -47,7 +47,7 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 
 	var outcome *table.Outcome
 	source.Patience = appendPatience
-	err := c.inTurn(ctx, backlog > lightBytes || retrying, func(ctx context.Context) (err error) {
+	err := c.inTurn(ctx, backlog > lightBytes || retrying || t.IsWidening(), func(ctx context.Context) (err error) {
 		if backlog > 0 {
 			if err := c.secureOffsets(ctx); err != nil {
 				return err
@@ -73,7 +73,8 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 	}
 	if outcome != nil {
 		next.Cursors, next.Lost = outcome.Offsets, outcome.Lost
-		report.Rewound = err == nil && source.Rewind != nil
+		*next = withColumns(*next, outcome, c.State.Image().Format())
+		report.Rewound = err == nil && source.Rewind != nil && !outcome.Resumes
 		c.noteLoss(t.Name, outcome.Lost-progress.Lost)
 	}
 	if outcome != nil && c.State.Image().Format() >= metadata.Format2 {

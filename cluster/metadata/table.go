@@ -40,6 +40,13 @@ type TableProgress struct {
 	// RetryAsked is the raft index of the last RetryTable, and RetryDone that of the last one carried out.
 	RetryAsked uint64 `cbor:"12,keyasint,omitempty"`
 	RetryDone  uint64 `cbor:"13,keyasint,omitempty"`
+
+	// Widening says what becomes of some columns, while the table's files are rewritten for that.
+	Widening     string `cbor:"20,keyasint,omitempty"`
+	WidenedFiles int64  `cbor:"21,keyasint,omitempty"`
+	FilesToWiden int64  `cbor:"22,keyasint,omitempty"`
+	// Displaced names a few of the fields whose columns have a number after their name.
+	Displaced []string `cbor:"23,keyasint,omitempty"`
 }
 
 // Cursor returns the first offset of a partition that the table may have yet to read.
@@ -66,7 +73,8 @@ type ReportTable struct {
 func (r *ReportTable) Needs() Format {
 	p := r.Progress
 	counts := p.DeadLetters != 0 || p.RestValues != 0 || p.Moved != 0
-	if counts || p.Reason != "" || p.RetryAsked != 0 || p.RetryDone != 0 {
+	columns := p.Widening != "" || p.WidenedFiles != 0 || p.FilesToWiden != 0 || len(p.Displaced) > 0
+	if counts || columns || p.Reason != "" || p.RetryAsked != 0 || p.RetryDone != 0 {
 		return Format2
 	}
 	return Format1

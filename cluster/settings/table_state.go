@@ -28,6 +28,11 @@ type TableState struct {
 	MovedLetters int64 `json:"moved_dead_letters"`
 	Retrying     bool  `json:"retrying,omitempty"`
 
+	// Widening is set while new rows wait for the table's files to be rewritten.
+	Widening *TableWidening `json:"widening,omitempty"`
+	// NumberedColumns has lines such as `field "ID" is column ID_1`, for those who may read the topic.
+	NumberedColumns []string `json:"numbered_columns,omitempty"`
+
 	Catalog     string `json:"catalog"` // Its URL, or empty if the broker serves no HTTP.
 	CatalogName string `json:"catalog_name,omitempty"`
 	// Authentication is what reading the catalog takes: none, token, oauth2, or the password of
@@ -40,6 +45,14 @@ type TableState struct {
 	S3Endpoint  string `json:"s3_endpoint,omitempty"`
 	S3Region    string `json:"s3_region,omitempty"`
 	S3PathStyle bool   `json:"s3_path_style,omitempty"`
+}
+
+// TableWidening is how far the rewriting of a table's files has got.
+type TableWidening struct {
+	// Columns says what becomes of them. It is left out for those who may not read the topic.
+	Columns   string `json:"columns,omitempty"`
+	FilesDone int64  `json:"files_done"`
+	Files     int64  `json:"files"`
 }
 
 // Describe describes TableStateKey. As a default, it is not copied by tools that mirror configs.

@@ -23,6 +23,13 @@ type files struct {
 }
 
 func (f *files) Open(location string) (iceio.File, error) {
+	large, err := f.warehouse.openRanged(f.ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	if large != nil {
+		return large, nil
+	}
 	data, err := f.warehouse.Read(f.ctx, location, 0)
 	if err != nil {
 		return nil, err

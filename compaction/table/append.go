@@ -59,9 +59,8 @@ type Outcome struct {
 	Widening *Widening
 	// Displaced names the fields whose columns have a number after their name.
 	Displaced []string
-
-	// resumes says that the append worked on a widening, and took no rows.
-	resumes bool
+	// Resumes says that the append worked on a widening, and left the cursors as the table has them.
+	Resumes bool
 }
 
 // Append commits the records past the table's cursors, or as many as one commit should take. It
@@ -75,7 +74,7 @@ func (t *Table) Append(ctx context.Context, source Source) (outcome *Outcome, er
 			outcome, err = t.appendOnce(ctx, source)
 			return err
 		})
-		if err != nil || !outcome.resumes || source.Patience > 0 {
+		if err != nil || !outcome.Resumes || source.Patience > 0 {
 			break
 		}
 	}
@@ -117,13 +116,13 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	if table == nil {
 		return &Outcome{Cursor: cursor, Current: true}, nil
 	}
-	unmoved := &Outcome{Cursor: begin}
+	unmoved := &Outcome{Cursor: begin, Displaced: displacedFields(table.CurrentSchema())}
 	if err := t.settleLetters(ctx, table, source); err != nil {
 		return unmoved, err
 	}
 
 	if needsWidening(table) {
-		return t.widen(ctx, table, source, begin)
+		return unmoved, t.widen(ctx, table, source, unmoved)
 	}
 	t.widening.Store(false)
 	t.journal = nil
@@ -137,7 +136,7 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	in := &intake{table: t, draft: d, source: source, cursor: &cursor}
 	delay, err := in.run(ctx)
 	if narrow, ok := errors.AsType[*tooNarrow](err); ok {
-		unmoved.resumes = true
+		unmoved.Resumes = true
 		return unmoved, t.beginWidening(ctx, d, narrow)
 	}
 	if errors.Is(delay, decode.ErrFull) { // The next append begins with that record.
@@ -146,8 +145,7 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	if err != nil {
 		return unmoved, err
 	}
-	outcome := &Outcome{Cursor: cursor, Current: len(in.behind()) == 0}
-	outcome.Displaced = displacedFields(d.now.CurrentSchema())
+	outcome := &Outcome{Cursor: cursor, Current: len(in.behind()) == 0, Displaced: displacedFields(d.now.CurrentSchema())}
 	stored := storedOffsets(table, source.ID)
 	rewound := !slices.Equal(stored, begin.Offsets[:len(stored)])
 	if slices.Equal(cursor.Offsets, begin.Offsets) && !rewound && len(d.updates) == 0 {

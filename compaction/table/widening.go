@@ -129,46 +129,46 @@ func needsWidening(table *catalog.Table) bool {
 	return needed
 }
 
-// widen does a slice of the work. The outcome has no progress once nothing is left of it.
-func (t *Table) widen(ctx context.Context, table *catalog.Table, source Source, cursor Cursor) (*Outcome, error) {
-	outcome := &Outcome{Cursor: cursor, resumes: true}
+// widen does a slice of the work, and notes in the outcome how far it has got, unless that is to the end.
+func (t *Table) widen(ctx context.Context, table *catalog.Table, source Source, outcome *Outcome) error {
+	outcome.Resumes = true
 	if !t.widening.Swap(true) { // The caller had not set the memory aside.
-		return outcome, nil
+		return nil
 	}
 	types, err := numberTypesOf(table)
 	if err != nil {
-		return outcome, err
+		return err
 	}
 	r := &rewriting{Lake: t.Lake, table: table}
 	if r.reshaping, err = reshape(table, types); err != nil {
-		return outcome, err
+		return err
 	}
 	if err := checkBranches(table, r.reshaping); err != nil {
-		return outcome, err
+		return err
 	}
 	if t.journal, err = t.openJournal(ctx, table, r.target, t.journal); err != nil {
-		return outcome, err
+		return err
 	}
 	r.journal = t.journal
 	outcome.Widening = &Widening{Columns: r.summary}
 	err = r.run(ctx, source.Patience, outcome.Widening)
 	if misfit, ok := errors.AsType[*storedMisfit](err); ok {
-		return outcome, t.chooseAgain(ctx, table, types, misfit)
+		return t.chooseAgain(ctx, table, types, misfit)
 	}
 	if err != nil {
-		return outcome, fmt.Errorf("widen columns of %s: %w", table.Name, err)
+		return fmt.Errorf("widen columns of %s: %w", table.Name, err)
 	}
 	if outcome.Widening.Done < outcome.Widening.Files {
-		return outcome, nil
+		return nil
 	}
 	t.journal = nil // If the swap fails, what is stored may be to blame.
 	restValues, err := r.swap(ctx, types, source)
 	if err != nil {
-		return outcome, err
+		return err
 	}
 	outcome.RestValues += restValues
 	outcome.Widening, outcome.Committed = nil, true
-	return outcome, nil
+	return nil
 }
 
 // chooseAgain commits what a stored value has shown about the type that its column can have.

@@ -15,8 +15,9 @@ import (
 	"github.com/tarnlog/tarn/storage/object"
 )
 
-// A page of the journal is stored at the end of each slice, or once it has this many entries.
-const pageEntries = 256
+// A page of the journal is stored at the end of each slice, or once it has this many entries, or
+// bytes of statistics.
+const pageEntries, pageBytes = 256, 4 << 20
 
 // journal is the work that has been done towards one schema, so that a crash or a competing commit costs
 // only the files that it touches. It is stored in pages, and only an index of those is kept in memory.
@@ -24,9 +25,10 @@ type journal struct {
 	warehouse     *catalog.Warehouse
 	table, folder string
 
-	pages   map[string]bool
-	places  map[fileKey]journalPlace
-	unsaved []journalEntry
+	pages        map[string]bool
+	places       map[fileKey]journalPlace
+	unsaved      []journalEntry
+	unsavedBytes int
 	// listing is how long the last slice took to go through the table's files, without the work on them.
 	listing time.Duration
 }
@@ -115,7 +117,10 @@ func (j *journal) discard(ctx context.Context, page string) error {
 func (j *journal) add(ctx context.Context, entry journalEntry) error {
 	j.unsaved = append(j.unsaved, entry)
 	j.places[entry.Key] = journalPlace{}
-	if len(j.unsaved) < pageEntries {
+	for _, file := range entry.Files {
+		j.unsavedBytes += len(file)
+	}
+	if len(j.unsaved) < pageEntries && j.unsavedBytes < pageBytes {
 		return nil
 	}
 	return j.save(ctx)
@@ -135,6 +140,6 @@ func (j *journal) save(ctx context.Context) error {
 		return fmt.Errorf("write the journal of a widening: %w", err)
 	}
 	j.index(page, j.unsaved)
-	j.unsaved = nil
+	j.unsaved, j.unsavedBytes = nil, 0
 	return nil
 }

@@ -42,6 +42,7 @@ func (d *tableDescription) print(w io.Writer) {
 		row(w, "Lost", plural(int(d.Lost), "offset")+", deleted before the table had read them")
 	}
 	d.printLetters(w)
+	d.printColumns(w)
 	if d.Problem != "" {
 		row(w, "Problem", printable(d.Problem))
 	}
@@ -68,5 +69,18 @@ func (d *tableDescription) printLetters(w io.Writer) {
 	}
 	if *d.RestValues > 0 {
 		row(w, "In _rest", plural(int(*d.RestValues), "value")+" that no column holds")
+	}
+}
+
+func (d *tableDescription) printColumns(w io.Writer) {
+	if widening := d.Widening; widening != nil {
+		progress := fmt.Sprintf("%d of %s done, and new rows wait", widening.FilesDone, plural(int(widening.Files), "file"))
+		if widening.Columns != "" {
+			progress = printable(widening.Columns) + ": " + progress
+		}
+		row(w, "Widening", progress)
+	}
+	for _, line := range d.NumberedColumns {
+		row(w, "Name clash", printable(line))
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/settings"
 )
 
 type tableRow struct {
@@ -20,6 +21,9 @@ type tableRow struct {
 	RestValues     *int64  `json:"rest_values"`
 	Catalog        string  `json:"catalog"`
 	DuckDB         string  `json:"duckdb"`
+
+	Widening        *settings.TableWidening `json:"widening,omitempty"`
+	NumberedColumns []string                `json:"numbered_columns,omitempty"`
 }
 
 // tables lists those of which the caller could learn the same from the catalog, or from DescribeConfigs.
@@ -34,6 +38,7 @@ func (c call) tables() (any, error) {
 		rows = append(rows, tableRow{
 			Name: state.Name, Topic: topic.Name, PendingOffsets: state.Pending, LostOffsets: state.Lost, Problem: state.Problem,
 			DeadLetters: state.DeadLetters, Reason: state.DeadLetterReason, RestValues: state.RestValues,
+			Widening: state.Widening, NumberedColumns: state.NumberedColumns,
 			BehindSeconds: float64(c.behindMs(topic, now.UnixMilli())) / 1000, Catalog: state.Catalog, DuckDB: strings.Join(state.DuckDB(), "\n"),
 		})
 	}

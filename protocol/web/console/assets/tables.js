@@ -30,6 +30,14 @@ function deadLetters(table) {
   ];
 }
 
+function columns({ widening, numbered_columns: numbered }) {
+  return [
+    widening && note(`New rows wait while files are rewritten${widening.columns ? ` (${widening.columns})` : ""}: ` +
+      `${count(widening.files_done)} of ${plural(widening.files, "file")} done.`),
+    numbered && note(`Names clash, so ${numbered.join("; ")}.`),
+  ];
+}
+
 function tableCard(table) {
   const query = el("pre", table.duckdb);
   return card(table.name,
@@ -42,6 +50,7 @@ function tableCard(table) {
     note(["From the topic ", link("topics", table.topic), `, with ${plural(table.pending_offsets, "record")} yet to be committed.`]),
     table.problem && note(table.problem, "bad"),
     deadLetters(table),
+    columns(table),
     table.duckdb !== "" && query);
 }
 
