@@ -121,7 +121,7 @@ func (l Lake) planMerge(ctx context.Context, table *catalog.Table) (groups map[s
 		switch file := entry.DataFile(); {
 		case file.ContentType() != iceberg.EntryContentData:
 			hasDeletes = true
-		case file.FileSizeBytes() < smallFileBytes && file.FileFormat() == iceberg.ParquetFile &&
+		case file.FileSizeBytes() < smallFileBytes && isParquet(file) &&
 			int(file.SpecID()) == table.DefaultPartitionSpec() && count < maxCandidates:
 			partition := fmt.Sprint(file.Partition())
 			small := candidate{location: file.FilePath(), bytes: file.FileSizeBytes(), snapshot: entry.SnapshotID()}
@@ -203,7 +203,7 @@ func (l Lake) rewrite(ctx context.Context, table *catalog.Table, groups map[stri
 	tasks := map[int][]ice.FileScanTask{}
 	take := func(task ice.FileScanTask) {
 		if number, chosen := groups[task.File.FilePath()]; chosen {
-			tasks[number] = append(tasks[number], task)
+			tasks[number] = append(tasks[number], readable(task))
 		}
 	}
 	if hasDeletes { // Matching them to files takes memory for every file in the table.

@@ -122,7 +122,7 @@ func floatColumns(schema *iceberg.Schema) (ids []int, err error) {
 // canRead is false for some of the files that other engines may add.
 func (l Lake) canRead(file iceberg.DataFile) bool {
 	_, outside := l.Warehouse.Path(file.FilePath())
-	return outside == nil && file.FileFormat() == iceberg.ParquetFile && file.FileSizeBytes() <= catalog.MaxFileBytes
+	return outside == nil && isParquet(file) && file.FileSizeBytes() <= catalog.MaxFileBytes
 }
 
 func lacksNaNCount(file iceberg.DataFile, floats []int) bool {

@@ -101,6 +101,7 @@ func (l Lake) planScan(ctx context.Context, table *catalog.Table, filter iceberg
 	})
 	var files []scanFile
 	for _, task := range tasks {
+		task = readable(task)
 		task.Residual = nil
 		if last := len(files) - 1; last >= 0 && files[last].path() == task.File.FilePath() {
 			files[last] = append(files[last], task)

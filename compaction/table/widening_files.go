@@ -97,7 +97,7 @@ func (index deleteIndex) taskFor(data iceberg.ManifestEntry) ice.FileScanTask {
 			}
 		}
 	}
-	return task
+	return readable(task)
 }
 
 func mayDeleteFrom(deletes iceberg.DataFile, path string) bool {
