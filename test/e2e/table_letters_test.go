@@ -164,3 +164,17 @@ func TestOnlyReadersSeeTheReasonAndOnlyThoseWhoAlterConfigsRetry(t *testing.T) {
 	requireCode(t, kerr.TopicAuthorizationFailed, adminCode(t, alice, askForRetry("t")))
 	adminDo(t, bob, askForRetry("t"))
 }
+
+func TestARetryWidensAColumnAsANewRecordWould(t *testing.T) {
+	c := withTables(t, oneSchemaRegistry(t, new(atomic.Bool)))
+	createTopic(t, c, diskless, "t", 1, tableOn, jsonValues)
+	produceValues(t, client(t, c), "t", numbered(10)...)
+	awaitNumbers(t, catalogAt(c, 1), "0 10")
+	require.NoError(t, alterTopic(t, c, "t", "iceberg.value.format=registry"))
+	produceValues(t, client(t, c), "t", `{"n":2.5}`)
+	awaitDeadLetters(t, c, 1)
+	require.NoError(t, alterTopic(t, c, "t", jsonValues))
+	adminDo(t, dial(t, c.Addr()), askForRetry("t"))
+	awaitDeadLetters(t, c, 0)
+	require.Equal(t, []string{"0 10", "1 2.5"}, tableRows(t, catalogAt(c, 1), "default.t", "_offset", "n"))
+}
