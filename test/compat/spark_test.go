@@ -28,6 +28,7 @@ func startSpark(t *testing.T) *spark {
 	dir := t.TempDir()
 	cmd := peers.Spark(t.Context(), "drivers/SparkDriver.java", sparkSettings(t)[0],
 		"spark.ui.enabled=false", "spark.driver.host=127.0.0.1", "spark.driver.bindAddress=127.0.0.1",
+		"spark.sql.session.timeZone=UTC",
 		"spark.sql.shuffle.partitions=1", "spark.sql.codegen.wholeStage=false", "spark.local.dir="+dir, "spark.sql.warehouse.dir="+dir,
 		"spark.sql.ansi.doubleQuotedIdentifiers=true") // So that it takes the other engines' SQL.
 	cmd.Env = []string{"HOME=" + dir, "PATH=" + os.Getenv("PATH"), "SPARK_LOCAL_IP=127.0.0.1", "AWS_EC2_METADATA_DISABLED=true"}
@@ -80,6 +81,9 @@ func TestSpark(t *testing.T) {
 	t.Run("ReadsRealJSON", func(t *testing.T) {
 		checkRealJSON(s.attach(startLakehouse(t, nil)))
 	})
+	t.Run("ReadsEveryDeclaredType", func(t *testing.T) { checkEveryType(t, s) })
+	t.Run("ReadsAndDeletesBesideReservedNames", func(t *testing.T) { checkReservedNames(s.attach(startLakehouse(t, nil))) })
+	t.Run("TellsNaNFromTheNumbersBesideIt", func(t *testing.T) { checkNaN(t, s) })
 	for _, mode := range []string{"copy-on-write", "merge-on-read"} {
 		t.Run("ExpiresRowsBesideCommitsAndUpkeep/"+mode, func(t *testing.T) {
 			checkExpiry(s.attach(startLakehouse(t, new(miniotest.Start(t)), eagerUpkeep()...)), mode)
