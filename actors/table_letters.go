@@ -29,7 +29,7 @@ func (v *View) describeLetters(state *settings.TableState, topic *Topic, mayRead
 // alter the topic's configs, which also decide how records are decoded.
 func (s *System) retryTable(ctx context.Context, edit ConfigEdit) error {
 	if edit.Type != kmsg.ConfigResourceTypeTopic || len(edit.Changes) > 0 {
-		return refusal.New(kerr.InvalidRequest, "a retry of dead letters names a topic, and changes none of its configs")
+		return refusal.New(kerr.InvalidRequest, "a retry of dead letters names a topic, and changes no config")
 	}
 	view := s.View()
 	topic, err := view.configuredTopic(edit.Name)

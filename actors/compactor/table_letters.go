@@ -81,11 +81,14 @@ func (n *notice) take(total int64, now time.Time) bool {
 
 // noteLetters logs that records have become dead letters, or that values have gone to _rest.
 func (j *tableJob) noteLetters(log zerolog.Logger, outcome *table.Outcome, now time.Time) {
-	if letters := outcome.Letters; letters != nil && letters.Count > 0 && j.lettersNotice.take(outcome.DeadLetters, now) {
+	letters := outcome.Letters
+	lettersDue := letters != nil && letters.Count > 0 && j.lettersNotice.take(outcome.DeadLetters, now)
+	restDue := j.restNotice.take(outcome.RestValues, now)
+	if lettersDue {
 		log.Warn().Str("topic", outcome.Topic).Int64("dead_letters", letters.Count).Str("reason", letters.Reason).
 			Msg("records have gone to the table's dead letters: mend the cause, then run `tarn table retry`")
 	}
-	if j.restNotice.take(outcome.RestValues, now) {
+	if restDue {
 		log.Warn().Str("topic", outcome.Topic).Int64("rest_values", outcome.RestValues).
 			Msg("values that their columns cannot hold have gone to the table's _rest")
 	}

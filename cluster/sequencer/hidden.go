@@ -48,7 +48,9 @@ func (p *partition) hide(start batch.Offset) {
 
 // DropHidden lets go of a topic's hidden records that lie before the offsets which owedFrom gives for its
 // partitions. All the records of a deleted topic count as hidden.
-func (s *Sequencer) DropHidden(index uint64, image *metadata.Image, topic *metadata.Topic, owedFrom func(int32) batch.Offset) {
+func (s *Sequencer) DropHidden(
+	index uint64, image *metadata.Image, topic *metadata.Topic, owedFrom func(int32) batch.Offset,
+) {
 	for i := range int32(len(topic.Partitions)) {
 		p := s.partitions[topic.PartitionID(i)]
 		if p == nil {

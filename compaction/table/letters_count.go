@@ -105,8 +105,8 @@ func (l Lake) lastReason(ctx context.Context, table *catalog.Table, source Sourc
 	if err != nil || len(files) == 0 {
 		return "", err
 	}
-	id := source.ID.String()
-	err = l.eachBatch(ctx, table, files[len(files)-1], []string{topicIDColumn, reasonColumn}, func(rows arrow.RecordBatch) bool {
+	id, newest := source.ID.String(), files[len(files)-1]
+	err = l.eachBatch(ctx, table, newest, []string{topicIDColumn, reasonColumn}, func(rows arrow.RecordBatch) bool {
 		ids, hasIDs := columnOf[array.StringLike](rows, topicIDColumn)
 		reasons, hasReasons := columnOf[array.StringLike](rows, reasonColumn)
 		for i := 0; hasIDs && hasReasons && i < ids.Len(); i++ {

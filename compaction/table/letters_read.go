@@ -41,7 +41,9 @@ type examined map[fileVersion]int64
 
 // readLetters returns the next letters that have not been examined, each position once. It notes the files
 // in which it finds none. last says that no letter follows.
-func (l Lake) readLetters(ctx context.Context, table *catalog.Table, done examined) (letters []letter, last bool, err error) {
+func (l Lake) readLetters(
+	ctx context.Context, table *catalog.Table, done examined,
+) (letters []letter, last bool, err error) {
 	files, err := l.planScan(ctx, table, iceberg.AlwaysTrue{})
 	if err != nil {
 		return nil, false, err

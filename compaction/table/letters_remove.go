@@ -119,7 +119,8 @@ func (d *draft) removeRows(ctx context.Context, selected selection) error {
 	if len(old) == 0 {
 		return nil
 	}
-	spent, err := ice.CollectDeadPositionDeletes(ctx, d.Warehouse.Files(ctx, d.base.Location()), d.base.CurrentSnapshot(), replaced)
+	folder := d.Warehouse.Files(ctx, d.base.Location())
+	spent, err := ice.CollectDeadPositionDeletes(ctx, folder, d.base.CurrentSnapshot(), replaced)
 	if err != nil {
 		return err
 	}
@@ -129,7 +130,9 @@ func (d *draft) removeRows(ctx context.Context, selected selection) error {
 }
 
 // copyWithout writes the rows of a file that are not selected to new files, a batch at a time.
-func (d *draft) copyWithout(ctx context.Context, file scanFile, selected selection) (files []iceberg.DataFile, err error) {
+func (d *draft) copyWithout(
+	ctx context.Context, file scanFile, selected selection,
+) (files []iceberg.DataFile, err error) {
 	view, err := d.forFiles(iceberg.Properties{ice.ParquetRowGroupSizeBytesKey: fmt.Sprint(4 * groupBytes)})
 	if err != nil {
 		return nil, err

@@ -90,7 +90,9 @@ func (f scanFile) deleteFiles() int { return len(f[0].DeleteFiles) + len(f[0].Eq
 
 // planScan lists the data files that may have rows which pass a filter, from the oldest. Reading one
 // gives all its rows.
-func (l Lake) planScan(ctx context.Context, table *catalog.Table, filter iceberg.BooleanExpression) ([]scanFile, error) {
+func (l Lake) planScan(
+	ctx context.Context, table *catalog.Table, filter iceberg.BooleanExpression,
+) ([]scanFile, error) {
 	tasks, err := l.draft(table).table().Scan(ice.WithRowFilter(filter), ice.WithMaxConcurrency(1)).PlanFiles(ctx)
 	if err != nil {
 		return nil, err

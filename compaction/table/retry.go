@@ -65,7 +65,8 @@ func (r *Retry) stepOnce(ctx context.Context, source Source) (finished bool, err
 		return false, err
 	}
 
-	step := &retryStep{table: table, stored: stored, letters: letters, first: cursor.Offsets[0], moved: make([]bool, len(letters))}
+	step := &retryStep{table: table, stored: stored, letters: letters, first: cursor.Offsets[0]}
+	step.moved = make([]bool, len(letters))
 	outcome, err := t.appendOnce(ctx, step.disguise(source, cursor))
 	if outcome == nil || !outcome.Committed {
 		return false, err
@@ -80,7 +81,9 @@ func (r *Retry) stepOnce(ctx context.Context, source Source) (finished bool, err
 
 // removeRowsOf removes those of some letters whose records are rows of the table, and reports whether there
 // were any. Tarn's first release left them behind when it rebuilt a table that could decode them.
-func (t *Table) removeRowsOf(ctx context.Context, table, stored *catalog.Table, letters []letter) (removed bool, err error) {
+func (t *Table) removeRowsOf(
+	ctx context.Context, table, stored *catalog.Table, letters []letter,
+) (removed bool, err error) {
 	var positions, present []position
 	for _, l := range letters {
 		positions = append(positions, l.position)
@@ -133,7 +136,9 @@ func (s *retryStep) disguise(source Source, cursor Cursor) Source {
 	}
 	end := s.first + batch.Offset(len(s.letters))
 	source.Partitions[0].End = end
-	source.Read = func(_ context.Context, _ int32, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error) {
+	source.Read = func(
+		_ context.Context, _ int32, from batch.Offset, visit func(batch.Record) bool,
+	) (batch.Offset, error) {
 		for ; from < end; from++ {
 			record := s.letters[from-s.first].record
 			record.Offset = from

@@ -75,7 +75,7 @@ func (s *session) retryTable(ctx context.Context, topic string) (result retryRes
 		return result, err
 	}
 	if before.DeadLetters == nil { // A broker of the first release would take the request for an empty edit.
-		return result, errors.New("retrying dead letters needs format 2, which the cluster has once all its nodes are upgraded")
+		return result, errors.New("a retry needs format 2, which the cluster has once all its nodes are upgraded")
 	}
 	if err := s.askForRetry(ctx, topic); err != nil {
 		return result, err
@@ -96,7 +96,7 @@ func (s *session) tableState(ctx context.Context, topic string) (*tableDescripti
 		return nil, err
 	}
 	if configs[topic] == nil {
-		return nil, fmt.Errorf("retrying the dead letters of %q takes AlterConfigs on the topic (%w)", topic, kerr.TopicAuthorizationFailed)
+		return nil, fmt.Errorf("a retry takes AlterConfigs on %q (%w)", topic, kerr.TopicAuthorizationFailed)
 	}
 	state, err := describeTable(configs[topic])
 	if err == nil && state == nil {
@@ -106,7 +106,9 @@ func (s *session) tableState(ctx context.Context, topic string) (*tableDescripti
 }
 
 func (s *session) askForRetry(ctx context.Context, topic string) error {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic,
+	}
 	resource.UnknownTags.Set(settings.TableRetryTag, nil)
 	request := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
 	response, err := request.RequestWith(ctx, s.Client)
@@ -134,11 +136,12 @@ func (s *session) awaitRetry(ctx context.Context, topic string) (*tableDescripti
 		case state.Problem == "":
 			lastWell = time.Now()
 		case time.Since(lastWell) > retryTimeout:
-			return nil, fmt.Errorf("the retry will go on once the table's problem is mended: %s", printable(state.Problem))
+			problem := printable(state.Problem)
+			return nil, fmt.Errorf("the retry will go on once the table's problem is mended: %s", problem)
 		}
 		select {
 		case <-ctx.Done():
-			return nil, fmt.Errorf("the retry goes on, and `tarn topic describe %s` shows when it is done: %w", topic, ctx.Err())
+			return nil, fmt.Errorf("the retry goes on, and `tarn topic describe` shows when it is done: %w", ctx.Err())
 		case <-time.After(retryPoll):
 		}
 	}
