@@ -2,10 +2,9 @@ package settings
 
 import (
 	"cmp"
-	"net/url"
 	"strings"
 
-	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"github.com/tarnlog/tarn/storage/object"
 )
 
 // EngineStorage is how query engines reach the bucket that holds the warehouse. It has no secret.
@@ -26,10 +25,7 @@ func (v *Values) EngineStorage(warehouse string) (EngineStorage, bool) {
 		Endpoint: cmp.Or(TarnIcebergAdvertisedS3Endpoint.Of(v), UrsaStorageS3Endpoint.Of(v)),
 		Region:   UrsaStorageS3Region.Of(v),
 	}
-	// This is the rule by which the node's own client chooses.
 	bucket, _, _ := strings.Cut(location, "/")
-	endpoint, err := url.Parse(cmp.Or(storage.Endpoint, "https://s3.amazonaws.com"))
-	inHostName := err == nil && s3utils.IsVirtualHostSupported(*endpoint, bucket)
-	storage.PathStyle = UrsaStorageS3PathStyleAccess.Of(v) || !inHostName
+	storage.PathStyle = UrsaStorageS3PathStyleAccess.Of(v) || !object.TakesBucketInHostName(storage.Endpoint, bucket)
 	return storage, true
 }

@@ -21,6 +21,15 @@ import (
 // s3IdleConnections covers a broker's concurrent uploads and downloads, so that none has to dial.
 const s3IdleConnections = 64
 
+const amazonEndpoint = "https://s3.amazonaws.com"
+
+// TakesBucketInHostName reports whether a store is known to take a bucket's name in the host name. For all
+// others the name goes in the URL's path. An empty endpoint is Amazon's.
+func TakesBucketInHostName(endpoint, bucket string) bool {
+	parsed, err := url.Parse(cmp.Or(endpoint, amazonEndpoint))
+	return err == nil && s3utils.IsVirtualHostSupported(*parsed, bucket)
+}
+
 // S3Config says where a bucket is and how to sign for it.
 type S3Config struct {
 	Bucket   string
@@ -71,7 +80,7 @@ func newS3(c S3Config) (*s3, error) {
 	if err := s3utils.CheckValidBucketName(c.Bucket); err != nil {
 		return nil, fmt.Errorf("S3 bucket %q: %w", c.Bucket, err)
 	}
-	endpoint, err := url.Parse(cmp.Or(c.Endpoint, "https://s3.amazonaws.com"))
+	endpoint, err := url.Parse(cmp.Or(c.Endpoint, amazonEndpoint))
 	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Host == "" ||
 		strings.Trim(endpoint.Path, "/") != "" || endpoint.User != nil {
 		return nil, errors.New("the S3 endpoint must have the form http://host[:port] or https://host[:port]")
