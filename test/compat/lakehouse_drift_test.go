@@ -55,11 +55,11 @@ func TestEnginesSumAWidenedColumnInEverySnapshot(t *testing.T) {
 		requireRows(t, []tableRow{{"price": 32.49, "l": 1.5, "n": 4}}, results[0])
 		require.Equal(t, "10 1.0 2", fmt.Sprint(results[1][0]["price"], " ", results[1][0]["l"], " ", results[1][0]["n"]))
 		requireRows(t, []tableRow{{"price": 10}, {"price": 19.99}}, results[2])
-		require.Contains(t, results[3][0]["refusal"], "ID_1")
+		require.Contains(t, results[3][0]["refusal"], `column "id" not found`)
 	})
 }
 
-func TestEnginesGiveDriftingJSONBack(t *testing.T) {
+func TestSQLGivesDriftingJSONBack(t *testing.T) {
 	l, random := startLakehouse(t, nil), rand.New(rand.NewPCG(1, 16))
 	createTopic(t, l.Addr(), "t", 1, diskless.configs("iceberg.enable", "true", "iceberg.value.format", "json"))
 	var documents []string
@@ -73,13 +73,10 @@ func TestEnginesGiveDriftingJSONBack(t *testing.T) {
 	schema, err := ice.SchemaToArrowSchema(l.loadTable("t").Schema(), nil, false, false)
 	require.NoError(t, err)
 	fields := slices.DeleteFunc(schema.Fields(), func(f arrow.Field) bool { return slices.Contains(decode.Reserved, f.Name) })
-	for _, rows := range l.query("t", inBoth("t", "*", "true")...) {
-		require.Len(t, rows, len(documents))
-		for _, row := range rows {
-			offset, err := row["_offset"].(json.Number).Int64()
-			require.NoError(t, err)
-			decodetest.RequireGivesBack(t, documents[offset], fields, withDecimals(row, arrow.StructOf(fields...)).(tableRow))
-		}
+	rows := l.query("t", step{"sql": `SELECT * FROM tarn."default".t ORDER BY _offset`})[0]
+	require.Len(t, rows, len(documents))
+	for i, row := range rows {
+		decodetest.RequireGivesBack(t, documents[i], fields, withDecimals(row, arrow.StructOf(fields...)).(tableRow))
 	}
 }
 

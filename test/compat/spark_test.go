@@ -84,6 +84,9 @@ func TestSpark(t *testing.T) {
 	t.Run("ReadsEveryDeclaredType", func(t *testing.T) { checkEveryType(t, s) })
 	t.Run("ReadsAndDeletesBesideReservedNames", func(t *testing.T) { checkReservedNames(s.attach(startLakehouse(t, nil))) })
 	t.Run("TellsNaNFromTheNumbersBesideIt", func(t *testing.T) { checkNaN(t, s) })
+	t.Run("SumsAWidenedColumn", func(t *testing.T) {
+		checkWidening(s.attach(startLakehouse(t, nil)))
+	})
 	for _, mode := range []string{"copy-on-write", "merge-on-read"} {
 		t.Run("ExpiresRowsBesideCommitsAndUpkeep/"+mode, func(t *testing.T) {
 			checkExpiry(s.attach(startLakehouse(t, new(miniotest.Start(t)), eagerUpkeep()...)), mode)
@@ -142,4 +145,24 @@ func checkExpiry(l lakehouse, mode string) {
 	requireRows(t, kept, sql("SELECT id, _offset FROM tarn.default.orders"))
 	require.Empty(t, sql("SELECT file_path FROM tarn.default.orders.delete_files"))
 	require.NotContains(t, l.describe("orders"), "Problem")
+}
+
+func checkWidening(l lakehouse) {
+	t := l.t
+	sql := func(statement string) []tableRow { return l.query("t", step{"sql": statement})[0] }
+	createTopic(t, l.Addr(), "t", 1, diskless.configs("iceberg.enable", "true", "iceberg.value.format", "json"))
+	l.writeJSON("t", `{"ID":7}`)
+	l.writeJSON("t", `{"price":10}`, `{"price":1000}`)
+	sql("ALTER TABLE tarn.default.t SET TBLPROPERTIES ('write.delete.mode'='merge-on-read')")
+	sql("ALTER TABLE tarn.default.t WRITE ORDERED BY price")
+	sql("DELETE FROM tarn.default.t WHERE price = 1000")
+	before := l.loadTable("t").CurrentSnapshot().SnapshotID
+	l.writeJSON("t", `{"price":2.5,"id":8}`)
+	sql("ALTER TABLE tarn.default.t RENAME COLUMN ID_1 TO ID")
+	l.writeJSON("t", `{"price":19.99,"ID":1,"id":8}`, `{"price":0.5}`)
+	sql("DELETE FROM tarn.default.t WHERE price = 0.5")
+
+	const sums = "SELECT round(sum(price), 2) AS price, sum(ID) AS id FROM tarn.default.t"
+	requireRows(t, []tableRow{{"price": 32.49, "id": 8}}, sql(sums))
+	requireRows(t, []tableRow{{"price": 10, "id": 7}}, sql(fmt.Sprintf("%s VERSION AS OF %d", sums, before)))
 }
