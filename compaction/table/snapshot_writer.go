@@ -34,18 +34,22 @@ type snapshotWriter struct {
 
 func newSnapshotWriter(d *draft) *snapshotWriter {
 	counts := map[string]int64{}
-	for _, total := range []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"} {
+	totals := []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"}
+	for _, total := range totals {
 		counts["total-"+total] = 0
 	}
 	return &snapshotWriter{draft: d, id: rand.Int64(), counts: counts}
 }
 
 func (s *snapshotWriter) newLocation(prefix string) string {
-	return fmt.Sprintf("%s/metadata/%s%s.avro", strings.TrimSuffix(s.draft.now.Location(), "/"), prefix, uuid.NewString())
+	folder := strings.TrimSuffix(s.draft.now.Location(), "/")
+	return fmt.Sprintf("%s/metadata/%s%s.avro", folder, prefix, uuid.NewString())
 }
 
 // put lists a file as added, existing or deleted. A delete file can only be deleted.
-func (s *snapshotWriter) put(ctx context.Context, status iceberg.ManifestEntryStatus, entry iceberg.ManifestEntry) error {
+func (s *snapshotWriter) put(
+	ctx context.Context, status iceberg.ManifestEntryStatus, entry iceberg.ManifestEntry,
+) error {
 	file, content := entry.DataFile(), iceberg.ManifestContentData
 	if file.ContentType() != iceberg.EntryContentData {
 		content = iceberg.ManifestContentDeletes
@@ -115,16 +119,18 @@ func (s *snapshotWriter) finish(ctx context.Context) error {
 	}
 	table := s.draft.now
 	snapshot := &ice.Snapshot{
-		SnapshotID: s.id, ParentSnapshotID: new(table.CurrentSnapshot().SnapshotID), SequenceNumber: table.LastSequenceNumber() + 1,
-		TimestampMs:  max(time.Now().UnixMilli(), table.LastUpdatedMillis()),
-		ManifestList: s.newLocation(fmt.Sprintf("snap-%d-", s.id)), SchemaID: new(table.CurrentSchema().ID),
+		SnapshotID: s.id, ParentSnapshotID: new(table.CurrentSnapshot().SnapshotID),
+		SequenceNumber: table.LastSequenceNumber() + 1,
+		TimestampMs:    max(time.Now().UnixMilli(), table.LastUpdatedMillis()),
+		ManifestList:   s.newLocation(fmt.Sprintf("snap-%d-", s.id)), SchemaID: new(table.CurrentSchema().ID),
 		Summary: &ice.Summary{Operation: ice.OpReplace, Properties: onlyNewFiles()},
 	}
 	for key, count := range s.counts {
 		snapshot.Summary.Properties[key] = strconv.FormatInt(count, 10)
 	}
 	var list bytes.Buffer
-	err := iceberg.WriteManifestList(table.Version(), &list, s.id, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, s.manifests)
+	err := iceberg.WriteManifestList(table.Version(), &list, s.id,
+		snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, s.manifests)
 	if err != nil {
 		return err
 	}
@@ -135,5 +141,6 @@ func (s *snapshotWriter) finish(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.draft.apply(ice.NewAddSnapshotUpdate(snapshot), builder.NewRetainingSnapshotRefUpdate(ice.MainBranch, s.id, ice.BranchRef))
+	moveMain := builder.NewRetainingSnapshotRefUpdate(ice.MainBranch, s.id, ice.BranchRef)
+	return s.draft.apply(ice.NewAddSnapshotUpdate(snapshot), moveMain)
 }

@@ -63,7 +63,10 @@ func (n numberTypes) store(d *draft) error {
 	}
 	maps.DeleteFunc(n.wanted, func(id int, _ values.NumberType) bool { return isGone(id) })
 	maps.DeleteFunc(n.ruledOut, func(id int, _ []values.NumberType) bool { return isGone(id) })
-	return errors.Join(d.setUnlessEmpty(wideningKey, n.wanted, len(n.wanted)), d.setUnlessEmpty(ruledOutKey, n.ruledOut, len(n.ruledOut)))
+	if err := d.setUnlessEmpty(wideningKey, n.wanted, len(n.wanted)); err != nil {
+		return err
+	}
+	return d.setUnlessEmpty(ruledOutKey, n.ruledOut, len(n.ruledOut))
 }
 
 func (d *draft) setUnlessEmpty(key string, value any, entries int) error {
@@ -198,8 +201,9 @@ func (t *Table) chooseAgain(ctx context.Context, table *catalog.Table, types num
 func checkBranches(table *catalog.Table, r *reshaping) error {
 	for name, ref := range table.Refs() {
 		if ref.SnapshotRefType == ice.BranchRef && name != ice.MainBranch && len(r.touched) > 0 {
-			return fmt.Errorf("%w: the files of %s must be rewritten (%s), and its branch %.100q would lose those values: "+
-				"drop the branch, or replace it with a tag", ErrStopped, table.Name, r.summary[0], name)
+			return fmt.Errorf("%w: the files of %s must be rewritten (%s), and its branch %.100q "+
+				"would lose those values: drop the branch, or replace it with a tag",
+				ErrStopped, table.Name, r.summary[0], name)
 		}
 	}
 	return nil

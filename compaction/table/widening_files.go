@@ -121,7 +121,8 @@ func (r *rewriting) mayStay(ctx context.Context, task ice.FileScanTask) (bool, e
 // rewriteFile writes a file's rows with the new schema, unless it may stay, and notes that in the journal.
 func (r *rewriting) rewriteFile(ctx context.Context, task ice.FileScanTask) error {
 	if format := task.File.FileFormat(); format != iceberg.ParquetFile {
-		return fmt.Errorf("%w: %s is %s, and only Parquet can be rewritten: have an engine compact the table", ErrStopped, task.File.FilePath(), format)
+		return fmt.Errorf("%w: %s is %s, and only Parquet can be rewritten: have an engine compact the table",
+			ErrStopped, task.File.FilePath(), format)
 	}
 	done := journalEntry{Key: keyOf(task), Spec: int(task.File.SpecID())}
 	stays, err := r.mayStay(ctx, task)
@@ -157,7 +158,9 @@ func (r *rewriting) rewriteFile(ctx context.Context, task ice.FileScanTask) erro
 }
 
 // convertFile writes the rows of a file into a draft that has the new schema, a few at a time.
-func (r *rewriting) convertFile(ctx context.Context, d *draft, task ice.FileScanTask, c *conversion) (files []iceberg.DataFile, err error) {
+func (r *rewriting) convertFile(
+	ctx context.Context, d *draft, task ice.FileScanTask, c *conversion,
+) (files []iceberg.DataFile, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tasks := []ice.FileScanTask{task}
@@ -175,7 +178,8 @@ func (r *rewriting) convertFile(ctx context.Context, d *draft, task ice.FileScan
 		return nil, err
 	}
 	written := ice.WriteRecords(ctx, view, schema, r.converted(batches, c), ice.WithClusteredWrite(),
-		ice.WithRecordBatchBufferSize(1), ice.WithTargetFileSize(2*groupBytes), ice.WithParquetRowGroupLimit(oneRowGroup))
+		ice.WithRecordBatchBufferSize(1), ice.WithTargetFileSize(2*groupBytes),
+		ice.WithParquetRowGroupLimit(oneRowGroup))
 	for file, err := range written {
 		if err == nil {
 			file, err = r.withNaNCounts(ctx, d.now, file)
@@ -188,7 +192,9 @@ func (r *rewriting) convertFile(ctx context.Context, d *draft, task ice.FileScan
 	return files, nil
 }
 
-func (r *rewriting) converted(batches iter.Seq2[arrow.RecordBatch, error], c *conversion) iter.Seq2[arrow.RecordBatch, error] {
+func (r *rewriting) converted(
+	batches iter.Seq2[arrow.RecordBatch, error], c *conversion,
+) iter.Seq2[arrow.RecordBatch, error] {
 	old, target := r.table.CurrentSchema().Fields(), r.target.Fields()
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		for stored, err := range batches {

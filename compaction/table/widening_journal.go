@@ -51,9 +51,12 @@ type journalPlace struct {
 }
 
 // openJournal returns the journal of the work towards a schema. It reads only the pages that known lacks.
-func (l Lake) openJournal(ctx context.Context, table *catalog.Table, target *iceberg.Schema, known *journal) (*journal, error) {
+func (l Lake) openJournal(
+	ctx context.Context, table *catalog.Table, target *iceberg.Schema, known *journal,
+) (*journal, error) {
 	// The schemas' ids are left out, as they also depend on schemas that upkeep removes.
-	goal, err := json.Marshal([]any{table.TableUUID(), table.CurrentSchema().Fields(), target.Fields(), table.Properties()[ruledOutKey]})
+	from, ruledOut := table.CurrentSchema().Fields(), table.Properties()[ruledOutKey]
+	goal, err := json.Marshal([]any{table.TableUUID(), from, target.Fields(), ruledOut})
 	if err != nil {
 		return nil, err
 	}

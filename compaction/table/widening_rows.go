@@ -31,6 +31,9 @@ type conversion struct {
 // restEntry is a field's value on its way to _rest.
 type restEntry struct{ key, text string }
 
+// storedByID returns one of the columns that are being converted.
+type storedByID func(id int) (values.Stored, error)
+
 // members converts the columns of a struct, or of the table.
 func (c *conversion) members(old, target []iceberg.NestedField, arrays []arrow.Array, rows int) ([]arrow.Array, error) {
 	places := make(map[int]int, len(old))
@@ -79,7 +82,7 @@ func nullsOf(field iceberg.NestedField, rows int) (arrow.Array, error) {
 }
 
 // widened returns a column of numbers with a field's type.
-func widened(field iceberg.NestedField, id int, stored func(id int) (values.Stored, error)) (arrow.Array, error) {
+func widened(field iceberg.NestedField, id int, stored storedByID) (arrow.Array, error) {
 	from, err := stored(id)
 	if err != nil {
 		return nil, err
@@ -97,7 +100,7 @@ func widened(field iceberg.NestedField, id int, stored func(id int) (values.Stor
 
 // fold fills a column's nulls from its siblings, and adds to rest, by row, what it cannot hold.
 func (c *conversion) fold(
-	field iceberg.NestedField, own arrow.Array, fill refill, stored func(id int) (values.Stored, error), rest map[int][]restEntry,
+	field iceberg.NestedField, own arrow.Array, fill refill, stored storedByID, rest map[int][]restEntry,
 ) (arrow.Array, error) {
 	to, err := arrowField(field)
 	if err != nil {
@@ -193,7 +196,10 @@ func (c *conversion) column(old, target iceberg.Type, stored arrow.Array) (arrow
 func (c *conversion) refillsWithin(outer iceberg.Type) (found bool) {
 	if inner, ok := leafOf(outer).(*iceberg.StructType); ok {
 		eachStruct(inner.FieldList, nil, func(_ []string, fields []iceberg.NestedField) {
-			found = found || slices.ContainsFunc(fields, func(f iceberg.NestedField) bool { return c.refills[f.ID].from != 0 })
+			for _, field := range fields {
+				_, refilled := c.refills[field.ID]
+				found = found || refilled
+			}
 		})
 	}
 	return found
@@ -201,8 +207,8 @@ func (c *conversion) refillsWithin(outer iceberg.Type) (found bool) {
 
 // withChild returns a list or map with other items in the same places.
 func withChild(old arrow.Array, dataType arrow.DataType, child arrow.ArrayData) arrow.Array {
-	data := old.Data()
-	return array.MakeFromData(array.NewData(dataType, data.Len(), data.Buffers(), []arrow.ArrayData{child}, old.NullN(), data.Offset()))
+	data, children := old.Data(), []arrow.ArrayData{child}
+	return array.MakeFromData(array.NewData(dataType, data.Len(), data.Buffers(), children, old.NullN(), data.Offset()))
 }
 
 func (c *conversion) structs(old, target *iceberg.StructType, stored *array.Struct) (arrow.Array, error) {
@@ -222,7 +228,8 @@ func (c *conversion) structs(old, target *iceberg.StructType, stored *array.Stru
 	for row := range stored.Len() {
 		bitutil.SetBitTo(valid, row, stored.IsValid(row))
 	}
-	dataType, buffers := arrow.StructOf(fieldsOf(target.FieldList, arrays)...), []*memory.Buffer{memory.NewBufferBytes(valid)}
+	dataType := arrow.StructOf(fieldsOf(target.FieldList, arrays)...)
+	buffers := []*memory.Buffer{memory.NewBufferBytes(valid)}
 	return array.MakeFromData(array.NewData(dataType, stored.Len(), buffers, children, stored.NullN(), 0)), nil
 }
 

@@ -43,7 +43,8 @@ type refill struct {
 func reshape(table ice.Metadata, types numberTypes) (*reshaping, error) {
 	r := &reshaping{refills: map[int]refill{}, table: table, types: types, lastID: table.LastColumnID()}
 	current := table.CurrentSchema()
-	r.target = iceberg.NewSchemaWithIdentifiers(nextSchemaID(table), current.IdentifierFieldIDs, r.fields("", current.Fields())...)
+	fields := r.fields("", current.Fields())
+	r.target = iceberg.NewSchemaWithIdentifiers(nextSchemaID(table), current.IdentifierFieldIDs, fields...)
 	return r, r.err
 }
 
@@ -86,7 +87,9 @@ func (r *reshaping) fields(prefix string, old []iceberg.NestedField) (fields []i
 }
 
 // field returns what becomes of a field's first column.
-func (r *reshaping) field(prefix string, field iceberg.NestedField, siblings, neighbours []iceberg.NestedField) iceberg.NestedField {
+func (r *reshaping) field(
+	prefix string, field iceberg.NestedField, siblings, neighbours []iceberg.NestedField,
+) iceberg.NestedField {
 	fill := refill{from: field.ID, limits: r.types.limits(r.table, field.ID)}
 	if origin := values.OriginOf(field.Name, field.Doc); origin.Role == values.Spill {
 		origin.Role = values.Text
@@ -137,7 +140,10 @@ func (r *reshaping) retyped(old iceberg.Type, to values.NumberType) iceberg.Type
 	case *iceberg.ListType:
 		return &iceberg.ListType{ElementID: r.newID(), Element: r.retyped(t.Element, to)}
 	case *iceberg.MapType:
-		return &iceberg.MapType{KeyID: r.newID(), KeyType: t.KeyType, ValueID: r.newID(), ValueType: r.retyped(t.ValueType, to)}
+		return &iceberg.MapType{
+			KeyID: r.newID(), KeyType: t.KeyType,
+			ValueID: r.newID(), ValueType: r.retyped(t.ValueType, to),
+		}
 	}
 	number, err := ice.ArrowTypeToIceberg(to.Arrow(), false)
 	if err != nil {
@@ -172,7 +178,8 @@ func isRest(field iceberg.NestedField) bool {
 }
 
 func isFreeName(fields []iceberg.NestedField, name string) bool {
-	return name != "" && !slices.ContainsFunc(fields, func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, name) })
+	hasName := func(f iceberg.NestedField) bool { return strings.EqualFold(f.Name, name) }
+	return name != "" && !slices.ContainsFunc(fields, hasName)
 }
 
 // takesField reports whether a column has the values of one of the records' fields. Top says that it

@@ -38,13 +38,15 @@ func (r *rewriting) swap(ctx context.Context, types numberTypes, source Source) 
 		}
 		// The earlier snapshots lack the new fields, so a rollback to one must stop the table.
 		head := d.now.CurrentSnapshot()
-		if err := d.set(map[string]any{anchorKey: anchor{Snapshot: head.SnapshotID, Sequence: head.SequenceNumber}}); err != nil {
+		moved := anchor{Snapshot: head.SnapshotID, Sequence: head.SequenceNumber}
+		if err := d.set(map[string]any{anchorKey: moved}); err != nil {
 			return 0, err
 		}
 	}
 	var cursor Cursor
 	key := cursorKey + source.ID.String()
-	if found, _ := property(r.table, key, &cursor); found && restValues > 0 { // cursorOf has reported one that cannot be read.
+	found, _ := property(r.table, key, &cursor) // cursorOf has reported one that cannot be read.
+	if found && restValues > 0 {
 		cursor.RestValues += restValues
 		if err := d.set(map[string]any{key: cursor}); err != nil {
 			return 0, err
@@ -118,12 +120,14 @@ func (r *rewriting) addNewFiles(ctx context.Context, s *snapshotWriter) (restVal
 				continue
 			}
 			restValues += entry.RestValues
+			spec := r.table.PartitionSpecByID(entry.Spec)
 			for _, encoded := range entry.Files {
-				file, err := codec.DecodeDataFile(encoded, *r.table.PartitionSpecByID(entry.Spec), r.target, r.table.Version())
-				if err == nil {
-					err = s.put(ctx, iceberg.EntryStatusADDED, iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.id, nil, nil, file))
-				}
+				file, err := codec.DecodeDataFile(encoded, *spec, r.target, r.table.Version())
 				if err != nil {
+					return 0, err
+				}
+				added := iceberg.NewManifestEntry(iceberg.EntryStatusADDED, &s.id, nil, nil, file)
+				if err := s.put(ctx, iceberg.EntryStatusADDED, added); err != nil {
 					return 0, err
 				}
 				pages[file.FilePath()] = page

@@ -84,7 +84,8 @@ func (c *column) fields() []arrow.Field {
 	for i, child := range c.children {
 		fields[i] = arrow.Field{Name: child.name, Type: child.dataType(), Nullable: true}
 		if child.formerName != "" {
-			fields[i].Metadata = arrow.NewMetadata([]string{docKey, FormerNameKey}, []string{child.doc, child.formerName})
+			keys := []string{docKey, FormerNameKey}
+			fields[i].Metadata = arrow.NewMetadata(keys, []string{child.doc, child.formerName})
 		} else if child.doc != "" {
 			fields[i].Metadata = arrow.NewMetadata([]string{docKey}, []string{child.doc})
 		}

@@ -61,8 +61,9 @@ func (c *column) adoptMember(known arrow.Field) {
 	if origin.IsText() && leaf.kind == tape.String {
 		leaf.kind = tape.JSON
 	}
+	isTextMap := child.kind == tape.Map && child.children[0].kind == tape.String && leaf.kind == tape.JSON
 	switch {
-	case origin.Role == Rest && child.kind == tape.Map && child.children[0].kind == tape.String && leaf.kind == tape.JSON:
+	case origin.Role == Rest && isTextMap:
 		m.rest = child
 	case origin.Role != Values && origin.Role != Text:
 	case origin.Field == child.name && slices.Contains(m.reserved, child.name):
@@ -98,7 +99,7 @@ func (t *Table) addMember(parent *column) *column {
 func (t *Table) nameMember(parent, child *column, source string) *field {
 	m := parent.members
 	// SQL ignores case, so a query for this field would get the other one's values. With neither
-	// column under the name, it gets an error that offers both.
+	// column under the name, it gets an error.
 	other := m.named[fold(source)]
 	m.claim(child, identifier(source), restName)
 	if other != nil && other.field != nil {

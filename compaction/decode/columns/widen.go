@@ -103,10 +103,11 @@ func (n NumberType) wider() []NumberType {
 
 // widerFor is wider, after the type that a value's schema declares, where that may be wider too.
 func (n NumberType) widerFor(token *tape.Token) []NumberType {
+	floats := token.Kind == tape.Float || token.Kind == tape.Double
 	switch {
 	case token.Kind == tape.Decimal && int32(token.Int) > n.scale:
 		return append([]NumberType{{tape.Decimal, maxDecimalDigits, int32(token.Int)}}, n.wider()...)
-	case (token.Kind == tape.Float || token.Kind == tape.Double) && n.kind == tape.Decimal && n.precision <= safeDoubleDigits:
+	case floats && n.kind == tape.Decimal && n.precision <= safeDoubleDigits:
 		return append([]NumberType{{kind: tape.Double}}, n.wider()...)
 	}
 	return n.wider()
@@ -123,7 +124,8 @@ func (n NumberType) encode(value *number) (low, high uint64, ok bool) {
 		return uint64(value.long), 0, value.isLong && value.long == int64(int32(value.long))
 	case tape.Float:
 		single := float32(value.double)
-		return uint64(math.Float32bits(single)), 0, value.isDouble && (float64(single) == value.double || math.IsNaN(value.double))
+		same := float64(single) == value.double || math.IsNaN(value.double)
+		return uint64(math.Float32bits(single)), 0, value.isDouble && same
 	}
 	unscaled, ok := value.decimal(n.precision, n.scale)
 	return unscaled.LowBits(), uint64(unscaled.HighBits()), ok
