@@ -105,6 +105,12 @@ func (r *Rows) Finish() ([]arrow.Field, []arrow.Array) {
 	return r.table.Finish()
 }
 
+// Discard throws the rows away. What they changed in the schema stays, for the next Finish to return.
+func (r *Rows) Discard() {
+	r.tokens = nil
+	r.table.Discard()
+}
+
 func (r *Rows) addJSON(_ context.Context, value []byte, _ []batch.Header) error {
 	if err := r.tokens.AddJSON(value); err != nil {
 		return undecodable(fmt.Errorf("the value is not valid JSON: %w", err))

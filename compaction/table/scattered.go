@@ -65,8 +65,8 @@ func (in *intake) discard() {
 	clear(in.spansSeen)
 	_, fixed := in.fixed.finish()
 	_, letters := in.letters.finish()
-	_, values := in.values.Finish()
-	for _, column := range slices.Concat(fixed, letters, values) {
+	in.values.Discard()
+	for _, column := range slices.Concat(fixed, letters) {
 		column.Release()
 	}
 }

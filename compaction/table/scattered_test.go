@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -160,4 +161,21 @@ func TestABackfillThatWidensAColumnHasEachRowOnce(t *testing.T) {
 	r.requireEachOnce()
 	require.Equal(t, append(slices.Repeat([]string{"1"}, 1+4*days), "2.5"), r.rows(name, all, "price"))
 	require.Len(t, r.liveFiles(), 1+days)
+}
+
+func TestABackfillRenamesAColumnWhoseNameItMakesAmbiguous(t *testing.T) {
+	r := newRig(t, "json")
+	r.commitEach(`{"ID":7,"l":[{"N":1}]}`)
+	const records = 2 * scatteredSpans
+	for i := range records {
+		timestamp := noon.AddDate(0, 0, -1-i%(scatteredSpans+1)).UnixMilli()
+		r.add(0, batch.Record{Timestamp: timestamp, Value: []byte(`{"id":8,"l":[{"n":2}]}`)})
+	}
+	source := r.now()
+	source.Patience = time.Nanosecond // The first read is then taken for a bufferful.
+	_, err := r.Append(t.Context(), source)
+	require.NoError(t, err)
+	r.catchUp()
+	r.requireValues("ID_1 int64, l []{N_1 int64, n_2 int64}, id_2 int64",
+		`[{"ID_1":7,"l":[{"N_1":1}]}`+strings.Repeat(`,{"id_2":8,"l":[{"n_2":2}]}`, records)+`]`)
 }

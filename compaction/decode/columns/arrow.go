@@ -124,7 +124,7 @@ func (c *column) take(dataType arrow.DataType, slots int) arrow.ArrayData {
 		buffers = append(buffers, memory.NewBufferBytes(c.data))
 	}
 	nulls := slots - bitutil.CountSetBits(c.valid, 0, slots)
-	c.formerName, c.slots, c.valid, c.data = "", 0, nil, nil
+	c.slots, c.valid, c.data = 0, nil, nil
 	if c.offsets != nil {
 		c.offsets = []int32{0}
 	}

@@ -22,7 +22,7 @@ type column struct {
 	// Of a member of a struct.
 	name, doc  string
 	field      *field // Nil for a column that no field of the records goes to.
-	formerName string // What the table calls it, if it was renamed in this batch.
+	formerName string // What the table calls it, if it was renamed since the last Finish.
 
 	children []*column // A struct's members, a list's element, or a map's key and value.
 	members  *members  // Of a struct.

@@ -103,6 +103,27 @@ func (t *Table) Binary(name string) (func(value []byte), error) {
 
 // Finish returns the schema and the rows, and keeps only the schema. The caller releases the arrays.
 func (t *Table) Finish() ([]arrow.Field, []arrow.Array) {
+	fields, arrays := t.takeRows()
+	t.root.forgetFormerNames()
+	return fields, arrays
+}
+
+// Discard throws the rows away. The schema stays, and the next Finish still tells which columns were renamed.
+func (t *Table) Discard() {
+	_, arrays := t.takeRows()
+	for _, values := range arrays {
+		values.Release()
+	}
+}
+
+func (c *column) forgetFormerNames() {
+	c.formerName = ""
+	for _, child := range c.children {
+		child.forgetFormerNames()
+	}
+}
+
+func (t *Table) takeRows() ([]arrow.Field, []arrow.Array) {
 	fields := t.root.fields()
 	arrays := make([]arrow.Array, len(fields))
 	for i, child := range t.root.children {
