@@ -67,7 +67,7 @@ func (r *reshaping) fields(prefix string, old []iceberg.NestedField) (fields []i
 		origin := values.OriginOf(field.Name, field.Doc)
 		columns := byField[origin.Field]
 		switch {
-		case !takesField(field, prefix == ""):
+		case !takesField(field, prefix == ""), isOwners(field, columns):
 		case columns[0].ID == field.ID:
 			field = r.field(prefix, field, columns[1:], old)
 			folded = folded || len(columns) > 1
@@ -189,13 +189,21 @@ func takesField(column iceberg.NestedField, top bool) bool {
 	return role != values.Rest && role != values.Emptied && (!top || !slices.Contains(decode.Reserved, column.Name))
 }
 
+// isOwners reports whether a column merely has the name of a field whose main column is another. A sibling
+// never has its field's own name, so the table's owner has added this one, and Tarn leaves it alone.
+func isOwners(column iceberg.NestedField, fieldsColumns []iceberg.NestedField) bool {
+	isPlain := values.OriginOf(column.Name, column.Doc) == values.Origin{Field: column.Name}
+	return isPlain && len(fieldsColumns) > 0 && fieldsColumns[0].ID != column.ID
+}
+
 // columnsByField returns the columns that each field has in a struct, with its main one first.
 func columnsByField(fields []iceberg.NestedField, top bool) map[string][]iceberg.NestedField {
 	byField := make(map[string][]iceberg.NestedField, len(fields))
 	for _, spills := range []bool{false, true} {
 		for _, field := range fields {
 			origin := values.OriginOf(field.Name, field.Doc)
-			if takesField(field, top) && (origin.Role == values.Spill) == spills {
+			isDue := takesField(field, top) && (origin.Role == values.Spill) == spills
+			if isDue && !isOwners(field, byField[origin.Field]) {
 				byField[origin.Field] = append(byField[origin.Field], field)
 			}
 		}
