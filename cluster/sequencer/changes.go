@@ -92,7 +92,7 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 			continue
 		}
 		first, duplicate, err := s.check(p, b, c.Object)
-		outcomes[i] = Outcome{Written: first, Start: p.Start, Err: err}
+		outcomes[i] = Outcome{Written: first, Start: max(p.Start, p.Hidden), Err: err}
 		if duplicate || err != nil {
 			skipped = append(skipped, b.Position)
 			continue

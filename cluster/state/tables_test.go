@@ -30,12 +30,14 @@ func withTable(t *testing.T, format metadata.Format) *State {
 	return s
 }
 
-func commitOne(s *State) error {
+func commitOne(s *State) error { return outcomeOfCommit(s).Err }
+
+func outcomeOfCommit(s *State) sequencer.Outcome {
 	commit := &sequencer.Commit{
 		Object:  sequencer.Object{Sequence: s.applied, Bytes: 10},
 		Batches: []sequencer.Batch{{Partition: tabled, Length: 10, Records: 1, Producer: sequencer.Producer{ID: -1}}},
 	}
-	return s.Apply(s.applied+1, Encode(commit)).(Outcome).Value.([]sequencer.Outcome)[0].Err
+	return s.Apply(s.applied+1, Encode(commit)).(Outcome).Value.([]sequencer.Outcome)[0]
 }
 
 func reportCursor(t *testing.T, s *State, cursor batch.Offset) {
@@ -90,4 +92,10 @@ func TestInFormat1DeletedRecordsGoAtOnce(t *testing.T) {
 	require.Equal(t, 3, s.Summary().DeadObjects)
 	require.Empty(t, s.Image().Deleted)
 	require.Equal(t, []batch.Offset{3}, s.Image().Progress[tabled.Topic].Final)
+}
+
+func TestAProducerIsToldTheStartThatConsumersSee(t *testing.T) {
+	s := withTable(t, metadata.Format2)
+	require.NoError(t, applyNext(s, &sequencer.Trim{Partition: tabled, Start: 2}))
+	require.Equal(t, batch.Offset(2), outcomeOfCommit(s).Start)
 }
