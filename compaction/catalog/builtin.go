@@ -144,8 +144,20 @@ func namesIn(parent Name, keys iter.Seq[string]) []Name {
 	return names
 }
 
-// Namespace returns a namespace's properties, which the caller must not change.
+// Namespace returns a namespace's properties, which the caller must not change. The namespace of a topic's
+// table is found from the moment that the topic asks for the table.
 func (b *Builtin) Namespace(ctx context.Context, name Name) (map[string]string, error) {
+	properties, err := b.namespaceProperties(ctx, name)
+	if !errors.Is(err, ErrNoNamespace) || !b.isAwaited(name) {
+		return properties, err
+	}
+	if err := b.createAwaited(ctx, name); err != nil {
+		return nil, err
+	}
+	return b.namespaceProperties(ctx, name)
+}
+
+func (b *Builtin) namespaceProperties(ctx context.Context, name Name) (map[string]string, error) {
 	now, err := b.current(ctx)
 	if err != nil {
 		return nil, err
