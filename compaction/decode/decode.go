@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnlog/tarn/compaction/decode/columns"
+	"github.com/tarnlog/tarn/compaction/decode/schemas"
 	"github.com/tarnlog/tarn/compaction/decode/tape"
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -111,9 +112,18 @@ func (r *Rows) Discard() {
 	r.table.Discard()
 }
 
-func (r *Rows) addJSON(_ context.Context, value []byte, _ []batch.Header) error {
+func (r *Rows) addJSON(_ context.Context, value []byte, headers []batch.Header) error {
 	if err := r.tokens.AddJSON(value); err != nil {
-		return undecodable(fmt.Errorf("the value is not valid JSON: %w", err))
+		return undecodable(notJSON(value, headers, err))
 	}
 	return undecodable(r.table.AddJSON(r.tokens, nil))
+}
+
+// notJSON is the reason for a value that did not parse. It names the format for one that seems to name a schema.
+func notJSON(value []byte, headers []batch.Header, cause error) error {
+	reason := fmt.Errorf("the value is not valid JSON: %w", cause)
+	if _, err := schemas.ReadFrame(value, headers); err != nil {
+		return reason
+	}
+	return fmt.Errorf("%w; if a schema registry's serializer wrote it, set iceberg.value.format=registry", reason)
 }

@@ -86,6 +86,10 @@ func TestJSONBecomesColumns(t *testing.T) {
 			decodetest.Becomes("\uFEFF"+`{"a":"x\ud83d"}`, `{"a":"x\ufffd"}`),
 			decodetest.Becomes(`{"a":"\ud83dx\ude00\ud83d\u0041\ud83d\n\ud83d\ud83d\ude00"}`, `{"a":"\ufffdx\ufffd\ufffdA\ufffd\n\ufffd\ud83d\ude00"}`),
 		}},
+		"what a registry's serializer wrote": {"", []decodetest.Step{
+			decodetest.Dies("\x00\x00\x00\x00\x07\x0e", "set iceberg.value.format=registry"),
+			decodetest.Dies("\x00\x00\x00\x00\x07"+`{"a":1}`, "set iceberg.value.format=registry"),
+		}},
 		"what cannot be parsed": {"", []decodetest.Step{
 			decodetest.Dies(``, "not valid JSON"), decodetest.Dies(`{"a":1`, "not valid JSON"), decodetest.Dies(`{"a":01}`, "not valid JSON"),
 			decodetest.Dies(`{"a":NaN}`, "not valid JSON"), decodetest.Dies(`{} {}`, "more after"), decodetest.Dies("{\"a\":\"\xff\"}", "not UTF-8"),
