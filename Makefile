@@ -16,6 +16,8 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 
 export CGO_ENABLED := 0
+# The property tests' seed. With 0 each run has a new one: make test RAPID_SEED=0
+export RAPID_SEED ?= 1
 
 GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
 INSTALL := test/peers/install.sh

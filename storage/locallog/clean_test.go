@@ -104,6 +104,8 @@ func (m *machine) replace(t *rapid.T, s summary, written []batch.Batch, filter F
 		if kept.Count() > 0 || written[0].BaseOffset() == b.BaseOffset() {
 			require.Equal(t, kept, written[0])
 			batches, written = append(batches, kept), written[1:]
+		} else {
+			m.dropped = append(m.dropped, b)
 		}
 	}
 	require.Empty(t, written)

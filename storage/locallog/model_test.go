@@ -2,6 +2,7 @@ package locallog
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"os"
 	"slices"
@@ -30,6 +31,8 @@ type machine struct {
 	startAtBeginSync batch.Offset
 
 	rewrittenTo batch.Offset // Where the cleaned segments end.
+	// dropped has the batches that cleaning has removed. The log still knows their producers.
+	dropped []batch.Batch
 	// After a truncation into them, the log may remember batches that the model has lost, or the reverse.
 	producersUnknown bool
 }
@@ -67,7 +70,8 @@ func (m *machine) end() batch.Offset {
 }
 
 func (m *machine) cut(end batch.Offset) {
-	m.batches = slices.DeleteFunc(m.batches, func(b batch.Batch) bool { return b.EndOffset() > end })
+	isPast := func(b batch.Batch) bool { return b.EndOffset() > end }
+	m.batches, m.dropped = slices.DeleteFunc(m.batches, isPast), slices.DeleteFunc(m.dropped, isPast)
 }
 
 func drawOffset(t *rapid.T, low, high batch.Offset) batch.Offset {
@@ -155,6 +159,7 @@ func (m *machine) truncate(t *rapid.T) {
 	}
 	if reset {
 		m.batches, m.base, m.start, m.rewrittenTo, m.producersUnknown = nil, end, end, 0, false
+		m.dropped = nil
 	}
 	m.producersUnknown = m.producersUnknown || end < m.rewrittenTo
 	m.cut(end)
@@ -204,9 +209,13 @@ func (m *machine) check(t *rapid.T) {
 	m.checkTimes(t)
 
 	var want producer.Table
+	written := slices.Concat(m.batches, m.dropped)
+	slices.SortFunc(written, func(a, b batch.Batch) int { return cmp.Compare(a.BaseOffset(), b.BaseOffset()) })
+	for _, b := range written {
+		recordProducer(&want, b, 0)
+	}
 	lastEpoch := noEpoch
 	for _, b := range m.batches {
-		recordProducer(&want, b, 0)
 		if b.EndOffset() > m.start {
 			lastEpoch = b.LeaderEpoch()
 			require.Equal(t, lastEpoch, m.log.EpochAt(b.LastOffset()))
@@ -222,9 +231,6 @@ func (m *machine) check(t *rapid.T) {
 		wantFirst, wantDuplicate, wantErr := want.Check(producer.StampOf(b))
 		first, duplicate, err := m.log.Producers().Check(producer.StampOf(b))
 		if b.BaseOffset() < m.rewrittenTo {
-			if !duplicate { // Batches that cleaning has dropped may have pushed it out.
-				continue
-			}
 			wantFirst.Timestamp = first.Timestamp // The log still knows the time of records that have gone.
 		}
 		require.Equal(t, []any{wantFirst, wantDuplicate, wantErr}, []any{first, duplicate, err})
