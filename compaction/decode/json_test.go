@@ -78,6 +78,7 @@ func TestJSONBecomesColumns(t *testing.T) {
 			decodetest.Becomes(`{"a":[],"a":1}`, `{"a":1,"_rest":{"a#1":"[]"}}`),
 			decodetest.Becomes(`{"a":1,"a":2,"a#1":0,"a":3}`, `{"a":3,"a_1":0,"_rest":{"a#2":"1","a#3":"2"}}`),
 			decodetest.Becomes(`{"b":[],"b":{}}`, `{"_rest":{"b":"{}","b#1":"[]"}}`),
+			decodetest.Becomes(`{"a":1,"a":null}`, `{"_rest":{"a#1":"1"}}`),
 		}},
 		"what is not an object": {"_root []{a int64}, _rest map[utf8]utf8", []decodetest.Step{
 			decodetest.Becomes(`null`, `{}`), decodetest.Becomes(`[{"a":1}]`, `{"_root":[{"a":1}]}`), decodetest.Becomes(`5`, `{"_rest":{"_root":"5"}}`),

@@ -68,7 +68,13 @@ func (t *Table) putObject(c *column, slot, at int) error {
 	guess := &c.members.first
 	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
 		token := &t.tokens[i]
-		if token.Kind == tape.Null || t.repeats && last[string(token.Key)] != i {
+		if t.repeats && last[string(token.Key)] != i {
+			continue
+		}
+		if token.Kind == tape.Null {
+			if f := c.members.fields[string(token.Key)]; f != nil && f.seenIn == o.number {
+				return errRepeated
+			}
 			continue
 		}
 		f := *guess
@@ -107,12 +113,11 @@ func (t *Table) setRepeatsAside(at int) map[string]int {
 	last, numbers := map[string]int{}, map[string]int{}
 	var earlier []int
 	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
-		if token := &t.tokens[i]; token.Kind != tape.Null {
-			if before, seen := last[string(token.Key)]; seen {
-				earlier = append(earlier, before)
-			}
-			last[string(token.Key)] = i
+		key := string(t.tokens[i].Key)
+		if before, seen := last[key]; seen && t.tokens[before].Kind != tape.Null {
+			earlier = append(earlier, before)
 		}
+		last[key] = i
 	}
 	for _, i := range earlier {
 		key := string(t.tokens[i].Key)
