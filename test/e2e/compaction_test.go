@@ -337,7 +337,7 @@ func TestAnUploadThatTheSweepOvertakesIsNeverCommitted(t *testing.T) {
 	<-store.stalled
 	awaitEmptyWAL(t, c)
 	close(store.release)
-	requireCode(t, kerr.KafkaStorageError, reply[*kmsg.ProduceResponse](t, conn, request).Topics[0].Partitions[0].ErrorCode)
+	requireCode(t, kerr.RequestTimedOut, reply[*kmsg.ProduceResponse](t, conn, request).Topics[0].Partitions[0].ErrorCode)
 
 	produceValues(t, client(t, c), "t", "stored")
 	require.Equal(t, []string{"stored"}, valuesOf(consumeRecords(t, c, "t", 1)))
