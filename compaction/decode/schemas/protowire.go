@@ -113,7 +113,8 @@ func (values *protoValues) add(f *protoField, number protowire.Number, wire prot
 }
 
 func (values *protoValues) addOne(f *protoField, number protowire.Number, wire protowire.Type, raw []byte) (int, error) {
-	value, size := protoValue{field: f}, 0
+	value := protoValue{field: f}
+	var size int
 	switch wire {
 	case protowire.VarintType:
 		value.bits, size = protowire.ConsumeVarint(raw)
