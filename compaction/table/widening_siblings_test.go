@@ -17,7 +17,7 @@ func (r *rig) appendAsFormat1(fields []arrow.Field, rows ...string) {
 	r.t.Helper()
 	fields = slices.Concat(fixedFields(), fields)
 	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil),
-		strings.NewReader("["+strings.Join(rows, ",")+"]"), array.WithUseNumber())
+		strings.NewReader("["+strings.Join(rows, ",")+"]"))
 	require.NoError(r.t, err)
 	for _, column := range record.Columns() {
 		column.Retain()
@@ -61,4 +61,16 @@ func TestSiblingColumnsAreFoldedIntoTheNamedOne(t *testing.T) {
 		{"l":[2],"items":[{"n":2},{"_rest":{"n":"true"}}],"mixed":"[1,\"a\"]","_rest":{"price":"1e999"}},
 		{"price":3,"at":"2026-01-02 03:04:05","_rest":{"at":"\"2026-01-02T03:04:05.000000001Z\""}}]`)
 	require.False(t, needsWidening(r.load(name)))
+}
+
+func TestANameThatFormat1LeftAmbiguousIsNoColumnsUntilItsOwnerGivesItBack(t *testing.T) {
+	long := arrow.PrimitiveTypes.Int64
+	r := newRig(t, "json")
+	r.commitEach(`{"ID":7}`)
+	r.appendAsFormat1([]arrow.Field{
+		optional("ID", long), sibling("id_2", long, `From field "id"`),
+		sibling("KEY", long, `From field "KEY"`), sibling("key_2", long, `From field "key"`),
+	}, `{"_offset":10,"id_2":8}`)
+	r.commitEach(`{"ID":9,"KEY":1}`)
+	r.requireValues("ID_1 int64, id_2 int64, KEY int64, key_2 int64", `[{"ID_1":7},{"ID_1":9,"KEY":1},{"id_2":8}]`)
 }

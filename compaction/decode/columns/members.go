@@ -119,6 +119,25 @@ func (t *Table) nameMember(parent, child *column, source string) *field {
 	return f
 }
 
+// renameAmbiguous renames the columns, within c, that a query for another field would get. A node of
+// format 1 leaves such columns. One that the table's owner has given its field's name back keeps it.
+func (t *Table) renameAmbiguous(c *column) {
+	for _, child := range c.children {
+		t.renameAmbiguous(child)
+		if child.field == nil {
+			continue
+		}
+		others := c.members.spoken[fold(child.name)]
+		if fold(child.field.source) == fold(child.name) {
+			others--
+		}
+		givenBack := child.name == child.field.source && strings.HasPrefix(child.doc, docSource)
+		if others > 0 && !givenBack {
+			t.rename(c.members, child)
+		}
+	}
+}
+
 // rename puts a number after the name of a field's column.
 func (t *Table) rename(m *members, c *column) {
 	name, formerName, doc := c.name, c.formerName, c.doc

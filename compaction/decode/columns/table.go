@@ -64,6 +64,8 @@ func New(known []arrow.Field, reserved []string) *Table {
 	for _, field := range known {
 		t.root.adoptMember(field)
 	}
+	t.renameAmbiguous(t.root)
+	t.undo = nil // No record's failure takes that back.
 	return t
 }
 
