@@ -47,9 +47,15 @@ func transient(err error) bool {
 		return false
 	}
 	reply := s3Error(err)
-	unanswered := reply.StatusCode == 0
+	unanswered := reply.StatusCode == 0 || strayNotFound(reply)
 	return unanswered || reply.StatusCode >= http.StatusInternalServerError || reply.Code == "RequestTimeout" ||
 		reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusRequestTimeout
+}
+
+// strayNotFound reports a 404 that lacks the store's own error document, such as a proxy sends while it has
+// no route to the store. The client makes a code up for it, but it says nothing about the key or the bucket.
+func strayNotFound(reply minio.ErrorResponse) bool {
+	return reply.StatusCode == http.StatusNotFound && (reply.XMLName.Local == "" || reply.Code == "")
 }
 
 // declined reports whether the store answered that it did not carry a request out. Its other errors, and
@@ -69,6 +75,8 @@ func s3Error(err error) minio.ErrorResponse {
 // explain puts the cause of a refusal in the operator's terms, before the store's own words.
 func explain(err error) error {
 	switch reply := s3Error(err); {
+	case strayNotFound(reply):
+		return errors.New("HTTP 404 without an S3 error in it, so check the endpoint and any proxy before the store")
 	case reply.Code == minio.NoSuchKey:
 		return ErrNotFound
 	case reply.Code == minio.NoSuchBucket:

@@ -174,3 +174,19 @@ func TestABadS3ConfigIsRefusedAtOnce(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+func TestAProxysPlainNotFoundIsAnOutage(t *testing.T) {
+	for _, body := range []string{"", "404 page not found", "<html><body>Not Found</body></html>", `{"message":"no route"}`} {
+		store, _ := mockS3(t, func(_ int32, w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusNotFound)
+			fmt.Fprint(w, body)
+		})
+		for _, err := range []error{store.Get(t.Context(), "k", 0, make([]byte, 1)), store.Delete(t.Context(), "k")} {
+			require.ErrorContains(t, err, "any proxy")
+			require.NotErrorIs(t, err, object.ErrNotFound)
+		}
+	}
+	store, _ := mockS3(t, func(_ int32, w http.ResponseWriter, _ *http.Request) { refuse(w, http.StatusNotFound, "NoSuchKey") })
+	require.ErrorIs(t, store.Get(t.Context(), "k", 0, make([]byte, 1)), object.ErrNotFound)
+	require.NoError(t, store.Delete(t.Context(), "k"))
+}
