@@ -121,3 +121,22 @@ func TestAnUnusableDirectoryCostsOnlyItself(t *testing.T) {
 	require.ErrorContains(t, failed[damaged], "checksum")
 	require.NoError(t, dirs[0].Release())
 }
+
+func TestAFlippedBitInADirectorysOwnFilesKeepsNoNodeFromStarting(t *testing.T) {
+	first := claimOne(t, used(t, "one"))
+	require.NoError(t, errors.Join(first.Label(), first.MarkClean(12), first.Release()))
+	for _, name := range []string{identityFile, cleanFile, labelFile} {
+		path := filepath.Join(first.Path, name)
+		original, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for i := range original {
+			damaged := bytes.Clone(original)
+			damaged[i] ^= 1 << (i % 8)
+			require.NoError(t, os.WriteFile(path, damaged, 0o644))
+			d := claimOne(t, first.Path)
+			require.Equal(t, []any{first.ID, "one", int64(12)}, []any{d.ID, d.ClusterID(), d.CleanEpoch()})
+			require.NoError(t, d.Release())
+		}
+		require.NoError(t, os.WriteFile(path, original, 0o644))
+	}
+}

@@ -40,7 +40,7 @@ func readFields(path string) (fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, values := string(data), fields{}
+	text, values := restoreFlippedBit(data), fields{}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
 		values[key] = value
@@ -48,8 +48,7 @@ func readFields(path string) (fields, error) {
 	if version, stated := values["version"]; stated && version != formatVersion {
 		return nil, conflictf("%s has format version %s, and this build reads only %s", path, version, formatVersion)
 	}
-	end := strings.LastIndex(text, "\n"+checksumKey) + 1
-	if text[end:] != checksumLine(text[:end]) {
+	if !checksumHolds(text) {
 		return nil, fmt.Errorf("%s is %w: its checksum does not match", path, errDamaged)
 	}
 	return values, nil

@@ -23,8 +23,12 @@ func (d *Dir) Label() error {
 	return ReplaceFile(filepath.Join(d.Path, labelFile), label)
 }
 
-// hasOurLabel tells a label from the file of the same name that Kafka writes.
-func (d *Dir) hasOurLabel() bool { return bytes.HasPrefix(d.readLabel(), []byte(labelHeader)) }
+// hasOurLabel tells a label from the file of the same name that Kafka writes. Half of the header is enough
+// for that, so a label with a damaged byte does not keep the node from starting.
+func (d *Dir) hasOurLabel() bool {
+	label, half := d.readLabel(), len(labelHeader)/2
+	return bytes.HasPrefix(label, []byte(labelHeader[:half])) || bytes.Contains(label, []byte(labelHeader[half:]))
+}
 
 func (d *Dir) readLabel() []byte {
 	label, _ := os.ReadFile(filepath.Join(d.Path, labelFile)) // One that cannot be read is not ours.
