@@ -121,10 +121,16 @@ func readFrame(path, magic string) (*bytes.Buffer, error) {
 	if end <= len(magic) || !bytes.HasPrefix(data, []byte(magic)) {
 		return nil, damage(path, 0, "the file does not start with %s", magic)
 	}
-	if version := data[len(magic)]; version != formatVersion {
+	version := data[len(magic)]
+	data[len(magic)] = formatVersion
+	// If the checksum holds with this build's version in place, the file was written with that.
+	intact := binary.BigEndian.Uint32(data[end:]) == crc32.Checksum(data[:end], castagnoli)
+	switch {
+	case version != formatVersion && intact:
+		return nil, damage(path, int64(len(magic)), "the format version has changed to %d", version)
+	case version != formatVersion:
 		return nil, fmt.Errorf("%s has format version %d, and this build reads only %d", path, version, formatVersion)
-	}
-	if binary.BigEndian.Uint32(data[end:]) != crc32.Checksum(data[:end], castagnoli) {
+	case !intact:
 		return nil, damage(path, int64(end), "the checksum does not match")
 	}
 	return bytes.NewBuffer(data[len(magic)+1 : end]), nil

@@ -36,6 +36,13 @@ func (e epochs) startedBy(offset batch.Offset) int {
 	return sort.Search(len(e), func(i int) bool { return e[i].Start > offset })
 }
 
+func (e epochs) at(offset batch.Offset) batch.LeaderEpoch {
+	if n := e.startedBy(offset); n > 0 {
+		return e[n-1].Epoch
+	}
+	return noEpoch
+}
+
 func (e *epochs) dropFrom(end batch.Offset) { *e = (*e)[:e.startedBy(end-1)] }
 
 func (e *epochs) dropBefore(start batch.Offset) {
@@ -53,12 +60,7 @@ func (l *Log) BeginEpoch(epoch batch.LeaderEpoch) { l.epochs.begin(epoch, l.End(
 func (l *Log) LastEpoch() batch.LeaderEpoch { return l.EpochAt(l.End() - 1) }
 
 // EpochAt is the epoch that holds an offset, or -1 if there is none, as below Start.
-func (l *Log) EpochAt(offset batch.Offset) batch.LeaderEpoch {
-	if n := l.epochs.startedBy(offset); n > 0 {
-		return l.epochs[n-1].Epoch
-	}
-	return noEpoch
-}
+func (l *Log) EpochAt(offset batch.Offset) batch.LeaderEpoch { return l.epochs.at(offset) }
 
 // EndOfEpoch answers OffsetForLeaderEpoch: the latest epoch here that is not after the given one,
 // and the offset at which it ends. An epoch older than all ends where the first begins, and one

@@ -19,6 +19,7 @@ import (
 const (
 	metadataFile   = "partition.metadata"
 	checkpointFile = "tarn.state"
+	damagedFile    = "tarn.damaged"
 
 	logSuffix        = ".log"
 	indexSuffix      = ".index"
@@ -35,6 +36,7 @@ const (
 const (
 	removedSuffix = ".tarn-removed"
 	futureSuffix  = ".tarn-future"
+	asideSuffix   = ".tarn-damaged"
 )
 
 const metadataPrefix = "version: 0\ntopic_id: "
@@ -112,7 +114,7 @@ func Remove(dir string, name Name) error {
 	if id, known, err := f.topicID(); err != nil || known && id != name.TopicID {
 		return err
 	}
-	return f.remove()
+	return errors.Join(RemoveAside(dir, name), f.remove())
 }
 
 // folder is the path of one replica.
@@ -124,6 +126,13 @@ func (f folder) file(name string) string { return filepath.Join(string(f), name)
 
 func (f folder) fileAt(offset batch.Offset, suffix string) string {
 	return f.file(fmt.Sprintf("%020d%s", offset, suffix))
+}
+
+// parseSegmentPath is the reverse of fileAt, for a segment's records.
+func parseSegmentPath(path string) (f folder, base batch.Offset, isSegment bool) {
+	digits, isLog := strings.CutSuffix(filepath.Base(path), logSuffix)
+	offset, err := strconv.ParseUint(digits, 10, 63)
+	return folder(filepath.Dir(path)), batch.Offset(offset), isLog && err == nil
 }
 
 // offsets lists the folder's files that are named after an offset: by suffix, in order.
@@ -139,19 +148,21 @@ func (f folder) offsets() (map[string][]batch.Offset, error) {
 	return found, err
 }
 
-// topicID says whose folder this is. A crash before the first sync can leave that unknown.
+// topicID says whose folder this is. A crash before the first sync can leave that unknown. The checkpoint
+// goes first because it has a checksum: a replica with a wrong id would be deleted as another topic's.
 func (f folder) topicID() (id [16]byte, known bool, err error) {
-	if id, known, err = f.readMetadata(); known || err != nil {
-		return id, known, err
-	}
-	saved, err := f.readCheckpoint()
+	saved, unreadable := f.readCheckpoint()
 	if saved != nil {
 		return saved.TopicID, true, nil
 	}
-	if _, damaged := errors.AsType[*DamageError](err); damaged {
-		err = nil // Open reports it, at the cost of this replica only.
+	id, known, err = f.readMetadata()
+	if known || err != nil {
+		return id, known, err
 	}
-	return id, false, err
+	if _, damaged := errors.AsType[*DamageError](unreadable); damaged {
+		return id, false, nil // Open reports it, at the cost of this replica only.
+	}
+	return id, false, unreadable
 }
 
 func (f folder) readMetadata() (id [16]byte, valid bool, err error) {

@@ -136,7 +136,8 @@ func (x *index) search(path string, before func(entry []byte) bool) (last, next 
 // moveWindow reads the entries round the place where before turns false, and more after it, for a
 // reader that moves on.
 func (x *index) moveWindow(path string, stored int, before func(entry []byte) bool) error {
-	if !x.trusted {
+	// Only an offset entry can be checked against the batch that it names, so only that file stays trusted.
+	if !x.trusted || x.entryBytes != offsetEntryBytes {
 		if _, err := x.load(path); err != nil {
 			return err
 		}

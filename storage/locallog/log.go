@@ -1,6 +1,7 @@
 // Package locallog stores one replica of a classic partition, in Kafka's segment format.
 //
-// A Log is driven by one goroutine. Only Sections, Sync.Run and a Cleaning may be used from others.
+// A Log is driven by one goroutine. Only Sections, Sync.Run, a Cleaning and an Examination may be used
+// from others.
 // Appending and reading never fsync; TruncateTo, ResetTo, Promote and Close do.
 //
 // Invariants:
@@ -22,6 +23,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/producer"
 )
 
@@ -36,6 +38,8 @@ type Config struct {
 	RetentionBytes     int64 // -1: no limit.
 
 	Descriptors *Descriptors // Only the value that the log is opened with counts.
+	// Findings, unless nil, hears of the damaged files that the log has written again by itself.
+	Findings *findings.Book
 }
 
 func (c *Config) segmentLimitBytes() int64 {
@@ -54,6 +58,12 @@ type DamageError struct {
 
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %s", e.File, e.Position, e.Cause)
+}
+
+// Segment returns the base offset of the damaged file, if that is a segment.
+func (e *DamageError) Segment() (base batch.Offset, isSegment bool) {
+	_, base, isSegment = parseSegmentPath(e.File)
+	return base, isSegment
 }
 
 func damage(file string, position int64, format string, args ...any) error {

@@ -202,6 +202,11 @@ func (m *machine) restart(t *rapid.T) {
 }
 
 func (m *machine) check(t *rapid.T) {
+	for e := m.log.Examine(0); e != nil; e = m.log.Examine(e.Base() + 1) {
+		_, err := e.Run(math.MaxInt64)
+		require.NoError(t, err)
+		require.Nil(t, e.Flaw())
+	}
 	require.Equal(t, []batch.Offset{m.start, m.end()}, []batch.Offset{m.log.Start(), m.log.End()})
 	require.True(t, m.start <= m.log.HighWatermark() && m.log.HighWatermark() <= m.end())
 	require.EqualValues(t, m.end()-m.syncedEnd, m.log.Unsynced())

@@ -88,6 +88,9 @@ func (l *Log) recover() error {
 		if err := f.writeMetadata(l.name.TopicID); err != nil {
 			return err
 		}
+		if saved != nil { // Otherwise a crash may have come before it was synced.
+			l.noteRewritten(f.file(metadataFile), errWrongLabel)
+		}
 	}
 	if err := f.removeAt(files[cleanedSuffix], cleanedSuffix); err != nil {
 		return err
@@ -101,11 +104,12 @@ func (l *Log) checkOwner(saved *checkpoint) (labelled bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if !labelled {
-		id = l.name.TopicID
-	}
-	if saved != nil && id == l.name.TopicID {
+	switch {
+	case saved != nil:
+		labelled = labelled && id == saved.TopicID
 		id = saved.TopicID
+	case !labelled:
+		id = l.name.TopicID
 	}
 	if id != l.name.TopicID {
 		return false, fmt.Errorf("%s holds topic id %s, not %s", l.disk.folder, idText(id), idText(l.name.TopicID))

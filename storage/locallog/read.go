@@ -1,6 +1,7 @@
 package locallog
 
 import (
+	"errors"
 	"math"
 	"os"
 	"sort"
@@ -66,7 +67,12 @@ func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Sec
 		// Serve the batch that was found; the reader meets the error when it gets there.
 		after = place{end: upTo, from: first.to}
 	}
-	end, err := l.checkInherited(s, first.from, after.from)
+	var end int64
+	if s.flawed {
+		end, err = l.verify(s, from, first.from, after.from)
+	} else {
+		end, err = l.checkInherited(s, first.from, after.from)
+	}
 	if end == first.from {
 		return nil, err
 	}
@@ -79,7 +85,7 @@ func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Sec
 		return nil, nil
 	}
 	return &Section{
-		handle: h, descriptors: l.descriptors, position: first.from, size: int(end - first.from),
+		handle: h, descriptors: l.descriptors, offset: from, position: first.from, size: int(end - first.from),
 		more: end < after.from || after.end <= upTo, ceiling: min(after.end, upTo), cuts: s.cuts,
 	}, nil
 }
@@ -93,12 +99,25 @@ func (l *Log) locate(s *segment, offset batch.Offset, limit int64) (place, error
 	if recent := l.recent.places; s == l.active() && len(recent) > 0 && offset >= l.recent.floor && limit >= recent[0].from {
 		return recent[sort.Search(len(recent), func(i int) bool { return recent[i].end > offset || recent[i].to > limit })], nil
 	}
-	position, err := l.indexedPosition(s, offset, limit)
+	found, err := l.locateByIndex(s, offset, limit)
+	if _, damaged := errors.AsType[*DamageError](err); damaged && s.offsets.trusted {
+		// The index may have been damaged since its checksum was verified, and not the segment.
+		s.offsets.trusted, s.offsets.window = false, nil
+		return l.locateByIndex(s, offset, limit)
+	}
+	return found, err
+}
+
+func (l *Log) locateByIndex(s *segment, offset batch.Offset, limit int64) (place, error) {
+	last, position, err := l.indexedBatch(s, offset, limit)
 	if err != nil {
 		return place{}, err
 	}
 	var found place
 	err = l.scanSegment(s, position, s.SizeBytes, func(c *scanner) bool {
+		if c.position == position && last >= 0 && c.header.LastOffset() != last {
+			return c.damaged("a batch ends at offset %d, but was indexed with %d", c.header.LastOffset(), last)
+		}
 		found = place{c.header.EndOffset(), c.position, c.following}
 		return found.end <= offset && found.to <= limit
 	})

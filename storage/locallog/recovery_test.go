@@ -2,7 +2,9 @@ package locallog
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"hash/crc32"
 	"os"
 	"testing"
 
@@ -112,7 +114,7 @@ func TestOtherDamageIsReportedAndNoFileChanges(t *testing.T) {
 }
 
 func TestABadCheckpointIsRefusedAndKept(t *testing.T) {
-	for position, message := range map[int]string{7: "format version 17", 30: "checksum does not match"} {
+	for position, message := range map[int]string{7: "format version has changed to 17", 30: "checksum does not match"} {
 		f := crashed(t)
 		rewrite(t, f.file(checkpointFile), flip(position))
 		before := filesOf(t, f)
@@ -120,6 +122,18 @@ func TestABadCheckpointIsRefusedAndKept(t *testing.T) {
 		require.ErrorContains(t, err, message)
 		require.Equal(t, before, filesOf(t, f))
 	}
+}
+
+func TestACheckpointOfAnotherVersionIsRefusedByNameAndIsNoDamage(t *testing.T) {
+	f := crashed(t)
+	rewrite(t, f.file(checkpointFile), func(data []byte) []byte {
+		data = data[:len(data)-crc32.Size]
+		data[len(checkpointMagic)] = 17
+		return binary.BigEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
+	})
+	_, err := Open(f.parent(), orders, fiveBatches, zerolog.Nop())
+	require.ErrorContains(t, err, "format version 17")
+	require.NotErrorAs(t, err, new(*DamageError))
 }
 
 func TestOldDamageIsFoundBeforeItIsServed(t *testing.T) {

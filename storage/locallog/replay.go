@@ -24,7 +24,7 @@ type tornTail struct {
 // later ones. A flaw is a torn tail only if no sound batch follows it.
 func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 	f := l.disk.folder
-	err := l.replayActive()
+	certainEnd, err := l.replayActive()
 	for ; err == nil && len(later) > 0; later = later[1:] {
 		if later[0] != l.End() {
 			err = damage(f.fileAt(l.active().Base, logSuffix), l.active().SizeBytes,
@@ -32,7 +32,7 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 			break
 		}
 		if err = l.addSegment(); err == nil {
-			err = l.replayActive()
+			certainEnd, err = l.replayActive()
 		}
 	}
 	flaw, ok := errors.AsType[*DamageError](err)
@@ -42,7 +42,7 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 
 	position := l.active().SizeBytes
 	for _, base := range append([]batch.Offset{l.active().Base}, later...) {
-		found, err := holdsSoundBatch(f.fileAt(base, logSuffix), position, max(base, l.End()))
+		found, err := holdsSoundBatch(f.fileAt(base, logSuffix), position, max(base, certainEnd))
 		if err != nil {
 			return tornTail{}, err
 		}
@@ -55,25 +55,32 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 	return tornTail{flaw, later}, nil
 }
 
-func (l *Log) replayActive() error {
+// replayActive returns the log's end, or where its last batch should have begun if that one skips
+// offsets. No checksum covers a base offset, so the skip may be the flaw.
+func (l *Log) replayActive() (certainEnd batch.Offset, err error) {
 	s := l.active()
+	certainEnd = s.End
 	path := l.disk.folder.fileAt(s.Base, logSuffix)
 	info, err := os.Stat(path)
 	if err != nil || info.Size() == s.SizeBytes {
-		return err
+		return certainEnd, err
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return err
+		return certainEnd, err
 	}
 	defer file.Close()
 	c := scan(file, s, s.SizeBytes, info.Size())
 	defer c.close()
 	c.floor, c.ceiling = s.End, math.MaxInt64
 	for c.next() && c.whole() != nil {
+		certainEnd = c.header.EndOffset()
+		if c.header.BaseOffset() > s.End {
+			certainEnd = s.End
+		}
 		l.absorb(c.header, info.ModTime().UnixMilli())
 	}
-	return c.err
+	return certainEnd, c.err
 }
 
 // holdsSoundBatch searches a file, at every byte from a position on, for an intact batch that could

@@ -50,6 +50,7 @@ type cut struct {
 // the log is appended to, and after the segment is deleted or the log closed. Size, More and
 // Release also work on nil.
 type Section struct {
+	offset   batch.Offset // The one that was asked for.
 	ceiling  batch.Offset
 	handle   *handle
 	position int64

@@ -53,6 +53,7 @@ type segment struct {
 	// The checksums of batches from before this run are checked when they are first read.
 	inheritedBytes         int64
 	checkedFrom, checkedTo int64
+	flawed                 bool // It is known to be damaged, so every read is verified.
 }
 
 func newSegment(base batch.Offset) *segment {
@@ -145,20 +146,28 @@ func (l *Log) searchIndex(s *segment, suffix string, before func(entry []byte) b
 	if err := rebuild(s); err != nil {
 		return nil, nil, err
 	}
+	l.noteRewritten(path, errBadIndex)
 	return x.search(path, before)
 }
 
 // indexedPosition returns the position of a batch before which every batch ends at or before both
 // offset and limit.
 func (l *Log) indexedPosition(s *segment, offset batch.Offset, limit int64) (position int64, err error) {
+	_, position, err = l.indexedBatch(s, offset, limit)
+	return position, err
+}
+
+// indexedBatch is indexedPosition with the batch's last offset, or -1 if the index has no such batch.
+func (l *Log) indexedBatch(s *segment, offset batch.Offset, limit int64) (batch.Offset, int64, error) {
 	entry, _, err := l.searchIndex(s, indexSuffix, func(entry []byte) bool {
 		last, position := s.offsetEntry(entry)
 		return last <= offset && position <= limit
 	})
-	if entry != nil {
-		_, position = s.offsetEntry(entry)
+	if entry == nil {
+		return -1, 0, err
 	}
-	return position, err
+	last, position := s.offsetEntry(entry)
+	return last, position, err
 }
 
 // reindex rebuilds a segment's indexes in memory. The next sync writes them.

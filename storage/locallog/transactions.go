@@ -87,9 +87,7 @@ func abortEntry(entry []byte) producer.Transaction {
 // segment from what was open at its base. The next sync writes it.
 func (l *Log) reindexAborts(s *segment) error {
 	l.logger.Warn().Str("file", l.disk.folder.fileAt(s.Base, abortIndexSuffix)).Msg("Rebuilding the aborted transactions of a segment")
-	atBase := *s
-	atBase.End, atBase.SizeBytes = s.Base, 0
-	table, err := l.replayProducers(append(slices.Clone(l.segments[:l.segmentAt(s.Base)]), &atBase))
+	table, err := l.replayProducers(l.upToBaseOf(s))
 	if err != nil {
 		return err
 	}
