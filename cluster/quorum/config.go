@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/storage/findings"
 )
 
 const (
@@ -75,13 +76,17 @@ type Config struct {
 	// block.
 	LeaderChanged func()
 
-	Log     zerolog.Logger
-	Metrics prometheus.Registerer // may be nil
+	Log      zerolog.Logger
+	Metrics  prometheus.Registerer // may be nil
+	Findings *findings.Book        // told of damage to the log and the snapshot; may be nil
 }
 
 // complete checks the configuration and fills in its defaults.
 func (c Config) complete() (Config, error) {
 	c.SnapshotBytes = cmp.Or(c.SnapshotBytes, defaultSnapshotBytes)
+	if c.Findings == nil {
+		c.Findings = findings.NewBook(nil)
+	}
 	c.ElectionTimeout = max(cmp.Or(c.ElectionTimeout, defaultElectionTimeout), minElectionTimeout)
 	if len(c.Voters) == 0 && len(c.Bootstrap) == 0 {
 		if !c.Controller {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math/bits"
 )
 
 // Envelopes, snapshot headers and stored values are all sealed:
@@ -20,7 +21,11 @@ const (
 	envelopeHeadBytes = 21
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+	errUnknownVersion = errors.New("unknown format version")
+)
 
 type envelopeKind uint8
 
@@ -98,8 +103,10 @@ func checkSeal(seal, head, tail []byte) error {
 	switch {
 	case len(seal) != sealBytes:
 		return errors.New("the checksum is missing")
+	case bits.OnesCount8(seal[0]^formatVersion) == 1: // The checksum leaves it out. The next version is two bits away.
+		return fmt.Errorf("the format version has changed to %d", seal[0])
 	case seal[0] != formatVersion:
-		return fmt.Errorf("unknown format version %d: this release reads version %d", seal[0], formatVersion)
+		return fmt.Errorf("%w %d: this release reads version %d", errUnknownVersion, seal[0], formatVersion)
 	case binary.BigEndian.Uint32(seal[1:]) != checksum(head, tail):
 		return errors.New("the checksum does not match")
 	}

@@ -89,7 +89,10 @@ func Open(config Config, machine StateMachine) (*Quorum, error) {
 	q.metrics.register(q)
 	q.startElectionTimers()
 	q.mesh.Start()
-	for _, loop := range []func(){q.watchLeader, newKeeper(q).run, q.sendProposals, q.takeSnapshots, q.becomeReady, q.restoreVoters} {
+	for _, loop := range []func(){
+		q.watchLeader, newKeeper(q).run, q.sendProposals, q.takeSnapshots,
+		q.becomeReady, q.restoreVoters, q.scrubOnDemand,
+	} {
 		q.running.Go(loop)
 	}
 	return q, nil
@@ -110,6 +113,7 @@ func (q *Quorum) open(config Config, machine StateMachine) (err error) {
 	q.metrics = newMetrics()
 	q.proposals.init(q.config.Node)
 	q.fsm = newFSM(q, machine)
+	q.store.applied, q.store.replaceable = &q.fsm.appliedIndex, make(chan struct{}, 1)
 	q.transport = &transport{q: q, incoming: make(chan raft.RPC)}
 	q.mesh = peer.New(peer.Config{
 		Node: q.config.Node, Cluster: q.ClusterID(), Listener: q.config.Listener, Door: q.config.Door, Dial: q.config.Dial,
@@ -152,6 +156,7 @@ func (q *Quorum) becomeReady() {
 		q.fail(err)
 		return
 	}
+	q.config.Findings.Repaired(q.config.Dir, "copied afresh from the quorum's leader")
 	q.startElectionTimers()
 	close(q.ready)
 }

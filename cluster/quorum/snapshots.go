@@ -59,8 +59,9 @@ func (s *store) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	if err != nil {
 		err = fmt.Errorf("%s: %w", filepath.Join(s.snapshotDir, id), err)
 		// A snapshot vanishes when a later one is finished, and running out of descriptors passes.
-		if _, ofTheSystem := errors.AsType[*os.PathError](err); !ofTheSystem {
-			s.corrupt(err)
+		_, ofTheSystem := errors.AsType[*os.PathError](err)
+		if !ofTheSystem && !s.askToReplace(s.snapshotted().Index) {
+			s.corrupt(DamageError{err})
 		}
 	}
 	return meta, source, err
@@ -104,6 +105,7 @@ func (t *trimmingSink) Close() error {
 	if err := t.SnapshotSink.Close(); err != nil {
 		return err
 	}
+	sealMeta(filepath.Join(s.snapshotDir, t.ID()))
 	s.latest.Store(&t.covers)
 	err := s.trim(t.covers)
 	if isFull(err) && !s.holds(t.covers) {

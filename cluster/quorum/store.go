@@ -18,6 +18,12 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 )
 
+// Names in the node's raft folder.
+const (
+	logFile        = "raft.db"
+	snapshotFolder = "snapshots"
+)
+
 // position names a log entry.
 type position struct {
 	Term, Index uint64
@@ -34,6 +40,11 @@ type store struct {
 	corrupt       func(error) // told of damage
 	space         space
 
+	// Damage to what the state machine has applied is not fatal, as a new snapshot can replace it. It
+	// pokes replaceable. applied is nil unless the node runs.
+	applied     *atomic.Uint64
+	replaceable chan struct{}
+
 	finishing sync.Mutex               // held while a snapshot becomes the latest
 	latest    atomic.Pointer[position] // the latest snapshot's; zero if there is none
 
@@ -42,7 +53,7 @@ type store struct {
 
 func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt func(error)) (_ *store, err error) {
 	s := &store{
-		path: filepath.Join(dir, "raft.db"), snapshotDir: filepath.Join(dir, "snapshots"),
+		path: filepath.Join(dir, logFile), snapshotDir: filepath.Join(dir, snapshotFolder),
 		trailingBytes: trailingBytes, corrupt: corrupt,
 	}
 	s.space.path, s.space.logger = s.path, logger
@@ -153,19 +164,43 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	return nil
 }
 
+// GetLog takes a damaged entry that the snapshot covers for one that has been trimmed. A follower that
+// needs it is then sent the snapshot.
 func (s *store) GetLog(index uint64, entry *raft.Log) error {
-	err := s.db.GetLog(index, entry)
-	if errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+	err := s.readEntry(index, entry)
+	switch {
+	case err == nil || isAbsence(err):
+		return err
+	case index <= s.snapshotted().Index:
+		return raft.ErrLogNotFound
+	case s.askToReplace(index):
+		return fmt.Errorf("%s: entry %d: %w", s.path, index, err)
+	}
+	return s.damaged(fmt.Sprintf("entry %d", index), err)
+}
+
+func (s *store) readEntry(index uint64, entry *raft.Log) error {
+	if err := s.db.GetLog(index, entry); err != nil {
 		return err
 	}
-	if err == nil {
-		err = checkSeal(entry.Extensions, entryHead(index, entry), entry.Data)
-	}
-	if err != nil {
-		return s.damaged(fmt.Sprintf("entry %d", index), err)
+	if err := checkSeal(entry.Extensions, entryHead(index, entry), entry.Data); err != nil {
+		return err
 	}
 	entry.Index, entry.Extensions = index, nil
 	return nil
+}
+
+// askToReplace reports whether a new snapshot would cover a damaged entry or snapshot, and if so asks for one.
+func (s *store) askToReplace(index uint64) bool {
+	if s.applied == nil || s.applied.Load() < index {
+		return false
+	}
+	poke(s.replaceable)
+	return true
+}
+
+func isAbsence(err error) bool {
+	return errors.Is(err, raft.ErrLogNotFound) || errors.Is(err, bolterrors.ErrDatabaseNotOpen)
 }
 
 func entryHead(index uint64, entry *raft.Log) []byte {
@@ -233,7 +268,7 @@ func (s *store) SetUint64(key []byte, number uint64) error {
 }
 
 func (s *store) damaged(where string, cause error) error {
-	err := fmt.Errorf("%s: %s: %w", s.path, where, cause)
+	err := DamageError{fmt.Errorf("%s: %s: %w", s.path, where, cause)}
 	s.corrupt(err)
 	return err
 }
