@@ -65,6 +65,7 @@ func (s *System) Join(ctx context.Context) error {
 		if s.node.Broker {
 			s.background.Go(s.keepRosters)
 		}
+		s.background.Go(s.scrub)
 		s.settleFormat(ctx)
 		if err := s.shareDefaults(ctx); err != nil {
 			return err

@@ -47,8 +47,11 @@ func (s *System) registerMetrics() {
 		classic(func(t *Topic, p *metadata.Partition) bool {
 			return p.Leader == s.id && len(p.ISR) < min(t.Settings.MinInsyncReplicas, p.ReplicationFactor())
 		}))
-	gauge("tarn_failed_replicas", "Replicas on this broker that are damaged or in a failed log directory.",
-		classic(func(_ *Topic, p *metadata.Partition) bool { return p.Failed.Has(s.id) }))
+	gauge("tarn_failed_replicas", "Replicas on this broker that are offline: their logs cannot be opened or used.",
+		classic(func(_ *Topic, p *metadata.Partition) bool {
+			copyingAfresh := p.Damaged.Has(s.id) && p.Emptied.Has(s.id)
+			return p.Failed.Has(s.id) && !copyingAfresh
+		}))
 	factory.NewCounterFunc(prometheus.CounterOpts{
 		Name: "tarn_unclean_leader_elections_total", Help: "Elections in the cluster's life that may have lost acknowledged records.",
 	}, func() float64 { return float64(s.View().UncleanElections) })

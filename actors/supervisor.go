@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // supervisor is the state of the work in this file, which runs inside raft's Apply, so that a
@@ -201,13 +203,23 @@ func (s *System) fetcherFrom(leader metadata.NodeID) msg.Receiver {
 		f.byLeader = map[metadata.NodeID]*shell.Ref{}
 	}
 	if f.byLeader[leader] == nil {
-		config := fetcher.Config{
-			Node: s.id, Settings: s.config.Settings, Dial: s.interBroker.DialBroker,
-			Address: func() (string, error) { return s.addressOf(leader) },
-		}
+		config := s.fetcherConfig(leader)
 		f.byLeader[leader] = s.stage.Spawn("fetcher", fetcher.ErrStopped, func() shell.Behavior { return fetcher.New(config) })
 	}
 	return f.byLeader[leader]
+}
+
+func (s *System) salvageFrom(
+	ctx context.Context, broker metadata.NodeID, id metadata.PartitionID, from batch.Offset,
+) ([]byte, error) {
+	return fetcher.Salvage(ctx, s.fetcherConfig(broker), id, from)
+}
+
+func (s *System) fetcherConfig(broker metadata.NodeID) fetcher.Config {
+	return fetcher.Config{
+		Node: s.id, Settings: s.config.Settings, Dial: s.interBroker.DialBroker,
+		Address: func() (string, error) { return s.addressOf(broker) },
+	}
 }
 
 func (s *System) addressOf(broker metadata.NodeID) (string, error) {

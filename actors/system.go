@@ -30,6 +30,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/table"
 	"github.com/tarnlog/tarn/quota"
+	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
 	"github.com/tarnlog/tarn/storage/object"
 )
@@ -47,6 +48,8 @@ type Config struct {
 	Dirs   *logdirs.Set // Nil unless the node is a broker.
 	Store  object.Store // Nil if diskless storage is off.
 	Tables TablesConfig
+	// Findings is told of the damage that the node finds and repairs. It may be nil.
+	Findings *findings.Book
 	// Dev says that the node belongs to `tarn dev`, whose internal topics fit any number of brokers.
 	Dev bool
 
@@ -94,8 +97,12 @@ type System struct {
 	barrierBegan atomic.Pointer[time.Time] // Of the last barrier that caughtUpSince passed.
 }
 
-// Open starts the node's part in the quorum. It serves nothing until Join has returned.
-func Open(config Config) (*System, error) {
+// Open starts the node's part in the quorum. It serves nothing until Join has returned. If the node's
+// raft log is damaged, it waits for the other voters' quorum for as long as ctx lasts.
+func Open(ctx context.Context, config Config) (*System, error) {
+	if config.Findings == nil {
+		config.Findings = findings.NewBook(nil)
+	}
 	node := config.Settings.Node()
 	s := &System{
 		config: config, node: node, id: metadata.NodeID(node.ID),
@@ -117,6 +124,9 @@ func Open(config Config) (*System, error) {
 	config.Quorum.Gone = func(id quorum.NodeID) { s.tellController(controller.Disconnected{Node: metadata.NodeID(id)}) }
 	config.Quorum.LeaderChanged = func() { s.tellController(controller.LeaderChanged{}) }
 	err := s.secure(&config.Quorum)
+	if err == nil {
+		err = quorum.SetAsideIfDamaged(ctx, config.Quorum)
+	}
 	if err == nil {
 		s.quorum, err = quorum.Open(config.Quorum, s.state)
 	}
@@ -161,6 +171,7 @@ func (s *System) spawnResidents() {
 		ISRShrinks: promauto.With(s.config.Metrics).NewCounter(prometheus.CounterOpts{
 			Name: "tarn_isr_shrinks_total", Help: "Times that a replica has left the in-sync set of a partition led here.",
 		}),
+		Salvage: s.salvageFrom, Findings: s.config.Findings,
 		Cleaners:   partition.NewCleaners(s.config.Metrics),
 		LeaderRate: quota.NewBucket(), FollowerRate: quota.NewBucket(), MoveRate: quota.NewBucket(),
 	}

@@ -53,7 +53,9 @@ type Read struct {
 	// LastEpoch is that of the record before Offset, as the reader has it, or AnyEpoch.
 	LastEpoch batch.LeaderEpoch
 	// Start is where a follower's own log starts.
-	Start  batch.Offset
+	Start batch.Offset
+	// Verify asks for the batches to be checked before they are sent, as the reader may be stuck on one.
+	Verify bool
 	Reader *Reader
 }
 
@@ -69,6 +71,8 @@ type Reader struct {
 	Committed bool
 	// SkipsOpening asks for ErrOpening, and not to wait, while the replica's log is being opened.
 	SkipsOpening bool
+	// Salvages asks for whatever intact batches a classic replica's files hold. See SalvagerID.
+	Salvages bool
 	// Deadline bounds any wait for the quorum.
 	Deadline time.Time
 }

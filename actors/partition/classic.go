@@ -35,6 +35,7 @@ type classic struct {
 	disk      diskState
 	move      *move
 	cleaning  cleaningState
+	damage    damageState
 	reporting bool // An update other than an ISR change is with the controller.
 
 	// While the log is lent to a goroutine, lent is open and messages wait in backlog.
@@ -58,6 +59,7 @@ func (a *classic) Start(self *shell.Self) {
 	a.logger = a.env.Log.With().Stringer("partition", a.name()).Logger()
 	a.leaderAlarm, a.followerAlarm = a.newAlarm(a.checkLeadership), a.newAlarm(a.follow)
 	a.cleaning.alarm = a.newAlarm(a.considerCleaning)
+	a.damage.alarm = a.newAlarm(a.retryRepair)
 	a.disk.syncAlarm, a.disk.retainAlarm = a.newAlarm(a.sync), a.newAlarm(a.retain)
 	a.disk.expireAlarm, a.disk.reopenAlarm = a.newAlarm(a.expireProducers), a.newAlarm(a.reopen)
 	a.open(a.assign)
@@ -97,6 +99,7 @@ func (a *classic) Receive(message any) {
 		m()
 	case msg.Assign:
 		a.assign()
+		a.hastenRepair()
 	case *msg.Locate:
 		m.Answer(a.locate(m))
 	case *msg.EndOfEpoch:
@@ -121,6 +124,10 @@ func (a *classic) Receive(message any) {
 		m.Answer(a.outline(m))
 	case msg.YieldHold:
 		a.retain()
+	case *msg.Examine:
+		m.Answer(a.lendToScrub(m))
+	case msg.Suspect:
+		a.suspect(m.Examination)
 	}
 }
 
@@ -144,13 +151,18 @@ func (a *classic) assign() {
 	case a.assigned.NodeEpoch == 0:
 	case a.log == nil || p.Leader == metadata.NoNode:
 		a.report()
-	case p.Failed.Has(a.env.Node):
+	case p.Failed.Has(a.env.Node) && !a.damage.copying:
 	case p.Leader == a.env.Node:
+		a.noteCopied(0) // After an unclean election, there is nobody to copy from.
 		a.lead()
+	case a.damage.unsound && !p.ISR.Has(a.env.Node): // Following would get it back into the ISR.
+		a.resign(ErrNotLeader)
 	case a.following == nil:
 		a.following = &followership{fetcher: a.env.Fetcher(p.Leader), copiedTo: p.CopiedTo}
 		a.follow()
 	}
+	a.reportDamage()
+	a.releaseAside()
 	a.signal()
 }
 

@@ -104,8 +104,8 @@ func (a *classic) considerCleaning() {
 
 func (a *classic) cleaningDue(now time.Time) (upTo batch.Offset, due bool) {
 	// A move's copy may hold a value whose tombstone it has yet to reach. And until the broker has
-	// registered, the topic's settings may be stale.
-	if a.move != nil || a.assigned.NodeEpoch == 0 {
+	// registered, the topic's settings may be stale. A damaged log stays as like the others as it is.
+	if a.move != nil || a.assigned.NodeEpoch == 0 || a.damage.unsound {
 		return 0, false
 	}
 	var pieces []cleaner.Piece
@@ -210,5 +210,6 @@ func (a *classic) cleaned(err error, canceled bool) {
 		pause := backoffsAfterFailure * a.cleanerBackoff()
 		c.notBefore = time.Now().Add(pause)
 		a.logger.Error().Err(err).Dur("retry_in", pause).Msg("cannot clean the log")
+		a.suspectDamage(err)
 	}
 }

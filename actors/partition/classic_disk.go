@@ -45,7 +45,7 @@ func (a *classic) logConfig() locallog.Config {
 	config := locallog.Config{
 		SegmentBytes: topic.SegmentBytes, SegmentMs: topic.SegmentMs, SegmentJitterMs: topic.SegmentJitterMs,
 		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
-		RetentionMs: -1, RetentionBytes: -1, Descriptors: a.env.Files.logs,
+		RetentionMs: -1, RetentionBytes: -1, Descriptors: a.env.Files.logs, Findings: a.env.Findings,
 	}
 	if topic.Delete {
 		config.RetentionMs, config.RetentionBytes = topic.RetentionMs, topic.RetentionBytes
@@ -65,6 +65,7 @@ func (a *classic) close() {
 			}
 		}
 		if a.slot.Removed.Load() {
+			a.env.Findings.Forget(a.name().String())
 			if err := a.env.Dirs.Remove(a.name()); err != nil {
 				a.logger.Error().Err(err).Msg("cannot delete the log")
 			}
@@ -166,25 +167,16 @@ func (a *classic) expireProducers() {
 }
 
 // diskError turns an error from the log into the answer for a client. A shortage of space or of
-// file descriptors passes; after any other fault of the disk, the replica goes offline.
+// file descriptors passes, and damage is repaired. After any other fault, the replica goes offline.
 func (a *classic) diskError(err error) error {
 	if _, refused := errors.AsType[*refusal.Error](err); refused {
 		return err
 	}
-	if isShortage(err) {
+	if isShortage(err) || a.suspectDamage(err) {
 		return a.complain(err)
 	}
 	a.fail(err)
 	return a.failure
-}
-
-// readError is diskError for reads. Damage fails only the offsets that it touches, unless another
-// replica can take over and serve them all.
-func (a *classic) readError(err error) error {
-	if _, damaged := errors.AsType[*locallog.DamageError](err); damaged && len(a.assigned.Partition.ISR) < 2 {
-		return a.complain(err)
-	}
-	return a.diskError(err)
 }
 
 // complain logs an error that every request may run into, at most once a second.
@@ -196,7 +188,7 @@ func (a *classic) complain(err error) error {
 	return refusal.New(kerr.KafkaStorageError, "%v", err)
 }
 
-// fail takes the replica offline until the broker restarts. Its files stay as they are.
+// fail takes the replica offline until it is repaired or the broker restarts. Its files stay as they are.
 func (a *classic) fail(cause error) {
 	a.logger.Error().Err(cause).Msg("the replica is offline")
 	a.failure = refusal.New(kerr.KafkaStorageError, "the replica is offline: %v", cause)

@@ -26,6 +26,7 @@ type followership struct {
 
 	copiedTo batch.Offset // The partition's, when the replica began to follow this leader.
 	joined   bool         // It has taken this leader's records, so the leader keeps the deletions that it lacks.
+	doubted  bool         // It is fetching the last records again.
 }
 
 func (f *followership) pause() {
@@ -97,13 +98,17 @@ func (a *classic) take(m *msg.Deliver) *msg.Follow {
 		a.logger.Warn().Int64("end", int64(a.log.End())).
 			Msg("the leader may have removed tombstones or markers that this log lacks; starting over")
 		a.rewind(a.log.ResetTo, m.Start)
+	case a.doubts(m.Records):
+		f.doubted = true
+		return a.nextFollow()
 	default:
-		f.joined = true
+		f.joined, f.doubted = true, false
 		if err := a.replicate(m); err != nil {
 			a.backOff(a.diskError(err))
 			return nil
 		}
 		f.backoff = 0
+		a.noteCopied(m.HighWatermark)
 		return a.nextFollow()
 	}
 	return nil
@@ -132,6 +137,22 @@ func (a *classic) replicate(m *msg.Deliver) error {
 	return noRoom
 }
 
+// doubts reports whether the follower should fetch some records again before it takes them, since the
+// leader verifies what it is asked for twice. No checksum covers a batch's leader epoch, which should never
+// fall, nor its base offset, which should skip none where nothing is compacted.
+func (a *classic) doubts(records []byte) bool {
+	if a.following.doubted {
+		return false
+	}
+	next, epoch, odd := a.log.End(), a.log.LastEpoch(), false
+	leadingBatches(records, func(b batch.Batch) bool {
+		odd = b.LeaderEpoch() < epoch || b.BaseOffset() > next && !a.assigned.Topic.Compact
+		next, epoch = b.EndOffset(), b.LeaderEpoch()
+		return !odd
+	})
+	return odd
+}
+
 // upToEpoch cuts off batches from a later leader. A deposed leader that truncates and refills its
 // file while sendfile is reading it could send such.
 func upToEpoch(records []byte, epoch batch.LeaderEpoch) []byte {
@@ -158,6 +179,10 @@ func (a *classic) rewind(cut func(batch.Offset) error, offset batch.Offset) {
 	a.cleaning.abandon()
 	work := func() error { return cut(offset) }
 	a.lend(func() error { return a.urgently(work) }, func(err error) {
+		if a.suspectDamage(err) { // It was met before anything was cut.
+			a.backOff(err)
+			return
+		}
 		if err != nil {
 			a.suspend(err)
 			return

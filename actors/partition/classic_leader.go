@@ -139,7 +139,8 @@ func (a *classic) progress(now time.Time) {
 
 func (a *classic) isCurrent(id metadata.NodeID, epoch metadata.NodeEpoch) bool {
 	image := a.env.State.Image()
-	return image.CanServe(a.assigned.Partition, id) && image.Nodes[id].Epoch == epoch
+	return image.CanServe(a.assigned.Partition, id) && image.Nodes[id].Epoch == epoch &&
+		!a.assigned.Partition.Damaged.Has(id)
 }
 
 // checkLeadership runs when a request's deadline or a follower's time may be up.

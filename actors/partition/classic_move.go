@@ -5,10 +5,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
 	"github.com/tarnlog/tarn/storage/locallog"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 const moveStepBytes = 1 << 20
@@ -30,6 +33,9 @@ type move struct {
 func (a *classic) startMove(dir string) error {
 	if a.log == nil {
 		return a.failure
+	}
+	if a.damage.unsound || a.damage.aside {
+		return refusal.New(kerr.KafkaStorageError, "the replica cannot move until its damage is repaired")
 	}
 	if a.move != nil {
 		if dir != a.move.dir || a.move.redirect != "" {
@@ -68,7 +74,7 @@ func (a *classic) continueMove() {
 	from := max(m.end, a.log.Start())
 	section, err := a.log.Read(from, a.log.End(), moveStepBytes, true)
 	if err != nil {
-		_ = a.readError(err)
+		_ = a.diskError(err)
 		a.abandonMove(err)
 		return
 	}
@@ -170,6 +176,7 @@ func (m *move) copy(from batch.Offset, section *locallog.Section) error {
 
 func (a *classic) abandonMove(cause error) {
 	a.logger.Error().Err(cause).Msg("cannot move the replica; it stays where it is")
+	a.suspectDamage(cause)
 	if a.lent == nil {
 		a.lend(func() error { a.dropMove(); return nil }, func(error) {})
 	}

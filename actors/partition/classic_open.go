@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -29,7 +30,8 @@ type opening struct {
 // open opens the log, and calls then once the replica has it, or is offline or suspended.
 func (a *classic) open(then func()) {
 	a.disk.ceiling = replica.NoCeiling
-	offline := a.assigned.NodeEpoch != 0 && a.assigned.Partition.Failed.Has(a.env.Node)
+	p := a.assigned.Partition
+	offline := a.assigned.NodeEpoch != 0 && p.Failed.Has(a.env.Node) && !p.Damaged.Has(a.env.Node) && !a.damage.unsound
 	state := &opening{}
 	state.timer = time.AfterFunc(openingPatience, func() { a.self.Later(func() { a.losePatience(state) }) })
 	a.opening = state
@@ -44,9 +46,12 @@ func (a *classic) open(then func()) {
 	}, func(err error) {
 		state.timer.Stop()
 		a.opening = nil
+		damage, damaged := errors.AsType[*locallog.DamageError](err)
 		switch {
 		case offline:
 			a.failure = refusal.New(kerr.KafkaStorageError, "the replica is offline until the broker restarts")
+		case damaged:
+			a.cannotOpen(damage)
 		case err != nil:
 			a.suspend(err)
 		default:
@@ -71,6 +76,7 @@ func (a *classic) opened() {
 	a.disk.seenEnd, a.disk.syncedStart = a.log.End(), a.log.Start()
 	a.disk.retainAlarm.RingIn(settings.LogRetentionCheckInterval.Of(a.assigned.Broker))
 	a.disk.expireAlarm.RingIn(settings.ProducerIDExpirationCheckInterval.Of(a.assigned.Broker))
+	a.recallDamage()
 }
 
 func (a *classic) losePatience(state *opening) {

@@ -19,6 +19,9 @@ import (
 )
 
 func (a *classic) read(m *msg.Read) (msg.Batches, error) {
+	if m.Reader.Salvages {
+		return a.salvage(m)
+	}
 	_, err := a.leader(m.LeaderEpoch)
 	if errors.Is(err, ErrNotLeader) && a.servesAsFollower(m) {
 		return a.readUpTo(m, a.log.HighWatermark())
@@ -108,17 +111,20 @@ func (a *classic) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error) 
 		read = a.log.ReadForConsumer
 	}
 	section, err := read(m.Offset, upTo, m.MaxBytes, m.AtLeastOne)
+	if section != nil && m.Verify {
+		err = a.log.Verify(section)
+	}
 	if err != nil {
-		return answer, a.readError(err)
+		return answer, a.diskError(err)
 	}
 	if answer.Withheld = section == nil; section == nil {
 		return answer, nil
 	}
-	records := &fileRecords{Section: section}
+	records := &fileRecords{Section: section, replica: a}
 	if m.Reader.Committed {
 		if records.aborted, err = a.log.Aborted(m.Offset, section.Ceiling()); err != nil {
 			section.Release()
-			return answer, a.readError(err)
+			return answer, a.diskError(err)
 		}
 	}
 	answer.Records = records
@@ -148,7 +154,7 @@ func (a *classic) locate(m *msg.Locate) (msg.Located, error) {
 	}
 	switch {
 	case err != nil:
-		return msg.Nowhere, a.readError(err)
+		return msg.Nowhere, a.diskError(err)
 	case !l.Established() && (!ok || m.Timestamp < 0): // The answer could be lower than an earlier leader's.
 		return msg.Nowhere, refusal.New(kerr.OffsetNotAvailable, "the new leader does not know yet how much is committed")
 	case !ok:
@@ -167,6 +173,7 @@ func (a *classic) epochAt(offset batch.Offset) batch.LeaderEpoch {
 // fileRecords is msg.Records for a section of a segment.
 type fileRecords struct {
 	*locallog.Section
+	replica *classic
 	loaded  *buffer.Buffer
 	aborted []producer.Transaction
 }
@@ -177,7 +184,11 @@ func (r *fileRecords) Remote() bool { return false }
 
 func (r *fileRecords) Load(context.Context) error {
 	r.loaded = buffer.Get(r.Size())
-	return r.ReadInto(r.loaded.Bytes)
+	err := r.ReadInto(r.loaded.Bytes)
+	if a := r.replica; err != nil {
+		a.later(func() { a.suspectDamage(err) })
+	}
+	return err
 }
 
 func (r *fileRecords) Bytes() []byte { return r.loaded.Bytes }

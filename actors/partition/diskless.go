@@ -80,7 +80,7 @@ func (a *disklessActor) read(m *msg.Read) {
 	index, exists := a.env.State.Index(a.slot.ID)
 	if err := checkEpoch(m.LeaderEpoch, sequencer.LeaderEpoch); err != nil {
 		m.Fail(err)
-	} else if m.Reader.Replica != metadata.NoNode { // No quota would count it.
+	} else if m.Reader.Replica != metadata.NoNode || m.Reader.Salvages { // No quota would count it.
 		m.Fail(refusal.New(kerr.NotLeaderForPartition, "a diskless partition has no followers, but the fetch names replica %d", m.Reader.Replica))
 	} else if readable(m, index) <= m.Offset && m.Offset <= index.End && a.env.CutOff() { // An empty answer would keep the reader here.
 		m.Fail(refusal.New(kerr.KafkaStorageError, "this broker is out of touch with the metadata quorum, and cannot see new records"))

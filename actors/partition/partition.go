@@ -23,6 +23,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -43,6 +44,9 @@ type Env struct {
 
 	Dirs    *logdirs.Set
 	Fetcher func(leader metadata.NodeID) msg.Receiver
+	// Salvage asks another broker for its intact batches of a partition, from an offset on.
+	Salvage  func(context.Context, metadata.NodeID, metadata.PartitionID, batch.Offset) ([]byte, error)
+	Findings *findings.Book
 	// Leased reports whether the controller has lately confirmed that this broker is not fenced.
 	Leased func() bool
 	Files  Files

@@ -58,6 +58,8 @@ func (d *draft) editPartition(id PartitionID, edit func(*Partition)) {
 	before := d.Partition(id)
 	p := *before
 	edit(&p)
+	d.elect(&p)
+	p.shedDamaged()
 	d.elect(&p) // The new leader may be the replica that a reassignment waits for.
 	p.finishReassignment()
 	d.elect(&p)

@@ -26,7 +26,7 @@ type Partition struct {
 	Unclean NodeSet `cbor:"7,keyasint,omitempty"`
 	// Reports say what the unclean replicas still hold, while there is no leader.
 	Reports []LogEnd `cbor:"8,keyasint,omitempty"`
-	// Failed replicas are damaged or on a failed disk, until their broker registers again.
+	// Failed replicas cannot use their logs, until they are repaired or their broker registers again.
 	Failed NodeSet `cbor:"9,keyasint,omitempty"`
 	// Origin and Target are the replicas before and after a reassignment that is under way.
 	Origin NodeSet `cbor:"10,keyasint,omitempty"`
@@ -37,9 +37,12 @@ type Partition struct {
 	CopiedTo batch.Offset `cbor:"12,keyasint,omitempty"`
 	// Notes is the one field that a diskless partition uses too.
 	Notes *RetentionNotes `cbor:"13,keyasint,omitempty"`
-	// Emptied replicas were missing when their broker started, and have not been in sync since. The one
-	// that has had the least time to copy comes last. Format 1 does not keep it.
+	// Emptied replicas were missing when their broker started, or have set a damaged log aside, and have
+	// not been in sync since. The one that has had the least time to copy comes last. Format 1 does not keep it.
 	Emptied NodeSet `cbor:"14,keyasint,omitempty"`
+	// Damaged replicas have found a flaw in their logs, and stay here, across restarts, until they have
+	// repaired it. They are candidates only while no sound replica is in sync. It needs Format2.
+	Damaged NodeSet `cbor:"15,keyasint,omitempty"`
 }
 
 // LogEnd is how far a replica's log reaches.
@@ -101,7 +104,7 @@ func (im *Image) elect(p *Partition) {
 	if p.Leader != NoNode {
 		return
 	}
-	for _, candidates := range []NodeSet{p.ISR, p.Eligible} {
+	for _, candidates := range []NodeSet{p.ISR, p.Eligible.Without(p.Damaged...), p.Eligible} {
 		for _, id := range p.Replicas {
 			if candidates.Has(id) && im.CanServe(p, id) {
 				p.lead(id)
@@ -130,7 +133,7 @@ func (p *Partition) longestLog() NodeID {
 func (p *Partition) equal(q *Partition) bool {
 	return p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && slices.Equal(p.Reports, q.Reports) &&
 		p.CopiedTo == q.CopiedTo && p.Notes == q.Notes && slices.Equal(p.Emptied, q.Emptied) &&
-		slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
+		slices.Equal(p.Damaged, q.Damaged) && slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
 		slices.Equal(p.Eligible, q.Eligible) && slices.Equal(p.Unclean, q.Unclean) &&
 		slices.Equal(p.Failed, q.Failed) && slices.Equal(p.Origin, q.Origin) && slices.Equal(p.Target, q.Target)
 }

@@ -116,6 +116,6 @@ func (p *Partition) settleOn(replicas NodeSet) {
 	if len(removed) > 0 {
 		p.LeaderEpoch++
 	}
-	p.Emptied = p.Emptied.Without(removed...)
+	p.Emptied, p.Damaged = p.Emptied.Without(removed...), p.Damaged.Without(removed...)
 	p.Replicas, p.Failed, p.Origin, p.Target = replicas, p.Failed.Where(replicas.Has), nil, nil
 }

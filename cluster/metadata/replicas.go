@@ -26,12 +26,13 @@ type ReplicaUpdate struct {
 	// CopiedTo raises the partition's. Only its leader may.
 	CopiedTo batch.Offset   `cbor:"5,keyasint,omitempty"`
 	Note     *RetentionNote `cbor:"6,keyasint,omitempty"`
+	Damage   DamageStep     `cbor:"7,keyasint,omitempty"`
 }
 
 // Needs returns the format that has every field which is set.
 func (u *UpdateReplicas) Needs() Format {
 	for _, update := range u.Updates {
-		if update.CopiedTo != 0 || update.Note != nil {
+		if update.CopiedTo != 0 || update.Note != nil || update.Damage != 0 {
 			return Format2
 		}
 	}
@@ -75,6 +76,8 @@ func (u *UpdateReplicas) applyTo(d *draft) (any, error) {
 				errs[i] = d.reportLog(p, u.Node, update.Report)
 			case update.Failed:
 				p.fail(u.Node)
+			case update.Damage != 0:
+				errs[i] = p.noteDamage(u.Node, update.Damage)
 			case update.CopiedTo > p.CopiedTo && p.Leader == u.Node:
 				p.CopiedTo = update.CopiedTo
 			case update.Note != nil && d.WantsNote(update.Partition, *update.Note):
@@ -92,6 +95,9 @@ func (im *Image) changeISR(p *Partition, leader NodeID, c *ChangeISR) error {
 	for _, id := range c.ISR.Without(p.ISR...) {
 		if !im.CanServe(p, id) || im.checkEpoch(id, c.Joining[id]) != nil {
 			return refusal.New(kerr.IneligibleReplica, "broker %d has restarted or is fenced", id)
+		}
+		if p.Damaged.Has(id) {
+			return refusal.New(kerr.IneligibleReplica, "the replica on broker %d is damaged", id)
 		}
 	}
 	p.Eligible = p.Eligible.With(p.ISR...).Without(c.ISR...)

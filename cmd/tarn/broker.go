@@ -6,8 +6,10 @@ import (
 	"os"
 
 	"github.com/mattn/go-isatty"
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
+	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cmd/tarn/node"
 )
@@ -48,18 +50,30 @@ func runsNode(cmd *cobra.Command, forced ...string) *cobra.Command {
 			return err
 		}
 		limitMemory(values, 1, log)
-		n, err := node.Start(cmd.Context(), values, node.Options{Log: log})
-		if err != nil {
-			return unlessInterrupted(cmd, err)
-		}
-		select {
-		case <-cmd.Context().Done():
-			return n.Stop()
-		case cause := <-n.Failed():
-			return errors.Join(cause, n.Close())
+		for {
+			restart, err := runNode(cmd, values, log)
+			if !restart {
+				return err
+			}
+			log.Error().Err(err).Msg("the metadata log is damaged; the node starts again, to copy it afresh")
 		}
 	}
 	return cmd
+}
+
+// runNode runs a node until it is stopped or fails. It reports whether starting it again may repair it.
+func runNode(cmd *cobra.Command, values *settings.Values, log zerolog.Logger) (restart bool, err error) {
+	n, err := node.Start(cmd.Context(), values, node.Options{Log: log})
+	if err != nil {
+		return false, unlessInterrupted(cmd, err)
+	}
+	select {
+	case <-cmd.Context().Done():
+		return false, n.Stop()
+	case cause := <-n.Failed():
+		_, damaged := errors.AsType[quorum.DamageError](cause)
+		return damaged, errors.Join(cause, n.Close())
+	}
 }
 
 // unlessInterrupted makes a signal during start-up an ordinary stop.

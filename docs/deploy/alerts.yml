@@ -38,6 +38,20 @@ groups:
         labels: {severity: page}
         annotations:
           summary: "{{ $labels.instance }} has taken replicas offline."
+      - alert: TarnDamageFound
+        # Damage that is found at start-up is counted before the first scrape, and shows as no increase.
+        expr: >-
+          sum by (job, instance) (increase(tarn_damage_found_total[1h])) > 0
+          or (sum by (job, instance) (tarn_damage_found_total) > 0 and on (job, instance) time() - process_start_time_seconds < 3600)
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} has found damage on its disks."
+      - alert: TarnDamageUnrepaired
+        expr: tarn_damage_unrepaired > 0
+        for: 15m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.instance }} has damage that it has not been able to repair."
       - alert: TarnSuspendedReplicas
         expr: tarn_suspended_replicas > 0
         for: 1m

@@ -57,6 +57,7 @@ type connection struct {
 	inFlight  atomic.Int32
 	exclusive sync.WaitGroup // Counts the request, other than Produce, that is under way.
 	waiting   chan struct{}  // Holds a value while a request waits for that one.
+	fetched   fetchProgress  // That request's to use.
 
 	origin     msg.Origin
 	mutedUntil atomic.Pointer[time.Time]

@@ -1,10 +1,13 @@
 package kafka
 
 import (
+	"encoding/json"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -21,7 +24,11 @@ func (c *call) describeLogDirs(request *kmsg.DescribeLogDirsRequest) *kmsg.Descr
 			wanted[replica{topic.Topic, partition}] = true
 		}
 	}
-	stored, err := c.system.Refresh(ctx).StoredReplicas(ctx, func(topic string, partition int32) bool {
+	view, wantsFindings := c.system.View(), hasTag(&request.UnknownTags, findings.Tag)
+	if !wantsFindings { // Those are the broker's own, and are wanted most when there is no quorum.
+		view = c.system.Refresh(ctx)
+	}
+	stored, err := view.StoredReplicas(ctx, func(topic string, partition int32) bool {
 		return request.Topics == nil || wanted[replica{topic, partition}]
 	})
 	response := kmsg.NewPtrDescribeLogDirsResponse()
@@ -37,7 +44,16 @@ func (c *call) describeLogDirs(request *kmsg.DescribeLogDirsRequest) *kmsg.Descr
 		}
 		response.Dirs = append(response.Dirs, dir)
 	}
+	if wantsFindings {
+		encoded, _ := json.Marshal(c.system.Findings()) // They hold only text and times.
+		response.UnknownTags.Set(findings.Tag, encoded)
+	}
 	return response
+}
+
+func hasTag(tags *kmsg.Tags, wanted uint32) (found bool) {
+	tags.Each(func(tag uint32, _ []byte) { found = found || tag == wanted })
+	return found
 }
 
 // replicasIn picks one directory's replicas from a list that is in order of topic.

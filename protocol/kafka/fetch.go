@@ -46,8 +46,8 @@ func (c *call) fetch(request *kmsg.FetchRequest) *fetchReply {
 		call: c, request: request, reader: readerOf(request), answered: make(chan struct{}, 1),
 		maxBytes: int(min(request.MaxBytes, settings.FetchMaxBytes.Of(values))),
 	}
-	if f.isFollower() && c.authorize(acl.ClusterAction, acl.Cluster()) != nil {
-		f.impostor, f.reader.Replica = true, metadata.NoNode
+	if f.isBroker() && c.authorize(acl.ClusterAction, acl.Cluster()) != nil {
+		f.impostor, f.reader.Replica, f.reader.Salvages = true, metadata.NoNode, false
 	}
 	var err error
 	if f.session, err = c.conn.server.sessions.open(request, sessionOwner{c.client, f.isFollower(), f.impostor}); err != nil {
@@ -81,10 +81,13 @@ func readerOf(request *kmsg.FetchRequest) msg.Reader {
 		Replica: metadata.NodeID(max(id, -1)), ReplicaEpoch: metadata.NodeEpoch(request.ReplicaState.Epoch),
 		FollowerWillDo: request.Version >= 11 || id == -2, Rack: request.Rack, // -2 is a debugging tool.
 		Committed: id < 0 && request.IsolationLevel == readCommitted, SkipsOpening: true,
+		Salvages: id == msg.SalvagerID,
 	}
 }
 
 func (f *fetching) isFollower() bool { return f.reader.Replica != metadata.NoNode }
+
+func (f *fetching) isBroker() bool { return f.isFollower() || f.reader.Salvages }
 
 // poll reads until there is enough to answer with, or the request's time is up.
 func (f *fetching) poll() {
@@ -179,7 +182,7 @@ func (f *fetching) authorizeEntry(topic *actors.Topic, e *fetchEntry) error {
 	switch {
 	case f.impostor:
 		return kerr.TopicAuthorizationFailed
-	case f.isFollower():
+	case f.isBroker():
 		return nil
 	case topic != nil:
 		return f.authorize(acl.Read, acl.Topic(topic.Name))
@@ -193,6 +196,7 @@ func (f *fetching) read(e *fetchEntry) {
 	m := &msg.Read{
 		Offset: e.offset, MaxBytes: max(min(e.maxBytes, f.maxBytes-f.bytes), 0), AtLeastOne: f.bytes == 0,
 		LeaderEpoch: e.leaderEpoch, LastEpoch: e.lastEpoch, Start: e.followerStart, Reader: &f.reader,
+		Verify: !f.conn.fetched.movedOn(e.partitionID(), e.offset),
 	}
 	m.To = func(answer msg.Batches, err error) {
 		e.answer, e.err = answer, err

@@ -181,6 +181,7 @@ func (f *fetching) describe(reply *fetchReply) {
 		}
 		topic := &reply.Topics[len(reply.Topics)-1]
 		if records != nil {
+			f.conn.fetched.note(e.partitionID(), e.offset)
 			part := recordsPart{topic: len(reply.Topics) - 1, partition: len(topic.Partitions), records: records, inMemory: sentFromMemory(records)}
 			reply.parts, reply.recordBytes = append(reply.parts, part), reply.recordBytes+records.Size()
 		}

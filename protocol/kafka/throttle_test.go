@@ -119,7 +119,7 @@ func produceOf(bytes int) *kmsg.ProduceRequest {
 func emptySystem(t testing.TB, flags ...string) *actors.System {
 	values, _, err := settings.Load(settings.Sources{Flags: flags})
 	require.NoError(t, err)
-	system, err := actors.Open(actors.Config{
+	system, err := actors.Open(t.Context(), actors.Config{
 		Settings: values, Log: zerolog.Nop(), Metrics: prometheus.NewRegistry(),
 		Quorum: quorum.Config{Node: 1, Controller: true, Dir: filepath.Join(t.TempDir(), "raft"), Log: zerolog.Nop(), Metrics: prometheus.NewRegistry()},
 	})

@@ -87,6 +87,34 @@ tests:
             exp_annotations: {summary: "b1:8080 has taken replicas offline."}
   - interval: 1m
     input_series:
+      - {series: 'tarn_damage_found_total{instance="b1:8080",job="tarn",kind="raft"}', values: 1x90}
+      - {series: 'process_start_time_seconds{instance="b1:8080",job="tarn"}', values: 0x90}
+      - {series: 'tarn_damage_found_total{instance="b2:8080",job="tarn",kind="replica"}', values: 0x10 1x80}
+    alert_rule_test:
+      - {alertname: TarnDamageFound, eval_time: 80m}
+      - alertname: TarnDamageFound
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", severity: "warn"}
+            exp_annotations: {summary: "b1:8080 has found damage on its disks."}
+          - exp_labels: {instance: "b2:8080", job: "tarn", severity: "warn"}
+            exp_annotations: {summary: "b2:8080 has found damage on its disks."}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_damage_unrepaired{instance="b1:8080",job="tarn"}', values: 1x5 0x25}
+    alert_rule_test:
+      - {alertname: TarnDamageUnrepaired, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_damage_unrepaired{instance="b1:8080",job="tarn"}', values: 1x30}
+    alert_rule_test:
+      - alertname: TarnDamageUnrepaired
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", severity: "page"}
+            exp_annotations: {summary: "b1:8080 has damage that it has not been able to repair."}
+  - interval: 1m
+    input_series:
       - {series: 'tarn_suspended_replicas{instance="b1:8080",job="tarn"}', values: 0x30}
     alert_rule_test:
       - {alertname: TarnSuspendedReplicas, eval_time: 20m}

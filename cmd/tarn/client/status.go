@@ -27,6 +27,7 @@ type status struct {
 	Partitions      int               `json:"partitions"`
 	UnderReplicated []partitionStatus `json:"under_replicated"`
 	Offline         []partitionStatus `json:"offline"`
+	Damage          []damageStatus    `json:"damage"`
 	// RecoveryHeld says that the cluster was recovered, and deletes nothing until that is confirmed.
 	RecoveryHeld bool `json:"recovery_held,omitempty"`
 }
@@ -69,8 +70,9 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the brokers, the metadata quorum and the partitions in trouble",
-		Long: `Show the brokers, the metadata quorum, and the partitions that are under-replicated or offline.
-Without a quorum it shows what the broker that answers last knew.`,
+		Long: `Show the brokers, the metadata quorum, the partitions that are under-replicated or offline, and
+the damage that brokers have found and repaired. Without a quorum it shows what the broker that
+answers last knew.`,
 		Example: "  tarn status --bootstrap-server kafka1:9092,kafka2:9092",
 		Args:    cobra.NoArgs,
 	}
@@ -86,6 +88,9 @@ Without a quorum it shows what the broker that answers last knew.`,
 			}
 			var err error
 			if st.RecoveryHeld, err = s.recoveryHeld(ctx); err != nil {
+				s.remark("%v", err)
+			}
+			if err := st.findDamage(ctx, s); err != nil {
 				s.remark("%v", err)
 			}
 			return show(&st)
@@ -200,6 +205,7 @@ func (st *status) print(w io.Writer) {
 	}
 	row(w, "Partitions", fmt.Sprintf("%d in %s: %d under-replicated, %d offline",
 		st.Partitions, plural(st.Topics, "topic"), len(st.UnderReplicated), len(st.Offline)))
+	st.printDamageSummary(w)
 	row(w)
 	row(w, "BROKER", "ADDRESS", "RACK", "STATE")
 	for _, b := range st.Brokers {
@@ -208,6 +214,7 @@ func (st *status) print(w io.Writer) {
 	st.Quorum.print(w)
 	printPartitions(w, "OFFLINE", st.Offline)
 	printPartitions(w, "UNDER-REPLICATED", st.UnderReplicated)
+	st.printDamage(w)
 }
 
 func (b brokerStatus) state() string {

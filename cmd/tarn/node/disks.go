@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/datadir"
+	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
 )
 
@@ -84,6 +85,15 @@ func sameDir(a, b string) bool {
 	first, errA := os.Stat(a)
 	second, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+// mend writes the identities again in which a flipped bit was put right as they were read.
+func (d *disks) mend(book *findings.Book, log zerolog.Logger) {
+	for _, dir := range d.claimed {
+		if err := dir.Mend(book.Rewritten); err != nil {
+			log.Warn().Err(err).Str("dir", dir.Path).Msg("cannot write the directory's identity again")
+		}
+	}
 }
 
 // clusterID returns the cluster that the directories belong to, or "" if they are all new.

@@ -20,6 +20,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/protocol/kafka"
+	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/object"
 )
 
@@ -44,9 +45,10 @@ type Options struct {
 
 // Node is one running node.
 type Node struct {
-	values  *settings.Values
-	options Options
-	metrics *prometheus.Registry
+	values   *settings.Values
+	options  Options
+	metrics  *prometheus.Registry
+	findings *findings.Book
 
 	disks   *disks
 	ports   *ports
@@ -64,6 +66,7 @@ type Node struct {
 func Start(ctx context.Context, values *settings.Values, options Options) (*Node, error) {
 	n := &Node{values: values, options: options, metrics: prometheus.NewRegistry()}
 	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	n.findings = findings.NewBook(n.metrics)
 	if err := n.start(ctx); err != nil {
 		return nil, errors.Join(err, n.close(), n.forgetIfRefused(err))
 	}
@@ -75,6 +78,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.disks, err = claimDisks(self, n.options.Log); err != nil {
 		return err
 	}
+	n.disks.mend(n.findings, n.options.Log)
 	n.hideSecrets()
 	if n.ports, err = bindPorts(n.values, n.options.Listen, n.options.Log); err != nil {
 		return err
@@ -90,9 +94,10 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	n.system, err = actors.Open(actors.Config{
+	n.system, err = actors.Open(ctx, actors.Config{
 		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store),
 		Dirs: n.disks.logs, Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
+		Findings: n.findings,
 	})
 	if err != nil {
 		return err
@@ -130,7 +135,7 @@ func (n *Node) quorumConfig(self settings.Node, store object.Store) quorum.Confi
 		SnapshotBytes:   settings.MetadataLogMaxRecordBytesBetweenSnapshots.Of(n.values),
 		ElectionTimeout: settings.ControllerQuorumElectionTimeout.Of(n.values),
 		MayForm:         func(ctx context.Context) error { return n.checkForgotten(ctx, store) },
-		Log:             n.options.Log, Metrics: n.metrics,
+		Log:             n.options.Log, Metrics: n.metrics, Findings: n.findings,
 	}
 	for id, address := range self.Voters {
 		config.Voters[quorum.NodeID(id)] = address

@@ -1,0 +1,346 @@
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarnlog/tarn/test/tarntest"
+)
+
+func TestAConsumerGetsPastARunningLeadersDamagedBatch(t *testing.T) {
+	t.Parallel()
+	c := processes(t)
+	createOn(t, c, "t", []int32{1, 2, 3})
+	writeHundred(t, c, 1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+
+	require.Equal(t, hundredValues(), valuesOf(consumeRecords(t, c, "t", 100)))
+	awaitRepairs(t, c, 1, "replica", 1)
+	awaitISR(t, c, 1, "t", 1, 2, 3)
+	awaitIdenticalReplicas(t, c, "t", 1, 2, 3)
+
+	status, err := exec.Command(tarnBinary(t), "status", "--bootstrap-server", c.BrokerAddr(2)).CombinedOutput()
+	require.NoError(t, err, "%s", status)
+	require.Regexp(t, `Damage +1 found, 1 repaired`, string(status))
+	require.Regexp(t, `t-0 +1 +\S+ +mended from broker \d`, string(status))
+}
+
+func TestAConsumerThatIsSentADamagedBatchGetsItSoundWhenItAsksAgain(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, tarntest.Brokers(3), noScrub)
+	createOn(t, c, "t", []int32{1, 2, 3})
+	writeHundred(t, c, 1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+
+	consumer, ctx := client(t, c, kgo.ConsumeTopics("t"), kgo.FetchMaxPartitionBytes(20_000)), patient(t)
+	var values []string
+	for len(values) < 100 && ctx.Err() == nil {
+		values = append(values, valuesOf(consumer.PollFetches(ctx).Records())...) // One poll has a checksum error.
+	}
+	require.Equal(t, hundredValues(), values)
+	awaitRepairs(t, c, 1, "replica", 1)
+}
+
+func TestAReplicaThatWasDamagedIsWholeWhenItIsTheLastCopy(t *testing.T) {
+	t.Parallel()
+	c := processes(t)
+	createOn(t, c, "t", []int32{1, 2})
+	writeHundred(t, c, 1)
+	c.Stop(1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	c.Restart(1)
+	awaitState(t, c, 2, "t", 2, 1, 2)
+	c.Restart(2)
+	awaitState(t, c, 1, "t", 1, 1, 2)
+	require.Error(t, kerr.ErrorForCode(fetchFrom(t, dial(t, c.BrokerAddr(1)), "t", 50).ErrorCode))
+	eventually(t, func(t *assert.CollectT) { require.EqualValues(t, 2, partitionAt(t, c, 2, "t").Leader) })
+
+	c.Restart(1)
+	awaitState(t, c, 1, "t", 2, 1, 2)
+	c.Stop(2)
+	c.Wipe(2)
+	c.Restart(2)
+	require.Equal(t, hundredValues(), valuesOf(consumeRecords(t, c, "t", 100)))
+}
+
+func TestOnlyAFetchThatHasNotMovedOnIsVerified(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, noScrub)
+	createTopic(t, c, classic, "t", 1)
+	writeHundred(t, c, 1)
+	conn := dial(t, c.Addr())
+	require.Len(t, decodeValues(t, fetchFrom(t, conn, "t", 0).RecordBatches), 100)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	damaged := readFile(t, firstSegment(c, 1, "t"))
+
+	require.True(t, bytes.Equal(damaged[len(damaged)/2:], fetchFrom(t, conn, "t", 50).RecordBatches))
+	requireCode(t, kerr.KafkaStorageError, fetchFrom(t, conn, "t", 50).ErrorCode)
+	awaitUnrepaired(t, c, 1)
+
+	// The only copy stays as it is, and serves all else.
+	requireCode(t, nil, produceBatch(t, conn, "t", batchOf(t, nil, "more")).ErrorCode)
+	require.Equal(t, hundredValues()[:50], valuesFrom(t, c, 1, 0))
+	require.Equal(t, append(hundredValues()[51:], "more"), valuesFrom(t, c, 1, 51))
+	require.True(t, bytes.HasPrefix(readFile(t, firstSegment(c, 1, "t")), damaged))
+	c.Restart(1)
+	awaitUnrepaired(t, c, 1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	awaitRepairs(t, c, 1, "replica", 1)
+}
+
+func TestAFollowerThatIsSentABadBatchHasItsLeaderRepaired(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, tarntest.Brokers(3), noScrub, tarntest.Set("replica.fetch.max.bytes", "20000"))
+	createOn(t, c, "t", []int32{1, 2, 3})
+	createOn(t, c, "u", []int32{1, 2, 3})
+	c.Stop(3)
+	writeHundred(t, c, 1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	// Each of these goes in a fetch of its own, so no next batch shows that the second's base offset is wrong.
+	for range 4 {
+		requireCode(t, nil, writeAt(t, c, 1, "u", -1, string(make([]byte, 20_000))))
+	}
+	flipBit(t, firstSegment(c, 1, "u"), len(readFile(t, firstSegment(c, 1, "u")))/4+6)
+
+	c.Restart(3)
+	awaitRepairs(t, c, 1, "replica", 2)
+	for _, topic := range []string{"t", "u"} {
+		awaitISR(t, c, 1, topic, 1, 2, 3)
+		awaitIdenticalReplicas(t, c, topic, 1, 2, 3)
+	}
+}
+
+func TestReplicasThatAreAllDamagedInDifferentPlacesMendEachOther(t *testing.T) {
+	t.Parallel()
+	for name, crash := range map[string]bool{"running": false, "none can be opened": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := processes(t, briskScrub()...)
+			createOn(t, c, "t", []int32{1, 2, 3}, "min.insync.replicas=2")
+			writeHundred(t, c, 1)
+			awaitIdenticalReplicas(t, c, "t", 1, 2, 3)
+			original := readFile(t, firstSegment(c, 1, "t"))
+			if crash {
+				c.Kill(1, 2, 3)
+			}
+			for id := 1; id <= 3; id++ {
+				flipValue(t, firstSegment(c, id, "t"), 20*id)
+			}
+			if crash {
+				c.Restart(1, 2, 3)
+			}
+			for id := 1; id <= 3; id++ {
+				awaitRepairs(t, c, id, "replica", 1)
+				require.True(t, bytes.Equal(original, readFile(t, firstSegment(c, id, "t"))))
+			}
+			awaitISR(t, c, 1, "t", 1, 2, 3)
+			require.Equal(t, hundredValues(), valuesOf(consumeRecords(t, c, "t", 100)))
+		})
+	}
+}
+
+func TestALeaderThatIsAloneInSyncIsMendedFromAFollowerThatIsBehind(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, briskScrub(tarntest.Brokers(3))...)
+	createOn(t, c, "t", []int32{1, 2})
+	writeHundred(t, c, 1)
+	c.Stop(2)
+	requireCode(t, nil, writeAt(t, c, 1, "t", -1, "only on the leader"))
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	awaitUnrepaired(t, c, 1)
+	awaitState(t, c, 1, "t", 1, 1)
+
+	c.Restart(2)
+	awaitRepairs(t, c, 1, "replica", 1)
+	awaitISR(t, c, 1, "t", 1, 2)
+	require.Equal(t, append(hundredValues(), "only on the leader"), valuesOf(consumeRecords(t, c, "t", 101)))
+}
+
+func TestFilesThatCannotBeMendedAreKeptUntilTheirReplicaIsWhole(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, tarntest.Brokers(3), noScrub)
+	createOn(t, c, "t", []int32{1, 2})
+	writeHundred(t, c, 1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	flipValue(t, firstSegment(c, 2, "t"), 50)
+	damaged := readFile(t, firstSegment(c, 1, "t"))
+
+	// Broker 1 starts over, and only its copying shows that broker 2 is damaged in the same place.
+	requireCode(t, kerr.KafkaStorageError, fetchFrom(t, dial(t, c.BrokerAddr(1)), "t", 50).ErrorCode)
+	awaitUnrepaired(t, c, 2)
+	c.Restart(1)
+	awaitUnrepaired(t, c, 1)
+	awaitState(t, c, 1, "t", 2, 2)
+	require.Equal(t, hundredValues()[51:], valuesFrom(t, c, 2, 51))
+	aside := matching(t, c.DataDir(1), "*.tarn-damaged", "*.log")
+	require.Len(t, aside, 1)
+	require.True(t, bytes.Equal(damaged, readFile(t, aside[0])))
+
+	flipValue(t, aside[0], 50)
+	awaitState(t, c, 1, "t", 2, 1, 2)
+	require.Equal(t, hundredValues(), valuesOf(consumeRecords(t, c, "t", 100)))
+	eventually(t, func(t *assert.CollectT) { require.Empty(t, matching(t, c.DataDir(1), "*.tarn-damaged")) })
+}
+
+func TestACompactedReplicaThatDiffersFromItsLeaderIsCopiedAfresh(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, briskScrub(tarntest.Brokers(2), tarntest.SetFor(1, "log.cleaner.backoff.ms", "20"),
+		tarntest.SetFor(2, "log.cleaner.backoff.ms", "3600000"))...)
+	createOn(t, c, "t", []int32{1, 2}, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0")
+	producer := client(t, c, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableIdempotentWrite())
+	for _, value := range hundredValues()[:5] {
+		require.NoError(t, producer.ProduceSync(patient(t), &kgo.Record{Topic: "t", Key: []byte("k"), Value: []byte(value)}).FirstErr())
+	}
+	eventually(t, func(t *assert.CollectT) { require.Equal(t, hundredValues()[4:5], valuesFrom(t, c, 1, 0)) })
+
+	flipValue(t, firstSegment(c, 2, "t"), 0)
+	awaitRepairs(t, c, 2, "replica", 1)
+	require.Contains(t, c.Log(2), "copied afresh from broker 1")
+	awaitState(t, c, 1, "t", 1, 1, 2)
+	var copied []byte
+	for _, segment := range matching(t, c.DataDir(2), "t-0", "*.log") {
+		copied = append(copied, readFile(t, segment)...)
+	}
+	require.Equal(t, hundredValues()[4:5], decodeValues(t, copied))
+}
+
+func TestInFormat1ADamagedReplicaStaysOutUntilTheFormatRises(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, briskScrub(tarntest.Brokers(3), tarntest.Set("tarn.format.max", "1"))...)
+	createOn(t, c, "t", []int32{1, 2})
+	writeHundred(t, c, 1)
+	flipValue(t, firstSegment(c, 1, "t"), 50)
+	awaitState(t, c, 1, "t", 2, 2)
+	c.Restart(1)
+	eventually(t, func(t *assert.CollectT) { require.EqualValues(t, 1, metric(t, c, 1, "tarn_failed_replicas")) })
+	awaitState(t, c, 1, "t", 2, 2)
+
+	for id := 1; id <= 3; id++ {
+		c.Unset(id, "tarn.format.max")
+		c.Restart(id)
+	}
+	awaitRepairs(t, c, 1, "replica", 1)
+	awaitISR(t, c, 1, "t", 1, 2)
+	awaitIdenticalReplicas(t, c, "t", 1, 2)
+}
+
+// fillEveryKindOfFile gives topic "old" two segments, an aborted transaction and a group.
+func fillEveryKindOfFile(t *testing.T, c *tarntest.Cluster) {
+	createOn(t, c, "old", []int32{2, 1, 3}, "segment.bytes=1048576")
+	producer := client(t, c, kgo.TransactionalID("x"), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for i := range 14 {
+		require.NoError(t, producer.BeginTransaction())
+		produceValues(t, producer, "old", string(make([]byte, 100_000)))
+		require.NoError(t, producer.EndTransaction(patient(t), kgo.TransactionEndTry(i != 1)))
+	}
+	member := client(t, c, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("old"), kgo.DisableAutoCommit())
+	require.NoError(t, member.CommitRecords(patient(t), member.PollRecords(patient(t), 1).Records()...))
+	member.Close()
+}
+
+// written waits for a file of broker 2 that matches a pattern and is not empty.
+func written(t *testing.T, c *tarntest.Cluster, pattern string) (path string) {
+	t.Helper()
+	eventually(t, func(t *assert.CollectT) {
+		for _, path = range matching(t, c.DataDir(2), pattern) {
+			if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+				return
+			}
+		}
+		t.Errorf("nothing matches %s", pattern)
+	})
+	return path
+}
+
+func TestAFlippedBitInEachKindOfFileIsRepairedWhileClientsGoOn(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, briskScrub(tarntest.Brokers(3), tarntest.Set("group.initial.rebalance.delay.ms", "0"),
+		tarntest.Set("offsets.topic.num.partitions", "1"), tarntest.Set("transaction.state.log.num.partitions", "1"),
+		tarntest.Set("metadata.log.max.record.bytes.between.snapshots", "2048"))...)
+	fillEveryKindOfFile(t, c)
+	createOn(t, c, "t", []int32{2, 1, 3}, "min.insync.replicas=2")
+	traffic := startTraffic(t, c, "t", 1)
+	const first = "old-0/00000000000000000000"
+
+	// While the node runs, each file must come to be as it was.
+	for _, pattern := range []string{
+		first + ".index", first + ".timeindex", first + ".txnindex", "old-0/partition.metadata", "tarn.identity",
+		first + ".log", "t-0/*.log", "__consumer_offsets-0/*.log", "__transaction_state-0/*.log",
+	} {
+		path := written(t, c, pattern)
+		original := readFile(t, path)
+		flipBit(t, path, min(len(original)-2, 64))
+		eventually(t, func(t *assert.CollectT) { require.True(t, bytes.HasPrefix(readFile(t, path), original), path) })
+	}
+	awaitRepairs(t, c, 2, "replica", 4)
+	awaitRepairs(t, c, 2, "derived", 5)
+	// These are written with what the node knows by then, which may also happen before the scrub comes by.
+	for _, pattern := range []string{"old-0/*.producers", "old-0/tarn.state", "tarn.replicas"} {
+		path := written(t, c, pattern)
+		before := readFile(t, path)
+		flipBit(t, path, 0)
+		eventually(t, func(t *assert.CollectT) { require.True(t, bytes.HasPrefix(readFile(t, path), before[:7]), path) })
+	}
+	traffic.awaitProgress()
+
+	written(t, c, "raft/snapshots/*[0-9]/state.bin")
+	c.Stop(2)
+	for pattern, position := range map[string]int{
+		"old-0/tarn.state": 30, "t-0/partition.metadata": -5, "t-0/*.log": -5, "tarn.identity": 30, "tarn.clean": 8,
+		"tarn.replicas": 30, "meta.properties": 5, "raft/snapshots/*[0-9]/state.bin": -5,
+	} {
+		flipBit(t, written(t, c, pattern), position)
+	}
+	require.NoError(t, os.Remove(written(t, c, "__consumer_offsets-0/*.log")))
+	c.Restart(2)
+	awaitRepairs(t, c, 2, "raft", 1)
+	awaitRepairs(t, c, 2, "replica", 3)
+	require.Len(t, matching(t, c.DataDir(2), "raft.damaged-*", "raft.db"), 1)
+	for _, topic := range []string{"old", "t", "__consumer_offsets", "__transaction_state"} {
+		awaitISR(t, c, 2, topic, 1, 2, 3)
+	}
+	traffic.finish()
+	for _, topic := range []string{"old", "t", "__consumer_offsets"} {
+		awaitIdenticalReplicas(t, c, topic, 1, 2, 3)
+	}
+	require.Len(t, consumeRecords(t, c, "old", 13, kgo.FetchIsolationLevel(kgo.ReadCommitted())), 13)
+	for _, id := range others(2) {
+		require.Zero(t, metric(t, c, id, "tarn_damage_found_total"))
+	}
+}
+
+func TestAVoterThatFindsItsVoteDamagedStartsAgainByItselfAndRejoins(t *testing.T) {
+	t.Parallel()
+	c := processes(t, noScrub)
+	createOn(t, c, "t", []int32{1, 2, 3})
+	victim := quorumLeader(t, c, 1) // It has voted, for itself.
+	rest := others(victim)
+	c.Stop(victim)
+	eventually(t, func(t *assert.CollectT) { require.Contains(t, rest, int(metric(t, c, rest[0], "tarn_raft_leader "))) })
+	c.Restart(victim)
+	c.Kill(rest...) // A follower without a leader writes nothing more.
+	eventually(t, func(t *assert.CollectT) { require.False(t, isReady(c, victim)) })
+
+	path, key := filepath.Join(c.DataDir(victim), "raft", "raft.db"), []byte("LastVoteTerm")
+	content := readFile(t, path)
+	for at := range content { // Free pages hold older copies.
+		if bytes.HasPrefix(content[at:], key) {
+			flipBit(t, path, at+len(key)+2)
+		}
+	}
+	c.Launch(rest[0]) // An election needs the damaged voter's vote.
+	eventually(t, func(t *assert.CollectT) { require.Contains(t, c.Log(victim), "the node starts again") })
+	c.Launch(rest[1])
+	c.AwaitReady(rest...)
+	eventually(t, func(t *assert.CollectT) { require.True(t, isReady(c, victim)) })
+	awaitRepairs(t, c, victim, "raft", 1)
+	awaitISR(t, c, victim, "t", 1, 2, 3)
+}
