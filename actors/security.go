@@ -21,6 +21,7 @@ import (
 func (s *System) secure(links *quorum.Config) error {
 	config, err := s.config.Settings.Security()
 	if err == nil {
+		config.Dial = s.config.Dial
 		s.guard, err = auth.NewGuard(config, s.config.Log)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ package actors
 
 import (
 	"context"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,6 +51,8 @@ type Config struct {
 	Tables TablesConfig
 	// Findings is told of the damage that the node finds and repairs. It may be nil.
 	Findings *findings.Book
+	// Dial opens the connections to other nodes. Nil means TCP.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Dev says that the node belongs to `tarn dev`, whose internal topics fit any number of brokers.
 	Dev bool
 
@@ -155,7 +158,7 @@ func (s *System) spawnResidents() {
 	s.controller = s.stage.Spawn("controller", controller.ErrStopped, func() shell.Behavior {
 		<-s.opened
 		return controller.New(controller.Config{
-			Quorum: s.quorum, State: s.state, Membership: s.membership, Log: s.config.Log,
+			Quorum: s.quorum, State: s.state, Membership: s.membership, Dial: s.guard.Dial, Log: s.config.Log,
 			Settings: func() *settings.Values { return s.View().Settings },
 		})
 	})

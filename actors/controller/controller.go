@@ -6,8 +6,10 @@
 package controller
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -43,7 +45,9 @@ type Config struct {
 	// Settings returns the node's settings, with those changed at run time.
 	Settings   func() *settings.Values
 	Membership *Membership
-	Log        zerolog.Logger
+	// Dial opens a bare connection, to probe a node that has gone quiet.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Log  zerolog.Logger
 }
 
 // Messages from the supervisor and the quorum.

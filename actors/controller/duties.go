@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"net"
 	"slices"
 	"syscall"
 	"time"
@@ -123,7 +122,9 @@ func (c *controller) probe(began time.Time, run liveness.Run) {
 		return
 	}
 	c.self.Go(func(ctx context.Context) func() {
-		conn, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", node.Endpoints[0].Address())
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		conn, err := c.Dial(ctx, "tcp", node.Endpoints[0].Address())
 		if err == nil {
 			conn.Close()
 		}

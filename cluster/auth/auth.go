@@ -7,6 +7,8 @@
 package auth
 
 import (
+	"context"
+	"net"
 	"slices"
 	"time"
 )
@@ -65,6 +67,8 @@ type Config struct {
 	InitialUsers map[string]Account
 	// FailureDelay is how long a client waits to hear that its login failed.
 	FailureDelay time.Duration
+	// Dial opens the connections to other nodes, before TLS and SASL. Nil means TCP.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // ListenerConfig is how connections to one listener are secured.

@@ -98,10 +98,9 @@ func (l *Listener) DialBroker(ctx context.Context, address string) (net.Conn, er
 }
 
 func (l *Listener) dial(ctx context.Context, address string, logIn func(net.Conn) error) (conn net.Conn, err error) {
-	if l.certificates != nil {
-		conn, err = l.certificates.Dial(ctx, address)
-	} else {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err = l.guard.Dial(ctx, "tcp", address)
+	if err == nil && l.certificates != nil {
+		conn, err = l.certificates.encrypt(ctx, conn, address)
 	}
 	if err != nil || !l.Protocol.HasSASL() {
 		return conn, err

@@ -5,6 +5,7 @@ import (
 	"encoding/base32"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"sync/atomic"
 
@@ -23,6 +24,9 @@ type Guard struct {
 // NewGuard loads the listeners' certificates. It knows no SCRAM user before Follow.
 func NewGuard(config Config, log zerolog.Logger) (*Guard, error) {
 	g := &Guard{Config: config, listeners: map[string]*Listener{}, decoyKey: newSalt()}
+	if g.Dial == nil {
+		g.Dial = new(net.Dialer).DialContext
+	}
 	g.Follow(func() Users { return Users{} })
 	for _, name := range slices.Sorted(maps.Keys(config.Listeners)) {
 		l := &Listener{ListenerConfig: config.Listeners[name], guard: g}

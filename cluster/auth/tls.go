@@ -137,15 +137,22 @@ func (c *Certificates) Client(host string) *tls.Config {
 
 // Dial connects to host:port and completes the handshake.
 func (c *Certificates) Dial(ctx context.Context, address string) (net.Conn, error) {
-	host, _, err := net.SplitHostPort(address)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := (&tls.Dialer{Config: c.Client(host)}).DialContext(ctx, "tcp", address)
-	if err != nil {
+	return c.encrypt(ctx, conn, address)
+}
+
+// encrypt completes the handshake on a new connection to host:port. It closes the connection if it fails.
+func (c *Certificates) encrypt(ctx context.Context, raw net.Conn, address string) (net.Conn, error) {
+	host, _, _ := net.SplitHostPort(address) // It has been dialled, so it is well formed.
+	conn := tls.Client(raw, c.Client(host))
+	if err := conn.HandshakeContext(ctx); err != nil {
+		raw.Close()
 		return nil, err
 	}
-	return encrypted{conn.(*tls.Conn)}, nil
+	return encrypted{conn}, nil
 }
 
 // encrypted is a TLS connection that closes as a TCP connection does.

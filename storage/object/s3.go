@@ -44,6 +44,9 @@ type S3Config struct {
 
 	// PathStyle puts the bucket in the URL's path even for stores known to take it in the host name.
 	PathStyle bool
+
+	// Dial opens the connections to the store. Nil means TCP.
+	Dial dialer
 }
 
 type s3 struct {
@@ -89,6 +92,9 @@ func newS3(c S3Config) (*s3, error) {
 	transport, err := minio.DefaultTransport(secure)
 	if err != nil {
 		return nil, fmt.Errorf("S3 endpoint %s: %w", endpoint, err)
+	}
+	if c.Dial != nil {
+		transport.DialContext = c.Dial
 	}
 	transport.MaxIdleConnsPerHost, transport.DialContext = s3IdleConnections, withLargeWrites(transport.DialContext)
 	options := &minio.Options{

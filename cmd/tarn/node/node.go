@@ -32,6 +32,9 @@ const (
 
 var errNotServing = errors.New("starting or stopping")
 
+// Dialer opens a connection, as net.Dialer.DialContext does.
+type Dialer = func(ctx context.Context, network, address string) (net.Conn, error)
+
 // Options are what a node takes besides its settings.
 type Options struct {
 	Log zerolog.Logger
@@ -39,6 +42,8 @@ type Options struct {
 	Dev bool
 	// Listen, if set, replaces net.Listen, for a caller that has bound the addresses already.
 	Listen func(address string) (net.Listener, error)
+	// Dial, if set, replaces TCP for the connections to other nodes and to an S3 store.
+	Dial Dialer
 	// WrapStore, if set, stands between the node and its object store.
 	WrapStore func(object.Store) object.Store
 }
@@ -95,7 +100,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.system, err = actors.Open(ctx, actors.Config{
-		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store),
+		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store), Dial: n.options.Dial,
 		Dirs: n.disks.logs, Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
 		Findings: n.findings,
 	})
@@ -148,7 +153,7 @@ func (n *Node) openStore() (object.Store, error) {
 	if self := n.values.Node(); !settings.UrsaStorageEnable.Of(n.values) || (!self.Broker && !self.Compactor) {
 		return nil, nil
 	}
-	store, err := OpenStore(n.values)
+	store, err := OpenStore(n.values, n.options.Dial)
 	if err != nil {
 		return nil, err
 	}

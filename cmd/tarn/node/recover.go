@@ -89,7 +89,7 @@ func Recover(ctx context.Context, values *settings.Values, how Recovery) (report
 	defer func() { err = errors.Join(err, d.release()) }()
 	var store object.Store
 	if settings.UrsaStorageEnable.Of(values) {
-		if store, err = OpenStore(values); err != nil {
+		if store, err = OpenStore(values, nil); err != nil {
 			return nil, err
 		}
 	}

@@ -56,7 +56,7 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 		store = object.NewDir(folder)
 	} else {
 		bucket, prefix, _ := strings.Cut(strings.TrimPrefix(url, "s3://"), "/")
-		if store, err = openBucket(v, bucket, prefix); err != nil {
+		if store, err = openBucket(v, bucket, prefix, n.options.Dial); err != nil {
 			return config, err
 		}
 	}
