@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/diskless"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/compaction/turn"
 )
 
 const (
@@ -30,11 +30,13 @@ type Copier struct {
 	// currentAt is when the copy was last known to lack nothing, or else when this node took the duty.
 	currentAt atomic.Pointer[time.Time]
 
-	firstWrite sync.Once
+	// firstWrite makes uploads wait for the copy before the first of them, until triedFirstCopy is set.
+	firstWrite     turn.Lock
+	triedFirstCopy atomic.Bool
 	// recoveryCopied says that the bucket is known to have a copy from after the last recovery.
 	recoveryCopied atomic.Bool
 
-	mu       sync.Mutex
+	mu       turn.Lock
 	chain    chain
 	unpruned bool
 }
@@ -134,13 +136,17 @@ func (c *Copier) requireCopyOfRecovery(ctx context.Context) error {
 // copyBeforeFirstWrite makes a copy if the cluster has yet to commit an object, so that its first
 // records do not wait an interval for one. It tries once: the regular copy reports a failure.
 func (c *Copier) copyBeforeFirstWrite(ctx context.Context) {
-	c.firstWrite.Do(func() {
-		if c.State.Summary().Objects == 0 && !c.Begun() {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			_ = c.catchUp(ctx)
-		}
-	})
+	if c.triedFirstCopy.Load() {
+		return
+	}
+	c.firstWrite.Lock()
+	defer c.firstWrite.Unlock()
+	if !c.triedFirstCopy.Load() && c.State.Summary().Objects == 0 && !c.Begun() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		_ = c.catchUp(ctx)
+	}
+	c.triedFirstCopy.Store(true)
 }
 
 func (c *Copier) catchUp(ctx context.Context) (err error) {

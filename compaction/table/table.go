@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync"
 	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
@@ -21,6 +20,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/compaction/decode"
+	"github.com/tarnlog/tarn/compaction/turn"
 )
 
 // The table properties that are ours.
@@ -56,7 +56,7 @@ type Table struct {
 	Name string // As namespace.name.
 
 	// turn keeps a merge from committing under an append, which would have to start again.
-	turn sync.Mutex
+	turn turn.Lock
 	// widening says that the last append found files to rewrite. journal, which turn guards, saves the
 	// next from reading again what has been done about them.
 	widening atomic.Bool
