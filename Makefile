@@ -5,7 +5,7 @@
 RACE ?=
 # ARGS goes to `tarn dev`, to `go test`, to the benchmark or to chaos: make compat ARGS='-run Kcat -v'
 ARGS ?=
-# SEEDS is how many runs `make chaos-soak` makes.
+# SEEDS is how many runs `make chaos-soak` and `make simulate` make.
 SEEDS ?= 30
 # `make fuzz` runs the fuzz tests that match FUZZ for FUZZTIME each, FUZZJOBS at a time.
 FUZZ ?= .
@@ -20,12 +20,14 @@ export CGO_ENABLED := 0
 export RAPID_SEED ?= 1
 
 GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
+# The tag gives franz-go mutexes that let virtual time pass.
+SIMULATE := go run -tags synctests ./test/chaos --simulate
 INSTALL := test/peers/install.sh
 # Packages with tests that need a real peer.
 COMPAT_PACKAGES = $(shell grep -rl --include='*_test.go' '^//go:build compat' ./* | xargs -n1 dirname | sort -u)
 SHELL_SCRIPTS = .ci/run $(shell find test -name '*.sh')
 
-.PHONY: build run test lint compat apps franz-go differential disk-test plugin-flood bench chaos chaos-soak simulate up create-topic demo destroy lakehouse-demo spark outside-catalog help
+.PHONY: build run test lint compat apps franz-go differential disk-test plugin-flood bench chaos chaos-soak simulate simulate-cluster planted-bugs up create-topic demo destroy lakehouse-demo spark outside-catalog help
 
 build: ## Build bin/tarn
 	go build -o bin/tarn ./cmd/tarn
@@ -91,9 +93,15 @@ bench: build ## Measure Tarn beside Apache Kafka
 	@$(INSTALL) kafka minio python
 	TARN_BINARY=$(CURDIR)/bin/tarn go run ./test/bench $(ARGS)
 
-simulate: ## Run the compaction planner through seven simulated days, and a table through 1,000 commits
+simulate: simulate-cluster ## Simulate the cluster, then the compaction planner through seven days and a table through 1,000 commits
 	go test -count=1 -v -run 'Trickle|FullLoad' ./compaction/planner -week
 	go test -count=1 -v -run LevelsOff ./compaction/table -long
+
+simulate-cluster: ## Put a whole cluster through SEEDS seeds of ten minutes of faults, on virtual time
+	$(SIMULATE) --seeds $(SEEDS) $(ARGS)
+
+planted-bugs: ## Show that the simulated cluster catches each of five planted bugs
+	go run ./test/chaos/planted $(ARGS)
 
 .PHONY: fuzz
 fuzz: ## Run every fuzz test: make fuzz FUZZTIME=30s FUZZJOBS=2 FUZZ=storage

@@ -3,6 +3,7 @@
 //
 //	go run ./test/chaos --duration 1m
 //	go run ./test/chaos --seeds 30 --parallel 3
+//	go run -tags synctests ./test/chaos --simulate --seeds 100
 //
 // It exits with 1 after an anomaly, and with 2 if the harness itself failed.
 package main
@@ -44,6 +45,9 @@ type options struct {
 	binary, dir              string
 	seeds, parallel          int
 	secure, list             bool
+	simulate, profile        bool
+	steps                    string
+	shrink                   int
 }
 
 func main() {
@@ -60,12 +64,34 @@ func main() {
 	flag.IntVar(&o.seeds, "seeds", 1, "run this many seeds, counting up from --seed, and print a summary")
 	flag.IntVar(&o.parallel, "parallel", 2, "how many of --seeds run at once")
 	flag.BoolVar(&o.list, "list", false, "list the faults and workloads")
+	flag.BoolVar(&o.simulate, "simulate", false, "run the cluster inside one process, on virtual time (default --duration: 10m)")
+	flag.StringVar(&o.steps, "steps", "", "inject only these steps of the schedule, such as nodes.3,network.1")
+	flag.IntVar(&o.shrink, "shrink", 30, "how many runs may go into shrinking the schedule of a simulated seed that fails")
+	flag.BoolVar(&o.profile, "profile", false, "leave a CPU profile of one simulated seed in its folder")
 	flag.Lookup("seed").DefValue = "random"
 	flag.Parse()
+	if o.simulate {
+		o.takeSimulatedDefaults()
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := o.dispatch(ctx)
 	stop()
+	exit(err)
+}
+
+func (o *options) takeSimulatedDefaults() {
+	given := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	if !given["duration"] {
+		o.duration = simulatedDuration
+	}
+	if !given["store"] {
+		o.store = string(lab.MemoryBackend)
+	}
+}
+
+func exit(err error) {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 0 {
 		os.Exit(exit.ExitCode()) // A child harness has said why.
 	} else if errors.Is(err, errAnomaly) {
@@ -74,6 +100,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(exitBroken)
 	}
+	os.Exit(0)
 }
 
 func (o options) dispatch(ctx context.Context) error {
@@ -94,6 +121,10 @@ func (o options) dispatch(ctx context.Context) error {
 	if err := checkPairing(faults, workloads); err != nil {
 		return err
 	}
+	schedule, err := o.plan(faults)
+	if err != nil {
+		return err
+	}
 	smallDisks := slices.ContainsFunc(faults, func(f fault.Fault) bool { return f.SmallDisks })
 	if smallDisks && os.Getenv(isolatedVariable) == "" {
 		return rerunIsolated(ctx)
@@ -101,10 +132,31 @@ func (o options) dispatch(ctx context.Context) error {
 	if err := o.prepareDir(ctx); err != nil {
 		return err
 	}
-	if o.seeds > 1 {
+	if o.seeds > 1 || o.simulate && os.Getenv(simulatingVariable) == "" {
 		return o.soak(ctx)
 	}
-	return (&run{options: o, schedule: fault.Plan(o.seed, faults, o.duration), workloads: workloads, smallDisks: smallDisks}).perform(ctx)
+	r := &run{options: o, schedule: schedule, workloads: workloads, smallDisks: smallDisks}
+	if o.simulate {
+		r.performSimulated()
+	}
+	return r.perform(ctx)
+}
+
+func (o options) plan(faults []fault.Fault) (fault.Schedule, error) {
+	if o.simulate != (o.store == string(lab.MemoryBackend)) {
+		return nil, errors.New("a simulation takes only the memory store, and only a simulation takes that")
+	}
+	schedule := fault.Plan(o.seed, faults, o.duration)
+	if o.simulate {
+		if err := o.checkSimulable(faults); err != nil {
+			return nil, err
+		}
+		schedule = fault.PlanSimulated(o.seed, faults, o.duration)
+	}
+	if o.steps == "" {
+		return schedule, nil
+	}
+	return schedule.Only(strings.Split(o.steps, ","))
 }
 
 // checkPairing refuses a fault that would rightly destroy what a workload relies on.
@@ -129,6 +181,12 @@ func (o options) scheduleFlags() []string {
 	if o.secure {
 		flags = append(flags, "--secure")
 	}
+	if o.simulate {
+		flags = append(flags, "--simulate")
+	}
+	if o.steps != "" {
+		flags = append(flags, "--steps", o.steps)
+	}
 	if o.expect != "" {
 		flags = append(flags, "--expect", o.expect)
 	}
@@ -136,6 +194,9 @@ func (o options) scheduleFlags() []string {
 }
 
 func (o options) command() string {
+	if o.simulate {
+		return "go run -tags synctests ./test/chaos " + strings.Join(o.scheduleFlags(), " ")
+	}
 	return "go run ./test/chaos " + strings.Join(o.scheduleFlags(), " ")
 }
 
@@ -157,10 +218,10 @@ func rerunIsolated(ctx context.Context) error {
 	return cmd.Run()
 }
 
-// prepareDir makes the run's folder, and puts a tarn there that no later build can change.
+// prepareDir makes the run's folder, and for real processes puts a tarn there that no later build can change.
 func (o *options) prepareDir(ctx context.Context) (err error) {
 	if o.dir == "" {
-		o.dir, err = os.MkdirTemp("", "tarn-chaos-")
+		o.dir, err = os.MkdirTemp(o.tempDir(), "tarn-chaos-")
 	} else if entries, _ := os.ReadDir(o.dir); len(entries) > 0 {
 		err = fmt.Errorf("%s is not empty", o.dir)
 	} else {
@@ -169,7 +230,7 @@ func (o *options) prepareDir(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if o.dir, err = filepath.Abs(o.dir); err != nil {
+	if o.dir, err = filepath.Abs(o.dir); err != nil || o.simulate {
 		return err
 	}
 	source := o.binary

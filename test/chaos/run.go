@@ -22,8 +22,11 @@ import (
 const (
 	// recoveryDeadline is how long after the healing every client must have made progress.
 	recoveryDeadline = 30 * time.Second
-	progressInterval = 5 * time.Second
-	printedAnomalies = 10
+	// simulatedDeadline also allows for the default session of a group's member, and for the clients' rests.
+	simulatedDeadline = 3 * time.Minute
+	progressInterval  = 5 * time.Second
+	printedAnomalies  = 10
+	historyFile       = "history.jsonl"
 )
 
 // run is one seed's cluster, from its start to the verdict.
@@ -38,13 +41,18 @@ type run struct {
 
 func (r *run) perform(ctx context.Context) error {
 	fmt.Printf("seed %d, files in %s\n", r.seed, r.dir)
-	r.recorder = history.NewRecorder()
+	file, err := os.Create(filepath.Join(r.dir, historyFile))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	r.recorder = history.NewRecorder(file)
 	config := lab.Config{
 		Dir: r.dir, Binary: r.binary, Store: lab.Backend(r.store), SmallDisks: r.smallDisks, Secure: r.secure,
-		Settings: map[string]string{}, History: r.recorder,
+		Simulated: r.simulate, Timers: map[string]string{}, History: r.recorder,
 	}
 	for _, w := range r.workloads {
-		maps.Copy(config.Settings, w.Settings)
+		maps.Copy(config.Timers, w.Timers)
 	}
 	l, err := lab.Start(ctx, config)
 	if err == nil {
@@ -52,13 +60,23 @@ func (r *run) perform(ctx context.Context) error {
 	}
 	err = errors.Join(err, l.Close(), context.Cause(ctx))
 	h := r.recorder.History()
-	if err := errors.Join(err, r.save("history.jsonl", h.Write)); err != nil {
+	if err := errors.Join(err, r.recorder.Err()); err != nil {
 		return fmt.Errorf("the run in %s did not finish: %w", r.dir, err)
 	}
 	if err := r.judge(h); err != nil {
-		return err
+		return errors.Join(err, l.SaveBucket())
+	}
+	if r.simulate {
+		return l.RemoveData()
 	}
 	return errors.Join(l.RemoveData(), os.Remove(r.binary))
+}
+
+func (r *run) deadline() time.Duration {
+	if r.simulate {
+		return simulatedDeadline
+	}
+	return recoveryDeadline
 }
 
 func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
@@ -70,22 +88,14 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 		}
 	}
 
-	faulty, cancel := context.WithTimeout(ctx, r.duration)
-	var showing sync.WaitGroup
-	showing.Go(func() { r.showProgress(faulty) })
-	err := r.schedule.Run(faulty, l)
-	cancel()
-	if showing.Wait(); err != nil {
-		return err
-	}
-	if err := l.ReviveCrashed(); err != nil {
+	if err := r.injectFaults(ctx, l); err != nil {
 		return err
 	}
 
 	r.say("healed; waiting for every client to make progress")
 	healed := r.recorder.Now()
-	r.recorder.Add(history.Op{Kind: history.Heal, Start: healed, End: healed + recoveryDeadline})
-	r.awaitClean(ctx, check.Progress)
+	r.recorder.Add(history.Op{Kind: history.Heal, Start: healed, End: healed + r.deadline()})
+	r.awaitClean(ctx, l, check.Progress)
 	if err := l.AwaitRecovered(ctx); err != nil {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)
 	}
@@ -95,7 +105,10 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)
 	}
 	env.Audit()
-	r.awaitClean(ctx, check.Backlog)
+	r.awaitClean(ctx, l, check.Backlog)
+	if r.simulate {
+		env.Close()
+	}
 	r.settleBucket(ctx, l)
 	if err := l.AwaitAgreement(ctx); err != nil {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)
@@ -103,31 +116,73 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	return nil
 }
 
-// settleBucket takes inventories until one is clean, or the deadline has passed.
+// injectFaults follows the schedule. In a simulation it does so in spells, with a night between them.
+func (r *run) injectFaults(ctx context.Context, l *lab.Lab) error {
+	spells := 1
+	if r.simulate {
+		spells = int((r.duration + spell - 1) / spell)
+	}
+	for i := range spells {
+		if i > 0 {
+			r.say("every node is down for %v", lab.Night)
+			if err := l.PassNight(); err != nil {
+				return err
+			}
+		}
+		faulty, cancel := context.WithTimeout(ctx, r.duration/time.Duration(spells))
+		var showing sync.WaitGroup
+		showing.Go(func() { r.showProgress(faulty, l) })
+		err := r.schedule.Spell(i, spells).Run(faulty, l)
+		cancel()
+		showing.Wait()
+		if err != nil {
+			return err
+		}
+		if err := l.ReviveCrashed(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settleBucket takes inventories until one is clean, or the deadline has passed. An object that was never
+// committed goes at the second sweep, so a simulation first lets two nights pass, and a sweep after each.
 func (r *run) settleBucket(ctx context.Context, l *lab.Lab) {
-	for deadline := time.Now().Add(recoveryDeadline); ; {
+	for night := 0; r.simulate && night < 2; night++ {
+		r.say("every node is down for %v, and then sweeps", lab.Night)
+		if err := l.SweepOvernight(ctx); err != nil {
+			r.recorder.Trouble("bucket", "unsettled", "%v", err)
+		}
+	}
+	for deadline := time.Now().Add(r.deadline()); ; {
 		if err := l.TakeInventory(ctx); err != nil {
 			r.recorder.Trouble("bucket", "unsettled", "%v", err)
 			return
 		}
-		if len(check.Objects(r.recorder.History())) == 0 || time.Now().After(deadline) || !lab.Sleep(ctx, time.Second) {
+		clean := len(check.Objects(r.recorder.History())) == 0
+		if clean || time.Now().After(deadline) || !lab.Sleep(ctx, l.Scaled(time.Second)) {
 			return
 		}
 	}
 }
 
 // awaitClean gives the cluster until the deadline to satisfy a check. The verdict comes later.
-func (r *run) awaitClean(ctx context.Context, find func(history.History) []check.Anomaly) {
-	ctx, cancel := context.WithTimeout(ctx, recoveryDeadline)
+func (r *run) awaitClean(ctx context.Context, l *lab.Lab, find func(history.History) []check.Anomaly) {
+	ctx, cancel := context.WithTimeout(ctx, r.deadline())
 	defer cancel()
-	for len(find(r.recorder.History())) > 0 && lab.Sleep(ctx, time.Second) {
+	pause := time.Second
+	if r.simulate {
+		pause *= 4
+	}
+	for len(find(r.recorder.History())) > 0 && lab.Sleep(ctx, pause) {
+		l.Stir()
 	}
 }
 
-func (r *run) showProgress(ctx context.Context) {
-	shown := 0
+func (r *run) showProgress(ctx context.Context, l *lab.Lab) {
+	shown := len(r.recorder.History())
 	for more := true; more; {
-		more = lab.Sleep(ctx, progressInterval)
+		more = lab.Sleep(ctx, l.Scaled(progressInterval))
 		h := r.recorder.History()
 		var names []string
 		for _, op := range h[shown:].Of(history.Fault) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,7 +24,7 @@ func (o options) soak(ctx context.Context) error {
 	var (
 		mu       sync.Mutex
 		total    report.Counts
-		clean    int
+		costs    []time.Duration // Of the seeds that passed.
 		failures []string
 		runs     errgroup.Group
 	)
@@ -35,51 +37,93 @@ func (o options) soak(ctx context.Context) error {
 			if ctx.Err() != nil {
 				return nil
 			}
-			verdict, err := one.runAsChild(ctx)
-			counts := countsIn(one.dir)
+			verdict, cpu, err := one.runAsChild(ctx)
+			counts, failure := report.Count(historyIn(one.dir)), ""
+			if err != nil {
+				failure = one.describeFailure(ctx, verdict)
+			} else if o.simulate && o.seeds > 1 {
+				_ = os.RemoveAll(one.dir) // A thousand histories would fill the memory that they are kept in.
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
-				clean, total = clean+1, total.Plus(counts)
+				costs, total = append(costs, cpu), total.Plus(counts)
 			} else {
-				failures = append(failures, fmt.Sprintf("%s\n    %s\n    files in %s", verdict, one.command(), one.dir))
+				failures = append(failures, failure)
 			}
-			fmt.Printf("%3d/%d  seed %d  %s\n", clean+len(failures), o.seeds, one.seed, verdict)
+			fmt.Printf("%3d/%d  seed %d  %.1f CPU-s  %s\n", len(costs)+len(failures), o.seeds, one.seed, cpu.Seconds(), verdict)
 			return nil
 		})
 	}
 	_ = runs.Wait() // None returns an error.
 
+	clean := len(costs)
 	fmt.Printf("\n%d of %d seeds passed, with %v under faults: %s\n", clean, o.seeds, time.Duration(clean)*o.duration, total)
+	if clean > 0 {
+		slices.Sort(costs)
+		fmt.Printf("CPU-seconds for each: %.1f in the median, %.1f at most\n", costs[clean/2].Seconds(), costs[clean-1].Seconds())
+	}
 	for _, failure := range failures {
 		fmt.Println(" ", failure)
 	}
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	}
-	if len(failures) > 0 {
+	case len(failures) > 0:
 		return errAnomaly
+	case !o.simulate:
+		return os.Remove(o.binary)
+	case o.seeds > 1:
+		return os.Remove(o.dir)
 	}
-	return os.Remove(o.binary)
+	return nil
 }
 
-// runAsChild returns the last line of a run's output, and keeps the whole in its folder.
-func (o options) runAsChild(ctx context.Context) (verdict string, err error) {
-	cmd, err := child(ctx, append(o.scheduleFlags(), "--binary", o.binary, "--dir", o.dir)...)
+func (o options) describeFailure(ctx context.Context, verdict string) string {
+	description := fmt.Sprintf("%s\n    %s\n    files in %s", verdict, o.command(), o.dir)
+	if o.simulate && o.shrink > 0 && o.expect == "" && ctx.Err() == nil {
+		fmt.Printf("seed %d failed; shrinking its schedule in up to %d runs\n", o.seed, o.shrink)
+		description += "\n    " + o.shrunk(ctx, verdict)
+	}
+	return description
+}
+
+// crashLine begins what Go prints when a simulated node brings the process down.
+var crashLine = regexp.MustCompile(`(?m)^(panic|fatal error): .*`)
+
+// runAsChild returns the last line of a run's output, and keeps the whole in its folder. cpu is the user
+// and system time of the run and of its nodes.
+func (o options) runAsChild(ctx context.Context) (verdict string, cpu time.Duration, err error) {
+	flags := append(o.scheduleFlags(), "--dir", o.dir)
+	if o.simulate {
+		flags = append(flags, fmt.Sprint("--profile=", o.profile))
+	} else {
+		flags = append(flags, "--binary", o.binary)
+	}
+	cmd, err := child(ctx, flags...)
 	if err != nil {
-		return err.Error(), err
+		return err.Error(), 0, err
+	}
+	if o.simulate { // Stacks that shrink at each collection must grow again.
+		cmd.Env = append(os.Environ(), simulatingVariable+"=1", "GODEBUG=gcshrinkstackoff=1")
 	}
 	output, err := cmd.CombinedOutput()
+	if cmd.ProcessState != nil {
+		cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	}
 	if failure := os.WriteFile(filepath.Join(o.dir, "output.txt"), output, 0o644); failure != nil {
-		return fmt.Sprintf("%v\n%s", failure, output), failure
+		return fmt.Sprintf("%v\n%s", failure, output), cpu, failure
+	}
+	if crash := crashLine.Find(output); err != nil && crash != nil {
+		return "FAIL: " + string(crash), cpu, err
 	}
 	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
-	return lines[len(lines)-1], err
+	return lines[len(lines)-1], cpu, err
 }
 
-// countsIn counts a run's history. A run that left none has failed, and counts for nothing.
-func countsIn(dir string) report.Counts {
-	data, _ := os.ReadFile(filepath.Join(dir, "history.jsonl"))
+// historyIn reads a run's history. A run that left none has failed, and counts for nothing.
+func historyIn(dir string) history.History {
+	data, _ := os.ReadFile(filepath.Join(dir, historyFile))
 	h, _ := history.Parse(bytes.NewReader(data))
-	return report.Count(h)
+	return h
 }

@@ -18,7 +18,7 @@ func coverage(schedule fault.Schedule, h history.History) (injected, missed []st
 	}
 	for _, steps := range schedule {
 		for _, step := range steps {
-			if !slices.Contains(injected, step.Fault.Name) {
+			if !step.Omitted && !slices.Contains(injected, step.Fault.Name) {
 				missed = append(missed, step.Fault.Name)
 			}
 		}

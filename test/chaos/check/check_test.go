@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -77,7 +78,9 @@ func verdict(t *testing.T, write func(*script)) string {
 	var s script
 	write(&s)
 	var file bytes.Buffer
-	require.NoError(t, s.h.Write(&file))
+	for _, op := range s.h {
+		require.NoError(t, json.NewEncoder(&file).Encode(op))
+	}
 	h, err := history.Parse(&file)
 	require.NoError(t, err)
 	var names []string

@@ -62,13 +62,13 @@ func jobSteps() []jobStep {
 }
 
 func (t *Turn) catch(patience time.Duration, trap lab.Trap) *lab.Caught {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	ctx, cancel := context.WithTimeout(t.ctx, t.Scaled(patience))
 	defer cancel()
 	return t.Store.Catch(ctx, trap)
 }
 
 func (t *Turn) awaitLedger(patience time.Duration, condition func(lab.Ledger) bool) (lab.Ledger, bool) {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	ctx, cancel := context.WithTimeout(t.ctx, t.Scaled(patience))
 	defer cancel()
 	return t.AwaitLedger(ctx, condition)
 }

@@ -75,3 +75,18 @@ func TestATornTailSparesWhatWasSynced(t *testing.T) {
 	}
 	require.True(t, ends[synced], "sometimes all that was not synced is lost")
 }
+
+func TestOmittedStepsKeepTheirPlaces(t *testing.T) {
+	whole := PlanSimulated(7, All(), 10*time.Minute)
+	only, err := whole.Only([]string{"network.2"})
+	require.NoError(t, err)
+	for lane, steps := range only {
+		require.Equal(t, describe(whole[lane]), describe(steps))
+		require.Equal(t, describe(steps), describe(slices.Concat(only.Spell(0, 2)[lane], only.Spell(1, 2)[lane])))
+		for i, step := range steps {
+			require.Equal(t, lane != NetworkLane || i != 1, step.Omitted)
+		}
+	}
+	_, err = whole.Only([]string{"network.999"})
+	require.ErrorContains(t, err, "network.999")
+}

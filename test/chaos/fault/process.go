@@ -80,6 +80,6 @@ func strand(t *Turn) error {
 	victims := t.Victims()
 	t.Notef("%s", victims[0])
 	lift := t.Network.Impose(lab.Rule{From: parties(victims[1:]), To: parties(victims[:1]), Links: lab.ReplicaLink, Hold: true})
-	lab.Sleep(t.ctx, strandTime)
+	lab.Sleep(t.ctx, t.Scaled(strandTime))
 	return t.crash(func() error { lift(); return nil }, victims[0])
 }

@@ -29,6 +29,10 @@ type Step struct {
 	// Gap is the calm before it.
 	Gap, Hold time.Duration
 	Seed      uint64
+	// Number counts the steps of its lane, from 1.
+	Number int64
+	// Omitted makes it calm for as long as it would have held.
+	Omitted bool
 }
 
 // Schedule has each lane's steps.
@@ -54,6 +58,7 @@ func Plan(seed uint64, faults []Fault, duration time.Duration) Schedule {
 				random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 			}
 			step := Step{Fault: deck[i%len(deck)], Gap: between(minGap, maxGap), Hold: between(minHold, maxHold), Seed: random.Uint64()}
+			step.Number = int64(i + 1)
 			schedule[lane] = append(schedule[lane], step)
 			at += step.Gap // Some faults end early.
 		}
@@ -97,6 +102,10 @@ func (s Schedule) Run(ctx context.Context, l *lab.Lab) error {
 func interrupted(ctx context.Context) bool { return !errors.Is(ctx.Err(), context.DeadlineExceeded) }
 
 func (s Step) run(ctx context.Context, l *lab.Lab, processes *sync.RWMutex) error {
+	if s.Omitted {
+		lab.Sleep(ctx, s.Hold)
+		return nil
+	}
 	if s.Fault.Lane == NodeLane || s.Fault.Lane == CompactorLane {
 		processes.RLock()
 		defer processes.RUnlock()
@@ -105,7 +114,9 @@ func (s Step) run(ctx context.Context, l *lab.Lab, processes *sync.RWMutex) erro
 		return nil
 	}
 	turn := &Turn{Lab: l, Rand: rand.New(rand.NewPCG(s.Seed, 0)), ctx: ctx, duration: s.Hold, processes: processes}
+	turn.stir(s.Fault.Lane, s.Seed)
 	op := history.Op{Kind: history.Fault, Client: string(s.Fault.Lane), Value: s.Fault.Name, Start: l.History.Now(), Outcome: history.OK}
+	op.Sequence = s.Number
 	err := s.Fault.Inject(turn)
 	if op.Note = turn.note; errors.Is(err, errWithheld) {
 		op.Outcome, op.Note, err = history.Failed, err.Error(), nil

@@ -3,7 +3,6 @@
 package history
 
 import (
-	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -34,11 +33,13 @@ const (
 	Expect Kind = "expect"
 	// Admin is a change of topics, described in Note.
 	Admin Kind = "admin"
-	// Fault lasts from Start to End. Client is its lane and Value its name. It Failed if it was not
-	// injected, because it would have gone beyond what Tarn promises.
+	// Fault lasts from Start to End. Client is its lane, Sequence its place there and Value its name. It
+	// Failed if it was not injected, because it would have gone beyond what Tarn promises.
 	Fault Kind = "fault"
 	// Heal runs from the end of the last fault to the deadline for recovering.
 	Heal Kind = "heal"
+	// Night is a time in which every node of a simulation is down, and the clients stand still.
+	Night Kind = "night"
 	// State is the hash (Value) of a node's metadata at a raft index (Offset).
 	State Kind = "state"
 	// Trouble is something that must never happen, such as a panic. Value is its name.
@@ -155,19 +156,7 @@ func (h History) Of(kind Kind) (ops History) {
 	return ops
 }
 
-// Write writes one line of JSON for each operation.
-func (h History) Write(w io.Writer) error {
-	buffered := bufio.NewWriter(w)
-	encoder := json.NewEncoder(buffered)
-	for _, op := range h {
-		if err := encoder.Encode(op); err != nil {
-			return err
-		}
-	}
-	return buffered.Flush()
-}
-
-// Parse reads what Write wrote.
+// Parse reads what a Recorder wrote.
 func Parse(r io.Reader) (h History, err error) {
 	for decoder := json.NewDecoder(r); decoder.More(); {
 		var op Op
@@ -184,10 +173,22 @@ type Recorder struct {
 	began time.Time
 	mu    sync.Mutex
 	ops   History
+	file  *json.Encoder
+	err   error // The first from file.
 }
 
-// NewRecorder starts the clock.
-func NewRecorder() *Recorder { return &Recorder{began: time.Now()} }
+// NewRecorder starts the clock. Each operation is written to w at once, as a line of JSON, so that the
+// history outlasts a process that a simulated node brings down.
+func NewRecorder(w io.Writer) *Recorder {
+	return &Recorder{began: time.Now(), file: json.NewEncoder(w)}
+}
+
+// Err says why the history could not be written, if it could not.
+func (r *Recorder) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.err
+}
 
 // Now returns the time since the run began.
 func (r *Recorder) Now() time.Duration { return time.Since(r.began) }
@@ -203,6 +204,9 @@ func (r *Recorder) Add(op Op) {
 		op.Start = op.End
 	}
 	r.ops = append(r.ops, op)
+	if r.err == nil {
+		r.err = r.file.Encode(op)
+	}
 }
 
 // Trouble records something that must never happen.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 )
 
@@ -21,14 +20,14 @@ func (l *Lab) Members() []*Node { return slices.Concat(l.Nodes, l.Compactors) }
 
 // derive returns a node with a broker's settings, but its own id, disk, ports and store proxy.
 func (l *Lab) derive(id int, command string) (*Node, error) {
-	n := &Node{ID: id, command: command, lab: l, volume: filepath.Join(l.config.Dir, fmt.Sprint("node-", id)), http: l.ports.take()}
+	n := l.newNode(id, command)
 	n.settings = maps.Clone(l.Nodes[Brokers-1].settings)
 	for _, key := range []string{"process.roles", "listeners", "advertised.listeners", "inter.broker.listener.name"} {
 		delete(n.settings, key)
 	}
 	store, err := l.Store.settingsFor(id)
 	maps.Copy(n.settings, store)
-	maps.Copy(n.settings, map[string]string{"node.id": fmt.Sprint(id), "log.dirs": n.DataDir(), "tarn.http.listen": n.http})
+	maps.Copy(n.settings, map[string]string{"node.id": fmt.Sprint(id), "tarn.http.listen": n.http})
 	return n, errors.Join(err, n.prepareVolume())
 }
 
@@ -46,8 +45,8 @@ func (l *Lab) addCompactors() error {
 // touches it, and it has no cache to hide a lost object. It is closed with the lab.
 func (l *Lab) StartNeighbour(ctx context.Context) error {
 	n, err := l.derive(neighbourID, "broker")
-	l.Neighbour = &Lab{Nodes: []*Node{n}, Store: l.Store, History: l.History, security: l.security}
-	n.Addr, n.controller = l.ports.take(), l.ports.take()
+	l.Neighbour = &Lab{Nodes: []*Node{n}, Store: l.Store, History: l.History, security: l.security, Tempo: l.Tempo, world: l.world}
+	n.Addr, n.controller = l.world.address(), l.world.address()
 	n.direct = n.Addr
 	maps.Copy(n.settings, map[string]string{
 		"inter.broker.listener.name": "OUTSIDE",
@@ -60,7 +59,7 @@ func (l *Lab) StartNeighbour(ctx context.Context) error {
 		"tarn.cache.bytes":           "0",
 		"tarn.store.shared":          "true",
 	})
-	if err := errors.Join(err, l.ports.err); err != nil {
+	if err := errors.Join(err, l.world.failure()); err != nil {
 		return err
 	}
 	if err := n.Start(); err != nil {

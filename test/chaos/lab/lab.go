@@ -1,8 +1,10 @@
-// Package lab runs the cluster that a chaos run abuses: real tarn processes, with every connection
-// between them, from clients and to the object store going through a proxy that can be made to fail.
+// Package lab runs the cluster that a chaos run abuses, in one of two worlds. On the machine it is real
+// tarn processes, with every connection between them, from clients and to the object store going through
+// a proxy that can be made to fail. In a simulation it is the same nodes inside this process, on virtual
+// time, with the connections and the store in memory.
 //
-// Everything listens on loopback, keeps its files in one folder, and ends when the lab is closed. On
-// Linux the processes also end if the harness is killed.
+// Everything listens on loopback or not at all, keeps its files in one folder, and ends when the lab is
+// closed. On Linux the processes also end if the harness is killed.
 package lab
 
 import (
@@ -10,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -25,22 +28,45 @@ const (
 	Zones   = 3
 )
 
+// shortTimers make what takes minutes or hours in production happen within a short run on the machine.
+var shortTimers = map[string]string{
+	"group.consumer.heartbeat.interval.ms":     "500",
+	"group.consumer.min.heartbeat.interval.ms": "500",
+	"group.consumer.min.session.timeout.ms":    "4000",
+	"group.consumer.session.timeout.ms":        "4000",
+	"group.initial.rebalance.delay.ms":         "0",
+	"group.min.session.timeout.ms":             "1000",
+	"leader.imbalance.check.interval.seconds":  "5",
+	"log.flush.offset.checkpoint.interval.ms":  "6000",
+	"log.roll.ms":                                 "15000",
+	"replica.lag.time.max.ms":                     "2500",
+	"tarn.compaction.interval.ms":                 "700",
+	"tarn.compaction.purge.deadline.ms":           "5000",
+	"tarn.object.delete.delay.ms":                 "500",
+	"tarn.object.sweep.interval.ms":               "1300",
+	"ursa.storage.write.buffer.flush.interval.ms": "100",
+}
+
 // Config says how to build a lab.
 type Config struct {
 	Dir    string
 	Binary string
 	Store  Backend
+	// Simulated runs the nodes in this process, with their default timers. The caller must be in a
+	// testing/synctest bubble.
+	Simulated bool
 	// SmallDisks gives each node a volume of its own, which can be filled. See IsolateMounts.
 	SmallDisks bool
 	// Secure puts TLS and SASL on every listener, and the clients under ACLs.
 	Secure bool
-	// Settings go to every node, on top of the lab's own.
-	Settings map[string]string
-	History  *history.Recorder
+	// Timers go to every node on the machine, on top of the lab's own.
+	Timers  map[string]string
+	History *history.Recorder
 }
 
 // Lab is a running cluster and what surrounds it.
 type Lab struct {
+	*Tempo
 	Nodes      []*Node // Node i has id i+1.
 	Compactors []*Node
 	Neighbour  *Lab // Nil until StartNeighbour.
@@ -50,7 +76,8 @@ type Lab struct {
 
 	config   Config
 	security *security // Nil unless the lab is secure.
-	ports    ports
+	world    world
+	http     *http.Client
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 
@@ -63,7 +90,14 @@ type Lab struct {
 // Start returns once every node serves. The lab must be closed, even after an error.
 func Start(ctx context.Context, config Config) (l *Lab, err error) {
 	l = &Lab{config: config, History: config.History, Network: newNetwork(), stop: func() {}}
-	if l.Store, err = startStore(ctx, config.Store, filepath.Join(config.Dir, "store")); err != nil {
+	l.Tempo = newTempo(config.Simulated)
+	if config.Simulated {
+		l.world = newSimulation(l.Network, l.Tempo)
+	} else {
+		l.world = newMachine(config.Binary, l.Network)
+	}
+	l.http = &http.Client{Timeout: askTimeout, Transport: &http.Transport{DialContext: l.world.dialer(Stranger)}}
+	if l.Store, err = startStore(ctx, l.world, config.Store, filepath.Join(config.Dir, "store")); err != nil {
 		return l, err
 	}
 	if config.Secure {
@@ -82,8 +116,8 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 	for _, n := range l.Members() {
 		l.connect(n)
 	}
-	if l.ports.err != nil {
-		return l, l.ports.err
+	if err := l.world.failure(); err != nil {
+		return l, err
 	}
 	watchCtx, stop := context.WithCancel(ctx)
 	l.stop = stop
@@ -100,23 +134,20 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 }
 
 func (l *Lab) addNode(id int) error {
-	n := &Node{
-		ID: id, Zone: (id-1)%Zones + 1, command: "broker", lab: l,
-		volume: filepath.Join(l.config.Dir, fmt.Sprint("node-", id)), http: l.ports.take(), direct: l.ports.take(),
-	}
+	n := l.newNode(id, "broker")
+	n.Zone, n.direct = (id-1)%Zones+1, l.world.address()
 	l.Nodes = append(l.Nodes, n)
-	inside := l.ports.take()
+	inside := l.world.address()
 	client, follower := kafkaCaller, kafkaCaller
 	if l.security != nil {
 		client, follower = helloCaller, l.processCaller
 	}
-	clients, replicas := n.addGate(ClientLink, n.direct, client), n.addGate(ReplicaLink, inside, follower)
+	clients, replicas := l.world.front(n, ClientLink, n.direct, client), l.world.front(n, ReplicaLink, inside, follower)
 	n.Addr = clients
 	n.settings = map[string]string{
 		"node.id":                        fmt.Sprint(id),
 		"process.roles":                  "broker",
 		"broker.rack":                    ZoneName(n.Zone),
-		"log.dirs":                       n.DataDir(),
 		"tarn.http.listen":               n.http,
 		"listeners":                      fmt.Sprintf("OUTSIDE://%s,INSIDE://%s", n.direct, inside),
 		"advertised.listeners":           fmt.Sprintf("OUTSIDE://%s,INSIDE://%s", clients, replicas),
@@ -129,29 +160,14 @@ func (l *Lab) addNode(id int) error {
 		"min.insync.replicas":        "2",
 		"replica.selector.class":     "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 
-		// What takes minutes or hours in production must happen within a short run.
-		"group.consumer.heartbeat.interval.ms":     "500",
-		"group.consumer.min.heartbeat.interval.ms": "500",
-		"group.consumer.min.session.timeout.ms":    "4000",
-		"group.consumer.session.timeout.ms":        "4000",
-		"group.initial.rebalance.delay.ms":         "0",
-		"group.min.session.timeout.ms":             "1000",
-		"leader.imbalance.check.interval.seconds":  "5",
-		"log.flush.offset.checkpoint.interval.ms":  "6000",
-		"log.roll.ms": "15000",
+		// Small enough that a short run takes snapshots and misses the cache.
 		"metadata.log.max.record.bytes.between.snapshots": "32768",
 		"offsets.topic.num.partitions":                    "3",
-		"replica.lag.time.max.ms":                         "2500",
 		"tarn.cache.bytes":                                "262144",
-		"tarn.compaction.interval.ms":                     "700",
-		"tarn.compaction.purge.deadline.ms":               "5000",
-		"tarn.object.delete.delay.ms":                     "500",
-		"tarn.object.sweep.interval.ms":                   "1300",
 		"transaction.state.log.num.partitions":            "2",
-		"ursa.storage.write.buffer.flush.interval.ms":     "100",
 	}
 	if id <= Voters {
-		n.controller = l.ports.take()
+		n.controller = l.world.address()
 		n.settings["process.roles"] += ",controller"
 		n.settings["listeners"] += ",CONTROLLER://" + n.controller
 	}
@@ -160,7 +176,10 @@ func (l *Lab) addNode(id int) error {
 	if l.security != nil {
 		maps.Copy(n.settings, l.security.settings)
 	}
-	maps.Copy(n.settings, l.config.Settings)
+	if !l.Simulated() {
+		maps.Copy(n.settings, shortTimers)
+		maps.Copy(n.settings, l.config.Timers)
+	}
 	return errors.Join(err, n.prepareVolume())
 }
 
@@ -170,7 +189,7 @@ func (l *Lab) connect(n *Node) {
 	for _, voter := range l.Nodes[:Voters] {
 		address := voter.controller
 		if voter != n {
-			address = voter.addGate(QuorumLink, voter.controller, knownCaller(n.Party()))
+			address = l.world.front(voter, QuorumLink, voter.controller, knownCaller(n.Party()))
 		}
 		voters = append(voters, fmt.Sprintf("%d@%s", voter.ID, address))
 	}
@@ -198,7 +217,8 @@ func (l *Lab) Close() (err error) {
 	}
 	l.Network.close()
 	l.Store.close()
-	l.ports.release()
+	l.world.close()
+	l.http.CloseIdleConnections()
 	return err
 }
 

@@ -2,7 +2,7 @@ package lab
 
 import (
 	"fmt"
-	"net"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -76,7 +76,7 @@ type Network struct {
 
 type connection struct {
 	forward   flow
-	near, far net.Conn
+	near, far io.Closer
 	closed    chan struct{}
 	once      sync.Once
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -28,19 +27,27 @@ type Node struct {
 	lab                      *Lab
 	command                  string
 	settings                 map[string]string
-	volume                   string
+	volume, data             string
+	kills                    int // In a simulation, where each moves its data.
 	mounted                  bool
 	direct, controller, http string
-	gates                    []*gate
-	process                  *process     // Nil while it is meant to be down.
-	pid                      atomic.Int64 // Of its latest process. Any goroutine may read it.
+	run                      *run         // Nil while it is meant to be down.
+	pid                      atomic.Int64 // Of its latest process on the machine. Any goroutine may read it.
 }
 
-type process struct {
-	cmd    *exec.Cmd
+// run is a process, and what the lab knows of its end.
+type run struct {
+	process
 	doomed atomic.Bool   // The harness is ending it.
-	exited chan struct{} // Closed once err is set and the gates are shut.
+	exited chan struct{} // Closed once err is set.
 	err    error
+}
+
+func (l *Lab) newNode(id int, command string) *Node {
+	volume := filepath.Join(l.config.Dir, fmt.Sprint("node-", id))
+	return &Node{
+		ID: id, command: command, lab: l, volume: volume, data: filepath.Join(volume, "data"), http: l.world.address(),
+	}
 }
 
 func (n *Node) String() string { return fmt.Sprint("node-", n.ID) }
@@ -48,26 +55,17 @@ func (n *Node) String() string { return fmt.Sprint("node-", n.ID) }
 // Party is the node as the network knows it.
 func (n *Node) Party() Party { return Party(n.ID) }
 
-// DataDir returns the node's log.dirs, which also holds its raft state.
-func (n *Node) DataDir() string { return filepath.Join(n.volume, "data") }
+// DataDir returns the node's log.dirs, which also holds its raft state. In a simulation it changes
+// with each kill.
+func (n *Node) DataDir() string { return n.data }
 
 func (n *Node) logPath() string { return n.volume + ".log" }
 
 func (n *Node) propertiesPath() string { return n.volume + ".properties" }
 
-// environment returns the harness's own, without the variables that Tarn would take for settings.
-func environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "KAFKA_") })
-}
-
-func (n *Node) addGate(link Link, target string, caller identifier) (address string) {
-	g := &gate{network: n.lab.Network, link: link, node: n.Party(), address: n.lab.ports.take(), target: target, caller: caller}
-	n.gates = append(n.gates, g)
-	return g.address
-}
-
 // Start launches a node that is down. It does not wait until the node serves.
 func (n *Node) Start() error {
+	n.settings["log.dirs"] = n.DataDir()
 	var properties strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(n.settings)) {
 		fmt.Fprintf(&properties, "%s=%s\n", key, n.settings[key])
@@ -79,74 +77,56 @@ func (n *Node) Start() error {
 	if err != nil {
 		return err
 	}
-	defer log.Close()
 	fmt.Fprintf(log, "--- started %.1f s into the run\n", n.lab.History.Now().Seconds())
 
-	p := &process{cmd: exec.Command(n.lab.config.Binary, n.command, "--config", n.propertiesPath()), exited: make(chan struct{})}
-	p.cmd.Env = environment()
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, DieWithParent()
-	for _, g := range n.gates {
-		err = errors.Join(err, g.open())
-	}
-	if err == nil {
-		err = p.cmd.Start()
-	}
+	launched, err := n.lab.world.launch(n, log)
 	if err != nil {
-		n.shutGates()
 		return fmt.Errorf("start %s: %w", n, err)
 	}
-	n.process = p
-	n.pid.Store(int64(p.cmd.Process.Pid))
+	r := &run{process: launched, exited: make(chan struct{})}
+	n.run = r
 	go func() {
-		defer close(p.exited)
-		if p.err = p.cmd.Wait(); !p.doomed.Load() {
-			n.lab.History.Trouble(n.String(), "crash", "it ended by itself (%v); see %s", p.cmd.ProcessState, filepath.Base(n.logPath()))
+		defer close(r.exited)
+		r.err = r.wait()
+		if !r.doomed.Load() {
+			n.lab.History.Trouble(n.String(), "crash", "it ended by itself (%v); see %s", r.err, filepath.Base(n.logPath()))
 		}
-		n.shutGates()
 	}()
 	return nil
-}
-
-// shutGates makes the node's addresses refuse connections, as they would without a proxy.
-func (n *Node) shutGates() {
-	for _, g := range n.gates {
-		g.shut()
-	}
 }
 
 // Kill ends nodes with SIGKILL, all at once.
 func Kill(nodes ...*Node) {
 	for _, n := range nodes {
-		if n.process != nil {
-			n.process.doomed.Store(true)
-			n.signal(syscall.SIGKILL)
+		if n.run != nil {
+			n.run.doomed.Store(true)
+			n.run.signal(syscall.SIGKILL)
 		}
 	}
 	for _, n := range nodes {
-		if n.process != nil {
-			<-n.process.exited
-			n.process = nil
+		if n.run != nil {
+			<-n.run.exited
+			n.run = nil
 		}
 	}
 }
 
 // Stop ends a node with SIGTERM. It is an anomaly if the node then hangs or fails.
 func (n *Node) Stop() {
-	p := n.process
+	p := n.run
 	p.doomed.Store(true)
-	n.signal(syscall.SIGTERM)
+	n.run.signal(syscall.SIGTERM)
 	select {
 	case <-p.exited:
-		// A process that has only just started has not yet asked for the signal.
-		if status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus); p.err != nil && status.Signal() != syscall.SIGTERM {
+		if p.err != nil {
 			n.lab.History.Trouble(n.String(), "bad-stop", "after SIGTERM it ended with %v", p.err)
 		}
 	case <-time.After(stopTimeout):
 		n.lab.History.Trouble(n.String(), "bad-stop", "it was still running %v after SIGTERM; its log has the goroutines", stopTimeout)
-		n.signal(syscall.SIGQUIT)
+		n.run.signal(syscall.SIGQUIT)
 		<-p.exited
 	}
-	n.process = nil
+	n.run = nil
 }
 
 // ReviveCrashed starts the nodes that ended by themselves. That is an anomaly already, but their
@@ -154,7 +134,7 @@ func (n *Node) Stop() {
 func (l *Lab) ReviveCrashed() (err error) {
 	for _, n := range l.processes() {
 		select {
-		case <-n.process.exited:
+		case <-n.run.exited:
 			err = errors.Join(err, n.Start())
 		default:
 		}
@@ -163,14 +143,10 @@ func (l *Lab) ReviveCrashed() (err error) {
 }
 
 // Pause freezes a node. Its connections stay open.
-func (n *Node) Pause() { n.signal(syscall.SIGSTOP) }
+func (n *Node) Pause() { n.run.signal(syscall.SIGSTOP) }
 
 // Resume lets a paused node go on.
-func (n *Node) Resume() { n.signal(syscall.SIGCONT) }
-
-func (n *Node) signal(signal syscall.Signal) {
-	_ = n.process.cmd.Process.Signal(signal) // If it has ended, that has been recorded.
-}
+func (n *Node) Resume() { n.run.signal(syscall.SIGCONT) }
 
 func (n *Node) searchLog() error {
 	log, err := os.Open(n.logPath())

@@ -54,7 +54,7 @@ func (l *Lab) AwaitLedger(ctx context.Context, condition func(Ledger) bool) (Led
 	answers := make(chan Ledger)
 	for _, n := range l.Nodes {
 		go func() {
-			for more := true; more; more = Sleep(ctx, ledgerInterval) {
+			for more := true; more; more = Sleep(ctx, l.Scaled(ledgerInterval)) {
 				if ledger, err := n.ledger(); err == nil {
 					select {
 					case answers <- ledger:
@@ -77,6 +77,9 @@ func (l *Lab) AwaitLedger(ctx context.Context, condition func(Ledger) bool) (Led
 }
 
 func (s *Store) bucket() (object.Store, error) {
+	if s.memory != nil {
+		return s.memory, nil
+	}
 	if s.config.Endpoint != "" {
 		return object.NewS3(s.config)
 	}
@@ -101,9 +104,9 @@ func (s *Store) Keys(ctx context.Context, prefixes ...string) (keys []string, er
 
 // TakeInventory records, for each cluster, what its indexes point to and what its prefixes hold.
 func (l *Lab) TakeInventory(ctx context.Context) error {
-	err := Await(ctx, func() error { return l.inventory(ctx, "cluster") })
+	err := l.AwaitUpkeep(ctx, func() error { return l.inventory(ctx, "cluster") })
 	if err == nil && l.Neighbour != nil {
-		err = Await(ctx, func() error { return l.Neighbour.inventory(ctx, "neighbour") })
+		err = l.AwaitUpkeep(ctx, func() error { return l.Neighbour.inventory(ctx, "neighbour") })
 	}
 	return err
 }
@@ -133,4 +136,38 @@ func (l *Lab) inventory(ctx context.Context, name string) error {
 	}
 	l.History.Add(history.Op{Kind: history.Inventory, Client: name, Start: start, Outcome: history.OK, Indexed: indexed, Stored: stored})
 	return nil
+}
+
+// SweepOvernight lets a night pass in a healthy simulation, and waits until each cluster has begun the
+// sweep that is then due.
+func (l *Lab) SweepOvernight(ctx context.Context) error {
+	floors := map[*Node]uint64{l.Nodes[0]: 0}
+	if l.Neighbour != nil {
+		floors[l.Neighbour.Nodes[0]] = 0
+	}
+	for n := range floors {
+		ledger, err := n.ledger()
+		if err != nil {
+			return err
+		}
+		floors[n] = ledger.Floor
+		if len(ledger.Objects) == 0 && ledger.Floor == 0 {
+			delete(floors, n) // A cluster that has never used the bucket does not sweep it.
+		}
+	}
+	if err := l.PassNight(); err != nil {
+		return err
+	}
+	return l.AwaitUpkeep(ctx, func() error {
+		for n, before := range floors {
+			ledger, err := n.ledger()
+			if err != nil {
+				return err
+			}
+			if ledger.Floor <= before {
+				return fmt.Errorf("the cluster of %s has not swept since the night", n)
+			}
+		}
+		return nil
+	})
 }

@@ -84,7 +84,8 @@ func (s *security) tlsFor(clientID string) *tls.Config {
 // ClientOptions returns what a franz-go client with this id needs to get in.
 func (l *Lab) ClientOptions(clientID string, dialTimeout time.Duration) []kgo.Opt {
 	if l.security == nil {
-		return nil
+		dial := l.world.dialer(clientsNamedIn([]byte(clientID)))
+		return []kgo.Opt{kgo.Dialer(dial), kgo.WithHooks(fetchBrake{l.Tempo})}
 	}
 	return []kgo.Opt{kgo.DialTLSConfig(l.security.tlsFor(clientID)), kgo.DialTimeout(dialTimeout), kgo.SASL(loginOf(clientUser).Client())}
 }
@@ -100,9 +101,11 @@ func (l *Lab) Dial(address, clientID string, timeout time.Duration) (*wire.Conn,
 
 func (l *Lab) dial(address, clientID, user string, timeout time.Duration) (conn *wire.Conn, err error) {
 	var raw net.Conn
-	if dialer := (&net.Dialer{Timeout: timeout}); l.security == nil {
-		raw, err = dialer.Dial("tcp", address)
-	} else if raw, err = tls.DialWithDialer(dialer, "tcp", address, l.security.tlsFor(clientID)); err == nil {
+	if l.security == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
+		defer cancel()
+		raw, err = l.world.dialer(clientsNamedIn([]byte(clientID)))(ctx, "tcp", address)
+	} else if raw, err = tls.DialWithDialer(&net.Dialer{Timeout: timeout}, "tcp", address, l.security.tlsFor(clientID)); err == nil {
 		_ = raw.SetDeadline(time.Now().Add(timeout))
 		if _, err = loginOf(user).LogIn(context.Background(), raw); err != nil {
 			raw.Close()
@@ -118,7 +121,7 @@ func (l *Lab) dial(address, clientID, user string, timeout time.Duration) (conn 
 
 func (l *Lab) httpGet(address, user, path string) (*http.Response, error) {
 	if l.security == nil {
-		return (&http.Client{Timeout: askTimeout}).Get("http://" + address + path)
+		return l.http.Get("http://" + address + path)
 	}
 	request, err := http.NewRequest(http.MethodGet, "https://"+address+path, nil)
 	if err != nil {

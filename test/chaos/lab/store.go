@@ -7,7 +7,6 @@ import (
 	"log"
 	"maps"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -31,6 +30,8 @@ const (
 	MinIOBackend Backend = "minio"
 	// LocalBackend is Tarn's LOCAL back end. No proxy stands before it, so it has no faults.
 	LocalBackend Backend = "local"
+	// MemoryBackend is a bucket in memory behind the lab's own S3 server, for a simulation.
+	MemoryBackend Backend = "memory"
 )
 
 // StoreRule harms the requests that some nodes make of the object store.
@@ -48,7 +49,9 @@ type StoreRule struct {
 
 // Store is the object store, and the proxies through which the nodes reach it.
 type Store struct {
+	world    world
 	dir      string
+	memory   *memoryBucket   // Nil but for MemoryBackend.
 	config   object.S3Config // All but the endpoint, which is each node's own.
 	upstream http.Handler    // Nil for LocalBackend.
 	rule     atomic.Pointer[StoreRule]
@@ -57,12 +60,15 @@ type Store struct {
 	closers  []func()
 }
 
-func startStore(ctx context.Context, backend Backend, dir string) (*Store, error) {
-	s := &Store{dir: dir}
+func startStore(ctx context.Context, w world, backend Backend, dir string) (*Store, error) {
+	s := &Store{world: w, dir: dir}
 	switch backend {
 	case LocalBackend:
 	case DirBackend:
 		s.config, s.upstream = object.S3Config{Bucket: "tarn", AccessKey: "tarn", SecretKey: "unchecked"}, dirServer{dir}
+	case MemoryBackend:
+		s.memory = &memoryBucket{objects: map[string]memoryObject{}}
+		s.config, s.upstream = object.S3Config{Bucket: "tarn", AccessKey: "tarn", SecretKey: "unchecked"}, s.memory
 	case MinIOBackend:
 		server, err := miniotest.Launch(ctx, dir)
 		if err != nil {
@@ -87,7 +93,7 @@ func (s *Store) settingsFor(id int) (map[string]string, error) {
 	if s.upstream == nil {
 		return map[string]string{"ursa.storage.enable": "true", "ursa.storage.path": s.dir}, nil
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := s.world.listen()
 	if err != nil {
 		return nil, err
 	}

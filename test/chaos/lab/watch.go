@@ -29,10 +29,14 @@ const (
 
 // Await polls until condition returns nil. If ctx or Patience ends first, it returns the last error.
 func Await(ctx context.Context, condition func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	return await(ctx, Patience, pollInterval, condition)
+}
+
+func await(ctx context.Context, patience, interval time.Duration, condition func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
-		if err := condition(); err == nil || !Sleep(ctx, pollInterval) {
+		if err := condition(); err == nil || !Sleep(ctx, interval) {
 			return err
 		}
 	}
@@ -154,7 +158,7 @@ func (l *Lab) AwaitAgreement(ctx context.Context) error {
 }
 
 func (l *Lab) watch(ctx context.Context) {
-	for Sleep(ctx, watchInterval) {
+	for l.Rest(ctx, watchInterval) {
 		_, _ = l.sample() // Some nodes are down.
 	}
 }

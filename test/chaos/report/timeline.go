@@ -26,7 +26,8 @@ const (
 
 // timeline is the faults above charts of throughput and latency, all on one time axis.
 type timeline struct {
-	span time.Duration
+	span   time.Duration
+	nights history.History // They take no room.
 
 	Height    float64
 	Lanes     []mark
@@ -57,21 +58,40 @@ type chart struct {
 }
 
 func (t *timeline) x(at time.Duration) float64 {
-	return math.Round(10*(left+width*float64(at)/float64(t.span))) / 10
+	return math.Round(10*(left+width*float64(t.awake(at))/float64(t.span))) / 10
+}
+
+// awake returns how much of the run up to a time was not night.
+func (t *timeline) awake(at time.Duration) time.Duration {
+	awake := at
+	for _, night := range t.nights {
+		awake -= max(min(at, night.End)-night.Start, 0)
+	}
+	return awake
+}
+
+// clock is the reverse of awake.
+func (t *timeline) clock(awake time.Duration) time.Duration {
+	for _, night := range t.nights {
+		if awake > night.Start {
+			awake += night.End - night.Start
+		}
+	}
+	return awake
 }
 
 func draw(h history.History, anomalies []check.Anomaly) *timeline {
-	t := &timeline{span: time.Second}
+	t := &timeline{span: time.Second, nights: h.Of(history.Night)}
 	for _, op := range h {
 		if op.Kind != history.Heal { // That ends at a deadline, which may never have come.
-			t.span = max(t.span, op.End)
+			t.span = max(t.span, t.awake(op.End))
 		}
 	}
 	for _, heal := range h.Of(history.Heal) {
 		t.Healed = t.x(heal.Start)
 	}
 	for at, step := time.Duration(0), (t.span/maxTimeTicks/(5*time.Second)+1)*5*time.Second; at <= t.span; at += step {
-		t.Ticks = append(t.Ticks, mark{t.x(at), fmt.Sprintf("%.0f s", at.Seconds())})
+		t.Ticks = append(t.Ticks, mark{t.x(t.clock(at)), fmt.Sprintf("%.0f s", t.clock(at).Seconds())})
 	}
 	marked := map[int]bool{}
 	for _, a := range anomalies {
@@ -118,7 +138,7 @@ func (t *timeline) drawSends(sends history.History) {
 		if latencies[topic] == nil {
 			latencies[topic] = make([][]time.Duration, t.span/bucket+1)
 		}
-		in := &latencies[topic][op.End/bucket]
+		in := &latencies[topic][t.awake(op.End)/bucket]
 		*in = append(*in, op.End-op.Start)
 		most = max(most, len(*in))
 	}
@@ -148,7 +168,7 @@ func (t *timeline) addChart(title string, grid []string, series map[string][][]t
 		joined := false
 		for i, in := range series[name] {
 			share, ok := level(in)
-			if x, y := t.x(min(time.Duration(i)*bucket+bucket/2, t.span)), t.Height-chartHeight*share; ok && joined {
+			if x, y := t.x(t.clock(min(time.Duration(i)*bucket+bucket/2, t.span))), t.Height-chartHeight*share; ok && joined {
 				fmt.Fprintf(&path, "L%.1f %.1f", x, y)
 			} else if ok {
 				fmt.Fprintf(&path, "M%.1f %.1fh0.1", x, y)

@@ -146,7 +146,7 @@ func (e *Env) startMover(name string, topics []Topic) {
 	e.Write(func(ctx context.Context, random *rand.Rand) {
 		c := e.newCaller(name, 1)
 		defer c.close()
-		for len(topics) > 0 && lab.Sleep(ctx, moveInterval) {
+		for len(topics) > 0 && lab.Sleep(ctx, e.Scaled(moveInterval)) {
 			e.move(c, name, random, pick(random, topics))
 		}
 	})

@@ -25,10 +25,10 @@ func (e *Env) startCommittedTailer(name string, topics []Topic) {
 	}
 	e.expect(history.Observe, name, "", partitions)
 	e.Read(func(ctx context.Context, _ *rand.Rand) {
-		client := e.newClient(name, lab.Zones, append(consumerOptions(), fromStart(partitions),
+		client := e.newClient(name, lab.Zones, append(e.consumerOptions(), fromStart(partitions),
 			kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.Rack(lab.ZoneName(lab.Zones)))...)
 		defer client.Close()
-		for positions := map[history.Partition]int64{}; lab.Sleep(ctx, 2*pollInterval); {
+		for positions := map[history.Partition]int64{}; lab.Sleep(ctx, e.Scaled(2*pollInterval)); {
 			client.PollFetches(ctx).EachPartition(func(p kgo.FetchTopicPartition) {
 				op := history.Op{Kind: history.Observe, Client: name, Outcome: history.OK, Partition: history.Partition{Topic: p.Topic, Index: p.Partition}}
 				if isFatalToConsumers(p.Err) {
@@ -52,7 +52,7 @@ func (e *Env) startCommittedScanner(name string, topics []Topic) {
 	e.Write(func(ctx context.Context, random *rand.Rand) {
 		c := e.newCaller(name, 0)
 		defer c.close()
-		for lab.Sleep(ctx, 2*scanInterval) {
+		for e.Rest(ctx, 2*scanInterval) {
 			if op, err := e.observe(c, pick(random, topics), 0, c.anyBroker()); err == nil {
 				e.History.Add(op)
 			}
@@ -78,7 +78,7 @@ func (e *Env) auditCommitted(ctx context.Context, topic Topic) (records int) {
 	for index := range topic.Partitions {
 		var copies []history.Op
 		var failure error
-		_ = lab.Await(ctx, func() error {
+		_ = e.AwaitUpkeep(ctx, func() error {
 			if copies, failure = e.observeCopies(c, topic, index); failure != nil {
 				return failure
 			}

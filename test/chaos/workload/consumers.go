@@ -28,14 +28,14 @@ const (
 // startTailer starts a consumer without a group that reads from the start, and is never restarted.
 func (e *Env) startTailer(name string, zone int, ownZone bool, partitions []history.Partition) {
 	e.expect(history.Read, name, "", partitions)
-	options := append(consumerOptions(), fromStart(partitions))
+	options := append(e.consumerOptions(), fromStart(partitions))
 	if ownZone {
 		options = append(options, kgo.Rack(lab.ZoneName(zone)))
 	}
 	e.Read(func(ctx context.Context, _ *rand.Rand) {
 		client := e.newClient(name, zone, options...)
 		defer client.Close()
-		for lab.Sleep(ctx, pollInterval) {
+		for lab.Sleep(ctx, e.Scaled(pollInterval)) {
 			e.recordFetches(name, "", client.PollFetches(ctx))
 		}
 	})
@@ -53,8 +53,8 @@ func fromStart(partitions []history.Partition) kgo.Opt {
 }
 
 // consumerOptions make an offset that is out of range an error, which a reset would hide.
-func consumerOptions() []kgo.Opt {
-	return []kgo.Opt{kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), kgo.FetchMaxWait(time.Second)}
+func (e *Env) consumerOptions() []kgo.Opt {
+	return []kgo.Opt{kgo.ConsumeResetOffset(kgo.NoResetOffset().AtStart()), kgo.FetchMaxWait(e.Scaled(time.Second))}
 }
 
 // recordFetches records what a poll gave, and returns the last record of each partition.
@@ -136,18 +136,20 @@ func (m *member) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, waited, t
 func (m *member) run(ctx context.Context, random *rand.Rand, topics []string) {
 	alive, vanish := context.WithCancel(ctx)
 	defer vanish()
-	options := append(consumerOptions(), kgo.Balancers(kgo.RoundRobinBalancer()))
+	e, session := m.env, m.env.Scaled(sessionTimeout)
+	options := append(e.consumerOptions(), kgo.Balancers(kgo.RoundRobinBalancer()))
 	if m.modern {
-		options = append(consumerOptions(), kgo.ServerSideBalancer())
+		options = append(e.consumerOptions(), kgo.ServerSideBalancer())
 	}
 	client := m.env.newClient(m.name, 1+random.IntN(lab.Zones), append(options,
 		kgo.WithContext(alive), kgo.WithHooks(m), kgo.ConsumerGroup(m.group), kgo.ConsumeTopics(topics...),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(), kgo.AdjustFetchOffsetsFn(m.resume),
-		kgo.SessionTimeout(sessionTimeout), kgo.RebalanceTimeout(sessionTimeout), kgo.HeartbeatInterval(sessionTimeout/8))...)
+		kgo.SessionTimeout(session), kgo.RebalanceTimeout(session), kgo.HeartbeatInterval(session/8))...)
 	defer client.CloseAllowingRebalance()
 
-	leaveAt, silently := time.Now().Add(minStay+time.Duration(random.Int64N(int64(maxStay-minStay)))), random.IntN(3) == 0
-	for lab.Sleep(ctx, 2*pollInterval) && (time.Now().Before(leaveAt) || m.env.writing.Err() != nil) {
+	stay := e.Scaled(minStay + time.Duration(random.Int64N(int64(maxStay-minStay))))
+	leaveAt, silently := time.Now().Add(stay), random.IntN(3) == 0
+	for lab.Sleep(ctx, e.Scaled(2*pollInterval)) && (time.Now().Before(leaveAt) || e.writing.Err() != nil) {
 		polling, cancel := context.WithTimeout(ctx, time.Second)
 		lasts := m.env.recordFetches(m.name, m.group, client.PollFetches(polling))
 		if cancel(); len(lasts) > 0 {

@@ -32,7 +32,7 @@ const (
 func keysWorkload() Workload {
 	return Workload{
 		Name: "keys", Summary: "topics of both modes that are compacted by key, with tombstones and DeleteRecords", Start: startKeys,
-		Settings: map[string]string{"log.cleaner.backoff.ms": "500"},
+		Timers: map[string]string{"log.cleaner.backoff.ms": "500"},
 	}
 }
 
@@ -43,8 +43,8 @@ func cleanedBriskly(policy string) map[string]string {
 	}
 }
 
-func liveKey(now time.Duration, random *rand.Rand) string {
-	return fmt.Sprint("k", int(now/keyTurnover)+random.IntN(liveKeys))
+func (e *Env) liveKey(now time.Duration, random *rand.Rand) string {
+	return fmt.Sprint("k", int(now/e.Rested(keyTurnover))+random.IntN(liveKeys))
 }
 
 func startKeys(e *Env) error {
@@ -75,12 +75,12 @@ func (e *Env) startKeyWriter(topic Topic, zone int) {
 		defer p.close()
 		p.timeout = patientTimeout
 		p.shape = func(op *history.Op, record *batch.Record) {
-			op.Kind, op.Key = history.Put, liveKey(op.Start, random)
+			op.Kind, op.Key = history.Put, e.liveKey(op.Start, random)
 			if record.Key, op.Tombstone = []byte(op.Key), random.IntN(4) == 0; op.Tombstone {
 				record.Value, record.Headers = nil, []batch.Header{{Key: []byte("name"), Value: record.Value}}
 			}
 		}
-		for lab.Sleep(ctx, 2*plainInterval) {
+		for e.Pace(ctx, 2*plainInterval) {
 			_ = p.send(topic, 0) // It has been recorded.
 		}
 	})
@@ -91,7 +91,7 @@ func (e *Env) startScanner(topic Topic) {
 	e.Write(func(ctx context.Context, _ *rand.Rand) {
 		c := e.newCaller(topic.Name+".scanner", 0)
 		defer c.close()
-		for turn := int32(0); lab.Sleep(ctx, scanInterval); turn++ {
+		for turn := int32(0); e.Rest(ctx, scanInterval); turn++ {
 			if op, err := e.scanKeys(c, topic, 1+turn%lab.Brokers); err == nil {
 				e.History.Add(op)
 			}
@@ -134,7 +134,7 @@ func (e *Env) startTrimmer(topic Topic) {
 	e.Write(func(ctx context.Context, _ *rand.Rand) {
 		c := e.newCaller("trimmer", 1)
 		defer c.close()
-		for lab.Sleep(ctx, trimInterval) {
+		for lab.Sleep(ctx, e.Scaled(trimInterval)) {
 			broker := c.anyBroker()
 			end, err := c.endOffset(broker, topic, 0)
 			if err != nil {
@@ -160,7 +160,7 @@ func (e *Env) auditKeys(ctx context.Context, topic Topic) {
 	c := e.newCaller("audit", 0)
 	defer c.close()
 	var scans []history.Op
-	err := lab.Await(ctx, func() error {
+	err := e.AwaitUpkeep(ctx, func() error {
 		brokers, err := c.holders(topic, 0)
 		scans = nil
 		for _, broker := range brokers {

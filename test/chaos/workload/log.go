@@ -96,9 +96,9 @@ func nameOf(value []byte) string {
 func pick[T any](random *rand.Rand, choices []T) T { return choices[random.IntN(len(choices))] }
 
 // persist retries until attempt succeeds. If ctx ends first, it returns the last error.
-func persist(ctx context.Context, attempt func() error) error {
+func (e *Env) persist(ctx context.Context, attempt func() error) error {
 	for {
-		if err := attempt(); err == nil || !lab.Sleep(ctx, retryPause) {
+		if err := attempt(); err == nil || !lab.Sleep(ctx, e.Scaled(retryPause)) {
 			return err
 		}
 	}

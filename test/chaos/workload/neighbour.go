@@ -30,7 +30,7 @@ func startNeighbour(e *Env) error {
 	e.expect(history.Send, neighbourClient, "", topic.all())
 	e.Write(func(ctx context.Context, _ *rand.Rand) {
 		defer p.close()
-		for lab.Sleep(ctx, 2*plainInterval) {
+		for e.Pace(ctx, 2*plainInterval) {
 			_ = p.send(topic, 0) // It has been recorded.
 		}
 	})

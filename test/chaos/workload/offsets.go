@@ -34,10 +34,10 @@ func startOffsets(e *Env) error {
 		}
 		e.expect(history.Commit, "", group, topic.all())
 		e.Write(func(ctx context.Context, random *rand.Rand) {
-			for offset := int64(1); lab.Sleep(ctx, commitInterval); offset++ {
+			for offset := int64(1); e.Pace(ctx, commitInterval); offset++ {
 				// After a failure the next commit would cover up a loss, so ask first.
 				if err := k.commit(offset); err != nil || random.IntN(3) == 0 {
-					_ = persist(ctx, k.readBack)
+					_ = e.persist(ctx, k.readBack)
 				}
 			}
 		})

@@ -29,8 +29,8 @@ const (
 func (e *Env) newClient(name string, zone int, options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(slices.Concat([]kgo.Opt{
 		kgo.SeedBrokers(e.Addrs()...), kgo.ClientID(clientID(name, zone)),
-		kgo.RequestTimeoutOverhead(replyTimeout - requestTimeout), kgo.MetadataMinAge(250 * time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return retryPause }), kgo.DisableClientMetrics(),
+		kgo.RequestTimeoutOverhead(replyTimeout - requestTimeout), kgo.MetadataMinAge(e.Scaled(250 * time.Millisecond)),
+		kgo.RetryBackoffFn(func(int) time.Duration { return e.Scaled(retryPause) }), kgo.DisableClientMetrics(),
 		kgo.AlwaysRetryEOF(), // Or else it takes a new connection that is cut for a mistake in its TLS settings.
 	}, e.ClientOptions(clientID(name, zone), replyTimeout), options)...)
 	if err != nil {
@@ -47,7 +47,7 @@ func (e *Env) startIdempotentProducer(name string, zone int, partitions []histor
 		client := e.newClient(name, zone, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProduceRequestTimeout(requestTimeout),
 			kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected(), kgo.ProducerLinger(5*time.Millisecond),
 			kgo.ProducerBatchCompression(pick(random, []kgo.CompressionCodec{kgo.NoCompression(), kgo.SnappyCompression(), kgo.Lz4Compression()})))
-		for v := (values{client: name}); lab.Sleep(ctx, idempotentInterval); {
+		for v := (values{client: name}); e.Pace(ctx, idempotentInterval); {
 			op, value := v.next(e, pick(random, partitions))
 			client.Produce(e.running, &kgo.Record{Topic: op.Topic, Partition: op.Index, Value: value}, func(r *kgo.Record, err error) {
 				op.Idempotent, op.Outcome, op.Offset = true, history.OK, r.Offset
@@ -93,7 +93,7 @@ func (e *Env) startPlainProducer(name string, zone int, acks int16, topics []Top
 		for ctx.Err() == nil { // Each round visits every partition, so none goes untried by chance.
 			for _, i := range random.Perm(len(topics)) {
 				for index := range topics[i].Partitions {
-					for sends := 0; sends < plainTries && lab.Sleep(ctx, plainInterval) && p.send(topics[i], index) != nil; {
+					for sends := 0; sends < plainTries && e.Pace(ctx, plainInterval) && p.send(topics[i], index) != nil; {
 						sends++
 					}
 				}

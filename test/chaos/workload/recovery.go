@@ -17,11 +17,11 @@ import (
 const newTopicInterval = time.Second
 
 func recoveryWorkload() Workload {
-	settings := tablesWorkload().Settings
+	settings := tablesWorkload().Timers
 	settings["tarn.compaction.interval.ms"] = "3000" // Leaves a recovery many objects that are newer than the copy.
 	return Workload{
 		Name: "recovery", Summary: "diskless records, transactions, new topics and a table: all that the bucket alone restores",
-		Settings: settings, InBucket: true, Start: startRecovery,
+		Timers: settings, InBucket: true, Start: startRecovery,
 	}
 }
 
@@ -129,7 +129,7 @@ func (e *Env) startFounder(name string) {
 				continue
 			}
 			acknowledged := false
-			for until := time.Now().Add(newTopicInterval); time.Now().Before(until) && lab.Sleep(ctx, plainInterval); {
+			for until := time.Now().Add(newTopicInterval); time.Now().Before(until) && e.Pace(ctx, plainInterval); {
 				if p.send(topic, 0) == nil {
 					acknowledged = true
 				}

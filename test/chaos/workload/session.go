@@ -84,7 +84,7 @@ func (s *session) become(id int64, epoch int16) {
 // start fences every earlier session of the id.
 func (s *session) start(ctx context.Context, timeout time.Duration) error {
 	request := &kmsg.InitProducerIDRequest{Version: 4, TransactionalID: &s.id, TransactionTimeoutMillis: millis(timeout), ProducerID: -1, ProducerEpoch: -1}
-	return persist(ctx, func() error {
+	return s.env.persist(ctx, func() error {
 		return s.ask("transactions", s.coordinator, func(broker int32) error {
 			s.losses = s.env.Losses()
 			response, err := call[*kmsg.InitProducerIDResponse](s.caller, broker, request)

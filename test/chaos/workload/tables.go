@@ -13,7 +13,6 @@ import (
 
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/test/chaos/history"
-	"github.com/tarnlog/tarn/test/chaos/lab"
 )
 
 const (
@@ -26,13 +25,14 @@ const (
 func tablesWorkload() Workload {
 	return Workload{
 		Name: "tables", Summary: "JSON, some of it undecodable or aborted, goes to a diskless topic that has an Iceberg table", Start: startTables,
-		Settings: map[string]string{"tarn.iceberg.upkeep.interval.ms": "5000", "tarn.iceberg.snapshot.max.age.ms": "15000"},
+		Timers: map[string]string{"tarn.iceberg.upkeep.interval.ms": "5000", "tarn.iceberg.snapshot.max.age.ms": "15000"},
 	}
 }
 
 func startTables(e *Env) error {
 	topic := Topic{Name: tabledTopic, Partitions: 2, Diskless: true, Configs: map[string]string{
-		"iceberg.enable": "true", "iceberg.value.format": "json", "iceberg.commit.interval.ms": "1000",
+		"iceberg.enable": "true", "iceberg.value.format": "json",
+		"iceberg.commit.interval.ms": fmt.Sprint(e.Scaled(time.Second).Milliseconds()),
 	}}
 	if err := e.createCoordinators(); err != nil {
 		return err
@@ -47,11 +47,11 @@ func startTables(e *Env) error {
 }
 
 // wrapped turns a send into a Stage, and most values into JSON.
-func wrapped(op *history.Op, value []byte, random *rand.Rand) []byte {
+func (e *Env) wrapped(op *history.Op, value []byte, random *rand.Rand) []byte {
 	if op.Kind, op.Undecodable = history.Stage, random.IntN(6) == 0; op.Undecodable {
 		return value
 	}
-	return fmt.Appendf(nil, `{"name": %q, "field%d": %d}`, value, op.Start/columnInterval, op.Sequence)
+	return fmt.Appendf(nil, `{"name": %q, "field%d": %d}`, value, op.Start/e.Scaled(columnInterval), op.Sequence)
 }
 
 func unwrapped(value []byte) []byte {
@@ -67,8 +67,8 @@ func (e *Env) startRowWriter(name string, topic Topic) {
 	e.Write(func(ctx context.Context, random *rand.Rand) {
 		p := e.newPlainProducer(name, 1, allReplicas)
 		defer p.close()
-		p.shape = func(op *history.Op, record *batch.Record) { record.Value = wrapped(op, record.Value, random) }
-		for turn := int32(0); lab.Sleep(ctx, rowInterval); turn++ {
+		p.shape = func(op *history.Op, record *batch.Record) { record.Value = e.wrapped(op, record.Value, random) }
+		for turn := int32(0); e.Pace(ctx, rowInterval); turn++ {
 			_ = p.send(topic, turn%topic.Partitions) // It has been recorded.
 		}
 	})
@@ -82,7 +82,7 @@ func (e *Env) startRowTransactor(name string, topic Topic) {
 			client := e.newClient(name, 2, kgo.TransactionalID(name), kgo.TransactionTimeout(transactionTimeout),
 				kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProduceRequestTimeout(requestTimeout))
 			stop := sync.OnceFunc(client.Close)
-			for healthy := true; healthy && lab.Sleep(ctx, rowInterval); {
+			for healthy := true; healthy && e.Rest(ctx, rowInterval); {
 				overdue := time.AfterFunc(transactionTimeout, stop) // Nothing else ends a send whose outcome is unknown.
 				err := e.transactRows(client, topic, &v, random)
 				healthy = overdue.Stop() && err == nil
@@ -103,7 +103,7 @@ func (e *Env) transactRows(client *kgo.Client, topic Topic, v *values, random *r
 	stages := map[*kgo.Record]history.Op{}
 	for i := range 2 * topic.Partitions {
 		op, value := v.next(e, topic.partition(i%topic.Partitions))
-		r := &kgo.Record{Topic: op.Topic, Partition: op.Index, Value: wrapped(&op, value, random)}
+		r := &kgo.Record{Topic: op.Topic, Partition: op.Index, Value: e.wrapped(&op, value, random)}
 		records, stages[r] = append(records, r), op
 	}
 	results := client.ProduceSync(ctx, records...)
@@ -127,7 +127,7 @@ func (e *Env) transactRows(client *kgo.Client, topic Topic, v *values, random *r
 func (e *Env) auditTable(ctx context.Context, topic Topic, records int) {
 	var rows, letters map[int32][]history.Entry
 	var failure error
-	_ = lab.Await(ctx, func() error {
+	_ = e.AwaitUpkeep(ctx, func() error {
 		if rows, failure = e.readRows(ctx, topic.Name, "name"); failure != nil {
 			return failure
 		}

@@ -8,8 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tarnlog/tarn/test/chaos/lab"
 )
 
 const (
@@ -37,8 +35,8 @@ func startChurn(e *Env) error {
 		// The life under way when the writers stop must still end, in a cluster that has healed.
 		ctx, cancel := context.WithCancel(e.running)
 		defer cancel()
-		defer context.AfterFunc(writing, func() { time.AfterFunc(lab.Patience, cancel) })()
-		for count := 1; lab.Sleep(writing, churnPause); count++ {
+		defer context.AfterFunc(writing, func() { time.AfterFunc(e.UpkeepPatience(), cancel) })()
+		for count := 1; e.Rest(writing, churnPause); count++ {
 			topic := Topic{Name: "churn", Partitions: 1, Diskless: random.IntN(2) == 0, alias: fmt.Sprint("churn#", count)}
 			if err := c.live(ctx, topic); err != nil {
 				e.History.Trouble(churnClient, "stalled", "%s: %v", topic.alias, err)
@@ -50,13 +48,13 @@ func startChurn(e *Env) error {
 
 func (c *churn) live(ctx context.Context, topic Topic) error {
 	step := func(what string, change func() error) error {
-		return persist(ctx, func() error { return c.env.administer(churnClient, topic.partition(0), what, change) })
+		return c.env.persist(ctx, func() error { return c.env.administer(churnClient, topic.partition(0), what, change) })
 	}
 	// A stray CreateTopics may make this topic instead, so it need not be of the mode asked for.
 	if err := step("create", func() error { return c.create(&topic, c.deleted) }); err != nil {
 		return err
 	}
-	if err := persist(ctx, func() error { return c.learnMode(&topic) }); err != nil {
+	if err := c.env.persist(ctx, func() error { return c.learnMode(&topic) }); err != nil {
 		return err
 	}
 	c.write(ctx, topic)
@@ -85,7 +83,7 @@ func (c *churn) learnMode(topic *Topic) error {
 }
 
 func (c *churn) write(ctx context.Context, topic Topic) {
-	for i := int32(0); i < sendsPerPartition*topic.Partitions && lab.Sleep(ctx, plainInterval); i++ {
+	for i := int32(0); i < sendsPerPartition*topic.Partitions && c.env.Pace(ctx, plainInterval); i++ {
 		_ = c.send(topic, i%topic.Partitions) // It has been recorded.
 	}
 }
@@ -95,7 +93,7 @@ func (c *churn) readAll(ctx context.Context, topic Topic, index int32) error {
 	// A broker that is cut off may not know that the end has moved. But one that acknowledges a
 	// write is current, so the end is asked of that one.
 	s := &scan{topic: topic, index: index, client: churnClient}
-	err := persist(ctx, func() error {
+	err := c.env.persist(ctx, func() error {
 		if err := c.send(topic, index); err != nil {
 			return err
 		}

@@ -21,7 +21,7 @@ const (
 func transactionsWorkload() Workload {
 	return Workload{
 		Name: "transactions", Summary: "transactions of both flows over topics of both modes commit, abort, time out and are fenced", Start: startTransactions,
-		Settings: keysWorkload().Settings,
+		Timers: keysWorkload().Timers,
 	}
 }
 
@@ -92,14 +92,14 @@ func (t *transactor) run(ctx context.Context, random *rand.Rand) {
 	t.random, t.ids = random, []string{t.name}
 	var s *session
 	var zombie *transaction
-	for doubted := false; lab.Sleep(ctx, transactionInterval); {
+	for doubted := false; t.env.Pace(ctx, transactionInterval); {
 		if s == nil {
 			if s = t.session(t.name); s.start(ctx, transactionTimeout) != nil {
 				return
 			}
 		}
 		if doubted || random.IntN(4) == 0 { // The next commit would cover up a lost offset.
-			_ = persist(ctx, t.keeper(t.name).readBack)
+			_ = t.env.persist(ctx, t.keeper(t.name).readBack)
 		}
 		tx := t.begin(s)
 		err := t.fill(tx)
@@ -159,7 +159,7 @@ func (t *transactor) stage(tx *transaction, topic Topic) (err error) {
 	op.Kind, op.Transaction = history.Stage, tx.name
 	record := batch.Record{Timestamp: time.Now().UnixMilli(), Value: value}
 	if topic.Configs["cleanup.policy"] != "" {
-		op.Key = liveKey(op.Start, t.random)
+		op.Key = t.env.liveKey(op.Start, t.random)
 		record.Key = []byte(op.Key)
 	}
 	op.Offset, err = tx.write(topic, record)

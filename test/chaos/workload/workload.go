@@ -18,8 +18,8 @@ import (
 // Workload is some topics and the clients that use them.
 type Workload struct {
 	Name, Summary string
-	// Settings go to every node.
-	Settings map[string]string
+	// Timers are settings that shorten the nodes' timers. A simulation keeps the defaults.
+	Timers map[string]string
 	// InBucket says that the bucket alone holds all that the workload relies on.
 	InBucket bool
 	// Start creates topics on the healthy cluster, and starts clients with Env.Write and Env.Read.
@@ -104,7 +104,7 @@ func (e *Env) StopWriters() {
 
 // Audit runs what was given to AtEnd.
 func (e *Env) Audit() {
-	ctx, cancel := context.WithTimeout(e.running, lab.Patience)
+	ctx, cancel := context.WithTimeout(e.running, e.UpkeepPatience())
 	defer cancel()
 	var auditing sync.WaitGroup
 	for _, audit := range e.audits {
