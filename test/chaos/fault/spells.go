@@ -14,7 +14,7 @@ const (
 	// timeouts of an in-sync replica (30 s) and of a group's member (45 s).
 	gapFactor, holdFactor = 4, 10
 	// maxLead is about how long a write takes in a simulation, and maxLag is less than a broker's session.
-	maxLead, maxLag = 12 * time.Millisecond, 2 * time.Second
+	maxLead, maxLag = 24 * time.Millisecond, 2 * time.Second
 )
 
 // PlanSimulated is Plan for nodes that keep their default timers.

@@ -40,15 +40,15 @@ func (s *socket) Close() error {
 	if !open {
 		return net.ErrClosed
 	}
-	s.in.stop(&s.in.abandoned)
 	unread := false
 	s.out.change(func() {
 		s.out.ended, unread = true, s.out.abandoned
-		s.out.chunks = append(s.out.chunks, chunk{sent: time.Now()})
+		s.out.chunks = append(s.out.chunks, chunk{sent: time.Now().Truncate(tick)})
 	})
 	if unread && s.out.forget != nil {
 		s.out.forget()
 	}
+	s.in.stop(&s.in.abandoned) // Go runs the goroutine that was woken last first: see stopped.
 	return nil
 }
 
@@ -137,9 +137,9 @@ func (p *pipe) write(data []byte) (int, error) {
 	case p.abandoned || len(data) == 0:
 		return len(data), nil
 	}
-	// What is written in one instant arrives in one instant. yamux holds a mutex between a frame's header
+	// What is written in one tick arrives in one instant. yamux holds a mutex between a frame's header
 	// and its body, and virtual time stands still while any goroutine waits for a mutex.
-	now, last := time.Now(), len(p.chunks)-1
+	now, last := time.Now().Truncate(tick), len(p.chunks)-1
 	if last >= 0 && p.chunks[last].sent.Equal(now) {
 		p.chunks[last].bytes = append(p.chunks[last].bytes, data...)
 		return len(data), nil

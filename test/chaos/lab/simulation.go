@@ -12,8 +12,9 @@ import (
 	"time"
 )
 
-// Each connection has a latency of its own, so that a fault can find messages on their way.
-const minLatency, maxLatency = 200 * time.Microsecond, 1500 * time.Microsecond
+// Bytes take one tick or two, so that a fault can find them on their way. They arrive on a tick, so that
+// requests meet and are batched, as they are on a busy node.
+const tick = 2 * time.Millisecond
 
 // simulation is the world inside one testing/synctest bubble: nodes are goroutines, time is virtual,
 // and connections are queues in memory. Its addresses look like loopback's, but no socket is opened.
@@ -114,7 +115,7 @@ func (h *host) dial(caller Party, address string) (net.Conn, error) {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}
 	}
 
-	latency := minLatency + rand.N(maxLatency-minLatency)
+	latency := tick * time.Duration(1+rand.IntN(4)/3)
 	if !ruled && h == h.outside {
 		latency = 0 // The lab's own questions must not delay the fault that asks them.
 	}

@@ -18,7 +18,7 @@ const (
 	timerFactor = 10
 	// A simulation costs CPU for each request and little for waiting. So its writers go at full speed only
 	// in bursts, which Stir begins where they meet faults, and its other clients rest restFactor times as long.
-	burst, longestLull = 60 * time.Millisecond, 30 * time.Second
+	burst, longestLull = 80 * time.Millisecond, 30 * time.Second
 	restFactor         = 100
 	// Night outlasts the default interval between sweeps, and the age at which tables' snapshots expire.
 	Night = 61 * time.Minute
