@@ -61,7 +61,7 @@ func (a *classic) append(m *msg.Append) {
 	now := time.Now()
 	written, err := a.store(now, m)
 	if err != nil {
-		m.Fail(err)
+		a.refuseAppend(m, err)
 		return
 	}
 	// A broker that has lost touch with the controller may have been replaced. Its followers know.
