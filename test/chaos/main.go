@@ -64,9 +64,9 @@ func main() {
 	flag.IntVar(&o.seeds, "seeds", 1, "run this many seeds, counting up from --seed, and print a summary")
 	flag.IntVar(&o.parallel, "parallel", 2, "how many of --seeds run at once")
 	flag.BoolVar(&o.list, "list", false, "list the faults and workloads")
-	flag.BoolVar(&o.simulate, "simulate", false, "run the cluster inside one process, on virtual time (default --duration: 10m)")
+	flag.BoolVar(&o.simulate, "simulate", false, "run the cluster in one process, on virtual time, for 10m by default")
 	flag.StringVar(&o.steps, "steps", "", "inject only these steps of the schedule, such as nodes.3,network.1")
-	flag.IntVar(&o.shrink, "shrink", 30, "how many runs may go into shrinking the schedule of a simulated seed that fails")
+	flag.IntVar(&o.shrink, "shrink", 30, "how many runs may go into shrinking a failed simulation's schedule")
 	flag.BoolVar(&o.profile, "profile", false, "leave a CPU profile of one simulated seed in its folder")
 	flag.Lookup("seed").DefValue = "random"
 	flag.Parse()

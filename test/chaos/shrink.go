@@ -39,7 +39,8 @@ func (o options) shrunk(ctx context.Context, verdict string) string {
 	for _, op := range historyIn(best.dir).Of(history.Fault) {
 		names = append(names, op.Value)
 	}
-	return fmt.Sprintf("shrunk from %d faults to %v, with files in %s\n    %s", len(steps), names, best.dir, best.command())
+	return fmt.Sprintf("shrunk from %d faults to %v, with files in %s\n    %s",
+		len(steps), names, best.dir, best.command())
 }
 
 // shrink leaves out ever smaller runs of steps, and goes on without each that the failure does not
@@ -65,6 +66,6 @@ var anomalyName = regexp.MustCompile(`[a-z-]+ ×`)
 // failAlike reports whether the last lines of two failed runs share an anomaly, or are the same panic.
 func failAlike(first, second string) bool {
 	others := anomalyName.FindAllString(second, -1)
-	return first == second ||
-		slices.ContainsFunc(anomalyName.FindAllString(first, -1), func(name string) bool { return slices.Contains(others, name) })
+	inSecond := func(name string) bool { return slices.Contains(others, name) }
+	return first == second || slices.ContainsFunc(anomalyName.FindAllString(first, -1), inSecond)
 }

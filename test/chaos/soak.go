@@ -51,7 +51,8 @@ func (o options) soak(ctx context.Context) error {
 			} else {
 				failures = append(failures, failure)
 			}
-			fmt.Printf("%3d/%d  seed %d  %.1f CPU-s  %s\n", len(costs)+len(failures), o.seeds, one.seed, cpu.Seconds(), verdict)
+			done := len(costs) + len(failures)
+			fmt.Printf("%3d/%d  seed %d  %.1f CPU-s  %s\n", done, o.seeds, one.seed, cpu.Seconds(), verdict)
 			return nil
 		})
 	}
@@ -61,7 +62,8 @@ func (o options) soak(ctx context.Context) error {
 	fmt.Printf("\n%d of %d seeds passed, with %v under faults: %s\n", clean, o.seeds, time.Duration(clean)*o.duration, total)
 	if clean > 0 {
 		slices.Sort(costs)
-		fmt.Printf("CPU-seconds for each: %.1f in the median, %.1f at most\n", costs[clean/2].Seconds(), costs[clean-1].Seconds())
+		fmt.Printf("CPU-seconds for each: %.1f in the median, %.1f at most\n",
+			costs[clean/2].Seconds(), costs[clean-1].Seconds())
 	}
 	for _, failure := range failures {
 		fmt.Println(" ", failure)

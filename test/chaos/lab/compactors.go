@@ -45,7 +45,9 @@ func (l *Lab) addCompactors() error {
 // touches it, and it has no cache to hide a lost object. It is closed with the lab.
 func (l *Lab) StartNeighbour(ctx context.Context) error {
 	n, err := l.derive(neighbourID, "broker")
-	l.Neighbour = &Lab{Nodes: []*Node{n}, Store: l.Store, History: l.History, security: l.security, Tempo: l.Tempo, world: l.world}
+	l.Neighbour = &Lab{
+		Tempo: l.Tempo, Nodes: []*Node{n}, Store: l.Store, History: l.History, security: l.security, world: l.world,
+	}
 	n.Addr, n.controller = l.world.address(), l.world.address()
 	n.direct = n.Addr
 	maps.Copy(n.settings, map[string]string{

@@ -89,7 +89,8 @@ func (n *Node) Start() error {
 		defer close(r.exited)
 		r.err = r.wait()
 		if !r.doomed.Load() {
-			n.lab.History.Trouble(n.String(), "crash", "it ended by itself (%v); see %s", r.err, filepath.Base(n.logPath()))
+			log := filepath.Base(n.logPath())
+			n.lab.History.Trouble(n.String(), "crash", "it ended by itself (%v); see %s", r.err, log)
 		}
 	}()
 	return nil

@@ -100,7 +100,8 @@ func (b bug) build(dir, harness string) error {
 	if err != nil {
 		return err
 	}
-	build := exec.Command("go", "build", "-tags", "synctests", "-ldflags=-w", "-overlay", overlayPath, "-o", harness, "./test/chaos")
+	build := exec.Command("go", "build", "-tags", "synctests", "-ldflags=-w",
+		"-overlay", overlayPath, "-o", harness, "./test/chaos")
 	if output, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the harness: %w\n%s", err, output)
 	}

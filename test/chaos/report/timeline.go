@@ -168,7 +168,8 @@ func (t *timeline) addChart(title string, grid []string, series map[string][][]t
 		joined := false
 		for i, in := range series[name] {
 			share, ok := level(in)
-			if x, y := t.x(t.clock(min(time.Duration(i)*bucket+bucket/2, t.span))), t.Height-chartHeight*share; ok && joined {
+			middle := t.clock(min(time.Duration(i)*bucket+bucket/2, t.span))
+			if x, y := t.x(middle), t.Height-chartHeight*share; ok && joined {
 				fmt.Fprintf(&path, "L%.1f %.1f", x, y)
 			} else if ok {
 				fmt.Fprintf(&path, "M%.1f %.1fh0.1", x, y)
