@@ -103,7 +103,17 @@ func (h *host) listen(address string) (net.Listener, error) {
 	return l, nil
 }
 
+// dial takes time to fail. franz-go asks for a producer id again at once if every broker refuses it, and
+// virtual time would never reach their restart.
 func (h *host) dial(caller Party, address string) (net.Conn, error) {
+	conn, err := h.connect(caller, address)
+	if err != nil {
+		time.Sleep(2 * tick)
+	}
+	return conn, err
+}
+
+func (h *host) connect(caller Party, address string) (net.Conn, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	route, ruled := h.fronts[address]

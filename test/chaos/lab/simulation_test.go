@@ -75,8 +75,10 @@ func TestWhatADeadHostSentArrivesAndItsAddressRefuses(t *testing.T) {
 		got, err := io.ReadAll(p.near)
 		require.NoError(t, err)
 		require.Equal(t, "last words", string(got))
+		began := time.Now()
 		_, err = p.newHost().dial(1, p.address)
 		require.ErrorIs(t, err, syscall.ECONNREFUSED)
+		require.Positive(t, time.Since(began), "or a client that retries at once would stop the clock")
 	})
 }
 

@@ -64,6 +64,9 @@ func (b bug) catch(seeds int, keep string) error {
 		}
 		files, verdict := string(found[1]), string(found[2])
 		fmt.Printf("  seed %d: %s\n", seed, verdict)
+		if strings.HasPrefix(verdict, "chaos:") {
+			return fmt.Errorf("%s: the harness failed; its files are in %s", b.name, files)
+		}
 		if err := os.RemoveAll(files); err != nil {
 			return err
 		}
