@@ -164,13 +164,13 @@ func TestAListingGoesOnWhereItBrokeOff(t *testing.T) {
 }
 
 func TestABadS3ConfigIsRefusedAtOnce(t *testing.T) {
-	for config, want := range map[object.S3Config]string{
+	for config, want := range map[*object.S3Config]string{
 		{Endpoint: "http://127.0.0.1:1"}:                                   "bucket",
 		{Bucket: "bucket", Endpoint: "127.0.0.1:1"}:                        "http://host[:port]",
 		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1/bucket"}:          "http://host[:port]",
 		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1", Prefix: "a/.."}: "prefix",
 	} {
-		_, err := object.NewS3(config)
+		_, err := object.NewS3(*config)
 		require.ErrorContains(t, err, want)
 	}
 }
