@@ -46,7 +46,7 @@ type S3Config struct {
 	PathStyle bool
 
 	// Dial opens the connections to the store. Nil means TCP.
-	Dial dialer
+	Dial dialer `json:"-"`
 }
 
 type s3 struct {
