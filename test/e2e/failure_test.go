@@ -324,5 +324,14 @@ func TestAGroupKeepsItsOffsetsWhenItsCoordinatorFails(t *testing.T) {
 
 	coordinator := int(admin(t, c).FindGroupCoordinators(patient(t), "g")["g"].NodeID)
 	c.Kill(coordinator)
+	// Until a broker has heard of the failure it names the dead one, and franz-go reports that it cannot connect.
+	for _, id := range others(coordinator) {
+		conn, request := dial(t, c.BrokerAddr(id)), &kmsg.FindCoordinatorRequest{Version: 3, CoordinatorKey: "g"}
+		eventually(t, func(t *assert.CollectT) {
+			found := ask[*kmsg.FindCoordinatorResponse](t, conn, request)
+			requireCode(t, nil, found.ErrorCode)
+			require.NotEqualValues(t, coordinator, found.NodeID)
+		})
+	}
 	require.Equal(t, []string{"unread"}, valuesOf(consumeRecords(t, c, "t", 1, kgo.ConsumerGroup("g"))))
 }
