@@ -22,6 +22,7 @@ type inProcess struct {
 }
 
 func startInProcess(m *member, config config) (runner, error) {
+	awaitReleased(m.settings)
 	log := node.NewLog(&m.log, true, false)
 	var sources settings.Sources
 	for key, value := range m.settings {
