@@ -377,7 +377,7 @@ func example(t *testing.T, page, after string) string {
 func TestTheManualsQueriesGiveWhatItSays(t *testing.T) {
 	l := startLakehouse(t, nil)
 	newYear := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	for _, topic := range []string{"orders", "events"} {
+	for _, topic := range []string{"orders", "events", "addresses"} {
 		createTopic(t, l.Addr(), topic, 1, diskless.configs("iceberg.enable", "true", "iceberg.value.format", "json"))
 	}
 	l.write("orders", []*kgo.Record{{Value: []byte(`{"price":1}`), Timestamp: newYear.Add(-time.Millisecond)}})
@@ -390,13 +390,20 @@ func TestTheManualsQueriesGiveWhatItSays(t *testing.T) {
 	event, err := json.Marshal(map[string]any{"users": users})
 	require.NoError(t, err)
 	l.write("events", []*kgo.Record{{Value: event}})
+	l.write("addresses", []*kgo.Record{{Value: []byte(`{"zip":10115}`)}, {Value: []byte(`{"zip":"01067"}`)}})
 
-	sum := step{"sql": example(t, "table-formats.md", "read them together")}
+	sum := step{"sql": "SELECT sum(price) FROM orders"}
 	results := l.query("orders",
 		step{"sql": `DETACH tarn; ` + strings.Replace(example(t, "tables.md", "### DuckDB"), "http://127.0.0.1:8080/iceberg", l.catalog, 1)},
-		step{"sql": `USE tarn."default"`}, sum, step{"sql": example(t, "table-formats.md", "makes a better table")},
-		step{"sql": example(t, "tables.md", "### Expiring rows")}, sum)
+		step{"sql": `USE tarn."default"`}, sum, step{"sql": example(t, "table-formats.md", "A nested object has")},
+		step{"sql": example(t, "tables.md", "### Expiring rows")}, sum,
+		step{"sql": example(t, "table-formats.md", "### `_rest`")})
 	require.Len(t, results[0], 2)
+	var zips []any
+	for _, row := range results[6] {
+		zips = slices.AppendSeq(zips, maps.Values(row))
+	}
+	require.ElementsMatch(t, []any{"10115", "01067"}, zips)
 	for i, want := range map[int]any{2: json.Number("3.5"), 3: "Ada", 5: json.Number("2.5")} {
 		require.Len(t, results[i], 1)
 		require.Equal(t, []any{want}, slices.Collect(maps.Values(results[i][0])))
