@@ -102,6 +102,8 @@ type Records interface {
 	Remote() bool
 	// Load brings the batches into memory. Records that are not Remote can be sent without it.
 	Load(ctx context.Context) error
+	// Check verifies what a reader could not, for records that are sent without Load.
+	Check() error
 	// Bytes returns what Load brought.
 	Bytes() []byte
 	// Aborted lists their aborted transactions, for a reader that asked. If Remote, only after Load.

@@ -184,7 +184,13 @@ func (r *fileRecords) Remote() bool { return false }
 
 func (r *fileRecords) Load(context.Context) error {
 	r.loaded = buffer.Get(r.Size())
-	err := r.ReadInto(r.loaded.Bytes)
+	return r.reported(r.ReadInto(r.loaded.Bytes))
+}
+
+func (r *fileRecords) Check() error { return r.reported(r.CheckHeaders()) }
+
+// reported tells the replica of an error that may be damage, and returns it.
+func (r *fileRecords) reported(err error) error {
 	if a := r.replica; err != nil {
 		a.later(func() { a.suspectDamage(err) })
 	}

@@ -236,6 +236,7 @@ func (r *salvagedRecords) SendTo(w io.Writer) error {
 	return err
 }
 
+func (r *salvagedRecords) Check() error                    { return nil }
 func (r *salvagedRecords) More() bool                      { return false }
 func (r *salvagedRecords) Remote() bool                    { return true }
 func (r *salvagedRecords) Bytes() []byte                   { return r.batches }

@@ -116,6 +116,9 @@ func (run *Run) More() bool { return run.more }
 // Remote reports that Load may wait on the network.
 func (run *Run) Remote() bool { return true }
 
+// Check has nothing to do, as a run is always loaded.
+func (run *Run) Check() error { return nil }
+
 // Load fetches the batches, verifies them and gives them their offsets. If an object fails, the run
 // ends before it; if the first does, Load fails. A missing object is an error like any other: the
 // caller looks the offset up again.

@@ -99,13 +99,14 @@ func (f *fetching) readLess() {
 	f.readLit()
 }
 
-// load brings into memory the records that are not sent from files.
+// load brings into memory the records that are not sent from files, and checks those that are.
 func (f *fetching) load(reply *fetchReply) {
 	loading, bytes := f.toLoad()
 	if !f.reserve(reply, bytes) {
 		f.readLess()
 		loading, _ = f.toLoad()
 	}
+	f.checkFiles()
 	if len(loading) == 0 {
 		return
 	}
@@ -122,6 +123,16 @@ func (f *fetching) load(reply *fetchReply) {
 	}
 	_ = remote.Wait() // Each entry keeps its own error.
 	f.restAfterFailure(loading)
+}
+
+func (f *fetching) checkFiles() {
+	for _, e := range f.session.entries {
+		if records := e.answer.Records; records != nil && !sentFromMemory(records) {
+			if err := records.Check(); err != nil {
+				f.failEntry(e, err)
+			}
+		}
+	}
 }
 
 // restAfterFailure delays a reply that has lost all its records to failed loads. These fail at once
@@ -147,6 +158,10 @@ func (f *fetching) loadEntry(ctx context.Context, e *fetchEntry) {
 		}
 		return
 	}
+	f.failEntry(e, err)
+}
+
+func (f *fetching) failEntry(e *fetchEntry, err error) {
 	if f.ctx.Err() == nil {
 		f.conn.server.complaint.Error().Err(err).Str("topic", e.topicName).Int32("partition", e.key.partition).Msg("cannot read records")
 	}

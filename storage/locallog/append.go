@@ -105,11 +105,18 @@ func (l *Log) write(run []byte, nowMs int64) error {
 		}
 		return fmt.Errorf("append: %w", err)
 	}
+	followsGap := false
 	for len(run) > 0 {
 		b := batch.Batch(run)
+		followsGap = b.BaseOffset() > s.End
 		l.recent.add(s, b)
 		l.absorb(b, nowMs)
 		run = run[b.Size():]
+	}
+	if followsGap {
+		// After a crash, only the index file can tell this gap from a changed base offset. What cannot be
+		// written stays in memory, and the next sync says so.
+		_ = s.offsets.flush(l.disk.folder.fileAt(s.Base, indexSuffix))
 	}
 	return nil
 }

@@ -61,6 +61,7 @@ type Cleaning struct {
 	folder  folder
 	config  Config
 	sources []summary
+	gaps    map[batch.Offset]gapIndex // By each source's base.
 	// The producers now, and where the sources end: a truncation could go back that far.
 	producers, committedProducers producer.Table
 	aborts                        producer.Aborts
@@ -71,9 +72,11 @@ type Cleaning struct {
 // any way meanwhile. The goroutine of an earlier Cleaning must have ended.
 func (l *Log) BeginCleaning(upTo batch.Offset) *Cleaning {
 	c := &Cleaning{folder: l.disk.folder, config: l.config, producers: *l.producers.Clone()}
+	c.gaps = map[batch.Offset]gapIndex{}
 	for _, s := range l.segments[:len(l.Cleanable())] {
 		if s.End <= upTo {
 			c.sources = append(c.sources, s.summary)
+			c.gaps[s.Base] = s.gapIndex()
 		}
 	}
 	if next := l.segments[len(c.sources)]; next.HasSnapshot {
@@ -126,7 +129,8 @@ func (c *Cleaning) read(ctx context.Context, source summary, visit func(batch.Ba
 		return err
 	}
 	defer file.Close()
-	batches := scan(file, &segment{summary: source}, 0, source.SizeBytes)
+	batches := scan(file, &source, 0, source.SizeBytes)
+	batches.indexed = c.gaps[source.Base].read(c.folder, source.Base)
 	defer batches.close()
 	for batches.next() && batches.whole() != nil {
 		if err := ctx.Err(); err != nil {

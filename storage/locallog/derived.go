@@ -54,8 +54,12 @@ func (d *derivedFiles) damaged(f folder) map[string]error {
 }
 
 func isDamagedOrMissing(err error) bool {
+	return isDamage(err) || errors.Is(err, fs.ErrNotExist)
+}
+
+func isDamage(err error) bool {
 	_, damaged := errors.AsType[*DamageError](err)
-	return damaged || errors.Is(err, fs.ErrNotExist)
+	return damaged
 }
 
 // Rebuild makes the damaged files again that are derived from a segment which the log Holds, and which

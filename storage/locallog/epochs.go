@@ -1,6 +1,7 @@
 package locallog
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/tarnlog/tarn/storage/batch"
@@ -41,6 +42,11 @@ func (e epochs) at(offset batch.Offset) batch.LeaderEpoch {
 		return e[n-1].Epoch
 	}
 	return noEpoch
+}
+
+// from returns a copy of the epochs that hold offset or later ones.
+func (e epochs) from(offset batch.Offset) epochs {
+	return slices.Clone(e[max(e.startedBy(offset)-1, 0):])
 }
 
 func (e *epochs) dropFrom(end batch.Offset) { *e = (*e)[:e.startedBy(end-1)] }

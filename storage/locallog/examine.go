@@ -5,17 +5,10 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"slices"
 	"syscall"
 
 	"github.com/tarnlog/tarn/storage/batch"
 )
-
-// mark is the place between two batches of a segment.
-type mark struct {
-	position int64
-	floor    batch.Offset // Where the batch before it ends.
-}
 
 // Examination reads one segment from its beginning, to find the first flaw in it. It covers what the
 // segment held when it began. Run and Sync may be called on another goroutine than the log's, and their
@@ -23,13 +16,11 @@ type mark struct {
 type Examination struct {
 	segment *segment // Only compared. Nil if the log could not be opened.
 	folder  folder
-	bounds  summary
-	epochs  epochs
 	derived derivedFiles
+	gaps    gapIndex // The first Run reads it into the expectation.
+	expectation
 
-	// All before sound is intact. The scan stopped at stopped, which is one batch later if the batch
-	// between them skips offsets: only the next one could have shown that its base offset is right.
-	sound, stopped mark
+	sound, stopped mark // As the last call of verify left them.
 	flaw           *DamageError
 	done           bool
 	needsRebuild   bool
@@ -44,8 +35,8 @@ func (l *Log) Examine(from batch.Offset) *Examination {
 	}
 	s := l.segments[i]
 	return &Examination{
-		segment: s, folder: l.disk.folder, bounds: s.summary, epochs: slices.Clone(l.epochs),
-		derived: l.derivedFilesOf(s), sound: mark{floor: s.Base},
+		segment: s, folder: l.disk.folder, derived: l.derivedFilesOf(s), gaps: s.gapIndex(),
+		expectation: expectation{bounds: s.summary, epochs: l.epochs.from(s.Base)}, sound: mark{floor: s.Base},
 	}
 }
 
@@ -63,7 +54,7 @@ func ExamineClosed(damaged *DamageError) *Examination {
 		return nil
 	}
 	bounds := summary{Base: base, End: math.MaxInt64, SizeBytes: info.Size()}
-	return &Examination{folder: f, bounds: bounds, sound: mark{floor: base}}
+	return &Examination{folder: f, expectation: expectation{bounds: bounds}, sound: mark{floor: base}}
 }
 
 // Holds reports whether the examined segment is still part of the log, and has not been cut or cleaned.
@@ -114,7 +105,12 @@ func (e *Examination) read(until int64) error {
 		return err
 	}
 	defer file.Close()
-	e.sound, e.stopped, err = verifyBatches(file, &e.bounds, e.epochs, e.sound, until)
+	if e.indexed == nil {
+		e.indexed = e.gaps.read(e.folder, e.bounds.Base)
+	}
+	c := e.scan(file, e.sound)
+	defer c.close()
+	e.sound, e.stopped, err = e.verify(&c, until, wholeBatches)
 	if errors.Is(err, syscall.EIO) {
 		return damage(e.path(), e.stopped.position, "the disk cannot read it")
 	}
@@ -123,80 +119,8 @@ func (e *Examination) read(until int64) error {
 
 func (e *Examination) path() string { return e.folder.fileAt(e.bounds.Base, logSuffix) }
 
-// verifyBatches checks the batches from a mark up to a position. Besides their checksums it checks the
-// fields that those leave out: each base offset against its neighbours, and each leader epoch.
-func verifyBatches(file *os.File, s *summary, known epochs, from mark, until int64) (sound, stopped mark, err error) {
-	c := scan(file, &segment{summary: *s}, from.position, s.SizeBytes)
-	defer c.close()
-	c.floor = from.floor
-	sound, stopped = from, from
-	for c.next() {
-		sound = stopped // This header follows on from the batch before it.
-		if sound.position >= until {
-			return sound, stopped, nil
-		}
-		b := c.whole()
-		if b == nil {
-			break
-		}
-		if epoch := known.at(b.BaseOffset()); epoch != noEpoch && epoch != b.LeaderEpoch() {
-			c.damaged("a batch claims leader epoch %d, but was written in %d", b.LeaderEpoch(), epoch)
-			break
-		}
-		skipsOffsets := b.BaseOffset() > stopped.floor
-		stopped = mark{c.following, c.floor}
-		if !skipsOffsets {
-			sound = stopped
-		}
-	}
-	if c.err == nil && s.End != math.MaxInt64 && c.floor != s.End {
-		c.damaged("the segment ends at offset %d, not %d", c.floor, s.End)
-	}
-	if c.err == nil {
-		return stopped, stopped, nil
-	}
-	if sound.position >= until && sound.position < s.SizeBytes {
-		return sound, stopped, nil // The flaw lies beyond what was asked for.
-	}
-	return sound, stopped, c.err
-}
-
 // Distrust makes every read of the examined segment verify what it returns, until Trust.
 func (l *Log) Distrust(e *Examination) { e.segment.flawed = true }
 
 // Trust undoes Distrust.
 func (l *Log) Trust(e *Examination) { e.segment.flawed = false }
-
-// Verify shortens a section that has just been read to its intact batches. If there are none, it
-// releases the section and returns the damage.
-func (l *Log) Verify(section *Section) error {
-	s := l.segments[l.segmentAt(section.offset)]
-	end, err := l.verify(s, section.offset, section.position, section.position+int64(section.size))
-	if _, damaged := errors.AsType[*DamageError](err); damaged {
-		s.flawed = true // The reader's next fetch begins at the flaw, and will seem to have moved on.
-	}
-	if end == section.position {
-		section.Release()
-		return err
-	}
-	section.more = section.more || err != nil
-	section.size = int(end - section.position)
-	return nil
-}
-
-// verify returns how far a range of a segment is intact and, if that is not to its end, why. The range
-// begins with the batch that a read at offset has found.
-func (l *Log) verify(s *segment, offset batch.Offset, from, to int64) (soundTo int64, err error) {
-	h, err := l.acquire(s)
-	if err != nil {
-		return from, err
-	}
-	defer h.release()
-	header := make(batch.Batch, batch.HeaderBytes)
-	if n, err := h.file.ReadAt(header, from); err != nil {
-		return from, readError(h.file, from+int64(n), err)
-	}
-	floor := max(min(offset, header.BaseOffset()), s.Base)
-	sound, _, err := verifyBatches(h.file, &s.summary, l.epochs, mark{from, floor}, to)
-	return min(sound.position, to), err
-}

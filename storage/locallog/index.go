@@ -13,6 +13,9 @@ const (
 	timeEntryBytes   = 12 // The latest timestamp so far, and the relative last offset of its batch.
 
 	windowEntries = 512
+	// maxGapIndexBytes is the size from which an offset index takes no more entries for gaps. It is at times
+	// read whole.
+	maxGapIndexBytes = 16 << 20
 )
 
 var (

@@ -76,7 +76,8 @@ func (e *Examination) findBatch(local []byte, at mark, candidates []batch.Batch)
 		case 0, batch.InLength, batch.InMagic, batch.InChecksum, batch.InContent:
 			return b
 		case batch.InBaseOffset: // The same content may have been written at another offset too.
-			if at == e.sound && b.BaseOffset() == at.floor {
+			last, indexed := e.indexed.lastOffsetAt(at.position)
+			if indexed && e.bounds.Base+last == b.LastOffset() || !indexed && at == e.sound && b.BaseOffset() == at.floor {
 				return b
 			}
 		case batch.InLeaderEpoch: // Or by another leader, at the same one.

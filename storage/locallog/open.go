@@ -164,6 +164,7 @@ func (l *Log) load(saved *checkpoint, bases []batch.Offset) (tail tornTail, err 
 func restoreSegment(saved savedSegment) *segment {
 	s := newSegment(saved.Summary.Base)
 	s.summary, s.inheritedBytes = saved.Summary, saved.Summary.SizeBytes
+	s.mayHaveGaps = true
 	s.offsets = index{indexSum: saved.Offsets, entryBytes: offsetEntryBytes}
 	s.times = index{indexSum: saved.Times, entryBytes: timeEntryBytes}
 	if saved.Aborts.Entries > 0 {
@@ -199,7 +200,12 @@ func (l *Log) checkSynced(bases []batch.Offset) (later []batch.Offset, err error
 		}
 	}
 	s := l.active()
-	_, err = l.checkInherited(s, s.IndexedAt, s.SizeBytes)
+	if s.SizeBytes > 0 {
+		err = l.scanSegment(s, s.IndexedAt, s.SizeBytes, func(c *scanner) bool {
+			s.lastBatchAt = c.position
+			return c.whole() != nil
+		})
+	}
 	return bases[len(l.segments):], err
 }
 

@@ -1,7 +1,6 @@
 package locallog
 
 import (
-	"errors"
 	"math"
 	"os"
 	"sort"
@@ -14,6 +13,7 @@ import (
 
 // place says where a batch lies in its segment. Past the last batch, it is empty.
 type place struct {
+	floor    batch.Offset // Where the batch before it ends, or where it begins itself if it is indexed.
 	end      batch.Offset
 	from, to int64
 }
@@ -23,20 +23,15 @@ const maxRecentBatches = 256
 // recentBatches holds the places of the active segment's last batches, so that readers at the end
 // of the log are served without a system call.
 type recentBatches struct {
-	floor  batch.Offset // Where the batch before the first one ends.
 	places []place
 }
 
 // add is called before the segment accounts for the batch.
 func (r *recentBatches) add(s *segment, b batch.Batch) {
-	switch len(r.places) {
-	case 0:
-		r.floor = s.End
-	case maxRecentBatches:
-		r.floor = r.places[maxRecentBatches/2-1].end
+	if len(r.places) == maxRecentBatches {
 		r.places = append(r.places[:0], r.places[maxRecentBatches/2:]...)
 	}
-	r.places = append(r.places, place{b.EndOffset(), s.SizeBytes, s.SizeBytes + int64(b.Size())})
+	r.places = append(r.places, place{s.End, b.EndOffset(), s.SizeBytes, s.SizeBytes + int64(b.Size())})
 }
 
 // Read returns whole batches from the one that holds from, or else the next. They lie in one
@@ -67,13 +62,15 @@ func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Sec
 		// Serve the batch that was found; the reader meets the error when it gets there.
 		after = place{end: upTo, from: first.to}
 	}
-	var end int64
-	if s.flawed {
-		end, err = l.verify(s, from, first.from, after.from)
-	} else {
+	end := after.from
+	if !s.flawed {
 		end, err = l.checkInherited(s, first.from, after.from)
 	}
 	if end == first.from {
+		return nil, err
+	}
+	expected, err := l.expect(s, mark{first.from, first.floor}, end)
+	if err != nil {
 		return nil, err
 	}
 	h, err := l.acquire(s)
@@ -84,23 +81,30 @@ func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Sec
 		h.release()
 		return nil, nil
 	}
-	return &Section{
-		handle: h, descriptors: l.descriptors, offset: from, position: first.from, size: int(end - first.from),
-		more: end < after.from || after.end <= upTo, ceiling: min(after.end, upTo), cuts: s.cuts,
-	}, nil
+	section := &Section{
+		handle: h, descriptors: l.descriptors, cuts: s.cuts, expected: expected,
+		position: first.from, size: int(end - first.from), floor: first.floor, ceiling: min(after.end, upTo),
+		more: end < after.from || after.end <= upTo,
+	}
+	if s.flawed {
+		if err := l.Verify(section); err != nil {
+			return nil, err
+		}
+	}
+	return section, nil
 }
 
 // locate finds the segment's first batch that ends after offset or after the position limit. If
 // there is none, it gives the end of the file and the least end that a later batch could have.
 func (l *Log) locate(s *segment, offset batch.Offset, limit int64) (place, error) {
 	if offset >= s.End && limit >= s.SizeBytes {
-		return place{s.End + 1, s.SizeBytes, s.SizeBytes}, nil
+		return place{s.End, s.End + 1, s.SizeBytes, s.SizeBytes}, nil
 	}
-	if recent := l.recent.places; s == l.active() && len(recent) > 0 && offset >= l.recent.floor && limit >= recent[0].from {
+	if recent := l.recent.places; s == l.active() && len(recent) > 0 && offset >= recent[0].floor && limit >= recent[0].from {
 		return recent[sort.Search(len(recent), func(i int) bool { return recent[i].end > offset || recent[i].to > limit })], nil
 	}
 	found, err := l.locateByIndex(s, offset, limit)
-	if _, damaged := errors.AsType[*DamageError](err); damaged && s.offsets.trusted {
+	if isDamage(err) && s.offsets.trusted {
 		// The index may have been damaged since its checksum was verified, and not the segment.
 		s.offsets.trusted, s.offsets.window = false, nil
 		return l.locateByIndex(s, offset, limit)
@@ -109,22 +113,32 @@ func (l *Log) locate(s *segment, offset batch.Offset, limit int64) (place, error
 }
 
 func (l *Log) locateByIndex(s *segment, offset batch.Offset, limit int64) (place, error) {
-	last, position, err := l.indexedBatch(s, offset, limit)
+	position, around, err := l.indexedAround(s, offset, limit)
 	if err != nil {
 		return place{}, err
 	}
-	var found place
-	err = l.scanSegment(s, position, s.SizeBytes, func(c *scanner) bool {
-		if c.position == position && last >= 0 && c.header.LastOffset() != last {
-			return c.damaged("a batch ends at offset %d, but was indexed with %d", c.header.LastOffset(), last)
-		}
-		found = place{c.header.EndOffset(), c.position, c.following}
-		return found.end <= offset && found.to <= limit
-	})
-	if err == nil && found.end <= offset && found.to <= limit {
-		err = damage(l.disk.folder.fileAt(s.Base, logSuffix), found.from, "the segment ends at offset %d, not %d", found.end, s.End)
+	h, err := l.acquire(s)
+	if err != nil {
+		return place{}, err
 	}
-	return found, err
+	defer h.release()
+	c := scan(h.file, &s.summary, position, s.SizeBytes)
+	defer c.close()
+	c.indexed = around
+	found := place{end: s.Base}
+	for c.next() {
+		found = place{found.end, c.header.EndOffset(), c.position, c.following}
+		if c.isIndexed {
+			found.floor = c.header.BaseOffset()
+		}
+		if found.end > offset || found.to > limit {
+			return found, nil
+		}
+	}
+	if c.err != nil {
+		return place{}, c.err
+	}
+	return place{}, damage(h.file.Name(), found.from, "the segment ends at offset %d, not %d", found.end, s.End)
 }
 
 // checkInherited verifies the checksums of batches that an earlier run wrote, since sendfile never

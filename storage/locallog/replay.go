@@ -14,6 +14,9 @@ import (
 // would often pass for the header of a huge batch, whose checksum is slow to refute.
 const widestGap = 1 << 40
 
+// errUnprovenGap says that the log's last batch skips offsets, and that nothing shows it to be right.
+var errUnprovenGap = errors.New("the last batch skips offsets, and is not indexed")
+
 // tornTail is what a crash left after the last sound batch.
 type tornTail struct {
 	cause    *DamageError   // Nil if there is none.
@@ -24,7 +27,7 @@ type tornTail struct {
 // later ones. A flaw is a torn tail only if no sound batch follows it.
 func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 	f := l.disk.folder
-	certainEnd, err := l.replayActive()
+	certainEnd, err := l.replayActive(len(later) == 0)
 	for ; err == nil && len(later) > 0; later = later[1:] {
 		if later[0] != l.End() {
 			err = damage(f.fileAt(l.active().Base, logSuffix), l.active().SizeBytes,
@@ -32,12 +35,15 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 			break
 		}
 		if err = l.addSegment(); err == nil {
-			certainEnd, err = l.replayActive()
+			certainEnd, err = l.replayActive(len(later) == 1)
 		}
 	}
 	flaw, ok := errors.AsType[*DamageError](err)
 	if !ok {
 		return tornTail{}, err
+	}
+	if errors.Is(err, errUnprovenGap) {
+		return tornTail{cause: flaw}, nil
 	}
 
 	position := l.active().SizeBytes
@@ -57,7 +63,7 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 
 // replayActive returns the log's end, or where its last batch should have begun if that one skips
 // offsets. No checksum covers a base offset, so the skip may be the flaw.
-func (l *Log) replayActive() (certainEnd batch.Offset, err error) {
+func (l *Log) replayActive(endsLog bool) (certainEnd batch.Offset, err error) {
 	s := l.active()
 	certainEnd = s.End
 	path := l.disk.folder.fileAt(s.Base, logSuffix)
@@ -70,17 +76,27 @@ func (l *Log) replayActive() (certainEnd batch.Offset, err error) {
 		return certainEnd, err
 	}
 	defer file.Close()
-	c := scan(file, s, s.SizeBytes, info.Size())
+	c := scan(file, &s.summary, s.SizeBytes, info.Size())
 	defer c.close()
 	c.floor, c.ceiling = s.End, math.MaxInt64
 	for c.next() && c.whole() != nil {
 		certainEnd = c.header.EndOffset()
 		if c.header.BaseOffset() > s.End {
 			certainEnd = s.End
+			if endsLog && c.following == c.limit && !l.wasIndexed(s, c.position, c.header) {
+				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
+			}
 		}
 		l.absorb(c.header, info.ModTime().UnixMilli())
 	}
 	return certainEnd, c.err
+}
+
+// wasIndexed reports whether the index file, which may be ahead of the checkpoint, has an entry for a batch.
+func (l *Log) wasIndexed(s *segment, position int64, b batch.Batch) bool {
+	entries, _ := os.ReadFile(l.disk.folder.fileAt(s.Base, indexSuffix)) // Without it, nothing was.
+	last, indexed := indexedBatches(entries).lastOffsetAt(position)
+	return indexed && s.Base+last == b.LastOffset()
 }
 
 // holdsSoundBatch searches a file, at every byte from a position on, for an intact batch that could
@@ -95,7 +111,7 @@ func holdsSoundBatch(path string, from int64, end batch.Offset) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	c := scanner{file: file, limit: info.Size(), readBytes: maxReadBytes}
+	c := scanner{file: file, limit: info.Size(), horizon: info.Size(), readBytes: maxReadBytes}
 	defer c.close()
 
 	// An interrupted write leaves the expected header, and a length that reaches past the file.

@@ -23,18 +23,27 @@ type scanner struct {
 	header    batch.Batch  // Of the current batch, until the scanner is next used.
 	following int64        // The position after the current batch.
 	limit     int64        // Where the last batch must end.
+	horizon   int64        // Nothing past it is read ahead.
 	floor     batch.Offset // The next batch may not start before this offset,
 	ceiling   batch.Offset // nor end after this one.
 	err       error
 
+	base      batch.Offset   // The segment's.
+	indexed   indexedBatches // A batch that has an entry here must end where that says.
+	isIndexed bool           // The current batch has one.
+
 	read      *buffer.Buffer
+	held      []byte // The file from readAt on: read's bytes, or some that the caller has.
 	readAt    int64
 	readBytes int
 	lastBytes int64 // The size of the batch last seen.
 }
 
-func scan(file *os.File, s *segment, from, limit int64) scanner {
-	return scanner{file: file, following: from, limit: limit, floor: s.Base, ceiling: s.End, readBytes: firstReadBytes}
+func scan(file *os.File, s *summary, from, limit int64) scanner {
+	return scanner{
+		file: file, following: from, limit: limit, horizon: limit, readBytes: firstReadBytes,
+		base: s.Base, floor: s.Base, ceiling: s.End,
+	}
 }
 
 func (c *scanner) close() { c.read.Release() }
@@ -60,6 +69,11 @@ func (c *scanner) next() bool {
 	if base < c.floor || end <= base || end > c.ceiling {
 		return c.damaged("a batch claims offsets %d to %d, which do not belong here", base, end-1)
 	}
+	last, isIndexed := c.indexed.lastOffsetAt(c.position)
+	if isIndexed && c.base+last != end-1 {
+		return c.damaged("a batch ends at offset %d, but was indexed with %d", end-1, c.base+last)
+	}
+	c.isIndexed = isIndexed
 	c.following, c.floor, c.lastBytes = c.position+size, end, size
 	return true
 }
@@ -83,19 +97,22 @@ func (c *scanner) damaged(format string, args ...any) bool {
 
 // bytes returns part of the file, valid until the next call, or nil and sets err.
 func (c *scanner) bytes(at int64, length int) []byte {
-	if c.read == nil || at < c.readAt || at+int64(length) > c.readAt+int64(len(c.read.Bytes)) {
-		c.read.Release()
-		c.read, c.readAt = buffer.Get(max(length, int(min(int64(c.readBytes), c.limit-at)))), at
-		if length > batch.HeaderBytes || c.lastBytes < firstReadBytes { // Between large batches, read only headers.
+	if at < c.readAt || at+int64(length) > c.readAt+int64(len(c.held)) {
+		wanted := length // Between large batches, read only headers.
+		if length > batch.HeaderBytes || c.lastBytes < firstReadBytes {
+			wanted = max(length, int(min(int64(c.readBytes), c.horizon-at)))
 			c.readBytes = min(2*c.readBytes, maxReadBytes)
 		}
+		c.read.Release()
+		c.read = buffer.Get(wanted)
 		n, err := c.file.ReadAt(c.read.Bytes, at)
-		if c.read.Bytes = c.read.Bytes[:n]; n < length {
+		c.held, c.readAt = c.read.Bytes[:n], at
+		if n < length {
 			c.err = readError(c.file, at+int64(n), err)
 			return nil
 		}
 	}
-	return c.read.Bytes[at-c.readAt:][:length]
+	return c.held[at-c.readAt:][:length]
 }
 
 // readError names the damage when a file ends before bytes that were written to it.
@@ -125,7 +142,7 @@ func (l *Log) scanSegment(s *segment, from, to int64, visit func(*scanner) bool)
 		return err
 	}
 	defer h.release()
-	c := scan(h.file, s, from, to)
+	c := scan(h.file, &s.summary, from, to)
 	defer c.close()
 	for c.next() && visit(&c) {
 	}

@@ -50,8 +50,9 @@ type cut struct {
 // the log is appended to, and after the segment is deleted or the log closed. Size, More and
 // Release also work on nil.
 type Section struct {
-	offset   batch.Offset // The one that was asked for.
+	floor    batch.Offset // The first batch begins here, unless it follows a gap.
 	ceiling  batch.Offset
+	expected expectation
 	handle   *handle
 	position int64
 	size     int
@@ -81,22 +82,32 @@ func (s *Section) Release() {
 	}
 }
 
-// ReadInto fills the first Size bytes of dst, and verifies the batches' checksums.
+// ReadInto fills the first Size bytes of dst, and verifies the batches.
 func (s *Section) ReadInto(dst []byte) error {
 	dst = dst[:s.size]
-	err := s.readAt(dst, 0)
-	for rest := dst; err == nil && len(rest) > 0; {
-		position := s.position + int64(len(dst)-len(rest))
-		var b batch.Batch
-		if b, rest, err = batch.Next(rest); err == nil {
-			err = b.Verify()
-		}
-		if err != nil {
-			err = damage(s.handle.file.Name(), position, "%v", err)
-		}
+	if err := s.readAt(dst, 0); err != nil {
+		return s.unlessTruncated(err)
 	}
+	c := s.scan()
+	defer c.close()
+	c.held, c.readAt = dst, s.position
+	_, _, err := s.expected.verify(&c, s.end(), wholeBatches)
 	return s.unlessTruncated(err)
 }
+
+// CheckHeaders verifies the fields that the batches' checksums leave out, which no reader can. Call it
+// before SendTo.
+func (s *Section) CheckHeaders() error {
+	c := s.scan()
+	defer c.close()
+	c.lastBytes = firstReadBytes // Read only the first header, as that batch may be the only one.
+	_, _, err := s.expected.verify(&c, s.end(), headersOnly)
+	return s.unlessTruncated(err)
+}
+
+func (s *Section) scan() scanner { return s.expected.scan(s.handle.file, mark{s.position, s.floor}) }
+
+func (s *Section) end() int64 { return s.position + int64(s.size) }
 
 // SendTo writes the section to w, with sendfile where it can. After an error, part of it may have
 // been written.
@@ -135,7 +146,7 @@ func (s *Section) readAt(dst []byte, skipBytes int) error {
 
 func (s *Section) unlessTruncated(err error) error {
 	for c := s.cuts.next.Load(); c != nil; c = c.next.Load() {
-		if c.sizeBytes < s.position+int64(s.size) {
+		if c.sizeBytes < s.end() {
 			return ErrTruncated
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -49,6 +50,8 @@ type segment struct {
 	snapshot       []byte  // The producers at Base, until they are written.
 	jitter         float64 // The share of Config.SegmentJitterMs by which it rolls early.
 	cuts           *cut
+	lastBatchAt    int64 // Of a closed segment from before this run, unknown.
+	mayHaveGaps    bool  // False if each batch is known to begin where the one before it ends.
 
 	// The checksums of batches from before this run are checked when they are first read.
 	inheritedBytes         int64
@@ -79,20 +82,32 @@ func (s *segment) add(b batch.Batch, indexIntervalBytes int) {
 	if s.SizeBytes == 0 {
 		s.FirstTimestamp = b.MaxTimestamp()
 	}
+	// The batches on both sides of a gap are indexed, as nothing else could show that their offsets are right.
+	followsGap := b.BaseOffset() > s.End
+	indexesGap := followsGap && s.canIndex(b.LastOffset()) && s.offsets.sizeBytes() < maxGapIndexBytes
+	if indexesGap && s.SizeBytes > 0 && (s.offsets.Entries == 0 || s.IndexedAt < s.lastBatchAt) {
+		s.indexBatch(s.End-1, s.lastBatchAt)
+	}
 	if b.MaxTimestamp() > s.MaxTimestamp {
 		s.MaxTimestamp, s.MaxAt = b.MaxTimestamp(), b.LastOffset()
 	}
-	if s.SizeBytes-s.IndexedAt > int64(indexIntervalBytes) {
-		x, from := &s.offsets, len(s.offsets.pending)
-		x.pending = binary.BigEndian.AppendUint32(x.pending, uint32(b.LastOffset()-s.Base))
-		x.pending = binary.BigEndian.AppendUint32(x.pending, uint32(s.SizeBytes))
-		x.added(from)
-		s.IndexedAt = s.SizeBytes
-		s.indexTime()
+	if indexesGap || s.SizeBytes-s.IndexedAt > int64(indexIntervalBytes) {
+		s.indexBatch(b.LastOffset(), s.SizeBytes)
 	}
+	s.lastBatchAt = s.SizeBytes
 	s.SizeBytes += int64(b.Size())
 	s.End = b.EndOffset()
 	s.HasEmpty = s.HasEmpty || b.Count() == 0
+	s.mayHaveGaps = s.mayHaveGaps || followsGap
+}
+
+func (s *segment) indexBatch(last batch.Offset, position int64) {
+	x, from := &s.offsets, len(s.offsets.pending)
+	x.pending = binary.BigEndian.AppendUint32(x.pending, uint32(last-s.Base))
+	x.pending = binary.BigEndian.AppendUint32(x.pending, uint32(position))
+	x.added(from)
+	s.IndexedAt = position
+	s.indexTime()
 }
 
 // indexTime brings the time index up to date. Kafka does so with each offset entry and at a roll.
@@ -153,21 +168,21 @@ func (l *Log) searchIndex(s *segment, suffix string, before func(entry []byte) b
 // indexedPosition returns the position of a batch before which every batch ends at or before both
 // offset and limit.
 func (l *Log) indexedPosition(s *segment, offset batch.Offset, limit int64) (position int64, err error) {
-	_, position, err = l.indexedBatch(s, offset, limit)
+	position, _, err = l.indexedAround(s, offset, limit)
 	return position, err
 }
 
-// indexedBatch is indexedPosition with the batch's last offset, or -1 if the index has no such batch.
-func (l *Log) indexedBatch(s *segment, offset batch.Offset, limit int64) (batch.Offset, int64, error) {
-	entry, _, err := l.searchIndex(s, indexSuffix, func(entry []byte) bool {
+// indexedAround is indexedPosition with the entries of that batch and of the next indexed one.
+func (l *Log) indexedAround(s *segment, offset batch.Offset, limit int64) (int64, indexedBatches, error) {
+	entry, next, err := l.searchIndex(s, indexSuffix, func(entry []byte) bool {
 		last, position := s.offsetEntry(entry)
 		return last <= offset && position <= limit
 	})
-	if entry == nil {
-		return -1, 0, err
+	var position int64
+	if entry != nil {
+		_, position = s.offsetEntry(entry)
 	}
-	last, position := s.offsetEntry(entry)
-	return last, position, err
+	return position, slices.Concat(entry, next), err
 }
 
 // reindex rebuilds a segment's indexes in memory. The next sync writes them.

@@ -23,7 +23,7 @@ func (l *Log) ReadForConsumer(from, upTo batch.Offset, maxBytes int, atLeastOne 
 		return section, nil
 	}
 	afterEmpty := false
-	err = l.scanSegment(s, section.position, section.position+int64(section.size), func(c *scanner) bool {
+	err = l.scanSegment(s, section.position, section.end(), func(c *scanner) bool {
 		empty := c.header.Count() == 0
 		if empty && afterEmpty {
 			section.size, section.more = int(c.position-section.position), true
