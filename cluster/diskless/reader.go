@@ -81,10 +81,14 @@ func (r *Reader) checkSpan(e sequencer.Extent, span []byte) error {
 
 // open returns the part that holds an extent, which for a marker is nil.
 func (r *Reader) open(ctx context.Context, e sequencer.Extent) (*object.Lease, error) {
+	return r.openPart(ctx, e, r.part(e))
+}
+
+func (r *Reader) openPart(ctx context.Context, e sequencer.Extent, part object.Part) (*object.Lease, error) {
 	if e.Marker != nil {
 		return nil, nil
 	}
-	lease, err := r.Cache.OpenPart(ctx, r.part(e))
+	lease, err := r.Cache.OpenPart(ctx, part)
 	return lease, r.Damage.note(r.readError(e.Object, err))
 }
 

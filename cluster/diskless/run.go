@@ -31,6 +31,7 @@ type Run struct {
 	ahead         *sequencer.Extent // Where a reader that keeps going will soon be, or nil.
 	end           batch.Offset      // No extent that begins here or later is read.
 	committed     *committedRun     // Nil unless the run comes from PlanCommitted.
+	once          bool
 
 	size      int
 	more      bool
@@ -106,6 +107,17 @@ func likelyToFit(extents []sequencer.Extent, offset batch.Offset, room int) (cou
 	return count
 }
 
+// Once says that the caller reads each batch only once. The row groups that Load finishes then leave the
+// cache, unless others are reading them too.
+func (run *Run) Once() { run.once = true }
+
+// part is Reader.part for this run. A WAL object has other partitions' batches too, so it always stays.
+func (run *Run) part(e sequencer.Extent) object.Part {
+	part := run.reader.part(e)
+	part.Once = run.once && e.Object.Packed()
+	return part
+}
+
 // Size is the run's length in bytes. Before Load it is an estimate, which only a first batch that
 // maxBytes was waived for can exceed.
 func (run *Run) Size() int { return run.size }
@@ -127,7 +139,7 @@ func (run *Run) Check() error { return nil }
 // Only if no record is in reach does the last of them come, alone, to move the reader on.
 func (run *Run) Load(ctx context.Context) error {
 	if run.ahead != nil {
-		run.reader.Cache.FetchAhead(run.reader.part(*run.ahead))
+		run.reader.Cache.FetchAhead(run.part(*run.ahead))
 	}
 	run.loaded = buffer.Get(run.size)
 	run.loaded.Bytes = run.loaded.Bytes[:0]
@@ -168,6 +180,9 @@ func (run *Run) loadFrom(ctx context.Context, extents []sequencer.Extent) (err e
 	for i := 0; i < len(extents) && err == nil && !run.full; i++ {
 		if err = parts[i].err; err == nil {
 			err = run.takeFrom(extents[i], parts[i].lease)
+		}
+		if run.once && extents[i].Object.Packed() && !run.full {
+			run.reader.Cache.Finish(run.part(extents[i]))
 		}
 	}
 	return err
@@ -218,7 +233,7 @@ func (run *Run) open(ctx context.Context, extents []sequencer.Extent) []*openPar
 		p := &openPart{}
 		parts[i] = p
 		gets.Go(func() error {
-			p.lease, p.err = run.reader.open(ctx, e)
+			p.lease, p.err = run.reader.openPart(ctx, e, run.part(e))
 			return nil
 		})
 	}

@@ -135,6 +135,25 @@ func TestAReadIsFilledHoweverItsBatchesAreGrouped(t *testing.T) {
 	}
 }
 
+func TestARowGroupThatIsReadOnceLeavesTheCacheUnlessAConsumerReadsIt(t *testing.T) {
+	p := newPartition(t, "rrR")
+	readOnce := func(maxBytes int) {
+		run := p.reader.Plan(p.index, 0, maxBytes, true)
+		defer run.Release()
+		run.Once()
+		require.NoError(t, run.Load(t.Context()))
+	}
+	readOnce(1)
+	readOnce(1 << 20)
+	require.Equal(t, 1, p.store.Calls(), "it stays until its last batch is read")
+	_, err := p.fetch(t, 0, 1)
+	require.NoError(t, err)
+	require.Equal(t, 2, p.store.Calls())
+	readOnce(1 << 20)
+	readOnce(1 << 20)
+	require.Equal(t, 2, p.store.Calls())
+}
+
 func TestAReadEndsBeforeDamageAndNeverSkipsIt(t *testing.T) {
 	p := newPartition(t, "r- r r")
 	p.object[slices.Collect(p.index.Extents.All())[1].Position+20]++

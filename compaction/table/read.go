@@ -23,6 +23,7 @@ func readPartition(ctx context.Context, reader *diskless.Reader, index sequencer
 		return spanOf(index).End, nil
 	}
 	defer run.Release()
+	run.Once()
 	if err := run.Load(ctx); err != nil {
 		return from, err
 	}

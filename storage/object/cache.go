@@ -49,6 +49,8 @@ type Part struct {
 	Offset, Length int64
 	// Verify, if set, checks the bytes once, when they are downloaded.
 	Verify func([]byte) error
+	// Once says that this reader will call Finish, and then never want the part again.
+	Once bool
 }
 
 func (p Part) name() string {
@@ -65,6 +67,7 @@ type cached struct {
 	data   *buffer.Buffer
 	err    error
 	ahead  int64 // Its share of Cache.aheadBytes.
+	once   bool  // Only readers that want it once have asked for it.
 }
 
 // await returns once the object's download has ended, with its error.
@@ -213,6 +216,15 @@ func (c *Cache) Drop(key string) {
 	delete(c.downloads, key)
 }
 
+// Finish evicts a part that only readers who want it once have asked for.
+func (c *Cache) Finish(part Part) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if object, held := c.held.Peek(part.name()); held && object.once {
+		c.held.Remove(part.name())
+	}
+}
+
 // find makes the caller an owner of the object, starting its download if need be. During an outage it
 // may return nil instead.
 func (c *Cache) find(part Part) (object *cached, hit bool) {
@@ -231,6 +243,7 @@ func (c *Cache) find(part Part) (object *cached, hit bool) {
 		object = c.startDownload(part)
 	}
 	c.noLongerAhead(object)
+	object.once = object.once && part.Once
 	object.owners.Add(1)
 	return object, hit
 }
@@ -240,7 +253,7 @@ func (c *Cache) noLongerAhead(object *cached) {
 }
 
 func (c *Cache) startDownload(part Part) *cached {
-	object := &cached{ready: make(chan struct{})}
+	object := &cached{ready: make(chan struct{}), once: part.Once}
 	object.owners.Store(1) // The download.
 	if len(c.downloads) == 0 {
 		c.outage.graceEnd = time.Now().Add(outageGrace)
