@@ -21,7 +21,7 @@ func isWholeParquet(file []byte) bool {
 	return end >= 0 && bytes.HasSuffix(file, []byte(parquetMagic)) && int(binary.LittleEndian.Uint32(file[end:])) <= end
 }
 
-// dropMisleadingBounds edits a whole Parquet file in place, and takes both bounds from two kinds of column:
+// finishParquet edits a whole Parquet file in place. It seals it, and takes both bounds from two kinds of column:
 //
 //   - One that has only one. The writer leaves out a bound of over 4 KiB and keeps the other. iceberg-go's
 //     reader takes the one that is left out for an empty value, and skips rows that match.
@@ -29,17 +29,15 @@ func isWholeParquet(file []byte) bool {
 //     by them skip it where it matches, or return it where it does not.
 //
 // The writer has no option for this, and has counted the file's size already, so the shorter footer is
-// preceded by zeros, to which nothing points.
-func dropMisleadingBounds(file []byte, nans map[int]int64) error {
+// preceded by zeros and the seal, to which nothing points.
+func finishParquet(file []byte, nans map[int]int64) error {
 	end := len(file) - parquetTrailerBytes
 	start := end - int(binary.LittleEndian.Uint32(file[end:]))
 	footer, err := metadata.NewFileMetaData(file[start:end], nil)
 	if err != nil {
 		return fmt.Errorf("read the Parquet footer: %w", err)
 	}
-	if !clearMisleadingBounds(footer, nans) {
-		return nil
-	}
+	clearMisleadingBounds(footer, nans)
 	var edited bytes.Buffer
 	if _, err := footer.WriteTo(&edited, nil); err != nil {
 		return fmt.Errorf("write the Parquet footer: %w", err)
@@ -50,26 +48,28 @@ func dropMisleadingBounds(file []byte, nans map[int]int64) error {
 	clear(file[start:end])
 	copy(file[end-edited.Len():], edited.Bytes())
 	binary.LittleEndian.PutUint32(file[end:], uint32(edited.Len()))
+	if end-edited.Len()-start >= parquetSealBytes {
+		sealParquet(file, end-edited.Len())
+	}
 	return nil
 }
 
-// clearMisleadingBounds reports whether there were any.
-func clearMisleadingBounds(footer *metadata.FileMetaData, nans map[int]int64) (found bool) {
+// clearMisleadingBounds also makes room for the seal. Numbers have their bounds twice, once in fields that
+// Parquet deprecated in 2017, and every table has columns of numbers.
+func clearMisleadingBounds(footer *metadata.FileMetaData, nans map[int]int64) {
 	for _, group := range footer.RowGroups {
 		for at, column := range group.Columns {
 			stats := column.MetaData.Statistics
 			if stats == nil {
 				continue
 			}
+			stats.Min, stats.Max = nil, nil
 			hasNaN := nans[int(footer.Schema.Column(at).SchemaNode().FieldID())] > 0
 			if !hasNaN && stats.IsSetMinValue() == stats.IsSetMaxValue() {
 				continue
 			}
 			stats.MinValue, stats.MaxValue = nil, nil
-			stats.Min, stats.Max = nil, nil
 			stats.IsMinValueExact, stats.IsMaxValueExact = nil, nil
-			found = true
 		}
 	}
-	return found
 }

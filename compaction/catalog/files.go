@@ -79,7 +79,7 @@ func (n *newFile) store() error {
 	if path.Ext(n.location) == ".parquet" && isWholeParquet(n.Bytes()) {
 		nans, err := countNaNs(n.Bytes())
 		if err == nil {
-			err = dropMisleadingBounds(n.Bytes(), nans)
+			err = finishParquet(n.Bytes(), nans)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", n.location, err)

@@ -20,11 +20,17 @@ func (w *Warehouse) FieldIDs(ctx context.Context, location string, size int64) (
 		return nil, fmt.Errorf("%s does not end as a Parquet file does", location)
 	}
 	footerBytes := int64(binary.LittleEndian.Uint32(trailer))
-	end, err := w.readEnd(ctx, location, size, footerBytes+int64(parquetTrailerBytes))
+	footerToEnd := footerBytes + int64(parquetTrailerBytes)
+	// A file without rows may have less than a seal's length before its footer.
+	sealBytes := max(min(int64(parquetSealBytes), size-footerToEnd), 0)
+	end, err := w.readEnd(ctx, location, size, sealBytes+footerToEnd)
 	if err != nil {
 		return nil, err
 	}
-	footer, err := metadata.NewFileMetaData(end[:footerBytes], nil)
+	if !parquetSealHolds(end, size-int64(len(end))) {
+		return nil, fmt.Errorf("%s %w", location, ErrDamaged)
+	}
+	footer, err := metadata.NewFileMetaData(end[sealBytes:][:footerBytes], nil)
 	if err != nil {
 		return nil, fmt.Errorf("read the footer of %s: %w", location, err)
 	}

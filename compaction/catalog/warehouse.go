@@ -99,6 +99,9 @@ func (w *Warehouse) Write(ctx context.Context, location string, data []byte) err
 	if err != nil {
 		return err
 	}
+	if strings.HasSuffix(path, ".avro") {
+		data = sealAvro(data)
+	}
 	ctx, cancel := w.patient(ctx, int64(len(data)))
 	defer cancel()
 	if err := w.store.Put(ctx, w.prefix+path, data); err != nil {
@@ -108,7 +111,7 @@ func (w *Warehouse) Write(ctx context.Context, location string, data []byte) err
 	return nil
 }
 
-// Read returns a file. Its size may be given, or be 0.
+// Read returns a file, unless its seal shows it to be damaged. Its size may be given, or be 0.
 func (w *Warehouse) Read(ctx context.Context, location string, size int64) ([]byte, error) {
 	path, err := w.Path(location)
 	if err == nil && size == 0 {
@@ -123,7 +126,10 @@ func (w *Warehouse) Read(ctx context.Context, location string, size int64) ([]by
 	ctx, cancel := w.patient(ctx, size)
 	defer cancel()
 	data := make([]byte, size)
-	return data, w.store.Get(ctx, w.prefix+path, 0, data)
+	if err := w.store.Get(ctx, w.prefix+path, 0, data); err != nil {
+		return nil, err
+	}
+	return data, checkSeal(location, data)
 }
 
 func (w *Warehouse) sizeOf(ctx context.Context, path string) (int64, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"time"
 
@@ -189,15 +190,23 @@ func (s *retryStep) seal(ctx context.Context, in *intake) error {
 	if err != nil {
 		return err
 	}
-	location := fmt.Sprintf("%s/metadata/moved-%s.json", strings.TrimSuffix(s.stored.Location(), "/"), uuid.NewString())
+	folder := strings.TrimSuffix(s.stored.Location(), "/")
+	location := fmt.Sprintf("%s/metadata/moved-%s%s", folder, uuid.NewString(), movedSuffix(list))
 	in.named = namedLetters{Table: s.stored.TableUUID(), Moved: location}
 	return in.table.Warehouse.Write(ctx, location, list)
 }
+
+// movedSuffix ends the name of a list of retried letters with its checksum. A wrong digit in the list would
+// remove a letter that has not become a row.
+func movedSuffix(list []byte) string { return fmt.Sprintf("-%08x.json", crc32.ChecksumIEEE(list)) }
 
 // removeMoved removes from a draft of the dead-letter table the letters that a list names.
 func (d *draft) removeMoved(ctx context.Context, location string) error {
 	var moved []position
 	list, err := d.Warehouse.Read(ctx, location, 0)
+	if err == nil && !strings.HasSuffix(location, movedSuffix(list)) {
+		err = fmt.Errorf("it %w", catalog.ErrDamaged)
+	}
 	if err == nil {
 		err = json.Unmarshal(list, &moved)
 	}
