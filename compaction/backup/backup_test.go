@@ -139,6 +139,27 @@ func TestADamagedTailEndsTheCopyBeforeIt(t *testing.T) {
 	require.ErrorContains(t, err, "no whole copy")
 }
 
+func TestAFlippedVersionIsDamageAndNotANewerRelease(t *testing.T) {
+	r := newRig(t)
+	node := r.replica()
+	r.createTopic()
+	for range 2 {
+		r.append(&metadata.ReserveProducerIDs{Count: 1})
+		r.copyAll(node)
+	}
+	tail := r.files("*.tail")[0]
+	data, err := os.ReadFile(tail)
+	require.NoError(t, err)
+	data[6] ^= 2
+	require.NoError(t, os.WriteFile(tail, data, 0o600))
+	require.Len(t, r.load().Damage, 1)
+
+	data[len(data)-1] ^= 1 // Another release would have another checksum too.
+	require.NoError(t, os.WriteFile(tail, data, 0o600))
+	_, err = backup.Load(t.Context(), r.store, clusterID)
+	require.ErrorIs(t, err, backup.ErrUnknownVersion)
+}
+
 func TestConfigsThatMayBeSecretsStayOutOfTheBucket(t *testing.T) {
 	r := newRig(t)
 	node := r.replica()

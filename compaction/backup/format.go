@@ -89,10 +89,14 @@ func unseal(key string, data []byte) ([]byte, error) {
 	if end < headerBytes || string(data[:len(magic)]) != magic {
 		return nil, fmt.Errorf("%s is %w: it has no %s header", key, errDamaged, magic)
 	}
+	stored := binary.BigEndian.Uint32(data[end:])
 	if found := binary.BigEndian.Uint32(data[len(magic):]); found != version {
+		if stored == crc32.Update(checksum(key, header()), castagnoli, data[headerBytes:end]) {
+			return nil, fmt.Errorf("%s is %w: its version has changed to %d", key, errDamaged, found)
+		}
 		return nil, fmt.Errorf("%s has the %w %d: this release reads version %d", key, ErrUnknownVersion, found, version)
 	}
-	if binary.BigEndian.Uint32(data[end:]) != checksum(key, data[:end]) {
+	if stored != checksum(key, data[:end]) {
 		return nil, fmt.Errorf("%s is %w: it does not match its checksum", key, errDamaged)
 	}
 	return data[headerBytes:end], nil

@@ -153,9 +153,24 @@ func Directory(object []byte) ([]Extent, error) {
 
 // Open is Directory, and also returns the object's notes.
 func Open(object []byte) (extents []Extent, notes []byte, err error) {
-	if err := CheckHeader(object); err != nil {
+	err = CheckHeader(object)
+	if err == nil {
+		return openAs(object[:headerBytes], object)
+	}
+	if !errors.Is(err, ErrUnknownVersion) {
 		return nil, nil, err
 	}
+	for _, version := range []uint32{versionWithoutNotes, versionWithNotes} {
+		// The checksum covers the header, so it holds for no other version than the one that was written.
+		if _, _, other := openAs(binary.BigEndian.AppendUint32([]byte(magic), version), object); other == nil {
+			return nil, nil, corrupt(len(magic), "its version has changed to %d", versionOf(object))
+		}
+	}
+	return nil, nil, err
+}
+
+// openAs reads an object as if it began with a header.
+func openAs(header, object []byte) (extents []Extent, notes []byte, err error) {
 	footerStart := len(object) - footerBytes
 	if footerStart < headerBytes {
 		return nil, nil, corrupt(len(object), "it ends before its footer")
@@ -181,11 +196,11 @@ func Open(object []byte) (extents []Extent, notes []byte, err error) {
 		end += int64(extents[i].Length)
 	}
 	hasNotes := end < int64(directoryStart)
-	if end > int64(directoryStart) || hasNotes != (versionOf(object) == versionWithNotes) {
+	if end > int64(directoryStart) || hasNotes != (versionOf(header) == versionWithNotes) {
 		return nil, nil, corrupt(directoryStart, "the directory says that the batches end at %d", end)
 	}
 	checksumStart := len(object) - crc32.Size
-	if checksum(object[:headerBytes], object[end:checksumStart]) != binary.BigEndian.Uint32(object[checksumStart:]) {
+	if checksum(header, object[end:checksumStart]) != binary.BigEndian.Uint32(object[checksumStart:]) {
 		return nil, nil, corrupt(int(end), "the directory does not match its checksum")
 	}
 	return extents, object[end:directoryStart], nil

@@ -123,6 +123,10 @@ func TestAnUnknownVersionIsRefusedByName(t *testing.T) {
 	object[7] = 3
 	require.ErrorIs(t, wal.CheckHeader(object), wal.ErrUnknownVersion)
 	_, err := wal.Directory(object)
+	require.ErrorIs(t, err, wal.ErrCorrupt, "the checksum shows that only the version has changed")
+
+	object[len(object)-1] ^= 1
+	_, err = wal.Directory(object)
 	require.EqualError(t, err, "unknown WAL format version 3: this release reads versions up to 2")
 }
 
