@@ -13,8 +13,11 @@ import (
 )
 
 const (
-	// damageMemory is how long an object is left alone before it is tried again, in case it was mended.
-	damageMemory = 5 * time.Minute
+	// A damaged object is left alone for a pause that doubles, and then tried again. It may have been mended,
+	// or have been damaged only on its way here.
+	shortestPause, longestPause = 2 * time.Second, 5 * time.Minute
+	// damageMemory is how long after its last failure an object counts as damaged.
+	damageMemory = 2 * longestPause
 	maxDamaged   = 100_000
 	maxNamed     = 100 // In the metric.
 )
@@ -32,7 +35,13 @@ type Damage struct {
 	Indexed func(sequencer.Object) bool
 
 	mu    sync.Mutex
-	found map[sequencer.Object]time.Time
+	found map[sequencer.Object]failure
+}
+
+// failure is the start of an object's latest pause.
+type failure struct {
+	at    time.Time
+	pause time.Duration
 }
 
 // note records err if it is a DamageError, and returns it.
@@ -44,29 +53,33 @@ func (d *Damage) note(err error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.found == nil || len(d.found) >= maxDamaged {
-		d.found = map[sequencer.Object]time.Time{}
+		d.found = map[sequencer.Object]failure{}
 	}
-	if time.Since(d.found[damage.Object]) >= damageMemory {
-		d.found[damage.Object] = time.Now()
+	if last := d.found[damage.Object]; time.Since(last.at) >= last.pause {
+		d.found[damage.Object] = failure{at: time.Now(), pause: min(max(2*last.pause, shortestPause), longestPause)}
 		d.Log.Error().Err(damage).Msg("the records in a part of the bucket cannot be read")
 	}
 	return err
 }
 
 // Recent returns the objects that are not worth trying yet.
-func (d *Damage) Recent() map[sequencer.Object]bool { return d.within(damageMemory) }
-
-func (d *Damage) within(age time.Duration) map[sequencer.Object]bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	maps.DeleteFunc(d.found, func(o sequencer.Object, at time.Time) bool { return time.Since(at) >= 2*damageMemory || !d.Indexed(o) })
+func (d *Damage) Recent() map[sequencer.Object]bool {
 	objects := map[sequencer.Object]bool{}
-	for o, at := range d.found {
-		if time.Since(at) < age {
+	for o, last := range d.remembered() {
+		if time.Since(last.at) < last.pause {
 			objects[o] = true
 		}
 	}
 	return objects
+}
+
+func (d *Damage) remembered() map[sequencer.Object]failure {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.found, func(o sequencer.Object, last failure) bool {
+		return time.Since(last.at) >= damageMemory || !d.Indexed(o)
+	})
+	return maps.Clone(d.found)
 }
 
 // Describe is for Prometheus.
@@ -75,7 +88,7 @@ func (d *Damage) Describe(descriptions chan<- *prometheus.Desc) { descriptions <
 // Collect is for Prometheus. An object stays in the metric while its next try is due.
 func (d *Damage) Collect(metrics chan<- prometheus.Metric) {
 	named := 0
-	for o := range d.within(2 * damageMemory) {
+	for o := range d.remembered() {
 		if named++; named <= maxNamed {
 			metrics <- prometheus.MustNewConstMetric(damagedObject, prometheus.GaugeValue, 1, o.Key(d.ClusterID))
 		}
