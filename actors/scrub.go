@@ -78,6 +78,11 @@ func (sc scrubber) pass(ctx context.Context) {
 	if !sc.pay(ctx, readBytes+entries*raftEntryScrubBytes) {
 		return
 	}
+	if dir := s.config.MetadataDir; dir != nil {
+		if err := dir.Mend(s.config.Findings.Rewritten); err != nil {
+			s.config.Log.Warn().Err(err).Msg("cannot check the metadata directory's own files")
+		}
+	}
 	if s.node.Broker {
 		if err := s.config.Dirs.Mend(s.config.Findings.Rewritten); err != nil {
 			s.config.Log.Warn().Err(err).Msg("cannot check a log directory's own files")

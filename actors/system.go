@@ -31,6 +31,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/table"
 	"github.com/tarnlog/tarn/quota"
+	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
 	"github.com/tarnlog/tarn/storage/object"
@@ -47,8 +48,10 @@ type Config struct {
 	// Quorum gives the node's own id, the voters and so on; the System adds its callbacks.
 	Quorum quorum.Config
 	Dirs   *logdirs.Set // Nil unless the node is a broker.
-	Store  object.Store // Nil if diskless storage is off.
-	Tables TablesConfig
+	// MetadataDir holds the raft log. It may be one of Dirs, or nil.
+	MetadataDir *datadir.Dir
+	Store       object.Store // Nil if diskless storage is off.
+	Tables      TablesConfig
 	// Findings is told of the damage that the node finds and repairs. It may be nil.
 	Findings *findings.Book
 	// Dial opens the connections to other nodes. Nil means TCP.

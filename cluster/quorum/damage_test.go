@@ -104,6 +104,19 @@ func TestTheScrubSavesEvenASoleVoterWhileItRuns(t *testing.T) {
 	}
 }
 
+func TestTheScrubWritesADamagedVoteAgain(t *testing.T) {
+	t.Parallel()
+	c, book := newCluster(t, 1), findings.NewBook(nil)
+	c.adjust = func(config *Config) { config.Findings = book }
+	c.commitPrecious(logFile, 1)
+	spoil(t, c.nodeDir(1), logFile, nobody)
+	c.nodes[1].Scrub()
+	require.Len(t, book.List(), 1)
+	require.NotEmpty(t, book.List()[0].Repair)
+	c.stop(1)
+	require.NoError(t, findDamage(c.nodeDir(1)))
+}
+
 func TestALeaderThatMeetsDamageWhileAFollowerCatchesUpReplacesIt(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"entry", "state"} {

@@ -103,7 +103,9 @@ func checkSeal(seal, head, tail []byte) error {
 	switch {
 	case len(seal) != sealBytes:
 		return errors.New("the checksum is missing")
-	case bits.OnesCount8(seal[0]^formatVersion) == 1: // The checksum leaves it out. The next version is two bits away.
+	// The checksum leaves the version out. A later version will be at least two bits away, and sum otherwise.
+	case bits.OnesCount8(seal[0]^formatVersion) == 1,
+		seal[0] != formatVersion && binary.BigEndian.Uint32(seal[1:]) == checksum(head, tail):
 		return fmt.Errorf("the format version has changed to %d", seal[0])
 	case seal[0] != formatVersion:
 		return fmt.Errorf("%w %d: this release reads version %d", errUnknownVersion, seal[0], formatVersion)

@@ -30,6 +30,7 @@ const (
 // Scrub reads the running node's log and snapshot, and returns how much that was. If either is damaged,
 // it takes a new snapshot of the state in memory, which needs neither and replaces both.
 func (q *Quorum) Scrub() (readBytes, entries int64) {
+	q.scrubValues()
 	read, damage := q.store.scrub()
 	if damage != nil {
 		q.config.Log.Error().Err(damage).Msg("The metadata log is damaged; taking a snapshot in its place")
@@ -42,6 +43,18 @@ func (q *Quorum) Scrub() (readBytes, entries int64) {
 		q.config.Findings.Repaired(q.config.Dir, "replaced by a new snapshot")
 	}
 	return read.bytes, read.entries
+}
+
+// scrubValues writes the term, the vote or the identity again from memory, if it is damaged.
+func (q *Quorum) scrubValues() {
+	damage, err := q.store.mendValues()
+	if damage != nil {
+		q.config.Log.Error().Err(errors.Join(damage, err)).Msg("The metadata log has a damaged value; writing it again")
+		q.config.Findings.Found(findings.Raft, q.store.path, damage)
+	}
+	if err == nil {
+		q.config.Findings.Repaired(q.store.path, "written again")
+	}
 }
 
 // scrubOnDemand repairs what raft has run into, most likely while it read for a follower that is behind.

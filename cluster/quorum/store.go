@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -39,6 +38,7 @@ type store struct {
 	trailingBytes int64       // of log kept behind a snapshot, for followers that are a little late
 	corrupt       func(error) // told of damage
 	space         space
+	values        values
 
 	// Damage to what the state machine has applied is not fatal, as a new snapshot can replace it. It
 	// pokes replaceable. applied is nil unless the node runs.
@@ -89,6 +89,7 @@ func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt fun
 		}
 	}
 	s.space.hold()
+	s.rememberValues()
 	if err := s.loadSnapshots(); err != nil {
 		return nil, err
 	}
@@ -216,35 +217,11 @@ func (s *store) Get(key []byte) ([]byte, error) {
 	return s.read(key)
 }
 
-func (s *store) read(key []byte) ([]byte, error) {
-	value, err := s.db.Get(key)
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", s.path, err)
-	}
-	if value, err = unseal(value); err != nil {
-		return nil, s.damaged("key "+string(key), err)
-	}
-	return value, nil
-}
-
 func (s *store) Set(key, value []byte) error {
 	if string(key) == voteCandidateKey {
 		return s.storeVote(value)
 	}
 	return s.write(key, value)
-}
-
-// write does nothing if it would change nothing: raft often stores the term that it already has.
-func (s *store) write(key, value []byte) error {
-	if stored, err := s.read(key); err != nil || bytes.Equal(stored, value) {
-		return err
-	}
-	if err := s.db.Set(key, seal(value, nil)); err != nil {
-		return fmt.Errorf("writing %s: %w", s.path, err)
-	}
-	return nil
 }
 
 // GetUint64 reads what SetUint64 wrote. Zero and absent are the same.

@@ -146,6 +146,9 @@ func TestAnUnknownFormatVersionIsRefusedByName(t *testing.T) {
 	}
 	sealed[0] = 2
 	_, err := decodeEnvelope(sealed)
+	assert.True(t, isDamage(err), "the checksum is that of version 1")
+	sealed[1]++
+	_, err = decodeEnvelope(sealed)
 	assert.ErrorContains(t, err, "unknown format version 2")
 }
 

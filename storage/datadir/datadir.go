@@ -35,6 +35,7 @@ type Dir struct {
 
 	mu        sync.Mutex
 	clusterID string
+	labelled  bool // Label has been called in this run.
 }
 
 // ClusterID is empty until SetClusterID has been called, in this run or an earlier one.
@@ -120,11 +121,12 @@ func (d *Dir) load() error {
 	d.ID, d.clusterID = [16]byte(id), identity["cluster.id"]
 
 	mark, err := readFields(filepath.Join(d.Path, cleanFile))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDamaged) {
-		return nil // Taking a shutdown for unclean is always safe.
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
+	// Taking a shutdown for unclean is always safe, even if it is the mark's version that is wrong.
 	if epoch, err := strconv.ParseInt(mark["broker.epoch"], 10, 64); err == nil {
 		d.cleanEpoch = epoch
 	}
-	return err
+	return nil
 }

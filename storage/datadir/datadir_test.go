@@ -140,3 +140,28 @@ func TestAFlippedBitInADirectorysOwnFilesKeepsNoNodeFromStarting(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, original, 0o644))
 	}
 }
+
+func TestADamagedLabelIsWrittenAgainWhileTheNodeRuns(t *testing.T) {
+	d := claimOne(t, used(t, "one"))
+	var rewritten []string
+	note := func(path string, _ error) { rewritten = append(rewritten, filepath.Base(path)) }
+	require.NoError(t, d.Mend(note))
+	require.Empty(t, d.readLabel(), "only a controller's metadata directory has one")
+
+	require.NoError(t, d.Label())
+	sound := d.readLabel()
+	require.NoError(t, os.WriteFile(filepath.Join(d.Path, labelFile), bytes.ToUpper(sound), 0o644))
+	require.NoError(t, d.Mend(note))
+	require.Equal(t, sound, d.readLabel())
+	require.Equal(t, []string{labelFile}, rewritten)
+}
+
+func TestACleanMarkWithADamagedVersionCountsAsAnUncleanShutdown(t *testing.T) {
+	first := claimOne(t, used(t, "one"))
+	require.NoError(t, errors.Join(first.MarkClean(12), first.Release()))
+	path := filepath.Join(first.Path, cleanFile)
+	mark, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, bytes.Replace(mark, []byte("version=1"), []byte("version=V"), 1), 0o644))
+	require.EqualValues(t, -1, claimOne(t, first.Path).CleanEpoch())
+}

@@ -3,6 +3,7 @@ package datadir
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -16,11 +17,23 @@ const (
 
 // Label writes the directory's id where `kafka-metadata-quorum add-controller` looks for it.
 func (d *Dir) Label() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.labelled = true
+	return d.mendLabel(func(string, error) {})
+}
+
+func (d *Dir) mendLabel(rewritten func(path string, cause error)) error {
 	label := []byte(labelHeader + "directory.id=" + base64.RawURLEncoding.EncodeToString(d.ID[:]) + "\n")
-	if bytes.Equal(label, d.readLabel()) {
+	if !d.labelled || bytes.Equal(label, d.readLabel()) {
 		return nil
 	}
-	return ReplaceFile(filepath.Join(d.Path, labelFile), label)
+	path := filepath.Join(d.Path, labelFile)
+	if err := ReplaceFile(path, label); err != nil {
+		return err
+	}
+	rewritten(path, fmt.Errorf("%s is %w: it does not hold the directory's id", path, errDamaged))
+	return nil
 }
 
 // hasOurLabel tells a label from the file of the same name that Kafka writes. Half of the header is enough

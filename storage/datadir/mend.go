@@ -34,10 +34,14 @@ func restoreFlippedBit(data []byte) string {
 	return string(data)
 }
 
-// Mend writes the directory's identity again if the file is damaged, and tells rewritten of it.
+// Mend writes the directory's identity and its label again if they are damaged, and tells rewritten of each.
 func (d *Dir) Mend(rewritten func(path string, cause error)) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	return errors.Join(d.mendIdentity(rewritten), d.mendLabel(rewritten))
+}
+
+func (d *Dir) mendIdentity(rewritten func(path string, cause error)) error {
 	path := filepath.Join(d.Path, identityFile)
 	cause := checkFile(path)
 	if !errors.Is(cause, errDamaged) {

@@ -101,7 +101,8 @@ func (n *Node) start(ctx context.Context) (err error) {
 	}
 	n.system, err = actors.Open(ctx, actors.Config{
 		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store), Dial: n.options.Dial,
-		Dirs: n.disks.logs, Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
+		Dirs: n.disks.logs, MetadataDir: n.disks.metadata,
+		Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
 		Findings: n.findings,
 	})
 	if err != nil {
