@@ -37,7 +37,7 @@ func TestAFlippedBitInATablesFileIsRefusedUnlessItOnlyHidesTheSeal(t *testing.T)
 		if strings.HasSuffix(path, ".avro") {
 			tag--
 		}
-		r.flipping(path, 7, func(at int) {
+		r.flipping(path, 29, func(at int) {
 			_, err := r.Warehouse.Read(t.Context(), path, 0)
 			if at < tag || at >= tag+tagBytes {
 				require.ErrorIs(t, err, catalog.ErrDamaged, "byte %d of %s", at, path)
