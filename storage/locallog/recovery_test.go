@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
@@ -198,4 +199,15 @@ func TestAnInterruptedResetIsFinishedAtTheNextStart(t *testing.T) {
 	l = openLog(t, l.disk.folder.parent(), fiveBatches)
 	require.Equal(t, []batch.Offset{7, 7}, []batch.Offset{l.Start(), l.End()})
 	require.Equal(t, []batch.Offset{7}, segmentFiles(t, l))
+}
+
+func TestASegmentThatIsDatedAheadOfTheClockStillRolls(t *testing.T) {
+	f := crashed(t)
+	nextYear := time.Now().AddDate(1, 0, 0)
+	require.NoError(t, os.Chtimes(f.fileAt(20, logSuffix), nextYear, nextYear))
+	l, err := Open(f.parent(), orders, fiveBatches, zerolog.Nop())
+	require.NoError(t, err)
+	defer l.abandon()
+	require.NoError(t, l.RollIfOlder(1000, time.Now().Add(time.Minute).UnixMilli()))
+	require.EqualValues(t, 24, l.active().Base)
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/datadir"
@@ -79,6 +80,8 @@ func (l *Log) replayActive(endsLog bool) (certainEnd batch.Offset, err error) {
 	c := scan(file, &s.summary, s.SizeBytes, info.Size())
 	defer c.close()
 	c.floor, c.ceiling = s.End, math.MaxInt64
+	// A file that is dated ahead of the clock would keep its segment from rolling until then.
+	writtenMs := min(info.ModTime().UnixMilli(), time.Now().UnixMilli())
 	for c.next() && c.whole() != nil {
 		certainEnd = c.header.EndOffset()
 		if c.header.BaseOffset() > s.End {
@@ -87,7 +90,7 @@ func (l *Log) replayActive(endsLog bool) (certainEnd batch.Offset, err error) {
 				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
 			}
 		}
-		l.absorb(c.header, info.ModTime().UnixMilli())
+		l.absorb(c.header, writtenMs)
 	}
 	return certainEnd, c.err
 }
