@@ -128,10 +128,21 @@ func (q *Quorum) watchLeader() {
 		if current := q.reign(); current != q.leadership.announced.Load() {
 			q.announce(current)
 		}
-		if !q.pause(changed, q.config.ElectionTimeout/8) {
+		if !q.pause(changed, q.nextLook()) {
 			return
 		}
 	}
+}
+
+// nextLook returns how long watchLeader may sleep. A follower knows when its leader's silence will be too long.
+func (q *Quorum) nextLook() time.Duration {
+	l, timeout := &q.leadership, q.config.ElectionTimeout
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current != nil && l.current.leader != q.config.Node {
+		return time.Until(l.heardAt.Add(timeout))
+	}
+	return timeout / 8
 }
 
 func (q *Quorum) announce(current *reign) {

@@ -39,6 +39,7 @@ type store struct {
 	corrupt       func(error) // told of damage
 	space         space
 	values        values
+	recent        recent
 
 	// Damage to what the state machine has applied is not fatal, as a new snapshot can replace it. It
 	// pokes replaceable. applied is nil unless the node runs.
@@ -138,6 +139,7 @@ func (s *store) LastIndex() (uint64, error) { return s.db.LastIndex() }
 
 func (s *store) DeleteRange(first, last uint64) error {
 	s.space.truncated.Store(true)
+	s.recent.clear()
 	return s.db.DeleteRange(first, last)
 }
 
@@ -161,6 +163,7 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	if err != nil {
 		return fmt.Errorf("appending to %s: %w", s.path, err)
 	}
+	s.recent.add(entries)
 	s.space.hold()
 	return nil
 }
@@ -168,6 +171,9 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 // GetLog takes a damaged entry that the snapshot covers for one that has been trimmed. A follower that
 // needs it is then sent the snapshot.
 func (s *store) GetLog(index uint64, entry *raft.Log) error {
+	if index > s.snapshotted().Index && s.recent.get(index, entry) { // Only what a snapshot covers is trimmed.
+		return nil
+	}
 	err := s.readEntry(index, entry)
 	switch {
 	case err == nil || isAbsence(err):

@@ -186,3 +186,21 @@ func TestAFounderThatStoppedBeforeItsFirstEntryCarriesOn(t *testing.T) {
 	c.start(1)
 	assert.Equal(t, founded.Cluster, c.nodes[1].ClusterID())
 }
+
+func TestEntriesThatWereCutOrReplacedAreNotServedFromMemory(t *testing.T) {
+	t.Parallel()
+	s, err := openOffline(t.TempDir())
+	require.NoError(t, err)
+	defer s.close()
+	for index := range uint64(3) {
+		require.NoError(t, s.StoreLog(&raft.Log{Index: index + 1, Term: 1, Data: []byte("old")}))
+	}
+	large := bytes.Repeat([]byte("x"), maxRecentBytes+1)
+	require.NoError(t, s.StoreLog(&raft.Log{Index: 2, Term: 2, Data: large}))
+	var entry raft.Log
+	require.NoError(t, s.GetLog(2, &entry))
+	assert.Equal(t, raft.Log{Index: 2, Term: 2, Data: large}, entry)
+
+	require.NoError(t, s.DeleteRange(3, 3))
+	assert.ErrorIs(t, s.GetLog(3, &entry), raft.ErrLogNotFound)
+}

@@ -44,6 +44,9 @@ func (*transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft
 
 // AppendEntries sends the entries in parts of a bounded size, because raft only bounds their number.
 func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
+	if isHeartbeat(request) {
+		t.awaitSilence(nodeID(id), request.Term)
+	}
 	part, rest := *request, request.Entries
 	for {
 		count := 0
@@ -56,6 +59,19 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 		}
 		end := requestEnd(&part)
 		part.PrevLogEntry, part.PrevLogTerm = end.Index, end.Term
+	}
+}
+
+// awaitSilence holds a heartbeat back while other appends do its job. It returns once a fifth of the election
+// timeout has passed since the last that the follower confirmed, which is raft's own longest pause.
+func (t *transport) awaitSilence(id NodeID, term uint64) {
+	q := t.q
+	for {
+		changed := q.changed.next()
+		wait := time.Until(q.followers.of(id, term).confirmedAt.Add(q.config.ElectionTimeout / 5))
+		if wait <= 0 || !q.pause(changed, wait) {
+			return
+		}
 	}
 }
 
