@@ -34,8 +34,15 @@ const (
 type tables struct {
 	jobs                   map[metadata.TopicID]*tableJob
 	appends, heavy, merges *semaphore.Weighted
-	searched               sync.Map // When each table, by name, was last searched for orphans.
-	exclusion              string   // What noteExclusion last heard.
+	searched               sync.Map  // When each table, by name, was last searched for orphans.
+	exclusion              string    // What noteExclusion last heard.
+	noneIn                 situation // The last in which no table fell to this node.
+}
+
+// situation is all that decides which tables a node writes.
+type situation struct {
+	image  *metadata.Image
+	values *settings.Values
 }
 
 // tableJob is the work on one topic's table.
@@ -75,6 +82,10 @@ func (c *compactor) startTables() {
 // dispatchTables starts the appends that are due. They run apart, so the duty itself has nothing to run.
 func (c *compactor) dispatchTables(s standing) bool {
 	image, mine := c.State.Image(), map[metadata.TopicID]string{}
+	current := situation{image, c.Settings()}
+	if current == c.tables.noneIn {
+		return false
+	}
 	for id, progress := range image.Progress {
 		mine[id] = progress.Table
 	}
@@ -98,6 +109,9 @@ func (c *compactor) dispatchTables(s standing) bool {
 		}
 	}
 	c.noteExclusion(exclusion)
+	if len(mine) == 0 && len(c.tables.jobs) == 0 && s.epoch != 0 {
+		c.tables.noneIn = current
+	}
 	for id, job := range c.tables.jobs {
 		every := min(c.Settings().Topic(nil).Table.CommitInterval, deletedInterval)
 		if topic := image.Topics[id]; topic != nil {

@@ -30,6 +30,9 @@ func (s *Self) Context() context.Context { return s.ctx }
 // first, run is dropped.
 func (s *Self) Later(run func()) { s.ref.Send(&task{self: s, run: run}) }
 
+// soon is Later for a goroutine that is about to end, and so may as well do the work if the actor is idle.
+func (s *Self) soon(run func()) { s.ref.Hand(&task{self: s, run: run}) }
+
 // Go calls work on a goroutine of its own, then queues the completion that it returns. If
 // work panics, the actor does.
 func (s *Self) Go(work func(ctx context.Context) (completion func())) {
@@ -40,7 +43,7 @@ func (s *Self) Go(work func(ctx context.Context) (completion func())) {
 				s.Later(func() { panic(report) })
 			}
 		}()
-		s.Later(work(s.ctx))
+		s.soon(work(s.ctx))
 	}()
 }
 
@@ -64,7 +67,7 @@ func (a *Alarm) RingBy(at time.Time) {
 	}
 	a.at = at
 	if a.timer == nil {
-		a.timer = time.AfterFunc(time.Until(at), func() { a.self.Later(a.expire) })
+		a.timer = time.AfterFunc(time.Until(at), func() { a.self.soon(a.expire) })
 	} else {
 		a.timer.Reset(time.Until(at))
 	}
