@@ -30,8 +30,10 @@ const (
 	spell = 5 * time.Minute
 	// A virtual second may take so many real ones: with no goroutine ready to run, or at all.
 	longestWait, longestSpin = 10, 120
-	// deepStackKiB is about 6 KiB for each goroutine of a simulated cluster.
-	deepStackKiB = 12 << 10
+	// deepStacks is somewhat more than the goroutines of a simulated cluster.
+	deepStacks = 2500
+	// heapBytes is about what a simulated cluster's heap grows to.
+	heapBytes = 400 << 20
 	// memoryDir is a file system in memory on Linux, where the nodes' fsyncs cost nothing.
 	memoryDir = "/dev/shm"
 )
@@ -68,7 +70,10 @@ func (r *run) performSimulated() {
 	// One thread hands work from goroutine to goroutine without system calls, and leaves less to chance.
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(400)
-	go holdDeepStack(deepStackKiB)
+	useHugePages(heapBytes)
+	for range deepStacks {
+		go holdDeepStack(nil)
+	}
 	if r.profile {
 		file, err := os.Create(filepath.Join(r.dir, "cpu.pprof"))
 		if err != nil {
@@ -100,14 +105,14 @@ func (r *run) performSimulated() {
 	exit(err)
 }
 
-// holdDeepStack waits for ever, on a stack of so many KiB. Go starts a goroutine with a stack of the average
-// depth. Thousands of idle ones keep that so low that each actor's message would begin by growing a stack.
-func holdDeepStack(kibibytes int) byte {
-	var frame [64 << 10]byte
-	if kibibytes <= 0 {
-		select {}
-	}
-	return holdDeepStack(kibibytes-len(frame)>>10) + frame[kibibytes%len(frame)]
+// holdDeepStack waits for ever, on a stack of 6 KiB. Go starts a goroutine with a stack of the average depth.
+// Thousands of idle ones keep that so low that each actor's message would begin by growing a stack.
+//
+//go:noinline
+func holdDeepStack(never <-chan int) byte {
+	var frame [6400]byte
+	frame[<-never] = 1
+	return frame[<-never]
 }
 
 // watchClock ends a simulation whose time stands still. It runs outside the bubble.

@@ -96,7 +96,8 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 	} else {
 		l.world = newMachine(config.Binary, l.Network)
 	}
-	l.http = &http.Client{Timeout: askTimeout, Transport: &http.Transport{DialContext: l.world.dialer(Stranger)}}
+	transport := &http.Transport{DialContext: l.world.dialer(Stranger), DisableCompression: true}
+	l.http = &http.Client{Timeout: askTimeout, Transport: transport}
 	if l.Store, err = startStore(ctx, l.world, config.Store, filepath.Join(config.Dir, "store")); err != nil {
 		return l, err
 	}
