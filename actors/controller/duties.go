@@ -48,7 +48,7 @@ func (c *controller) leaderChanged() {
 	if leader == c.Membership.node.ID {
 		d.watch, d.fencing, d.stale = liveness.NewWatch(now, c.timing), map[liveness.Run]bool{}, true
 		d.nextRebalance = now.Add(settings.LeaderImbalanceCheckInterval.Of(c.Settings()))
-		d.nextExpiry = now.Add(settings.ProducerIDExpirationCheckInterval.Of(c.Settings()))
+		d.nextExpiry = now.Add(settings.FirstCheck(settings.ProducerIDExpirationCheckInterval.Of(c.Settings())))
 		for _, run := range c.otherLiveRuns() {
 			if run.Node == d.lastLeader {
 				d.watch.Succeeded(now, run)

@@ -66,6 +66,7 @@ func (config TransactionsConfig) newMachine() *txn.Machine {
 		MaxIDs:              int(settings.TarnCoordinatorMaxTransactionalIDs.Of(values)),
 		IDExpiration:        func() time.Duration { return settings.TransactionalIDExpiration.Of(config.Settings()) },
 		ExpiryCheckInterval: settings.TransactionalIDExpirationCheckInterval.Of(values),
+		FirstExpiryCheck:    settings.FirstCheck(settings.TransactionalIDExpirationCheckInterval.Of(values)),
 	})
 }
 

@@ -74,8 +74,8 @@ func (a *classic) openLog() (err error) {
 
 func (a *classic) opened() {
 	a.disk.seenEnd, a.disk.syncedStart = a.log.End(), a.log.Start()
-	a.disk.retainAlarm.RingIn(settings.LogRetentionCheckInterval.Of(a.assigned.Broker))
-	a.disk.expireAlarm.RingIn(settings.ProducerIDExpirationCheckInterval.Of(a.assigned.Broker))
+	a.disk.retainAlarm.RingIn(settings.FirstCheck(settings.LogRetentionCheckInterval.Of(a.assigned.Broker)))
+	a.disk.expireAlarm.RingIn(settings.FirstCheck(settings.ProducerIDExpirationCheckInterval.Of(a.assigned.Broker)))
 	a.recallDamage()
 }
 

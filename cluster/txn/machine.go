@@ -46,6 +46,7 @@ type Config struct {
 	MaxIDs              int                  // Zero is no limit.
 	IDExpiration        func() time.Duration // The cluster may agree on another at any time.
 	ExpiryCheckInterval time.Duration
+	FirstExpiryCheck    time.Duration // How soon the first check comes. Zero is after a whole interval.
 	// AbortedMs is when a recovery aborted every open transaction in the diskless partitions, or 0. One
 	// that began before then must not commit the rest of itself.
 	AbortedMs int64
@@ -64,6 +65,7 @@ type Machine struct {
 	lastWriteID journal.WriteID
 	wakeAt      time.Time // No later than anything in active falls due.
 	expireAt    time.Time
+	expiryPause time.Duration // Before the next check. Zero is the usual interval.
 
 	now     time.Time       // Of the call in progress.
 	effects journal.Effects // Of the call in progress.
@@ -95,7 +97,7 @@ type pendingWrite struct {
 
 // New returns a machine that knows no id.
 func New(config Config) *Machine {
-	return &Machine{config: config, entries: map[string]*entry{}, active: map[string]*entry{}, writes: map[journal.WriteID]pendingWrite{}}
+	return &Machine{config: config, expiryPause: config.FirstExpiryCheck, entries: map[string]*entry{}, active: map[string]*entry{}, writes: map[journal.WriteID]pendingWrite{}}
 }
 
 // Start ends recovery, and sends again the markers of transactions that were decided.
@@ -235,7 +237,7 @@ func (m *Machine) takeEffects() journal.Effects {
 	effects := m.effects
 	m.effects = journal.Effects{}
 	if m.expireAt.IsZero() && len(m.entries) > 0 {
-		m.expireAt = m.now.Add(m.config.ExpiryCheckInterval)
+		m.expireAt, m.expiryPause = m.now.Add(cmp.Or(m.expiryPause, m.config.ExpiryCheckInterval)), 0
 	}
 	if effects.Deadline = m.expireAt; !m.wakeAt.IsZero() && (m.expireAt.IsZero() || m.wakeAt.Before(m.expireAt)) {
 		effects.Deadline = m.wakeAt
