@@ -81,10 +81,12 @@ func (e *Env) startRowTransactor(name string, topic Topic) {
 		for v := (values{client: name}); ctx.Err() == nil; {
 			client := e.newClient(name, 2, kgo.TransactionalID(name), kgo.TransactionTimeout(transactionTimeout),
 				kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProduceRequestTimeout(requestTimeout))
-			stop := sync.OnceFunc(client.Close)
+			stop, aborted := sync.OnceFunc(client.Close), false
 			for healthy := true; healthy && e.Rest(ctx, rowInterval); {
 				overdue := time.AfterFunc(transactionTimeout, stop) // Nothing else ends a send whose outcome is unknown.
-				err := e.transactRows(client, topic, &v, random)
+				commit := aborted || random.IntN(2) == 0            // A run of aborts would look like a stall.
+				err := e.transactRows(client, topic, &v, random, commit)
+				aborted = !commit
 				healthy = overdue.Stop() && err == nil
 			}
 			stop()
@@ -92,7 +94,7 @@ func (e *Env) startRowTransactor(name string, topic Topic) {
 	})
 }
 
-func (e *Env) transactRows(client *kgo.Client, topic Topic, v *values, random *rand.Rand) error {
+func (e *Env) transactRows(client *kgo.Client, topic Topic, v *values, random *rand.Rand, commit bool) error {
 	ctx, cancel := context.WithTimeout(e.running, transactionTimeout)
 	defer cancel()
 	if err := client.BeginTransaction(); err != nil {
@@ -112,7 +114,7 @@ func (e *Env) transactRows(client *kgo.Client, topic Topic, v *values, random *r
 		op.Transaction, op.Offset = decision.Transaction, result.Record.Offset
 		_ = e.conclude(op, result.Err)
 	}
-	if decision.Start = e.History.Now(); results.FirstErr() == nil && random.IntN(3) > 0 {
+	if decision.Start = e.History.Now(); results.FirstErr() == nil && commit {
 		return e.conclude(decision, client.EndTransaction(ctx, kgo.TryCommit))
 	}
 	decision.Outcome = history.Failed
