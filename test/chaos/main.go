@@ -86,6 +86,9 @@ func (o *options) takeSimulatedDefaults() {
 	if !given["duration"] {
 		o.duration = simulatedDuration
 	}
+	if !given["workload"] {
+		o.workloads += "," + workload.Idle
+	}
 	if !given["store"] {
 		o.store = string(lab.MemoryBackend)
 	}

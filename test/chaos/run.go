@@ -108,6 +108,7 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	r.awaitClean(ctx, l, check.Backlog)
 	if r.simulate {
 		env.Close()
+		r.passDays(ctx, l, env)
 	}
 	r.settleBucket(ctx, l)
 	if err := l.AwaitAgreement(ctx); err != nil {
@@ -145,15 +146,25 @@ func (r *run) injectFaults(ctx context.Context, l *lab.Lab) error {
 	return nil
 }
 
-// settleBucket takes inventories until one is clean, or the deadline has passed. An object that was never
-// committed goes at the second sweep, so a simulation first lets two nights pass, and a sweep after each.
-func (r *run) settleBucket(ctx context.Context, l *lab.Lab) {
-	for night := 0; r.simulate && night < 2; night++ {
-		r.say("every node is down for %v, and then sweeps", lab.Night)
-		if err := l.SweepOvernight(ctx); err != nil {
+// passDays ends a simulation with two long nights. The first outlasts an idle producer. Together they outlast
+// the default retention, offsets and transactional ids, which the second alone does not. A sweep follows each,
+// and an object that was never committed goes at the second.
+func (r *run) passDays(ctx context.Context, l *lab.Lab, env *workload.Env) {
+	for i, night := range []time.Duration{25 * time.Hour, 166 * time.Hour} {
+		r.say("every node is down for %v, and then sweeps", night)
+		err := l.SweepOvernight(ctx, night)
+		if err == nil && i == 0 { // Before retention can hide that an object is missing.
+			err = l.TakeInventory(ctx)
+		}
+		if err != nil {
 			r.recorder.Trouble("bucket", "unsettled", "%v", err)
 		}
+		env.Wake(ctx, i == 1)
 	}
+}
+
+// settleBucket takes inventories until one is clean, or the deadline has passed.
+func (r *run) settleBucket(ctx context.Context, l *lab.Lab) {
 	for deadline := time.Now().Add(r.deadline()); ; {
 		if err := l.TakeInventory(ctx); err != nil {
 			r.recorder.Trouble("bucket", "unsettled", "%v", err)

@@ -28,8 +28,8 @@ const (
 	simulatedDuration  = 10 * time.Minute
 	// spell is the longest that faults go on before a night passes.
 	spell = 5 * time.Minute
-	// A virtual second may take so many real ones: with no goroutine ready to run, or at all.
-	longestWait, longestSpin = 10, 120
+	// So many virtual seconds may take so many real ones: with no goroutine ready to run, or at all.
+	clockStep, longestWait, longestSpin = 15, 10, 120
 	// deepStacks is somewhat more than the goroutines of a simulated cluster.
 	deepStacks = 2500
 	// heapBytes is about what a simulated cluster's heap grows to.
@@ -91,8 +91,8 @@ func (r *run) performSimulated() {
 	bubble := testing.InternalTest{Name: "Simulation", F: func(t *testing.T) {
 		synctest.Test(t, func(*testing.T) {
 			go func() {
-				for range time.Tick(time.Second) {
-					seconds.Add(1)
+				for range time.Tick(clockStep * time.Second) {
+					seconds.Add(clockStep)
 				}
 			}()
 			outcome <- r.perform(context.Background())

@@ -138,9 +138,9 @@ func (l *Lab) inventory(ctx context.Context, name string) error {
 	return nil
 }
 
-// SweepOvernight lets a night pass in a healthy simulation, and waits until each cluster has begun the
-// sweep that is then due.
-func (l *Lab) SweepOvernight(ctx context.Context) error {
+// SweepOvernight lets a long night pass in a healthy simulation, and waits until each cluster has begun
+// the sweep that is then due.
+func (l *Lab) SweepOvernight(ctx context.Context, length time.Duration) error {
 	floors := map[*Node]uint64{l.Nodes[0]: 0}
 	if l.Neighbour != nil {
 		floors[l.Neighbour.Nodes[0]] = 0
@@ -155,9 +155,10 @@ func (l *Lab) SweepOvernight(ctx context.Context) error {
 			delete(floors, n) // A cluster that has never used the bucket does not sweep it.
 		}
 	}
-	if err := l.PassNight(); err != nil {
+	if err := l.passLongNight(length); err != nil {
 		return err
 	}
+	Sleep(ctx, Dawn)
 	return l.AwaitUpkeep(ctx, func() error {
 		for n, before := range floors {
 			ledger, err := n.ledger()

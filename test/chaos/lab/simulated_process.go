@@ -118,7 +118,7 @@ func (g *guest) kill() {
 	n := g.node
 	n.kills++
 	n.data = filepath.Join(n.volume, fmt.Sprint("data-", n.kills))
-	if err := os.CopyFS(n.data, os.DirFS(g.dir)); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := copyFiles(n.data, g.dir); err != nil && !errors.Is(err, os.ErrNotExist) {
 		n.lab.History.Trouble(n.String(), "unsettled", "the lab cannot copy its files: %v", err)
 	}
 	g.host.unplug()

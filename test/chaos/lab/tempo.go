@@ -22,6 +22,8 @@ const (
 	restFactor         = 100
 	// Night outlasts the default interval between sweeps, and the age at which tables' snapshots expire.
 	Night = 61 * time.Minute
+	// Dawn is how long after a long night every node has looked for what has expired.
+	Dawn = 35 * time.Second
 )
 
 // Tempo is how fast things go in a lab. Faults and workloads state their times for the machine, where
@@ -119,12 +121,22 @@ func (t *Tempo) setMorning(morning chan struct{}) {
 // PassNight kills every node of a simulation, holds the clients still, and starts the nodes again a Night
 // later. That costs no CPU, as an hour of heartbeats would, and what is due once an hour is then due.
 // No fault may be under way.
-func (l *Lab) PassNight() (err error) {
+func (l *Lab) PassNight() error { return l.passNight(Night) }
+
+// passLongNight is PassNight for a night of at least some length, after which checks that go by the clock
+// are soon due. It begins between two passes of compaction, so as to leave no orphan of its own.
+func (l *Lab) passLongNight(length time.Duration) error {
+	const passInterval, checkInterval, lead = 10 * time.Second, 10 * time.Minute, 25 * time.Second
+	time.Sleep(time.Until(time.Now().Truncate(passInterval).Add(passInterval + passInterval/2)))
+	return l.passNight(time.Until(time.Now().Add(length + lead).Truncate(checkInterval).Add(checkInterval - lead)))
+}
+
+func (l *Lab) passNight(length time.Duration) (err error) {
 	morning := make(chan struct{})
 	l.setMorning(morning)
-	l.History.Add(history.Op{Kind: history.Night, Start: l.History.Now(), End: l.History.Now() + Night})
+	l.History.Add(history.Op{Kind: history.Night, Start: l.History.Now(), End: l.History.Now() + length})
 	Kill(l.processes()...)
-	time.Sleep(Night)
+	time.Sleep(length)
 	for _, n := range l.processes() {
 		err = errors.Join(err, n.Start())
 	}

@@ -85,25 +85,33 @@ func (k *keeper) commit(offset int64) error {
 }
 
 // readBack asks some broker for the coordinator, which may name a deposed one, and asks that for the offset.
-func (k *keeper) readBack() (err error) {
-	if k.coordinator, err = k.findCoordinator(ofGroup, k.group); err != nil {
-		return err
+func (k *keeper) readBack() error {
+	op, err := k.fetch()
+	if err == nil {
+		k.env.History.Add(op)
 	}
-	op := k.op(history.Resume)
+	return err
+}
+
+// fetch is readBack, but leaves the recording to its caller.
+func (k *keeper) fetch() (op history.Op, err error) {
+	k.coordinator, err = k.findCoordinator(ofGroup, k.group)
+	if err != nil {
+		return op, err
+	}
+	op = k.op(history.Resume)
 	if k.stable {
 		op.Kind = history.Recall
 	}
 	request := &kmsg.OffsetFetchRequest{Version: 7, Group: k.group, RequireStable: k.stable, Topics: []kmsg.OffsetFetchRequestTopic{{Topic: k.partition.Topic, Partitions: []int32{0}}}}
 	response, err := call[*kmsg.OffsetFetchResponse](k.caller, k.coordinator, request)
 	if err != nil {
-		return err
+		return op, err
 	}
 	if response.ErrorCode != 0 {
-		return kerr.ErrorForCode(response.ErrorCode)
+		return op, kerr.ErrorForCode(response.ErrorCode)
 	}
 	answer := response.Topics[0].Partitions[0]
-	if op.Offset = answer.Offset; answer.ErrorCode == 0 {
-		k.env.History.Add(op)
-	}
-	return kerr.ErrorForCode(answer.ErrorCode)
+	op.Offset = answer.Offset
+	return op, kerr.ErrorForCode(answer.ErrorCode)
 }

@@ -30,7 +30,7 @@ type Workload struct {
 func All() []Workload {
 	return slices.Concat(logWorkloads(), []Workload{
 		offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload(),
-		recoveryWorkload(),
+		recoveryWorkload(), idleWorkload(),
 	})
 }
 
@@ -55,8 +55,9 @@ func Select(names []string) (chosen []Workload, err error) {
 type Env struct {
 	*lab.Lab
 
-	seeds  *rand.Rand
-	audits []func(context.Context)
+	seeds    *rand.Rand
+	audits   []func(context.Context)
+	mornings []func(ctx context.Context, last bool)
 
 	// running ends at Close, and writing at StopWriters.
 	running, writing   context.Context
@@ -86,6 +87,19 @@ func (e *Env) Read(client func(ctx context.Context, random *rand.Rand)) {
 
 // AtEnd adds to what Audit does: record the state of the healed cluster, once all writes have ended.
 func (e *Env) AtEnd(audit func(context.Context)) { e.audits = append(e.audits, audit) }
+
+// EachMorning adds to what Wake does.
+func (e *Env) EachMorning(wake func(ctx context.Context, last bool)) {
+	e.mornings = append(e.mornings, wake)
+}
+
+// Wake runs what was given to EachMorning. A simulation calls it after each of the long nights that follow
+// Close, once the nodes have had time to see what has expired.
+func (e *Env) Wake(ctx context.Context, last bool) {
+	for _, wake := range e.mornings {
+		wake(ctx, last)
+	}
+}
 
 func (e *Env) fork() *rand.Rand { return rand.New(rand.NewPCG(e.seeds.Uint64(), 0)) }
 
