@@ -3,6 +3,7 @@ package table
 import (
 	"testing"
 
+	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 )
@@ -55,4 +56,13 @@ func TestAnOlderTableKeepsItsPartitionColumnUntilItsOwnerRenamesIt(t *testing.T)
 	r.catchUp()
 	r.requireEachOnce()
 	r.requireNoColumn("_partition")
+}
+
+func TestATableWithAMapTakesRawRows(t *testing.T) {
+	r := newRig(t, "json")
+	r.commitEach(`{"n":1,"o":{"n":1}}`, `{"n":"one","o":{"n":"one"}}`)
+	r.source.Settings.ValueFormat = "raw"
+	r.commitEach("bytes")
+	r.requireEachOnce()
+	require.Equal(t, []string{`"Ynl0ZXM=" null`}, r.rows(name, iceberg.NotNull(iceberg.Reference("_value")), "_value", "_rest"))
 }

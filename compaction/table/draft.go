@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -92,11 +93,11 @@ func (d *draft) set(values map[string]any) error {
 // write makes data files of columns, and releases those. It adds to the schema what it lacks.
 func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow.Array) (files []iceberg.DataFile, err error) {
 	fields = followRename(d.now.CurrentSchema(), fields)
-	rows := array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(columns[0].Len()))
-	defer rows.Release()
-	for _, column := range columns {
-		column.Release()
-	}
+	defer func() {
+		for _, column := range columns {
+			column.Release()
+		}
+	}()
 	if schema, err := evolve(d.now, fields); err != nil {
 		return nil, err
 	} else if schema != nil {
@@ -104,6 +105,11 @@ func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow
 			return nil, fmt.Errorf("change the schema: %w", err)
 		}
 	}
+	rows, err := d.completeRows(fields, columns)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Release()
 	view, err := d.forFiles(iceberg.Properties{})
 	if err != nil {
 		return nil, err
@@ -123,6 +129,24 @@ func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+// completeRows returns some columns, with nulls for the nested ones that they lack, as raw values do after
+// JSON. iceberg-go takes the key of a map that is left out for a required column that is missing.
+func (d *draft) completeRows(fields []arrow.Field, columns []arrow.Array) (arrow.RecordBatch, error) {
+	given, rows := arrow.NewSchema(fields, nil), columns[0].Len()
+	fields, columns = slices.Clip(fields), slices.Clip(columns)
+	for _, column := range d.now.CurrentSchema().Fields() {
+		if _, isNested := column.Type.(iceberg.NestedType); !isNested || given.HasField(column.Name) {
+			continue
+		}
+		nulls, err := nullsOf(column, rows)
+		if err != nil {
+			return nil, err
+		}
+		fields, columns = append(fields, optional(column.Name, nulls.DataType())), append(columns, nulls)
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), columns, int64(rows)), nil
 }
 
 // append adds a snapshot with the files, even if there are none. They must never have been in the table.
