@@ -40,7 +40,7 @@ type rig struct {
 func newRig(t *testing.T, format string) *rig {
 	t.Parallel()
 	r := &rig{t: t, dir: t.TempDir()}
-	builtin, warehouse := catalogtest.New(r.dir)
+	builtin, warehouse := catalogtest.NewUnsynced(r.dir)
 	r.builtin, r.Table = builtin, &Table{Lake: Lake{Catalog: builtin, Warehouse: warehouse}, Name: name}
 	r.source.Settings = settings.Table{ValueFormat: format, PartitionBy: "day"}
 	r.recreate()
