@@ -122,6 +122,35 @@ func TestARetryOutlivesAnOutageAndItsWriter(t *testing.T) {
 	})
 }
 
+func TestARetryOfADeletedTopicNamesTheCauseAndWorksOnceItIsBack(t *testing.T) {
+	var down atomic.Bool
+	down.Store(true)
+	c := withTables(t, oneSchemaRegistry(t, &down))
+	retry := func() (string, error) { return runCommand(t, "table", "retry", "t", "--bootstrap-server", c.Addr()) }
+	createTopic(t, c, diskless, "t", 1, tableOn, jsonValues)
+	produceValues(t, client(t, c), "t", "\x00\x00\x00\x00\x01\x0e")
+	awaitDeadLetters(t, c, 1)
+	require.NoError(t, alterTopic(t, c, "t", "iceberg.value.format=registry"))
+	interrupted := make(chan error, 1)
+	go func() {
+		_, err := retry()
+		interrupted <- err
+	}()
+	awaitTableProblem(t, c, "retry the dead letters")
+	_, err := runCommand(t, "topic", "delete", "t", "--bootstrap-server", c.Addr())
+	require.NoError(t, err)
+	require.ErrorContains(t, <-interrupted, "has been deleted")
+	_, err = retry()
+	require.ErrorContains(t, err, "create it again")
+
+	down.Store(false)
+	createTopic(t, c, diskless, "t", 1, tableOn, "iceberg.value.format=registry")
+	awaitDeadLetters(t, c, 1)
+	output, err := retry()
+	require.NoError(t, err)
+	require.Contains(t, output, "Moved 1 dead letter into default.t, leaving 0.")
+}
+
 func TestARetryIsRefusedWithItsCause(t *testing.T) {
 	c := withTables(t, tarntest.Set("tarn.format.max", "1"))
 	createTopic(t, c, diskless, "t", 1, tableOn, jsonValues)

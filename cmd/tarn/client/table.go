@@ -67,7 +67,11 @@ func (r retryResult) print(w io.Writer) {
 }
 
 func (s *session) retryTable(ctx context.Context, topic string) (result retryResult, err error) {
-	if _, err := s.topic(ctx, topic, false); err != nil {
+	found, err := s.topic(ctx, topic, false)
+	if found.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+		return result, noTopicToRetry(topic)
+	}
+	if err != nil {
 		return result, err
 	}
 	before, err := s.tableState(ctx, topic)
@@ -98,11 +102,21 @@ func (s *session) tableState(ctx context.Context, topic string) (*tableDescripti
 	if configs[topic] == nil {
 		return nil, fmt.Errorf("a retry takes AlterConfigs on %q (%w)", topic, kerr.TopicAuthorizationFailed)
 	}
+	if len(configs[topic]) == 0 {
+		return nil, noTopicToRetry(topic)
+	}
 	state, err := describeTable(configs[topic])
 	if err == nil && state == nil {
 		err = fmt.Errorf("topic %q has no table: it needs %s=true", topic, settings.TableKey)
 	}
 	return state, err
+}
+
+// noTopicToRetry is the error for a topic that does not exist, or is deleted while its retry runs.
+func noTopicToRetry(topic string) error {
+	return fmt.Errorf("topic %q does not exist or has been deleted, and a retry decodes with its settings. "+
+		"Its dead letters stay: create it again with %s=true and its other iceberg.* configs, then retry",
+		topic, settings.TableKey)
 }
 
 func (s *session) askForRetry(ctx context.Context, topic string) error {
@@ -130,7 +144,7 @@ func (s *session) awaitRetry(ctx context.Context, topic string) (*tableDescripti
 		state, err := s.tableState(ctx, topic)
 		switch {
 		case err != nil:
-			return nil, fmt.Errorf("the retry was asked for, but its progress is unknown: %w", err)
+			return nil, fmt.Errorf("the retry was asked for, but may not have finished: %w", err)
 		case !state.Retrying:
 			return state, nil
 		case state.Problem == "":
