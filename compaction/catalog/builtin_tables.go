@@ -211,7 +211,11 @@ func (b *Builtin) apply(ctx context.Context, from metadata.TablePointer, change 
 	if err != nil {
 		return nil, err
 	}
-	return applyTo(base, change)
+	next, err := applyTo(base, change)
+	if err != nil || change.ByWriter || base.Metadata == nil {
+		return next, err
+	}
+	return next, b.checkNotLate(ctx, base, next)
 }
 
 func applyTo(base *Table, change Change) (*Table, error) {
@@ -231,6 +235,11 @@ func applyTo(base *Table, change Change) (*Table, error) {
 	next, err := updated(base, change.Updates)
 	if err != nil {
 		return nil, invalid(err)
+	}
+	if change.ByWriter && base.Metadata != nil {
+		if err := checkNoNewBranch(base, next); err != nil {
+			return nil, err
+		}
 	}
 	return &Table{Metadata: next, Name: change.Name}, nil
 }

@@ -64,6 +64,8 @@ type Change struct {
 	Updates      []ice.Update
 	// Abridged says that the change was made from an abridged table, and that the answer may be one.
 	Abridged bool
+	// ByWriter says that the change is from Tarn's own writer of the table, whose files need no check.
+	ByWriter bool
 }
 
 // Catalog is what keeping a table takes. It is safe for concurrent use.

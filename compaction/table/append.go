@@ -121,8 +121,12 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 		return unmoved, err
 	}
 
-	if needsWidening(table) {
-		return unmoved, t.widen(ctx, table, source, unmoved)
+	late, err := t.findLate(ctx, table)
+	if err != nil {
+		return unmoved, err
+	}
+	if needsWidening(table) || len(late) > 0 {
+		return unmoved, t.widen(ctx, table, late, source, unmoved)
 	}
 	t.widening.Store(false)
 	t.journal = nil

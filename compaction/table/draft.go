@@ -176,7 +176,9 @@ func (d *draft) commit(ctx context.Context) (*catalog.Table, error) {
 		ice.AssertCurrentSchemaID(d.base.CurrentSchema().ID), ice.AssertLastAssignedFieldID(d.base.LastColumnID()),
 		ice.AssertDefaultSpecID(d.base.DefaultPartitionSpec()),
 	}
-	change := catalog.Change{Name: d.base.Name, Updates: d.updates, Requirements: requirements, Abridged: d.base.Abridged}
+	change := catalog.Change{
+		Name: d.base.Name, Updates: d.updates, Requirements: requirements, Abridged: d.base.Abridged, ByWriter: true,
+	}
 	table, err := d.Catalog.Commit(ctx, change)
 	if err != nil {
 		return nil, fmt.Errorf("commit to %s: %w", d.base.Name, err)

@@ -52,6 +52,10 @@ func (t *Table) merge(ctx context.Context, name, format string) (int, error) {
 	if needsWidening(table) { // It would have to rewrite the merged files again.
 		return 0, nil
 	}
+	late, err := t.findLate(ctx, table)
+	if err != nil || len(late) > 0 { // It would drop their values in the retired fields.
+		return 0, err
+	}
 	groups, hasDeletes, err := t.planMerge(ctx, table)
 	if err != nil {
 		return 0, err

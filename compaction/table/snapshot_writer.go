@@ -46,7 +46,7 @@ func (s *snapshotWriter) newLocation(prefix string) string {
 	return fmt.Sprintf("%s/metadata/%s%s.avro", folder, prefix, uuid.NewString())
 }
 
-// put lists a file as added, existing or deleted. A delete file can only be deleted.
+// put lists a file as added, existing or deleted. A delete file cannot be added.
 func (s *snapshotWriter) put(
 	ctx context.Context, status iceberg.ManifestEntryStatus, entry iceberg.ManifestEntry,
 ) error {
@@ -64,6 +64,9 @@ func (s *snapshotWriter) put(
 		s.count(file, "added", "added")
 		s.count(file, "total", "total")
 		return s.writer.Add(entry)
+	case status == iceberg.EntryStatusEXISTING && content == iceberg.ManifestContentDeletes:
+		s.countKeptDeletes(file)
+		return s.writer.Existing(entry)
 	case status == iceberg.EntryStatusEXISTING:
 		s.count(file, "total", "total")
 		return s.writer.Existing(entry)
@@ -80,6 +83,16 @@ func (s *snapshotWriter) count(file iceberg.DataFile, counted, sized string) {
 	s.counts[counted+"-data-files"]++
 	s.counts[counted+"-records"] += file.Count()
 	s.counts[sized+"-files-size"] += file.FileSizeBytes()
+}
+
+func (s *snapshotWriter) countKeptDeletes(file iceberg.DataFile) {
+	s.counts["total-delete-files"]++
+	s.counts["total-files-size"] += file.FileSizeBytes()
+	if file.ContentType() == iceberg.EntryContentEqDeletes {
+		s.counts["total-equality-deletes"] += file.Count()
+	} else {
+		s.counts["total-position-deletes"] += file.Count()
+	}
 }
 
 func (s *snapshotWriter) nextManifest(ctx context.Context, specID int32, content iceberg.ManifestContent) (err error) {

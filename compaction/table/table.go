@@ -61,6 +61,8 @@ type Table struct {
 	// next from reading again what has been done about them.
 	widening atomic.Bool
 	journal  *journal
+	// notLate is the last snapshot that was found to have no late files.
+	notLate atomic.Pointer[anchor]
 	// These save loading the dead-letter table at every append. They are under turn.
 	claimed string // What claimLetters last saw to.
 	tally   letterTally

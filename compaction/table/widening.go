@@ -133,7 +133,9 @@ func needsWidening(table *catalog.Table) bool {
 }
 
 // widen does a slice of the work, and notes in the outcome how far it has got, unless that is to the end.
-func (t *Table) widen(ctx context.Context, table *catalog.Table, source Source, outcome *Outcome) error {
+func (t *Table) widen(
+	ctx context.Context, table *catalog.Table, late lateFiles, source Source, outcome *Outcome,
+) error {
 	outcome.Resumes = true
 	if !t.widening.Swap(true) { // The caller had not set the memory aside.
 		return nil
@@ -142,14 +144,15 @@ func (t *Table) widen(ctx context.Context, table *catalog.Table, source Source, 
 	if err != nil {
 		return err
 	}
-	r := &rewriting{Lake: t.Lake, table: table}
-	if r.reshaping, err = reshape(table, types); err != nil {
+	r := &rewriting{Lake: t.Lake, table: table, late: late}
+	r.reshaping, err = reshape(table, types, len(late) > 0)
+	if err != nil {
 		return err
 	}
 	if err := checkBranches(table, r.reshaping); err != nil {
 		return err
 	}
-	if t.journal, err = t.openJournal(ctx, table, r.target, t.journal); err != nil {
+	if t.journal, err = t.openJournal(ctx, table, r.reshaping, t.journal); err != nil {
 		return err
 	}
 	r.journal = t.journal
@@ -214,14 +217,17 @@ type rewriting struct {
 	Lake
 	*reshaping
 	table   *catalog.Table
+	late    lateFiles
 	journal *journal
-	// live has the table's data files, once run has been through them.
-	live map[fileKey]bool
+	// live has the table's data files, once run has been through them. keysWithDeletes has, by location,
+	// the keys of those that delete files apply to.
+	live            map[fileKey]bool
+	keysWithDeletes map[string]fileKey
 }
 
 // run rewrites files for a while, or with no patience to the end, and counts them all.
 func (r *rewriting) run(ctx context.Context, patience time.Duration, progress *Widening) error {
-	r.live = map[fileKey]bool{}
+	r.live, r.keysWithDeletes = map[fileKey]bool{}, map[string]fileKey{}
 	if patience > 0 {
 		// A table with very many files must not spend most of each slice on listing them.
 		patience = max(patience, 4*r.journal.listing)
@@ -231,6 +237,9 @@ func (r *rewriting) run(ctx context.Context, patience time.Duration, progress *W
 	err := r.eachTask(ctx, r.table, func(task ice.FileScanTask) {
 		key := keyOf(task)
 		r.live[key] = true
+		if hasDeletes(task) {
+			r.keysWithDeletes[task.File.FilePath()] = key
+		}
 		progress.Files++
 		if !r.journal.has(key) && failure == nil && (patience == 0 || worked < patience) {
 			start := time.Now()

@@ -108,10 +108,22 @@ func mayDeleteFrom(deletes iceberg.DataFile, path string) bool {
 	return len(upper) == 0 || bytes.Compare(lower, []byte(path)) <= 0 && bytes.Compare([]byte(path), upper) <= 0
 }
 
-// mayStay reports whether a file reads the same with the new schema. One that has deleted rows never
-// stays, so that no delete file outlives the swap: it might name a field that has gone.
+func hasDeletes(task ice.FileScanTask) bool {
+	return len(task.DeleteFiles)+len(task.EqualityDeleteFiles) > 0
+}
+
+// mayStay reports whether a file reads the same with the new schema. If a field goes, a file that has
+// deleted rows never stays, so that no delete file outlives the swap: it might name that field.
 func (r *rewriting) mayStay(ctx context.Context, task ice.FileScanTask) (bool, error) {
-	if len(task.DeleteFiles)+len(task.EqualityDeleteFiles) > 0 {
+	isLate := r.late[task.File.FilePath()]
+	if len(r.touched) == 0 {
+		return !isLate, nil
+	}
+	if format := task.File.FileFormat(); format != iceberg.ParquetFile {
+		return false, fmt.Errorf("%w: %s is %s, and only Parquet can be rewritten: have an engine compact the table",
+			ErrStopped, task.File.FilePath(), format)
+	}
+	if isLate || hasDeletes(task) {
 		return false, nil
 	}
 	ids, err := r.Warehouse.FieldIDs(ctx, task.File.FilePath(), task.File.FileSizeBytes())
@@ -120,10 +132,6 @@ func (r *rewriting) mayStay(ctx context.Context, task ice.FileScanTask) (bool, e
 
 // rewriteFile writes a file's rows with the new schema, unless it may stay, and notes that in the journal.
 func (r *rewriting) rewriteFile(ctx context.Context, task ice.FileScanTask) error {
-	if format := task.File.FileFormat(); format != iceberg.ParquetFile {
-		return fmt.Errorf("%w: %s is %s, and only Parquet can be rewritten: have an engine compact the table",
-			ErrStopped, task.File.FilePath(), format)
-	}
 	done := journalEntry{Key: keyOf(task), Spec: int(task.File.SpecID())}
 	stays, err := r.mayStay(ctx, task)
 	if err != nil {
@@ -164,7 +172,11 @@ func (r *rewriting) convertFile(
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tasks := []ice.FileScanTask{task}
-	scan := r.draft(r.table).table().Scan(ice.WithMaxConcurrency(1), ice.WithArrowBatchSize(batchRows(tasks)))
+	reader := r.draft(r.table)
+	if err := reader.apply(reader.schemaUpdates(r.stored)...); err != nil {
+		return nil, err
+	}
+	scan := reader.table().Scan(ice.WithMaxConcurrency(1), ice.WithArrowBatchSize(batchRows(tasks)))
 	_, batches, err := scan.ReadTasks(ctx, tasks)
 	if err != nil {
 		return nil, err
@@ -195,7 +207,7 @@ func (r *rewriting) convertFile(
 func (r *rewriting) converted(
 	batches iter.Seq2[arrow.RecordBatch, error], c *conversion,
 ) iter.Seq2[arrow.RecordBatch, error] {
-	old, target := r.table.CurrentSchema().Fields(), r.target.Fields()
+	old, target := r.stored.Fields(), r.target.Fields()
 	return func(yield func(arrow.RecordBatch, error) bool) {
 		for stored, err := range batches {
 			var arrays []arrow.Array

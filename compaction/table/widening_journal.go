@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/iceberg-go"
-
 	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/storage/object"
 )
@@ -52,11 +50,15 @@ type journalPlace struct {
 
 // openJournal returns the journal of the work towards a schema. It reads only the pages that known lacks.
 func (l Lake) openJournal(
-	ctx context.Context, table *catalog.Table, target *iceberg.Schema, known *journal,
+	ctx context.Context, table *catalog.Table, r *reshaping, known *journal,
 ) (*journal, error) {
 	// The schemas' ids are left out, as they also depend on schemas that upkeep removes.
 	from, ruledOut := table.CurrentSchema().Fields(), table.Properties()[ruledOutKey]
-	goal, err := json.Marshal([]any{table.TableUUID(), from, target.Fields(), ruledOut})
+	parts := []any{table.TableUUID(), from, r.target.Fields(), ruledOut}
+	if len(r.touched) == 0 { // Late files may be rewritten many times under one schema.
+		parts = append(parts, table.Properties()[anchorKey])
+	}
+	goal, err := json.Marshal(parts)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
 
+	"github.com/tarnlog/tarn/compaction/catalog"
 	"github.com/tarnlog/tarn/compaction/decode"
 	values "github.com/tarnlog/tarn/compaction/decode/columns"
 )
@@ -20,30 +21,42 @@ import (
 // Tables of format 1 may have siblings: further columns of a field, such as price_double, for the
 // values that its first did not hold. Those values move to the first.
 type reshaping struct {
-	target *iceberg.Schema
+	// stored is the schema that files are read with: the current one, with any retired fields that are folded.
+	stored, target *iceberg.Schema
 	// refills has, by id in the target, the columns whose values change.
 	refills map[int]refill
 	// touched has the ids of the fields that a file must not have if it is to stay.
 	touched []int
 	summary []string
 
-	table  ice.Metadata
-	types  numberTypes
-	lastID int
-	err    error
+	table   ice.Metadata
+	types   numberTypes
+	retired []catalog.Retired
+	lastID  int
+	err     error
 }
 
-// refill is where a column gets its values, by ids in the table's current schema.
+// refill is where a column gets its values, by ids in the stored schema.
 type refill struct {
 	from     int
 	siblings []int
 	limits   values.Limits
 }
 
-func reshape(table ice.Metadata, types numberTypes) (*reshaping, error) {
+// reshape also folds the table's retired fields, if it has late files.
+func reshape(table ice.Metadata, types numberTypes, hasLateFiles bool) (*reshaping, error) {
 	r := &reshaping{refills: map[int]refill{}, table: table, types: types, lastID: table.LastColumnID()}
 	current := table.CurrentSchema()
+	r.stored = current
+	if hasLateFiles {
+		r.retired, r.err = catalog.RetiredFields(table)
+		r.stored = iceberg.NewSchemaWithIdentifiers(
+			nextSchemaID(table), current.IdentifierFieldIDs, withRetired(current.Fields(), r.retired)...)
+	}
 	fields := r.fields("", current.Fields())
+	if hasLateFiles {
+		r.summary = append(r.summary, "files that an engine committed late")
+	}
 	r.target = iceberg.NewSchemaWithIdentifiers(nextSchemaID(table), current.IdentifierFieldIDs, fields...)
 	return r, r.err
 }
@@ -70,7 +83,7 @@ func (r *reshaping) fields(prefix string, old []iceberg.NestedField) (fields []i
 		case !takesField(field, prefix == ""), isOwners(field, columns):
 		case columns[0].ID == field.ID:
 			field = r.field(prefix, field, columns[1:], old)
-			folded = folded || len(columns) > 1
+			folded = folded || len(r.refills[field.ID].siblings) > 0
 		case r.isNumber(field) && r.isNumber(columns[0]):
 			// It stays, so that coalesce(price, price_double) is still right.
 			field.Doc = values.Origin{Field: origin.Field, Role: values.Emptied}.Comment()
@@ -105,30 +118,37 @@ func (r *reshaping) field(
 		field.ID, field.InitialDefault, field.WriteDefault = r.newID(), nil, nil
 		field.Type = r.retyped(field.Type, to)
 	} else {
-		field.Type = r.within(prefix+field.Name+".", field.Type)
+		field.Type = withStruct(field.Type, func(members []iceberg.NestedField) []iceberg.NestedField {
+			return r.fields(prefix+field.Name+".", members)
+		})
 	}
 	for _, sibling := range siblings {
 		fill.siblings, r.touched = append(fill.siblings, sibling.ID), append(r.touched, sibling.ID)
 		r.summary = append(r.summary, fmt.Sprintf("%s%s into %[1]s%[3]s", prefix, sibling.Name, field.Name))
 	}
-	if field.ID != fill.from || len(siblings) > 0 {
+	for _, retired := range r.retired {
+		if retired.Into == fill.from {
+			fill.siblings = append(fill.siblings, retired.Field.ID)
+		}
+	}
+	if field.ID != fill.from || len(fill.siblings) > 0 {
 		r.refills[field.ID] = fill
 	}
 	return field
 }
 
-// within returns a type after the changes to the structs in it.
-func (r *reshaping) within(prefix string, old iceberg.Type) iceberg.Type {
+// withStruct returns a type after a change to the members of the struct that it is, or has in lists and maps.
+func withStruct(old iceberg.Type, change func([]iceberg.NestedField) []iceberg.NestedField) iceberg.Type {
 	switch t := old.(type) {
 	case *iceberg.StructType:
-		return &iceberg.StructType{FieldList: r.fields(prefix, t.FieldList)}
+		return &iceberg.StructType{FieldList: change(t.FieldList)}
 	case *iceberg.ListType:
 		list := *t
-		list.Element = r.within(prefix, t.Element)
+		list.Element = withStruct(t.Element, change)
 		return &list
 	case *iceberg.MapType:
 		pairs := *t
-		pairs.ValueType = r.within(prefix, t.ValueType)
+		pairs.ValueType = withStruct(t.ValueType, change)
 		return &pairs
 	}
 	return old

@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 )
@@ -73,4 +74,21 @@ func TestANameThatFormat1LeftAmbiguousIsNoColumnsUntilItsOwnerGivesItBack(t *tes
 	}, `{"_offset":10,"id_2":8}`)
 	r.commitEach(`{"ID":9,"KEY":1}`)
 	r.requireValues("ID_1 int64, id_2 int64, KEY int64, key_2 int64", `[{"ID_1":7},{"ID_1":9,"KEY":1},{"id_2":8}]`)
+}
+
+// The changelog gives this step to those who need Spark to open a table of the first release.
+func TestATimeColumnThatItsOwnerMakesASiblingBecomesText(t *testing.T) {
+	r := newRig(t, "json")
+	r.commitEach(`{"n":1}`)
+	r.appendAsFormat1([]arrow.Field{optional("at", arrow.FixedWidthTypes.Time64us)},
+		`{"_offset":10,"at":"09:30:00"}`, `{"_offset":11,"at":"23:59:59.999999"}`)
+	r.outside(func(tx *ice.Transaction) error {
+		comment := ice.ColumnUpdate{Doc: iceberg.Optional[string]{Valid: true, Val: `From field "at"`}}
+		require.NoError(t, tx.UpdateSchema(true, false).UpdateColumn([]string{"at"}, comment).Commit())
+		require.NoError(t, tx.UpdateSchema(true, false).RenameColumn([]string{"at"}, "at_old").Commit())
+		return tx.UpdateSchema(true, false).AddColumn([]string{"at"}, iceberg.PrimitiveTypes.String, "", false, nil).
+			MoveBefore([]string{"at"}, []string{"at_old"}).Commit()
+	})
+	r.catchUp()
+	r.requireValues("n int64, at utf8, _rest map[utf8]utf8", `[{"n":1},{"at":"09:30:00"},{"at":"23:59:59.999999"}]`)
 }

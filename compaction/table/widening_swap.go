@@ -1,9 +1,11 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -43,6 +45,9 @@ func (r *rewriting) swap(ctx context.Context, types numberTypes, source Source) 
 			return 0, err
 		}
 	}
+	if err := r.retire(d); err != nil {
+		return 0, err
+	}
 	var cursor Cursor
 	key := cursorKey + source.ID.String()
 	found, _ := property(r.table, key, &cursor) // cursorOf has reported one that cannot be read.
@@ -69,7 +74,7 @@ func (d *draft) useSchema(r *reshaping) error {
 		}
 		fields = append(fields, field)
 	}
-	updates := []ice.Update{ice.NewAddSchemaUpdate(r.target), ice.NewSetCurrentSchemaUpdate(-1)}
+	updates := d.schemaUpdates(r.target)
 	if moved {
 		order, err := ice.NewSortOrder(d.now.DefaultSortOrder()+1, fields)
 		if err != nil {
@@ -83,7 +88,24 @@ func (d *draft) useSchema(r *reshaping) error {
 	return nil
 }
 
-// dropOldFiles carries over the data files that stay, and marks the others and all delete files as deleted.
+// schemaUpdates returns what makes a schema the draft's. Some catalogs refuse to add the one that a table has.
+func (d *draft) schemaUpdates(schema *iceberg.Schema) []ice.Update {
+	if reflect.DeepEqual(schema.Fields(), d.now.CurrentSchema().Fields()) {
+		return nil
+	}
+	return []ice.Update{ice.NewAddSchemaUpdate(schema), ice.NewSetCurrentSchemaUpdate(-1)}
+}
+
+// stays reports whether a file of the table is still in it after the swap. Delete files are, unless a field goes.
+func (r *rewriting) stays(file iceberg.DataFile) bool {
+	if file.ContentType() != iceberg.EntryContentData {
+		return len(r.touched) == 0
+	}
+	key := cmp.Or(r.keysWithDeletes[file.FilePath()], keyOf(ice.FileScanTask{File: file}))
+	return r.journal.places[key].stays
+}
+
+// dropOldFiles carries over the files that stay, and marks the others as deleted.
 func (r *rewriting) dropOldFiles(ctx context.Context, s *snapshotWriter) error {
 	files := r.Warehouse.Files(ctx, r.table.Location())
 	manifests, err := r.table.CurrentSnapshot().Manifests(files)
@@ -95,8 +117,8 @@ func (r *rewriting) dropOldFiles(ctx context.Context, s *snapshotWriter) error {
 			if err != nil {
 				return err
 			}
-			status, key := iceberg.EntryStatusDELETED, keyOf(ice.FileScanTask{File: entry.DataFile()})
-			if r.live[key] && r.journal.places[key].stays {
+			status := iceberg.EntryStatusDELETED
+			if r.stays(entry.DataFile()) {
 				status = iceberg.EntryStatusEXISTING
 			}
 			if err := s.put(ctx, status, entry); err != nil {

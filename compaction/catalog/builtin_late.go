@@ -1,0 +1,87 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	ice "github.com/apache/iceberg-go/table"
+
+	"github.com/tarnlog/tarn/storage/object"
+)
+
+// checkNotLate refuses an engine's commit that makes a snapshot, or a branch, whose rows lack the values of a
+// widened column. The error is ErrInvalid, since sending the same files again cannot help.
+func (b *Builtin) checkNotLate(ctx context.Context, base, next *Table) error {
+	retired, err := RetiredFields(next)
+	if err != nil {
+		return invalid(err)
+	}
+	if len(retired) == 0 {
+		return nil
+	}
+	widened := retired[len(retired)-1].Sequence
+	known := map[int64]bool{}
+	for _, s := range base.Snapshots() {
+		known[s.SnapshotID] = true
+	}
+	for _, s := range next.Snapshots() {
+		if known[s.SnapshotID] {
+			continue
+		}
+		var since int64
+		if s.ParentSnapshotID != nil {
+			if parent := next.SnapshotByID(*s.ParentSnapshotID); parent != nil && parent.SequenceNumber >= widened {
+				since = parent.SequenceNumber
+			}
+		}
+		advice := "load the table again, and write the rows anew"
+		if err := b.checkFiles(ctx, next, retired, &s, since, advice); err != nil {
+			return err
+		}
+	}
+	// Engines read a branch with the current schema. Main may be rolled back, which stops its writer.
+	for name, ref := range next.Refs() {
+		head, before := next.SnapshotByID(ref.SnapshotID), base.SnapshotByName(name)
+		moved := before == nil || before.SnapshotID != ref.SnapshotID
+		if isSideBranch(name, ref) && moved && head != nil && head.SequenceNumber < widened {
+			advice := "start the branch from a later snapshot, or make a tag"
+			if err := b.checkFiles(ctx, next, retired, head, 0, advice); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Builtin) checkFiles(
+	ctx context.Context, table *Table, retired []Retired, snapshot *ice.Snapshot, since int64, advice string,
+) error {
+	late, err := b.warehouse.LateFiles(ctx, table, retired, snapshot, since)
+	if errors.Is(err, ErrOutside) || errors.Is(err, object.ErrNotFound) {
+		return invalid(err)
+	}
+	if err != nil || len(late) == 0 {
+		return err
+	}
+	return invalid(fmt.Errorf("the column %s of %s has been widened, and %s was written for the column as it was "+
+		"before, so queries would miss its values: %s", late[0].Column, table.Name, late[0].Location, advice))
+}
+
+func isSideBranch(name string, ref ice.SnapshotRef) bool {
+	return ref.SnapshotRefType == ice.BranchRef && name != ice.MainBranch
+}
+
+// checkNoNewBranch refuses the writer's commit that retires fields, if a branch has been made since the
+// writer looked for one. No requirement can say that a table has no other branch.
+func checkNoNewBranch(base, next ice.Metadata) error {
+	if base.Properties()[RetiredKey] == next.Properties()[RetiredKey] {
+		return nil
+	}
+	for name, ref := range next.Refs() {
+		if isSideBranch(name, ref) {
+			return fmt.Errorf("%w: the branch %.100q was made during a widening", ErrConflict, name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	ice "github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
+)
+
+// An engine may write files before a widening and commit them after it: Iceberg's requirements do not
+// tie a snapshot to a schema, and Spark answers a conflict by sending the same files again.
+
+const parallelFooters = 16
+
+// LateFile is a file that has a retired field's values, or that deletes rows by them.
+type LateFile struct {
+	Location string
+	// Column is the name of the column that should have the values.
+	Column string
+	// Rewritable says that it is a data file which Tarn can read.
+	Rewritable bool
+}
+
+// lateSearch looks at the files of one table.
+type lateSearch struct {
+	warehouse *Warehouse
+	table     ice.Metadata
+	retired   []Retired
+	// mapped is a retired field that the table's name mapping still gives to files without field ids, if any.
+	mapped *Retired
+}
+
+// LateFiles returns the late files among those that a snapshot has gained after a sequence number. It reads
+// only the manifests written since, and the footers of the new files whose statistics leave a doubt.
+func (w *Warehouse) LateFiles(
+	ctx context.Context, table ice.Metadata, retired []Retired, snapshot *ice.Snapshot, since int64,
+) (late []LateFile, err error) {
+	search := &lateSearch{warehouse: w, table: table, retired: retired}
+	search.mapped = search.inMapping(table.NameMapping())
+	var mu sync.Mutex
+	readers, reading := errgroup.WithContext(ctx)
+	readers.SetLimit(parallelFooters)
+	unlisted := w.eachFileSince(reading, table, snapshot, since, func(file iceberg.DataFile) {
+		readers.Go(func() error {
+			field, err := search.retiredIn(reading, file)
+			if field == nil || err != nil {
+				return err
+			}
+			column, _ := table.CurrentSchema().FindColumnName(field.Into)
+			mu.Lock()
+			defer mu.Unlock()
+			late = append(late, LateFile{Location: file.FilePath(), Column: column, Rewritable: search.canRead(file)})
+			return nil
+		})
+	})
+	if err := readers.Wait(); err != nil {
+		return nil, err
+	}
+	return late, unlisted
+}
+
+func (w *Warehouse) eachFileSince(
+	ctx context.Context, table ice.Metadata, snapshot *ice.Snapshot, since int64, visit func(iceberg.DataFile),
+) error {
+	files := w.Files(ctx, table.Location())
+	manifests, err := snapshot.Manifests(files)
+	if err != nil {
+		return err
+	}
+	for _, manifest := range manifests {
+		if manifest.SequenceNum() <= since && manifest.SnapshotID() != snapshot.SnapshotID {
+			continue
+		}
+		for entry, err := range manifest.Entries(files, true) {
+			if err != nil {
+				return err
+			}
+			// A compaction may keep its files' old data sequence number, so it is the file's own that counts.
+			added := entry.FileSequenceNum()
+			if entry.Status() == iceberg.EntryStatusADDED || added == nil || *added > since {
+				visit(entry.DataFile())
+			}
+		}
+	}
+	return nil
+}
+
+func (s *lateSearch) inMapping(mapping []iceberg.MappedField) *Retired {
+	for _, field := range mapping {
+		id := field.FieldID
+		found := s.first(func(r Retired) bool { return id != nil && *id == r.Field.ID && s.isGone(r) })
+		if found == nil {
+			found = s.inMapping(field.Fields)
+		}
+		if found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (s *lateSearch) first(matches func(Retired) bool) *Retired {
+	if at := slices.IndexFunc(s.retired, matches); at >= 0 {
+		return &s.retired[at]
+	}
+	return nil
+}
+
+// isGone is false for a column such as price_double, which stays in the schema and is null in every file.
+func (s *lateSearch) isGone(r Retired) bool {
+	_, kept := s.table.CurrentSchema().FindFieldByID(r.Field.ID)
+	return !kept
+}
+
+func (s *lateSearch) canRead(file iceberg.DataFile) bool {
+	_, outside := s.warehouse.Path(file.FilePath())
+	isParquet := strings.EqualFold(string(file.FileFormat()), string(iceberg.ParquetFile))
+	return file.ContentType() == iceberg.EntryContentData && isParquet && outside == nil
+}
+
+// retiredIn returns a retired field that makes a file late, or nil.
+func (s *lateSearch) retiredIn(ctx context.Context, file iceberg.DataFile) (*Retired, error) {
+	if file.ContentType() != iceberg.EntryContentData {
+		return s.first(func(r Retired) bool { return slices.Contains(file.EqualityFieldIDs(), r.Field.ID) }), nil
+	}
+	counts := file.ValueCounts()
+	if found := s.first(func(r Retired) bool { return counts[leafID(r.Field)] > 0 && s.isGone(r) }); found != nil {
+		return found, nil
+	}
+	isNewer := func(id int) bool { return id > s.retired[len(s.retired)-1].LastID }
+	if s.mapped == nil && slices.ContainsFunc(slices.Collect(maps.Keys(counts)), isNewer) || !s.canRead(file) {
+		return nil, nil
+	}
+
+	ids, err := s.warehouse.FieldIDs(ctx, file.FilePath(), file.FileSizeBytes())
+	if err != nil {
+		return nil, fmt.Errorf("read the fields of %s: %w", file.FilePath(), err)
+	}
+	if ids == nil {
+		return s.mapped, nil
+	}
+	if slices.ContainsFunc(slices.Collect(maps.Keys(ids)), isNewer) {
+		return nil, nil
+	}
+	for _, r := range s.retired {
+		late := ids[r.Field.ID]
+		if late && !s.isGone(r) {
+			late, err = s.warehouse.hasNumbers(ctx, file.FilePath(), leafID(r.Field))
+		}
+		if late || err != nil {
+			return &r, err
+		}
+	}
+	return nil, nil
+}
