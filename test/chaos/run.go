@@ -101,6 +101,7 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	}
 	r.say("stopping the writers, and reading everything back from every broker")
 	env.StopWriters()
+	l.AuditRepairs(ctx)
 	if err := l.AwaitWhole(ctx); err != nil {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)
 	}

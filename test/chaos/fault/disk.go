@@ -1,9 +1,7 @@
 package fault
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/tarnlog/tarn/test/chaos/lab"
@@ -32,10 +30,8 @@ func diskFaults() []Fault {
 
 // lose kills nodes and lets harm destroy data, unless the cluster has yet to recover from the last loss.
 func (t *Turn) lose(harm func() error, nodes ...*lab.Node) error {
-	ctx, cancel := context.WithTimeout(t.ctx, repairPatience)
-	defer cancel()
-	if err := t.ClaimLoss(ctx); err != nil {
-		return fmt.Errorf("%w: %w", errWithheld, err)
+	if err := t.claimLoss(); err != nil {
+		return err
 	}
 	return t.crash(harm, nodes...)
 }
@@ -48,7 +44,7 @@ func wipe(t *Turn) error {
 func tearTail(t *Turn) error {
 	n := t.Victim()
 	return t.lose(func() error {
-		lost, err := tearTails(t.Rand, n.DataDir(), "")
+		lost, err := tearTails(t.Rand, "", n.LogDirs()...)
 		t.Notef("%s loses %d bytes", n, lost)
 		return err
 	}, n)
@@ -57,9 +53,9 @@ func tearTail(t *Turn) error {
 func cutPower(t *Turn) error {
 	victims := t.Victims()
 	return t.lose(func() error {
-		total, err := tearTails(t.Rand, victims[0].DataDir(), "")
+		total, err := tearTails(t.Rand, "", victims[0].LogDirs()...)
 		for _, n := range victims[1:] {
-			lost, failure := tearTails(t.Rand, n.DataDir(), SyncedPrefix)
+			lost, failure := tearTails(t.Rand, SyncedPrefix, n.LogDirs()...)
 			total, err = total+lost, errors.Join(err, failure)
 		}
 		t.Notef("%d bytes lost, most on %s", total, victims[0])

@@ -62,7 +62,7 @@ func TestATornTailSparesWhatWasSynced(t *testing.T) {
 				log.FinishSync(job)
 			}
 		}
-		lost, err := tearTails(rand.New(rand.NewPCG(seed, 0)), dir, "")
+		lost, err := tearTails(rand.New(rand.NewPCG(seed, 0)), "", dir)
 		require.NoError(t, err)
 		require.Positive(t, lost, "seed %d", seed)
 

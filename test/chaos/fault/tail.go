@@ -13,8 +13,12 @@ import (
 
 // tearTails does what a loss of power may do to the replicas whose names start with a prefix: each
 // keeps all that its checkpoint lists, and a random part of the rest. It returns the bytes lost.
-func tearTails(random *rand.Rand, dataDir, prefix string) (lost int64, err error) {
-	replicas, err := filepath.Glob(filepath.Join(dataDir, prefix+"*-*[0-9]"))
+func tearTails(random *rand.Rand, prefix string, logDirs ...string) (lost int64, err error) {
+	var replicas []string
+	for _, dir := range logDirs {
+		found, failure := filepath.Glob(filepath.Join(dir, prefix+"*-*[0-9]"))
+		replicas, err = append(replicas, found...), errors.Join(err, failure)
+	}
 	for _, replica := range replicas {
 		bytes, failure := tearReplica(random, replica)
 		lost, err = lost+bytes, errors.Join(err, failure)

@@ -21,6 +21,9 @@ func (l *Lab) ClaimLoss(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := l.AwaitRepair(ctx); err != nil {
+		return err
+	}
 	if l.harmed {
 		if err := l.AwaitWhole(ctx); err != nil {
 			return err

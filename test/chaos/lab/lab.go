@@ -44,6 +44,8 @@ var shortTimers = map[string]string{
 	"tarn.compaction.purge.deadline.ms":           "5000",
 	"tarn.object.delete.delay.ms":                 "500",
 	"tarn.object.sweep.interval.ms":               "1300",
+	"tarn.scrub.bytes.per.second":                 "33554432",
+	"tarn.scrub.interval.ms":                      "4000",
 	"ursa.storage.write.buffer.flush.interval.ms": "100",
 }
 
@@ -81,7 +83,8 @@ type Lab struct {
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 
-	losses atomic.Int64 // How often every disk has been lost.
+	losses atomic.Int64           // How often every disk has been lost.
+	damage atomic.Pointer[damage] // Nil once it has been seen repaired.
 
 	mu     sync.Mutex
 	harmed bool // A disk has lost data, and the cluster has not been seen whole since.

@@ -55,8 +55,8 @@ func (n *Node) String() string { return fmt.Sprint("node-", n.ID) }
 // Party is the node as the network knows it.
 func (n *Node) Party() Party { return Party(n.ID) }
 
-// DataDir returns the node's log.dirs, which also holds its raft state. In a simulation it changes
-// with each kill.
+// DataDir returns the first of the node's log.dirs, which also holds its raft state and any second one.
+// In a simulation it changes with each kill.
 func (n *Node) DataDir() string { return n.data }
 
 func (n *Node) logPath() string { return n.volume + ".log" }
@@ -65,7 +65,7 @@ func (n *Node) propertiesPath() string { return n.volume + ".properties" }
 
 // Start launches a node that is down. It does not wait until the node serves.
 func (n *Node) Start() error {
-	n.settings["log.dirs"] = n.DataDir()
+	n.settings["log.dirs"] = strings.Join(n.LogDirs(), ",")
 	var properties strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(n.settings)) {
 		fmt.Fprintf(&properties, "%s=%s\n", key, n.settings[key])

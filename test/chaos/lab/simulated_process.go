@@ -12,11 +12,15 @@ import (
 	"syscall"
 	"testing/synctest"
 
+	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cmd/tarn/node"
 )
 
-var errKilled = errors.New("killed")
+var (
+	errKilled      = errors.New("killed")
+	errRaftDamaged = errors.New("the metadata log was found damaged while the node ran")
+)
 
 // guest is one run of a node in a simulation.
 //
@@ -67,7 +71,17 @@ func (g *guest) run(ctx context.Context) error {
 	dial := func(_ context.Context, _, address string) (net.Conn, error) {
 		return g.host.dial(g.node.Party(), address)
 	}
-	running, err := node.Start(ctx, values, node.Options{Log: log, Listen: g.host.listen, Dial: dial})
+	for {
+		err := g.runOnce(ctx, values, node.Options{Log: log, Listen: g.host.listen, Dial: dial})
+		if !errors.Is(err, errRaftDamaged) {
+			return err
+		}
+		log.Error().Err(err).Msg("the node starts again")
+	}
+}
+
+func (g *guest) runOnce(ctx context.Context, values *settings.Values, options node.Options) error {
+	running, err := node.Start(ctx, values, options)
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil
 	} else if err != nil {
@@ -75,6 +89,9 @@ func (g *guest) run(ctx context.Context) error {
 	}
 	select {
 	case cause := <-running.Failed():
+		if _, damaged := errors.AsType[quorum.DamageError](cause); damaged {
+			cause = errors.Join(errRaftDamaged, cause)
+		}
 		return errors.Join(cause, running.Close())
 	case <-ctx.Done():
 	}

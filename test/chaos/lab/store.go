@@ -45,6 +45,8 @@ type StoreRule struct {
 	Refuse  bool          // The answer is 503 SlowDown.
 	DenyPut bool          // A PUT lands, and is answered with 500.
 	CutGet  bool          // A GET's body ends half-way.
+	// FlipGet is asked of each GET that succeeds whether one byte of its answer is to be wrong.
+	FlipGet func(key string) bool
 }
 
 // Store is the object store, and the proxies through which the nodes reach it.
@@ -151,6 +153,10 @@ func (s *Store) serve(id int, w http.ResponseWriter, r *http.Request) {
 		_, _ = w.Write(whole.Body.Next(whole.Body.Len() / 2))
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
+	case rule.FlipGet != nil && r.Method == http.MethodGet:
+		s.serveFlipped(id, w, r, rule.FlipGet)
+	case rule.FlipGet != nil:
+		s.forward(id, w, r)
 	default:
 		s.upstream.ServeHTTP(w, r)
 	}

@@ -1,0 +1,90 @@
+package lab
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tarnlog/tarn/cluster/diskless"
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/compaction/backup"
+	"github.com/tarnlog/tarn/storage/object"
+)
+
+// flippingStore damages half of the objects that are read from it.
+type flippingStore struct {
+	object.Store
+	flipped []string
+	// failed says that a read has failed, as it does when the cluster has just replaced the object.
+	failed bool
+}
+
+func (f *flippingStore) Get(ctx context.Context, key string, offset int64, into []byte) error {
+	err := f.Store.Get(ctx, key, offset, into)
+	f.failed = f.failed || err != nil
+	if err == nil && len(into) > 0 && rand.IntN(2) == 0 {
+		FlipByte(into)
+		f.flipped = append(f.flipped, key)
+	}
+	return err
+}
+
+// ReadDamagedCopies reads the bucket's copies of the metadata and of groups' offsets as a recovery would,
+// with a byte flipped in some. No running cluster reads them. It returns the keys that it has damaged, and
+// records an anomaly for each that is not reported as damaged.
+func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err error) {
+	ledger, err := l.Nodes[rand.IntN(len(l.Nodes))].ledger()
+	if err != nil {
+		return nil, err
+	}
+	bucket, err := l.Store.bucket()
+	if err != nil {
+		return nil, err
+	}
+	check := func(store *flippingStore, said string) {
+		for _, key := range store.flipped {
+			if !store.failed && !strings.Contains(said, key+" is damaged") {
+				l.History.Trouble("recovery", "damage-unseen", "%s is damaged, and its reader says %q", key, said)
+			}
+		}
+		flipped = append(flipped, store.flipped...)
+	}
+
+	store := &flippingStore{Store: bucket}
+	loaded, err := backup.Load(ctx, store, ledger.Cluster)
+	if err != nil {
+		check(store, err.Error())
+	} else {
+		check(store, strings.Join(loaded.Damage, "; "))
+	}
+
+	keys, err := l.Store.Keys(ctx, backup.Prefix(ledger.Cluster))
+	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return KindOf(key) != OffsetsCopy }) {
+		id, failure := partitionOfCopy(key)
+		if failure != nil {
+			return flipped, errors.Join(err, failure)
+		}
+		store := &flippingStore{Store: bucket}
+		reader := &diskless.Reader{Store: store, ClusterID: ledger.Cluster, Timeout: Patience}
+		_, failure = backup.NewOffsets(reader).Load(ctx, id)
+		check(store, fmt.Sprint(failure))
+	}
+	return flipped, err
+}
+
+// partitionOfCopy takes apart a key that ends in offsets-<topic id>-<partition>.groups.
+func partitionOfCopy(key string) (id metadata.PartitionID, err error) {
+	name := strings.TrimPrefix(path.Base(key), "offsets-")
+	dash := strings.LastIndexByte(name, '-')
+	if _, err := fmt.Sscanf(name[dash+1:], "%d.groups", &id.Index); err != nil {
+		return id, fmt.Errorf("%s: %w", key, err)
+	}
+	topic, err := base64.RawURLEncoding.DecodeString(name[:dash])
+	copy(id.Topic[:], topic)
+	return id, err
+}
