@@ -56,8 +56,7 @@ func Open(claimed []*datadir.Dir, failed map[string]error) (*Set, error) {
 		d.space.measure = func() (int64, int64) { return measureVolume(d.path) }
 		s.dirs = append(s.dirs, d)
 		var names []locallog.Name
-		names, d.failure = locallog.List(d.path)
-		d.loadRoster(names)
+		names, d.failure = d.list()
 		for _, name := range names {
 			if err := s.add(name, d); err != nil {
 				return nil, err

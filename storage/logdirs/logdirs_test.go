@@ -51,6 +51,7 @@ func (b *broker) create(partition int32) string {
 	require.NoError(b.t, err)
 	log, err := locallog.Open(dir, name(partition), locallog.Config{SegmentBytes: 1 << 20, IndexMaxBytes: 1 << 10}, zerolog.Nop())
 	require.NoError(b.t, err)
+	require.NoError(b.t, log.BeginSync().Run())
 	require.NoError(b.t, log.Close())
 	return dir
 }

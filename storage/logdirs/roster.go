@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -37,6 +39,40 @@ type roster struct {
 func (r *roster) strike(name locallog.Name) {
 	delete(r.entered, name)
 	r.outdated = true
+}
+
+// list returns the directory's replicas, and reads its roster.
+//
+// If both files that hold a replica's topic id are damaged, its folder would be passed over, or deleted as
+// that of a deleted topic. So it takes the id of the one replica on the roster that it can be.
+func (d *dir) list() ([]locallog.Name, error) {
+	names, err := locallog.List(d.path)
+	d.loadRoster(names)
+	if err != nil || len(d.roster.entered) == len(d.roster.found) {
+		return names, err
+	}
+	missing := maps.Clone(d.roster.found)
+	for _, name := range names {
+		delete(missing, idOf(name))
+	}
+	doubtful, err := locallog.Unlabelled(d.path)
+	doubtful = slices.DeleteFunc(doubtful, func(name locallog.Name) bool { return d.roster.entered[name] })
+	if err != nil || len(doubtful) != 1 {
+		return names, err
+	}
+	name := doubtful[0]
+	maps.DeleteFunc(missing, func(id replicaID, _ bool) bool { return id.partition != name.Partition })
+	candidates := slices.Collect(maps.Keys(missing))
+	if len(candidates) != 1 {
+		return names, nil
+	}
+	name.TopicID = candidates[0].topic
+	if err := locallog.Relabel(d.path, name); err != nil {
+		return names, err
+	}
+	names, err = locallog.List(d.path)
+	d.loadRoster(names)
+	return names, err
 }
 
 // loadRoster reads the roster of a directory whose replicas have been listed.

@@ -70,3 +70,20 @@ func TestBesideADamagedRosterAnyMissingReplicaMayHaveVanished(t *testing.T) {
 	b.restart()
 	assert.False(t, b.Vanished(name(1)))
 }
+
+func TestTheRosterNamesAReplicaWhoseCheckpointAndLabelAreBothDamaged(t *testing.T) {
+	for _, mask := range []byte{0x02, 0x80} { // The label then has another id, or none.
+		b := newBroker(t)
+		folder := filepath.Join(b.create(0), name(0).String())
+		require.NoError(t, b.UpdateRosters(t.Context()))
+		for file, position := range map[string]int{"tarn.state": 12, "partition.metadata": 25} {
+			content, err := os.ReadFile(filepath.Join(folder, file))
+			require.NoError(t, err)
+			content[position] ^= mask
+			require.NoError(t, os.WriteFile(filepath.Join(folder, file), content, 0o644))
+		}
+		b.restart()
+		assert.True(t, b.Holds(name(0)))
+		assert.Len(t, b.Replicas(), 1)
+	}
+}
