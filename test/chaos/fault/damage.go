@@ -48,7 +48,9 @@ func (t *Turn) claimLoss() error {
 }
 
 func (t *Turn) claimDamage() error {
-	if err := t.RepairsDamage(); err != nil {
+	ctx, cancel := context.WithTimeout(t.ctx, repairPatience)
+	defer cancel()
+	if err := lab.Await(ctx, t.RepairsDamage); err != nil { // Every node may have only just started.
 		return fmt.Errorf("%w: %w", errWithheld, err)
 	}
 	return t.claimLoss()
