@@ -52,7 +52,7 @@ type link struct {
 
 func newLink(ctx context.Context, conn net.Conn, remote hello, dialled bool) (*link, error) {
 	config := yamux.DefaultConfig()
-	config.KeepAliveInterval = pingInterval
+	config.EnableKeepAlive = false // See keepAlive.
 	config.ConnectionWriteTimeout = silenceTimeout
 	config.StreamCloseTimeout = time.Minute
 	config.LogOutput = io.Discard
@@ -60,7 +60,8 @@ func newLink(ctx context.Context, conn net.Conn, remote hello, dialled bool) (*l
 	if dialled {
 		open = yamux.Client
 	}
-	session, err := open(conn, config)
+	heard := &heardConn{Conn: conn, opened: time.Now()}
+	session, err := open(heard, config)
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -68,6 +69,7 @@ func newLink(ctx context.Context, conn net.Conn, remote hello, dialled bool) (*l
 	l := &link{remote: remote, dialled: dialled, session: session, idle: make(chan *yamux.Stream, maxIdleStreams)}
 	l.ctx, l.close = context.WithCancel(ctx)
 	context.AfterFunc(l.ctx, func() { session.Close() })
+	go l.keepAlive(heard)
 	return l, nil
 }
 
