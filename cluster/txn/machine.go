@@ -97,7 +97,10 @@ type pendingWrite struct {
 
 // New returns a machine that knows no id.
 func New(config Config) *Machine {
-	return &Machine{config: config, expiryPause: config.FirstExpiryCheck, entries: map[string]*entry{}, active: map[string]*entry{}, writes: map[journal.WriteID]pendingWrite{}}
+	return &Machine{
+		config: config, expiryPause: config.FirstExpiryCheck,
+		entries: map[string]*entry{}, active: map[string]*entry{}, writes: map[journal.WriteID]pendingWrite{},
+	}
 }
 
 // Start ends recovery, and sends again the markers of transactions that were decided.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -58,7 +59,7 @@ func startIdle(e *Env) error {
 	s := &idlers{
 		caller: c, env: e, topics: topics, traces: newTraces(e, c),
 		transactors: map[int32]*kgo.Client{}, values: values{client: idleProducer},
-		producer: e.newClient(idleProducer, 1, kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		producer: e.newIdleClient(idleProducer, 1, kgo.RecordPartitioner(kgo.ManualPartitioner()),
 			kgo.StopProducerOnDataLossDetected()),
 	}
 	s.startTailer()
@@ -67,9 +68,14 @@ func startIdle(e *Env) error {
 	return s.use(e.running, abandonedSide, revisitedSide)
 }
 
+// newIdleClient returns a client that seldom looks for idle connections, as it does so all through the nights.
+func (e *Env) newIdleClient(name string, zone int, options ...kgo.Opt) *kgo.Client {
+	return e.newClient(name, zone, append(options, kgo.ConnIdleTimeout(15*time.Minute))...)
+}
+
 func (s *idlers) startTailer() {
 	partitions := append(s.topics[0].all(), s.topics[1].all()...)
-	s.tailer = s.env.newClient(idleTailer, 2, append(s.env.consumerOptions(), fromStart(partitions),
+	s.tailer = s.env.newIdleClient(idleTailer, 2, append(s.env.consumerOptions(), fromStart(partitions),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()))...)
 	s.tailing.Go(func() {
 		for ctx := context.Background(); s.env.Rest(ctx, pollInterval/10); {
@@ -162,8 +168,8 @@ func (s *idlers) produce(ctx context.Context, side int32) error {
 func (s *idlers) transact(ctx context.Context, side int32) error {
 	id := fmt.Sprint("idle.transactor", side)
 	if s.transactors[side] == nil {
-		s.transactors[side] = s.env.newClient(id, 3, kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout),
-			kgo.RecordPartitioner(kgo.ManualPartitioner()))
+		s.transactors[side] = s.env.newIdleClient(id, 3, kgo.TransactionalID(id),
+			kgo.TransactionTimeout(transactionTimeout), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	}
 	client := s.transactors[side]
 	var sends []history.Op
@@ -187,7 +193,8 @@ func (s *idlers) transact(ctx context.Context, side int32) error {
 }
 
 func (s *idlers) commit(side int32) (err error) {
-	k := &keeper{caller: s.caller, env: s.env, group: fmt.Sprint("idle.group", side), partition: s.topics[0].partition(0)}
+	group := fmt.Sprint("idle.group", side)
+	k := &keeper{caller: s.caller, env: s.env, group: group, partition: s.topics[0].partition(0)}
 	k.coordinator, err = k.findCoordinator(ofGroup, k.group)
 	if err == nil {
 		err = k.commit(s.values.count)
