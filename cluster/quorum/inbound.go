@@ -99,6 +99,11 @@ func (t *transport) receiveBallot(ctx context.Context, command any) (any, error)
 	}
 	if vote, ok := command.(*raft.RequestVoteRequest); ok {
 		q.sawBallot(vote.Term)
+		// Raft refuses a candidate that is no voter in our log. But a better log may have made it one, and it
+		// would not vote for us either. Raft leaves that check out of a request without an id.
+		if (position{Term: vote.LastLogTerm, Index: vote.LastLogIndex}).compare(q.store.end()) > 0 {
+			vote.ID = nil
+		}
 	} else if invited {
 		q.sawBallot(q.raft.CurrentTerm() + 1)
 	}

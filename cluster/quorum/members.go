@@ -104,6 +104,10 @@ func (q *Quorum) removeVoter(ctx context.Context, id NodeID) error {
 		if !q.awaitMajorityWithout(id) {
 			return refusal.New(kerr.InvalidRequest, "without node %d, too few voters are in touch to make a majority", id)
 		}
+		if !q.canElectWithout(ctx, id) {
+			return refusal.New(kerr.RequestTimedOut,
+				"without node %d, too few voters have caught up with the metadata log to elect a leader", id)
+		}
 		return q.raft.DemoteVoter(serverID(id), 0, maxAnswerTime).Error()
 	})
 }
@@ -120,6 +124,26 @@ func (q *Quorum) awaitMajorityWithout(leaving NodeID) bool {
 			return false
 		}
 	}
+}
+
+// canElectWithout reports whether a majority could vote if one other than this leader left. A voter that
+// is catching up on an empty disk is in touch, but cannot. If the rest needed it, this leader would be the last.
+func (q *Quorum) canElectWithout(ctx context.Context, leaving NodeID) bool {
+	able := 1
+	for _, id := range q.successors() {
+		if id != leaving && q.answersAbleToVote(ctx, id) {
+			able++
+		}
+	}
+	return able >= majority(len(q.voters())-1)
+}
+
+func (q *Quorum) answersAbleToVote(ctx context.Context, id NodeID) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*q.config.ElectionTimeout)
+	defer cancel()
+	var voter standing
+	err := q.call(ctx, id, callStanding, nothing{}, &voter)
+	return err == nil && voter.Controller && voter.Complete
 }
 
 func (q *Quorum) forget(ctx context.Context, id NodeID) error {

@@ -127,8 +127,21 @@ func (s survey) shouldStand(self NodeID) bool {
 	if len(leaderless) < majority(len(voters)) {
 		return false
 	}
+	if _, votes := voters[self]; !votes {
+		return s[self].Leaderless && s.aloneKnowsOfRemoval(self, leaderless)
+	}
 	return self == slices.MaxFunc(leaderless, func(a, b NodeID) int {
 		return cmp.Or(s[a].End.compare(s[b].End), cmp.Compare(b, a))
+	})
+}
+
+// aloneKnowsOfRemoval reports whether others still take self for a voter, because its removal has not reached
+// them. They may need its vote, which their shorter logs cannot get. So it must lead until the removal is
+// committed, and raft then makes it step down.
+func (s survey) aloneKnowsOfRemoval(self NodeID, others []NodeID) bool {
+	return !slices.ContainsFunc(others, func(id NodeID) bool {
+		_, listed := s[id].Voters[self]
+		return !listed || s[id].End.compare(s[self].End) >= 0
 	})
 }
 
