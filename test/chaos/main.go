@@ -164,7 +164,12 @@ func (o options) plan(faults []fault.Fault) (fault.Schedule, error) {
 
 // checkPairing refuses a fault that would rightly destroy what a workload relies on.
 func checkPairing(faults []fault.Fault, workloads []workload.Workload) error {
+	losesAll := slices.ContainsFunc(faults, func(f fault.Fault) bool { return f.LosesAll })
 	for _, f := range faults {
+		if losesAll && f.Lane == fault.VoterLane {
+			return fmt.Errorf("the fault %s changes the voters, and a recovery brings back those of one node's "+
+				"settings, which may be out of date: name the other lanes", f.Name)
+		}
 		for _, w := range workloads {
 			if f.LosesAll && !w.InBucket {
 				return fmt.Errorf("the fault %s wipes every disk, and the workload %s needs more than the bucket restores "+

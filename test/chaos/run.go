@@ -51,6 +51,7 @@ func (r *run) perform(ctx context.Context) error {
 		Dir: r.dir, Binary: r.binary, Store: lab.Backend(r.store), SmallDisks: r.smallDisks, Secure: r.secure,
 		Simulated: r.simulate, Timers: map[string]string{}, History: r.recorder,
 	}
+	config.SpareVoter = len(r.schedule[fault.VoterLane]) > 0
 	for _, w := range r.workloads {
 		maps.Copy(config.Timers, w.Timers)
 	}
@@ -105,6 +106,7 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	if err := l.AwaitWhole(ctx); err != nil {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)
 	}
+	l.AuditVoters(ctx)
 	env.Audit()
 	r.awaitClean(ctx, l, check.Backlog)
 	if r.simulate {

@@ -44,7 +44,8 @@ type Fault struct {
 // All returns every fault.
 func All() []Fault {
 	return slices.Concat(processFaults(), diskFaults(), quotaFaults(), networkFaults(), storeFaults(), compactionFaults(),
-		damageFaults(), objectFaults(), recoveryFaults())
+		damageFaults(), objectFaults(),
+		voterFaults(), recoveryFaults())
 }
 
 // Select returns the faults with the given names. A lane's name stands for its default faults, and

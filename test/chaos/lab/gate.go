@@ -79,13 +79,13 @@ func clientsNamedIn(text []byte) Party {
 	return Stranger
 }
 
-// processCaller knows a broker by the process that has the other end, since under TLS all say the same.
+// processCaller knows a node by the process that has the other end, since under TLS all say the same.
 func (l *Lab) processCaller(conn net.Conn, _ *bufio.Reader) Party {
 	socket, err := diallingSocket(conn)
 	if err != nil {
 		l.History.Trouble("network", "unsettled", "cannot tell who dialled: %v", err)
 	}
-	for _, n := range l.Nodes {
+	for _, n := range l.Members() {
 		if holds(int(n.pid.Load()), socket) {
 			return n.Party()
 		}

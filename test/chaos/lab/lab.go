@@ -14,14 +14,13 @@ import (
 	"maps"
 	"net/http"
 	"path/filepath"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tarnlog/tarn/test/chaos/history"
 )
 
-// The first nodes vote, and the last is only a broker, so that replicas have somewhere to move.
+// The first nodes are the first voters. There is one broker more, so that replicas have somewhere to move.
 const (
 	Voters  = 3
 	Brokers = 4
@@ -59,6 +58,8 @@ type Config struct {
 	Simulated bool
 	// SmallDisks gives each node a volume of its own, which can be filled. See IsolateMounts.
 	SmallDisks bool
+	// SpareVoter makes a controller of the last broker too, so that it can be added to the voters.
+	SpareVoter bool
 	// Secure puts TLS and SASL on every listener, and the clients under ACLs.
 	Secure bool
 	// Timers go to every node on the machine, on top of the lab's own.
@@ -78,6 +79,7 @@ type Lab struct {
 
 	config   Config
 	security *security // Nil unless the lab is secure.
+	roster   *roster
 	world    world
 	http     *http.Client
 	stop     context.CancelFunc
@@ -117,9 +119,7 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 	if err := l.addCompactors(); err != nil {
 		return l, err
 	}
-	for _, n := range l.Members() {
-		l.connect(n)
-	}
+	l.connect()
 	if err := l.world.failure(); err != nil {
 		return l, err
 	}
@@ -170,10 +170,8 @@ func (l *Lab) addNode(id int) error {
 		"tarn.cache.bytes":                                "262144",
 		"transaction.state.log.num.partitions":            "2",
 	}
-	if id <= Voters {
+	if id <= Voters || l.config.SpareVoter {
 		n.controller = l.world.address()
-		n.settings["process.roles"] += ",controller"
-		n.settings["listeners"] += ",CONTROLLER://" + n.controller
 	}
 	store, err := l.Store.settingsFor(id)
 	maps.Copy(n.settings, store)
@@ -185,19 +183,6 @@ func (l *Lab) addNode(id int) error {
 		maps.Copy(n.settings, l.config.Timers)
 	}
 	return errors.Join(err, n.prepareVolume())
-}
-
-// connect gives a node a gate of its own to each other voter, which tells the network who calls.
-func (l *Lab) connect(n *Node) {
-	var voters []string
-	for _, voter := range l.Nodes[:Voters] {
-		address := voter.controller
-		if voter != n {
-			address = l.world.front(voter, QuorumLink, voter.controller, knownCaller(n.Party()))
-		}
-		voters = append(voters, fmt.Sprintf("%d@%s", voter.ID, address))
-	}
-	n.settings["controller.quorum.voters"] = strings.Join(voters, ",")
 }
 
 // ZoneName returns the broker.rack of a zone, counted from 1.

@@ -66,6 +66,7 @@ func (n *Node) propertiesPath() string { return n.volume + ".properties" }
 // Start launches a node that is down. It does not wait until the node serves.
 func (n *Node) Start() error {
 	n.settings["log.dirs"] = strings.Join(n.LogDirs(), ",")
+	n.lab.roster.configure(n)
 	var properties strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(n.settings)) {
 		fmt.Fprintf(&properties, "%s=%s\n", key, n.settings[key])

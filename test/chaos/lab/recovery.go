@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/tarnlog/tarn/test/chaos/history"
 )
 
@@ -73,24 +71,6 @@ func (l *Lab) runRecover(ctx context.Context, flags ...string) error {
 		return fmt.Errorf("tarn recover %s: %s; see recover.log", flags[0], err.Error())
 	}
 	return nil
-}
-
-// hasAllVoters returns nil once a recovered quorum, which begins with one voter, has them all again.
-func (l *Lab) hasAllVoters() error {
-	topic := kmsg.DescribeQuorumRequestTopic{
-		Topic: "__cluster_metadata", Partitions: make([]kmsg.DescribeQuorumRequestTopicPartition, 1),
-	}
-	request := &kmsg.DescribeQuorumRequest{Topics: []kmsg.DescribeQuorumRequestTopic{topic}}
-	response, err := l.Nodes[0].ask(adminUser, request)
-	if err != nil {
-		return err
-	}
-	for _, topic := range response.(*kmsg.DescribeQuorumResponse).Topics {
-		if len(topic.Partitions) == 1 && len(topic.Partitions[0].CurrentVoters) == Voters {
-			return nil
-		}
-	}
-	return errors.New("the recovered quorum lacks voters")
 }
 
 // AwaitRecovered confirms the last recovery, if there was one, and waits until every voter is back.

@@ -94,8 +94,8 @@ func (n *Node) Metric(name string) (sum float64, err error) {
 
 // QuorumLeader returns a node that takes itself for the quorum's leader, or nil.
 func (l *Lab) QuorumLeader() *Node {
-	found := make(chan *Node, Voters)
-	for _, n := range l.Nodes[:Voters] {
+	found := make(chan *Node, len(l.Nodes))
+	for _, n := range l.Nodes {
 		go func() {
 			if id, _ := n.Metric("tarn_raft_leader"); int(id) == n.ID {
 				found <- n
@@ -104,7 +104,7 @@ func (l *Lab) QuorumLeader() *Node {
 			}
 		}()
 	}
-	for range Voters {
+	for range l.Nodes {
 		if n := <-found; n != nil {
 			return n
 		}
