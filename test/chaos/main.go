@@ -42,7 +42,7 @@ type options struct {
 	duration                 time.Duration
 	faults, workloads, store string
 	expect                   string
-	binary, dir              string
+	binary, release, dir     string
 	seeds, parallel          int
 	secure, list             bool
 	simulate, profile        bool
@@ -132,8 +132,14 @@ func (o options) dispatch(ctx context.Context) error {
 	if smallDisks && os.Getenv(isolatedVariable) == "" {
 		return rerunIsolated(ctx)
 	}
-	if err := o.prepareDir(ctx); err != nil {
+	if err := o.prepareDir(ctx, faults); err != nil {
 		return err
+	}
+	if hasLane(faults, fault.UpgradeLane) {
+		o.release, err = buildRelease(ctx)
+		if err != nil {
+			return err
+		}
 	}
 	if o.seeds > 1 || o.simulate && os.Getenv(simulatingVariable) == "" {
 		return o.soak(ctx)
@@ -177,7 +183,7 @@ func checkPairing(faults []fault.Fault, workloads []workload.Workload) error {
 			}
 		}
 	}
-	return nil
+	return errors.Join(checkReleasePairing(faults, workloads), checkClockPairing(faults, workloads))
 }
 
 // scheduleFlags returns the flags that decide what a run does.
@@ -227,7 +233,7 @@ func rerunIsolated(ctx context.Context) error {
 }
 
 // prepareDir makes the run's folder, and for real processes puts a tarn there that no later build can change.
-func (o *options) prepareDir(ctx context.Context) (err error) {
+func (o *options) prepareDir(ctx context.Context, faults []fault.Fault) (err error) {
 	if o.dir == "" {
 		o.dir, err = os.MkdirTemp(o.tempDir(), "tarn-chaos-")
 	} else if entries, _ := os.ReadDir(o.dir); len(entries) > 0 {
@@ -243,22 +249,13 @@ func (o *options) prepareDir(ctx context.Context) (err error) {
 	}
 	source := o.binary
 	if o.binary = filepath.Join(o.dir, "tarn"); source == "" {
-		return build(ctx, o.binary)
+		return build(ctx, o.binary, hasLane(faults, fault.ClockLane))
 	}
 	program, err := os.ReadFile(source)
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(o.binary, program, 0o755)
-}
-
-func build(ctx context.Context, binary string) error {
-	fmt.Println("building tarn")
-	cmd := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/tarnlog/tarn/cmd/tarn")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("build tarn: %s\n%s", err.Error(), output)
-	}
-	return nil
 }
 
 func list() error {

@@ -52,6 +52,7 @@ func (r *run) perform(ctx context.Context) error {
 		Simulated: r.simulate, Timers: map[string]string{}, History: r.recorder,
 	}
 	config.SpareVoter = len(r.schedule[fault.VoterLane]) > 0
+	config.Clocks, config.Release = len(r.schedule[fault.ClockLane]) > 0, r.release
 	for _, w := range r.workloads {
 		maps.Copy(config.Timers, w.Timers)
 	}
@@ -89,7 +90,15 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 		}
 	}
 
+	if r.release != "" {
+		if err := l.MixBuilds(ctx, r.seed); err != nil {
+			return err
+		}
+	}
 	if err := r.injectFaults(ctx, l); err != nil {
+		return err
+	}
+	if err := l.FinishUpgrade(ctx); err != nil { // The schedule may have left that out.
 		return err
 	}
 
@@ -107,6 +116,7 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)
 	}
 	l.AuditVoters(ctx)
+	l.AuditFormat(ctx)
 	env.Audit()
 	r.awaitClean(ctx, l, check.Backlog)
 	if r.simulate {

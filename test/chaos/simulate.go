@@ -48,6 +48,9 @@ func (o options) checkSimulable(faults []fault.Fault) error {
 	if o.secure || o.binary != "" {
 		return errors.New("--secure and --binary need real processes: leave them out, or --simulate")
 	}
+	if hasLane(faults, fault.ClockLane) || hasLane(faults, fault.UpgradeLane) {
+		return errors.New("clock jumps and upgrades need real processes: leave them out, or --simulate")
+	}
 	for _, f := range faults {
 		if f.SmallDisks || f.LosesAll {
 			return fmt.Errorf("the fault %s needs real processes: leave it out, or --simulate", f.Name)

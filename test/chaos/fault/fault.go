@@ -45,14 +45,21 @@ type Fault struct {
 func All() []Fault {
 	return slices.Concat(processFaults(), diskFaults(), quotaFaults(), networkFaults(), storeFaults(), compactionFaults(),
 		damageFaults(), objectFaults(),
-		voterFaults(), recoveryFaults())
+		voterFaults(), clockFaults(), upgradeFaults(), recoveryFaults())
 }
 
 // Select returns the faults with the given names. A lane's name stands for its default faults, and
 // there are also "default", "all" and "none". Faults of the store are left out if it can have none.
+// Beside "upgrade", a lane and "default" stand only for faults that suit the release.
 func Select(names []string, store lab.Backend) (chosen []Fault, err error) {
 	matches := func(f Fault, name string) bool {
 		if f.LosesAll {
+			return name == f.Name
+		}
+		if f.Lane == ClockLane || f.Lane == UpgradeLane {
+			return name == f.Name || name == string(f.Lane)
+		}
+		if slices.Contains(names, string(UpgradeLane)) && !f.SuitsRelease() {
 			return name == f.Name
 		}
 		possible := f.Lane != StoreLane && !f.Traps || store != lab.LocalBackend

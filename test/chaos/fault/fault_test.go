@@ -25,7 +25,7 @@ func describe(steps []Step) (lines []string) {
 func TestASeedStandsForOneSchedule(t *testing.T) {
 	const seed = 1<<63 + 5
 	short, long, other := Plan(seed, All(), time.Minute), Plan(seed, All(), time.Hour), Plan(5, All(), time.Minute)
-	require.Len(t, short, 6)
+	require.Len(t, short, 8)
 	for lane, steps := range short {
 		require.Equal(t, describe(steps), describe(long[lane][:len(steps)]))
 		require.NotEqual(t, describe(steps), describe(other[lane]), "all 64 bits count")

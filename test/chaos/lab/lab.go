@@ -60,6 +60,10 @@ type Config struct {
 	SmallDisks bool
 	// SpareVoter makes a controller of the last broker too, so that it can be added to the voters.
 	SpareVoter bool
+	// Clocks gives each node a wall clock that can be set. Binary must follow it: see package skew.
+	Clocks bool
+	// Release, unless empty, is the older binary on which every node begins.
+	Release string
 	// Secure puts TLS and SASL on every listener, and the clients under ACLs.
 	Secure bool
 	// Timers go to every node on the machine, on top of the lab's own.
@@ -99,7 +103,7 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 	if config.Simulated {
 		l.world = newSimulation(l.Network, l.Tempo)
 	} else {
-		l.world = newMachine(config.Binary, l.Network)
+		l.world = newMachine(l.Network)
 	}
 	transport := &http.Transport{DialContext: l.world.dialer(Stranger), DisableCompression: true}
 	l.http = &http.Client{Timeout: askTimeout, Transport: transport}
@@ -120,12 +124,16 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 		return l, err
 	}
 	l.connect()
+	if err := l.giveClocks(); err != nil {
+		return l, err
+	}
 	if err := l.world.failure(); err != nil {
 		return l, err
 	}
 	watchCtx, stop := context.WithCancel(ctx)
 	l.stop = stop
 	for _, n := range l.Members() {
+		n.build.released = config.Release != ""
 		if err := n.Start(); err != nil {
 			return l, err
 		}

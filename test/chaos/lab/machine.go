@@ -8,19 +8,20 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/tarnlog/tarn/test/chaos/skew"
 )
 
 // machine is the world of real processes, real time and TCP on loopback. A proxy, called a gate,
 // stands before each listener to apply the Network's rules.
 type machine struct {
-	binary  string
 	network *Network
 	ports   ports
 	gates   map[*Node][]*gate // Complete before the first node starts.
 }
 
-func newMachine(binary string, network *Network) *machine {
-	return &machine{binary: binary, network: network, gates: map[*Node][]*gate{}}
+func newMachine(network *Network) *machine {
+	return &machine{network: network, gates: map[*Node][]*gate{}}
 }
 
 func (m *machine) address() string { return m.ports.take() }
@@ -41,8 +42,11 @@ func (m *machine) close() { m.ports.release() }
 
 func (m *machine) launch(n *Node, log *os.File) (_ process, err error) {
 	defer log.Close()
-	p := &child{cmd: exec.Command(m.binary, n.command, "--config", n.propertiesPath()), gates: m.gates[n]}
+	p := &child{cmd: exec.Command(n.binary(), n.command, "--config", n.propertiesPath()), gates: m.gates[n]}
 	p.cmd.Env = environment()
+	if n.clock != nil {
+		p.cmd.Env = append(p.cmd.Env, skew.Variable+"="+n.clockPath())
+	}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.SysProcAttr = log, log, DieWithParent()
 	for _, g := range p.gates {
 		err = errors.Join(err, g.open())

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/tarnlog/tarn/test/chaos/skew"
 )
 
 // stopTimeout is twice what a node allows itself for handing over and draining.
@@ -31,6 +33,8 @@ type Node struct {
 	kills                    int // In a simulation, where each moves its data.
 	mounted                  bool
 	direct, controller, http string
+	build                    build
+	clock                    *skew.Clock  // Nil unless the lab has Config.Clocks.
 	run                      *run         // Nil while it is meant to be down.
 	pid                      atomic.Int64 // Of its latest process on the machine. Any goroutine may read it.
 }

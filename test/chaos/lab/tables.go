@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
 	iceio "github.com/apache/iceberg-go/io"
 	ice "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnlog/tarn/compaction/catalog"
 )
+
+// A table that the first release has made keeps that release's name for the partition's column.
+const partitionColumn, releasedPartitionColumn = "_kafka_partition", "_partition"
 
 // ReadTable returns some columns of every row of a table in the namespace "default", as a JSON array
 // of objects. Like an engine, it asks a broker's REST catalog and then reads the files itself.
@@ -33,7 +37,12 @@ func (l *Lab) ReadTable(ctx context.Context, name string, columns ...string) ([]
 	table := ice.New([]string{"default", name}, metadata, loaded.Location, func(ctx context.Context) (iceio.IO, error) {
 		return l.Store.files(ctx, metadata.Location())
 	}, nil)
-	_, batches, err := table.Scan(ice.WithSelectedFields(columns...)).ToArrowRecords(ctx)
+	_, releasedName := table.Schema().FindFieldByName(releasedPartitionColumn)
+	selected := slices.Clone(columns)
+	if i := slices.Index(selected, partitionColumn); i >= 0 && releasedName {
+		selected[i] = releasedPartitionColumn
+	}
+	_, batches, err := table.Scan(ice.WithSelectedFields(selected...)).ToArrowRecords(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("scan the table %s: %w", name, err)
 	}
@@ -45,7 +54,7 @@ func (l *Lab) ReadTable(ctx context.Context, name string, columns ...string) ([]
 		for i := range int(b.NumRows()) {
 			row := map[string]any{}
 			for c, column := range b.Columns() {
-				row[b.ColumnName(c)] = column.GetOneForMarshal(i)
+				row[columns[slices.Index(selected, b.ColumnName(c))]] = column.GetOneForMarshal(i)
 			}
 			rows = append(rows, row)
 		}
