@@ -37,9 +37,14 @@ func (m *Machine) Delivered(now time.Time, id string) journal.Effects {
 func (m *Machine) settle(e *entry) bool {
 	s := e.stored
 	if s == nil || !s.Open() {
+		e.timeoutAt = time.Time{}
 		return false
 	}
-	timeoutAt := time.UnixMilli(s.StartMs).Add(s.Timeout)
+	if e.timeoutAt.IsZero() {
+		left := time.UnixMilli(s.StartMs).Add(s.Timeout).Sub(m.now)
+		e.timeoutAt = m.now.Add(min(left, s.Timeout))
+	}
+	timeoutAt := e.timeoutAt
 	if s.StartMs < m.config.AbortedMs {
 		timeoutAt = m.now
 	}

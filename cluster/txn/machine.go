@@ -81,6 +81,9 @@ type entry struct {
 	delivered  bool // and have arrived.
 	notBefore  time.Time
 	waiting    []waiter
+	// timeoutAt is when its open transaction times out, or zero. It is worked out once, so that it follows
+	// the monotonic clock, and is never more than a timeout away, however wrong the clock that began it was.
+	timeoutAt time.Time
 }
 
 type waiter struct {
