@@ -46,6 +46,9 @@ type Reclaimer struct {
 	postponements map[metadata.PartitionID]int
 	// refused has the partitions whose row group the store would not give when it was last asked.
 	refused map[metadata.PartitionID]bool
+	// Due has seen the state at seenIndex at seenAt, and that at agedIndex at least a delay ago.
+	seenAt               time.Time
+	seenIndex, agedIndex uint64
 }
 
 type weighing struct {
@@ -162,14 +165,22 @@ func unlessDamage(err error) error {
 }
 
 // Due lists the objects that have been dead for the delay, and the latest raft index at which one
-// of them died.
+// of them died. Calls must not overlap.
+//
+// The time of a death is by another node's clock, which may have been days ahead. So an object is also due
+// once this reclaimer has itself known it to be dead for the delay.
 func (r *Reclaimer) Due(delay time.Duration) (due []sequencer.Object, diedBy uint64) {
-	if summary := r.State.Summary(); summary.DeadObjects == 0 || summary.Held {
+	summary := r.State.Summary()
+	if summary.DeadObjects == 0 || summary.Held {
 		return nil, 0
+	}
+	if time.Since(r.seenAt) >= delay {
+		r.agedIndex, r.seenIndex, r.seenAt = r.seenIndex, summary.Applied, time.Now()
 	}
 	diedBeforeMs := time.Now().Add(-delay).UnixMilli()
 	for o, entry := range r.State.Survey().Ledger {
-		if entry.Dead() && entry.DiedMs <= diedBeforeMs && len(due) < maxPerRecord {
+		waited := entry.DiedMs <= diedBeforeMs || entry.Died <= r.agedIndex
+		if entry.Dead() && waited && len(due) < maxPerRecord {
 			due, diedBy = append(due, o), max(diedBy, entry.Died)
 		}
 	}
