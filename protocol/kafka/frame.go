@@ -122,7 +122,7 @@ func (c *connection) readBody(f *frame, size int, key kmsg.Key) (err error) {
 		}
 		f.grow(room, key == kmsg.Produce)
 		if f.holdsBudget() && c.reader.Buffered() < room-read {
-			c.pace.sentUpTo.Store(time.Now().UnixNano())
+			c.pace.sentUpTo.Store(instant(time.Now()))
 		}
 		err = c.fill(f.bytes[read:])
 		if c.pace.sentUpTo.Store(0); err != nil {

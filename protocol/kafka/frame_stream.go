@@ -36,7 +36,7 @@ func (s *frameStream) fill(into []byte) {
 		clear(into)
 		return
 	}
-	s.conn.pace.sentUpTo.Store(time.Now().UnixNano())
+	s.conn.pace.sentUpTo.Store(instant(time.Now()))
 	s.err = s.conn.fill(into)
 	s.conn.pace.sentUpTo.Store(0)
 }

@@ -139,7 +139,7 @@ func (o *output) allow(bytes, inMemory int) {
 	now := time.Now()
 	// The write reports a closed connection.
 	_ = o.conn.SetWriteDeadline(now.Add(writePatience + time.Duration(bytes/slowestBytesPerSecond)*time.Second))
-	o.due.Store(now.Add(time.Duration(bytes/briskBytesPerSecond) * time.Second).UnixNano())
+	o.due.Store(instant(now.Add(time.Duration(bytes/briskBytesPerSecond) * time.Second)))
 	if inMemory > keptBufferBytes && o.hold != nil && o.err == nil {
 		o.hold(inMemory)
 	}

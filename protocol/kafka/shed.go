@@ -17,7 +17,14 @@ const (
 	briskBytesPerSecond = 1 << 20
 )
 
-// pace is how a client keeps up. Times are in Unix nanoseconds, and 0 while we do not wait for it.
+// origin carries a reading of the monotonic clock.
+var origin = time.Now()
+
+// instant returns a time as a number that fits an atomic, and is never 0. Unlike Unix nanoseconds it stays
+// right when the wall clock is set, which would close sound connections or spare stalled ones.
+func instant(t time.Time) int64 { return origin.UnixNano() + int64(t.Sub(origin)) }
+
+// pace is how a client keeps up. Times are instants, and 0 while we do not wait for it.
 type pace struct {
 	// sentUpTo is the time that the bytes of a half-read frame with a share of a budget have paid for,
 	// at slowestBytesPerSecond.
@@ -30,7 +37,7 @@ type pace struct {
 // received credits bytes of a frame. A burst earns nothing for later.
 func (p *pace) received(bytes int) {
 	if upTo := p.sentUpTo.Load(); upTo != 0 {
-		p.sentUpTo.Store(min(upTo+int64(bytes)*int64(time.Second/slowestBytesPerSecond), time.Now().UnixNano()))
+		p.sentUpTo.Store(min(upTo+int64(bytes)*int64(time.Second/slowestBytesPerSecond), instant(time.Now())))
 	}
 }
 
@@ -69,7 +76,7 @@ func (s *Server) relieveShortage() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	late := time.Now().Add(-stallPatience).UnixNano()
+	late := instant(time.Now().Add(-stallPatience))
 	for c := range s.connections {
 		sent, due := c.pace.sentUpTo.Load(), c.out.due.Load()
 		switch {
@@ -98,7 +105,7 @@ type unreadReplies struct {
 func (c *connection) holdReply(bytes int) {
 	s := c.server
 	counted := min(int64(bytes), s.unread.limit/4) // One huge reply must not put out all the others.
-	c.out.heldSince.Store(time.Now().UnixNano())
+	c.out.heldSince.Store(instant(time.Now()))
 	c.out.held.Add(counted)
 	if s.unread.bytes.Add(counted) <= s.unread.limit {
 		return
@@ -118,7 +125,7 @@ func (c *connection) holdReply(bytes int) {
 	slices.SortFunc(holders, func(a, b holder) int { return cmp.Compare(a.since, b.since) })
 	for _, h := range holders {
 		allowed := s.unread.limit
-		if time.Since(time.Unix(0, h.since)) < shedInterval { // It may be reading as fast as it can.
+		if instant(time.Now().Add(-shedInterval)) < h.since { // It may be reading as fast as it can.
 			allowed *= 2
 		}
 		if s.unread.bytes.Load() <= allowed {

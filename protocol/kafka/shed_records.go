@@ -18,7 +18,7 @@ const stepBytes = 256 << 10
 type recordMemory struct {
 	capacity int64
 	free     *semaphore.Weighted
-	// nextSearch is the earliest time, in Unix nanoseconds, to look for stalled holders again.
+	// nextSearch is the earliest instant at which to look for stalled holders again.
 	nextSearch atomic.Int64
 }
 
@@ -42,10 +42,10 @@ func (s *Server) reserveRecords(ctx context.Context, bytes int64) int64 {
 func (s *Server) shedUnreadRecords() {
 	now := time.Now()
 	next := s.records.nextSearch.Load()
-	if now.UnixNano() < next || !s.records.nextSearch.CompareAndSwap(next, now.Add(shedInterval).UnixNano()) {
+	if instant(now) < next || !s.records.nextSearch.CompareAndSwap(next, instant(now.Add(shedInterval))) {
 		return
 	}
-	late := now.Add(-stallPatience).UnixNano()
+	late := instant(now.Add(-stallPatience))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for c := range s.connections {
@@ -58,7 +58,7 @@ func (s *Server) shedUnreadRecords() {
 // beginStep notes when a write of so many bytes should have ended.
 func (o *output) beginStep(bytes int) {
 	steps := (bytes + stepBytes - 1) / stepBytes
-	o.stepDue.Store(time.Now().Add(time.Duration(steps) * time.Second).UnixNano())
+	o.stepDue.Store(instant(time.Now().Add(time.Duration(steps) * time.Second)))
 }
 
 // gatherInSteps is gather for a reply that has a share of the memory for records.
