@@ -77,6 +77,8 @@ type Catalog interface {
 	CreateNamespace(ctx context.Context, name Name, properties map[string]string) error
 	Create(ctx context.Context, name Name, definition Definition) (*Table, error)
 	Commit(ctx context.Context, change Change) (*Table, error)
+	// SetBack mends a table that IsAhead, or says why it cannot.
+	SetBack(ctx context.Context, name Name) error
 }
 
 // randomBytes is the length of the random end of a table's folder.

@@ -159,3 +159,9 @@ func (o *Outside) Commit(ctx context.Context, change Change) (table *Table, err 
 	})
 	return table, err
 }
+
+// SetBack fails, as the REST protocol cannot change a table's times.
+func (o *Outside) SetBack(_ context.Context, name Name) error {
+	return fmt.Errorf("the last change to %s is dated in this node's future, and Iceberg allows no other until then: "+
+		"check the clocks of the catalog and of the table's writers", name)
+}

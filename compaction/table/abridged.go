@@ -9,7 +9,7 @@ import (
 // openAbridged is open for work that looks at no old snapshot, which makes it much cheaper. The
 // table is whole if its latest snapshots do not show that it descends from its anchor.
 func (l Lake) openAbridged(ctx context.Context, name, format string) (*catalog.Table, error) {
-	table, err := l.Catalog.LoadAbridged(ctx, catalog.ParseName(name))
+	table, err := l.loadWritable(ctx, l.Catalog.LoadAbridged, name, format)
 	if err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func (l Lake) deleteOldMetadata(ctx context.Context, table *catalog.Table) error
 // deleteOrphans deletes the old files that no snapshot reaches. None is deleted if any manifest cannot
 // be read, if the folder is shared, or while a widening has files that it has yet to commit.
 func (l Lake) deleteOrphans(ctx context.Context, table *catalog.Table, format string, how Tidying) error {
-	cutoff := time.Now().Add(-how.OrphanAge)
+	began := time.Now()
 	table, err := l.open(ctx, table.Name.String(), format)
 	if err != nil || needsWidening(table) {
 		return err
@@ -71,6 +71,15 @@ func (l Lake) deleteOrphans(ctx context.Context, table *catalog.Table, format st
 	if err != nil {
 		return err
 	}
+	if len(files) == 0 {
+		return nil
+	}
+	// The store dates the files. By a node's clock that is days ahead, those of a commit under way are old too.
+	now, err := l.Warehouse.Now(ctx, table.Location())
+	if err != nil {
+		return err
+	}
+	cutoff := now.Add(-time.Since(began) - how.OrphanAge)
 	var orphans []string
 	for _, file := range files {
 		if foreign, err := l.isAnothersMetadata(ctx, table, file); err != nil || foreign {

@@ -72,7 +72,7 @@ func (t *Table) lettersName() string { return t.Name + metadata.DeadLetterSuffix
 
 // open loads a table, and refuses one that is not ours to write to.
 func (l Lake) open(ctx context.Context, name, format string) (*catalog.Table, error) {
-	table, err := l.Catalog.Load(ctx, catalog.ParseName(name))
+	table, err := l.loadWritable(ctx, l.Catalog.Load, name, format)
 	if err != nil {
 		return nil, err
 	}
