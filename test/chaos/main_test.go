@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,6 +10,28 @@ import (
 	"github.com/tarnlog/tarn/test/chaos/lab"
 	"github.com/tarnlog/tarn/test/chaos/workload"
 )
+
+func pairNamed(t *testing.T, faultNames, workloadNames string) error {
+	faults, err := fault.Select(strings.Split(faultNames, ","), lab.DirBackend)
+	require.NoError(t, err)
+	workloads, err := workload.Select(strings.Split(workloadNames, ","))
+	require.NoError(t, err)
+	return checkPairing(faults, workloads)
+}
+
+func TestTheReleaseMeetsOnlyWhatItWithstands(t *testing.T) {
+	require.NoError(t, pairNamed(t, "upgrade,default", "diskless,offsets,topics,tables"))
+	require.NoError(t, pairNamed(t, "upgrade,kill,wipe,store,compactors", "mixed,tables"))
+	require.ErrorContains(t, pairNamed(t, "upgrade,kill", "keys"), "the workload keys")
+	require.ErrorContains(t, pairNamed(t, "upgrade,remove-voter", "tables"), "the fault remove-voter")
+	require.ErrorContains(t, pairNamed(t, "upgrade,network", "mixed"), "out of order")
+}
+
+func TestWrongClocksAndNewVotersAreKeptFromWhatTheyRightlyUpset(t *testing.T) {
+	require.NoError(t, pairNamed(t, "default,clocks", "mixed,transactions,tables"))
+	require.ErrorContains(t, pairNamed(t, "clocks", "keys"), "delete.retention.ms")
+	require.ErrorContains(t, pairNamed(t, "recover,voters", "recovery"), "changes the voters")
+}
 
 func TestEveryDiskIsWipedOnlyOnRequestAndUnderItsOwnWorkload(t *testing.T) {
 	pair := func(faultName string, workloadNames ...string) error {
