@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,7 +72,7 @@ func (l Lake) deleteOrphans(ctx context.Context, table *catalog.Table, format st
 	if err != nil {
 		return err
 	}
-	if len(files) == 0 {
+	if !slices.ContainsFunc(files, func(file object.Info) bool { return !file.Modified.IsZero() }) {
 		return nil
 	}
 	// The store dates the files. By a node's clock that is days ahead, those of a commit under way are old too.

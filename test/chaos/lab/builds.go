@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -14,10 +15,10 @@ import (
 // upgradePatience is how long an upgrade waits for a node before the next, as faults may hold it up.
 const upgradePatience = 2 * time.Second
 
-// build says which binary a node starts from. Only whoever may restart the node may touch it.
+// build says which binary a node starts from. Only whoever may restart the node may change it.
 type build struct {
 	// released says that it is the release, and not this build.
-	released bool
+	released atomic.Bool
 	// wavering makes each start choose afresh.
 	wavering bool
 }
@@ -27,17 +28,17 @@ func (n *Node) binary() string {
 	if n.build.wavering {
 		n.setReleased(rand.IntN(2) == 0)
 	}
-	if n.build.released {
+	if n.build.released.Load() {
 		return n.lab.config.Release
 	}
 	return n.lab.config.Binary
 }
 
 func (n *Node) setReleased(released bool) {
-	if released == n.build.released {
+	before := n.build.released.Swap(released)
+	if released == before {
 		return
 	}
-	n.build.released = released
 	change := history.Op{Kind: history.Hit, Client: n.String(), Value: "upgraded"}
 	if released {
 		change.Value = "rolled-back"
@@ -45,10 +46,31 @@ func (n *Node) setReleased(released bool) {
 	n.lab.History.Add(change)
 }
 
+// beginOnRelease makes the nodes start on the release, and has it recorded whenever one build writes a
+// table's metadata after the other.
+func (l *Lab) beginOnRelease() {
+	members := l.Members()
+	for _, n := range members {
+		n.build.released.Store(true)
+	}
+	var lastByThisBuild atomic.Bool
+	l.Store.observe = func(id int, request Request) {
+		i := slices.IndexFunc(members, func(n *Node) bool { return n.ID == id })
+		if request != PutTableMetadata || i < 0 {
+			return
+		}
+		byThisBuild := !members[i].build.released.Load()
+		before := lastByThisBuild.Swap(byThisBuild)
+		if before != byThisBuild {
+			l.History.Add(history.Op{Kind: history.Hit, Client: members[i].String(), Value: "table-changed-builds"})
+		}
+	}
+}
+
 // upgrade puts a node on this build, and keeps it there.
 func (n *Node) upgrade(ctx context.Context) error {
 	n.build.wavering = false
-	if !n.build.released {
+	if !n.build.released.Load() {
 		return nil
 	}
 	n.Stop()

@@ -124,6 +124,9 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 		return l, err
 	}
 	l.connect()
+	if config.Release != "" {
+		l.beginOnRelease()
+	}
 	if err := l.giveClocks(); err != nil {
 		return l, err
 	}
@@ -133,7 +136,6 @@ func Start(ctx context.Context, config Config) (l *Lab, err error) {
 	watchCtx, stop := context.WithCancel(ctx)
 	l.stop = stop
 	for _, n := range l.Members() {
-		n.build.released = config.Release != ""
 		if err := n.Start(); err != nil {
 			return l, err
 		}

@@ -59,7 +59,9 @@ type Store struct {
 	rule     atomic.Pointer[StoreRule]
 	serving  atomic.Int64 // How many requests are under way.
 	traps    traps
-	closers  []func()
+	// observe, unless nil, is told of each request that no rule harms. It is set before any node starts.
+	observe func(id int, request Request)
+	closers []func()
 }
 
 func startStore(ctx context.Context, w world, backend Backend, dir string) (*Store, error) {

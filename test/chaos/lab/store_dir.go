@@ -82,9 +82,14 @@ func getObject(w http.ResponseWriter, r *http.Request, path string) error {
 // listObjects answers ListObjectsV2 in one page.
 func listObjects(w http.ResponseWriter, r *http.Request, bucket object.Store) error {
 	type folder struct{ Prefix string }
+	type listed struct {
+		Key          string
+		Size         int64
+		LastModified time.Time
+	}
 	var result struct {
 		XMLName        xml.Name `xml:"ListBucketResult"`
-		Contents       []object.Info
+		Contents       []listed
 		CommonPrefixes []folder
 	}
 	prefix, delimiter := r.FormValue("prefix"), r.FormValue("delimiter")
@@ -94,7 +99,7 @@ func listObjects(w http.ResponseWriter, r *http.Request, bucket object.Store) er
 		switch {
 		case info.Key <= r.FormValue("start-after"):
 		case delimiter == "" || !nested:
-			result.Contents = append(result.Contents, info)
+			result.Contents = append(result.Contents, listed{info.Key, info.Size, info.Modified.UTC()})
 		case !slices.Contains(result.CommonPrefixes, parent):
 			result.CommonPrefixes = append(result.CommonPrefixes, parent)
 		}
@@ -103,7 +108,7 @@ func listObjects(w http.ResponseWriter, r *http.Request, bucket object.Store) er
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(result.Contents, func(a, b object.Info) int { return strings.Compare(a.Key, b.Key) })
+	slices.SortFunc(result.Contents, func(a, b listed) int { return strings.Compare(a.Key, b.Key) })
 	return xml.NewEncoder(w).Encode(result)
 }
 

@@ -138,6 +138,9 @@ func (t *traps) find(id int, request Request) (*armedTrap, *Node) {
 // forward passes a request that no rule harms to the store, by way of any trap that is set for it.
 func (s *Store) forward(id int, w http.ResponseWriter, r *http.Request) {
 	request, key := classify(r)
+	if s.observe != nil {
+		s.observe(id, request)
+	}
 	trap, node := s.traps.find(id, request)
 	if trap == nil {
 		s.upstream.ServeHTTP(w, r)
