@@ -40,7 +40,7 @@ func (l *Lab) giveClocks() (err error) {
 // goroutine may call it, in a lab with Config.Clocks.
 func (n *Node) SetClock(offset time.Duration) error {
 	if n.clock == nil || !n.clock.Followed() {
-		return fmt.Errorf("%s does not follow its clock: leave out --binary, so that the harness builds one that does", n)
+		return fmt.Errorf("%s does not follow its clock: leave out --binary, and the harness builds one that does", n)
 	}
 	n.clock.Set(offset)
 	return nil

@@ -95,7 +95,7 @@ func TestADroppedReplyFollowsADeliveredRequest(t *testing.T) {
 }
 
 func startDirStore(t *testing.T) (s *Store, endpoint string) {
-	s, err := startStore(t.Context(), newMachine("", nil), DirBackend, t.TempDir())
+	s, err := startStore(t.Context(), newMachine(nil), DirBackend, t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(s.close)
 	settings, err := s.settingsFor(1)
