@@ -58,11 +58,10 @@ func (t *Turn) flipObjects(kinds ...lab.ObjectKind) error {
 	patience, flipped := context.WithTimeout(t.ctx, t.Scaled(stepPatience))
 	defer flipped()
 	rule.FlipGet = func(key string) bool {
-		kind := lab.KindOf(key)
-		if !slices.Contains(kinds, kind) {
+		if !slices.Contains(kinds, lab.KindOf(key)) {
 			return false
 		}
-		t.History.Add(history.Op{Kind: history.Hit, Client: "store", Value: "flip-" + string(kind), Note: key})
+		t.noteFlipped(key)
 		flipped()
 		return true
 	}
@@ -76,10 +75,14 @@ func (t *Turn) flipObjects(kinds ...lab.ObjectKind) error {
 	return nil
 }
 
+func (t *Turn) noteFlipped(key string) {
+	t.History.Add(history.Op{Kind: history.Hit, Client: "store", Value: "flip-" + string(lab.KindOf(key)), Note: key})
+}
+
 func flipCopies(t *Turn) error {
 	keys, err := t.ReadDamagedCopies(t.ctx)
 	for _, key := range keys {
-		t.History.Add(history.Op{Kind: history.Hit, Client: "store", Value: "flip-" + string(lab.KindOf(key)), Note: key})
+		t.noteFlipped(key)
 	}
 	if len(keys) == 0 {
 		return errors.Join(fmt.Errorf("%w: no copy was damaged", errWithheld), err)
