@@ -95,6 +95,7 @@ func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) 
 			}
 			return s.membership.Epoch(image)
 		},
+		AgreedTime:  func(ctx context.Context) (time.Time, bool) { return s.Quorum().AgreedTime(ctx) },
 		Settings:    func() *settings.Values { return s.View().Settings },
 		CopyOffsets: func(ctx context.Context) error { return s.View().copyOffsets(ctx, s.offsetCopies) },
 		Log:         s.config.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.state),

@@ -45,6 +45,8 @@ type Config struct {
 	// Settings returns the node's settings, with those changed at run time.
 	Settings func() *settings.Values
 	Propose  func(context.Context, state.Record) (any, error)
+	// AgreedTime returns the time by which records' ages count, which another node's clock has reached too.
+	AgreedTime func(context.Context) (now time.Time, known bool)
 	// CopyOffsets puts in the bucket the offsets of the groups that this node coordinates.
 	CopyOffsets func(context.Context) error
 

@@ -77,8 +77,12 @@ func (c *compactor) clean(ctx context.Context, s standing) error {
 	var after *metadata.PartitionID
 	var bad error
 	for conflicts := 0; enabled && conflicts < maxConflicts && c.standing().shares() && c.hasCompactedTopics(settingsOf); {
+		now, known := c.AgreedTime(ctx) // It ends tables' holds.
+		if !known {
+			break
+		}
 		p := c.planner(r)
-		job := p.Clean(after, settingsOf, time.Now().UnixMilli())
+		job := p.Clean(after, settingsOf, now.UnixMilli())
 		if job == nil {
 			break
 		}
@@ -112,7 +116,11 @@ func (c *compactor) dropStaleClaim(ctx context.Context, r *rewriter.Rewriter) (e
 }
 
 func (c *compactor) retain(ctx context.Context, _ standing) error {
-	return c.reclaimer.Retain(ctx, c.topicSettings())
+	now, known := c.AgreedTime(ctx)
+	if !known {
+		return nil // Nothing could be committed either.
+	}
+	return c.reclaimer.Retain(ctx, now, c.topicSettings())
 }
 
 func (c *compactor) reclaim(ctx context.Context, _ standing) error {

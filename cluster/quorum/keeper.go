@@ -249,6 +249,7 @@ func (q *Quorum) standing(asker NodeID) standing {
 		Controller: q.config.Controller, Address: q.config.Advertised, Electorate: q.electorate(),
 		Term: q.raft.CurrentTerm(), End: q.store.end(), Voters: q.voters(),
 		Leading: q.raft.State() == raft.Leader, Leaderless: q.leaderless(), KnowsAsker: knowsAsker,
+		NowMs: time.Now().UnixMilli(),
 	}
 }
 

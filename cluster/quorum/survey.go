@@ -24,6 +24,8 @@ type standing struct {
 	Leading    bool
 	Leaderless bool // it may vote, has no leader, and knows of no election under way
 	KnowsAsker bool // the asker is in its log's latest configuration
+
+	NowMs int64 // by its wall clock; 0 from the first release
 }
 
 func (s standing) empty() bool { return s.Cluster == "" && s.End.Index == 0 }

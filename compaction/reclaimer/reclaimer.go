@@ -59,8 +59,8 @@ type weighing struct {
 
 // Retain moves the start of each partition that retention.ms or retention.bytes has caught up with.
 // Calls must not overlap.
-func (r *Reclaimer) Retain(ctx context.Context, settingsOf func(*metadata.Topic) *settings.Topic) error {
-	survey, nowMs := r.State.Survey(), time.Now().UnixMilli()
+func (r *Reclaimer) Retain(ctx context.Context, now time.Time, settingsOf func(*metadata.Topic) *settings.Topic) error {
+	survey, nowMs := r.State.Survey(), now.UnixMilli()
 	var findings []finding
 	var outage error
 	lastWeighed := r.weighed

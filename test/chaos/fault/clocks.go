@@ -16,6 +16,10 @@ var jumps = []time.Duration{
 	7 * time.Second, 100 * time.Second, 20 * time.Minute, 3 * time.Hour, 26 * time.Hour, lab.LongestJump,
 }
 
+// compactorJump outlasts retention. A broker then rightly deletes its classic records, as Kafka's does, but a
+// compactor's clock must delete nothing.
+const compactorJump = 30 * 24 * time.Hour
+
 func clockFaults() []Fault {
 	return []Fault{
 		{
@@ -34,6 +38,9 @@ func jump(direction time.Duration) func(*Turn) error {
 		n, offset := t.Victims()[0], direction*jumps[t.Rand.IntN(len(jumps))]
 		if t.Rand.IntN(2) == 0 {
 			n = t.Compactors[t.Rand.IntN(len(t.Compactors))]
+			if t.Rand.IntN(3) == 0 {
+				offset = direction * compactorJump
+			}
 		}
 		t.Notef("%s by %v", n, offset)
 		if err := n.SetClock(offset); err != nil {

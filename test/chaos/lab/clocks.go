@@ -8,7 +8,7 @@ import (
 	"github.com/tarnlog/tarn/test/chaos/skew"
 )
 
-// LongestJump is less than the default retention of records, offsets and transactional ids, which a clock
+// LongestJump is less than the default retention of records, offsets and transactional ids, which a broker
 // that is further ahead rightly applies. It is more than the age at which a table's files count as orphans.
 const LongestJump = 4 * 24 * time.Hour
 
@@ -32,6 +32,7 @@ func (l *Lab) giveClocks() (err error) {
 			return err
 		}
 		maps.Copy(n.settings, beyondAnyJump)
+		n.settings["log.retention.check.interval.ms"] = "1000" // So that a check meets most jumps.
 	}
 	return nil
 }
