@@ -3,6 +3,7 @@ package batch
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/tarnlog/tarn/storage/buffer"
 )
@@ -15,21 +16,29 @@ const (
 	roomSizes         = 4 // The last is MaxExpandedBytes.
 	// usualRatio is the least compression that the first try allows for.
 	usualRatio = 2
+	// quickBytes is the size of uncompressed records below which checking them takes no turn.
+	quickBytes = 64 << 10
 )
 
 // Workspace bounds the memory in which batches are decompressed at once, to 2.5 times the limit for
 // one. Each size of buffer has its own queue, so batches that inflate enormously wait for each other
 // and hold up no ordinary one. A nil Workspace never waits, and its limit is MaxExpandedBytes.
+//
+// No queue lets more batches be worked on at once than there are processors. More would finish no sooner,
+// and Go's scheduler has no priorities: a heartbeat would wait for a time slice of each of them, at every
+// goroutine that it passes, and a node with many busy producers would look dead.
 type Workspace struct {
 	maxBytes int
 	inUse    [roomSizes]chan struct{}
+	plain    chan struct{} // The queue of large batches that are not compressed.
 }
 
 // NewWorkspace returns a workspace that refuses batches which decompress to more than maxBytes.
 func NewWorkspace(maxBytes int) *Workspace {
-	w := &Workspace{maxBytes: min(maxBytes, MaxExpandedBytes)}
+	processors := runtime.GOMAXPROCS(0)
+	w := &Workspace{maxBytes: min(maxBytes, MaxExpandedBytes), plain: make(chan struct{}, processors)}
 	for i, room := 0, smallestRoomBytes; i < roomSizes; i, room = i+1, room*roomGrowth {
-		w.inUse[i] = make(chan struct{}, max(w.maxBytes/2/room, 1))
+		w.inUse[i] = make(chan struct{}, min(max(w.maxBytes/2/room, 1), processors))
 	}
 	return w
 }
@@ -49,7 +58,12 @@ func (e expansion) release() {
 
 func (w *Workspace) expand(codec Codec, packed []byte) (expansion, error) {
 	if codec == None {
-		return expansion{plain: packed}, nil
+		e := expansion{plain: packed}
+		if w != nil && len(packed) >= quickBytes {
+			e.inUse = w.plain
+			e.inUse <- struct{}{}
+		}
+		return e, nil
 	}
 	limit := MaxExpandedBytes
 	if w != nil {

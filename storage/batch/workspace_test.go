@@ -88,3 +88,28 @@ func TestARecordWithTooManyHeadersIsRefusedAndNeverDecoded(t *testing.T) {
 	require.ErrorIs(t, err, kerr.InvalidRecord)
 	require.ErrorContains(t, withHeaders(MaxHeaders+1).Each(func(Record) bool { return true }), "claims 100001 headers")
 }
+
+func TestNoMoreBatchesAreCheckedAtOnceThanThereAreProcessors(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	for _, codec := range []Codec{None, Snappy} {
+		large := build(t, []Record{{Timestamp: nowMs, Value: make([]byte, quickBytes)}}, Options{Codec: codec})
+		synctest.Test(t, func(t *testing.T) {
+			w, admitted := NewWorkspace(MaxExpandedBytes), make(chan error, 1)
+			first, err := w.expand(codec, large[HeaderBytes:])
+			require.NoError(t, err)
+			second, err := w.expand(codec, large[HeaderBytes:])
+			require.NoError(t, err)
+			defer second.release()
+			go func() {
+				_, err := w.Admit(large, usualRules(), nowMs)
+				admitted <- err
+			}()
+			synctest.Wait()
+			require.Empty(t, admitted, codec)
+			_, err = w.Admit(build(t, []Record{{Timestamp: nowMs}}, Options{}), usualRules(), nowMs)
+			require.NoError(t, err, "a small batch takes no turn")
+			first.release()
+			require.NoError(t, <-admitted)
+		})
+	}
+}
