@@ -124,6 +124,7 @@ func Open(ctx context.Context, config Config) (*System, error) {
 		Format: acceptedFormat(config.Settings),
 	})
 
+	config.Quorum.Process = s.membership.Process()
 	config.Quorum.Answer = func(from quorum.NodeID, question []byte, reply func([]byte)) {
 		s.tellController(controller.Heartbeat{From: metadata.NodeID(from), Payload: question, Reply: reply})
 	}

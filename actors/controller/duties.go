@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/liveness"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -107,6 +108,12 @@ func (c *controller) tick() {
 	for _, run := range probe {
 		c.probe(now, run)
 	}
+	if !c.Quorum.Answering() {
+		d.watch.Deaf(now)
+	}
+	for _, run := range d.watch.DueCalls(now) {
+		c.call(run)
+	}
 	for _, run := range dead {
 		c.fence(run, "it has sent no heartbeat for broker.session.timeout.ms")
 	}
@@ -133,6 +140,18 @@ func (c *controller) probe(began time.Time, run liveness.Run) {
 				c.fence(run, "it has gone quiet and refuses connections")
 			}
 		}
+	})
+}
+
+// call finds out whether a run answers on its link. The answer of a node's next run does not count.
+func (c *controller) call(run liveness.Run) {
+	node, watch := c.State.Image().Nodes[run.Node], c.duties.watch
+	c.self.Go(func(ctx context.Context) func() {
+		ctx, cancel := context.WithTimeout(ctx, c.timing.Session)
+		defer cancel()
+		process, err := c.Quorum.ProcessOf(ctx, quorum.NodeID(run.Node))
+		answered := err == nil && node != nil && node.Epoch == run.Epoch && node.Process == process
+		return func() { watch.Called(time.Now(), run, answered) }
 	})
 }
 

@@ -28,6 +28,9 @@ func NewMembership(node metadata.Node) *Membership {
 	return &Membership{node: node, born: time.Now()}
 }
 
+// Process returns the number that tells this run from the node's others.
+func (m *Membership) Process() uint64 { return m.node.Process }
+
 // Join has the controller register the node, with the given account of its disks, at the next
 // MetadataChanged.
 func (m *Membership) Join(dirs [][16]byte, record metadata.RegisterNode) {

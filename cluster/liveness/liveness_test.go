@@ -108,3 +108,42 @@ func TestANewLeaderGivesItsPredecessorALeaseAndOthersASession(t *testing.T) {
 	r.Succeeded(r.now, run)
 	assert.Equal(t, timing.Lease(), r.untilDead(false))
 }
+
+// answerFor has the node answer every call and send no heartbeat. It reports whether the node was taken for dead.
+func (r *rig) answerFor(duration time.Duration) (dead bool) {
+	for end := r.now.Add(duration); r.now.Before(end) && !dead; r.now = r.now.Add(step) {
+		_, dead = r.check()
+		for _, called := range r.DueCalls(r.now) {
+			r.Called(r.now, called, true)
+		}
+	}
+	return dead
+}
+
+func TestANodeThatAnswersCallsIsBusyAndHasASessionFromItsLastAnswer(t *testing.T) {
+	r := newRig()
+	require.False(t, r.answerFor(3*timing.Session))
+	assert.LessOrEqual(t, r.untilDead(false), timing.Session)
+}
+
+func TestANodeThatOnlyEverAnswersCallsIsStuck(t *testing.T) {
+	assert.True(t, newRig().answerFor(10*timing.Session))
+}
+
+func TestNoNodeIsStuckWhileTheLeaderCannotTakeHeartbeats(t *testing.T) {
+	r := newRig()
+	for range 20 {
+		r.Deaf(r.now)
+		require.False(t, r.answerFor(timing.Session))
+	}
+}
+
+func TestOnlyAQuietNodeIsCalledAndOnceAtATime(t *testing.T) {
+	r := newRig()
+	assert.Empty(t, r.DueCalls(r.now.Add(timing.Heartbeat)))
+	r.now = r.now.Add(3 * timing.Heartbeat)
+	assert.Equal(t, []liveness.Run{run}, r.DueCalls(r.now))
+	assert.Empty(t, r.DueCalls(r.now))
+	r.Called(r.now, run, false)
+	assert.Equal(t, []liveness.Run{run}, r.DueCalls(r.now))
+}

@@ -29,6 +29,7 @@ const (
 	callAddVoter
 	callRemoveVoter
 	callForget
+	callProcess
 )
 
 // maxAnswerTime limits how long the leader works on a call whose sender may have given up.
@@ -41,6 +42,16 @@ type nothing struct{}
 func (q *Quorum) Ask(ctx context.Context, question []byte) (answer []byte, err error) {
 	err = q.callLeader(ctx, callAsk, question, &answer)
 	return answer, err
+}
+
+// Answering reports whether this node leads, and is far enough along to answer what it is asked.
+func (q *Quorum) Answering() bool { return q.settled() }
+
+// ProcessOf asks a node for its Config.Process. The answer waits for neither raft nor a disk, so it shows
+// only that the process runs and that its link works both ways.
+func (q *Quorum) ProcessOf(ctx context.Context, node NodeID) (process uint64, err error) {
+	err = q.call(ctx, node, callProcess, nothing{}, &process)
+	return process, err
 }
 
 func (q *Quorum) answer(ctx context.Context, from NodeID, question []byte) ([]byte, error) {
@@ -152,6 +163,8 @@ func (q *Quorum) handle(ctx context.Context, from NodeID, frame peer.Request) ([
 		return serve(frame, func(r raft.TimeoutNowRequest) (any, error) { return t.receiveBallot(ctx, &r) })
 	case callStanding:
 		return cbor.Marshal(q.standing(from))
+	case callProcess:
+		return cbor.Marshal(q.config.Process)
 	case callForward:
 		return serve(frame, func(records [][]byte) (any, error) { return nothing{}, q.acceptForward(from, records) })
 	}

@@ -48,6 +48,7 @@ type Config struct {
 	Controller bool   // whether the node may be a voter
 	Dir        string // for the log and snapshots alone; the caller has locked it
 	ClusterID  string // from this node's disk; "" at first boot
+	Process    uint64 // what ProcessOf tells other nodes
 
 	Voters    map[NodeID]string // controller.quorum.voters, as host:port
 	Bootstrap []string          // controller.quorum.bootstrap.servers; used when Voters is empty
