@@ -109,6 +109,8 @@ fuzz: ## Run every fuzz test: make fuzz FUZZTIME=30s FUZZJOBS=2 FUZZ=storage
 
 chaos: ## Check the guarantees on a real cluster under injected faults
 	@$(if $(findstring minio,$(ARGS)),$(INSTALL) minio)
+	@$(if $(findstring librdkafka,$(ARGS)),$(INSTALL) python)
+	@$(if $(findstring java,$(ARGS)),$(INSTALL) kafka)
 	go run ./test/chaos $(ARGS)
 
 chaos-soak: ## Do so for SEEDS seeds of two minutes, two at a time, and sum up

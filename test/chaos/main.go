@@ -124,6 +124,9 @@ func (o options) dispatch(ctx context.Context) error {
 	if err := checkPairing(faults, workloads); err != nil {
 		return err
 	}
+	if err := o.checkWorkloads(workloads); err != nil {
+		return err
+	}
 	schedule, err := o.plan(faults)
 	if err != nil {
 		return err
@@ -184,6 +187,16 @@ func checkPairing(faults []fault.Fault, workloads []workload.Workload) error {
 		}
 	}
 	return errors.Join(checkReleasePairing(faults, workloads), checkClockPairing(faults, workloads))
+}
+
+// checkWorkloads refuses clients that cannot run on virtual time.
+func (o options) checkWorkloads(workloads []workload.Workload) error {
+	for _, w := range workloads {
+		if o.simulate && w.OwnProcess {
+			return fmt.Errorf("the workload %s needs real processes: leave it out, or --simulate", w.Name)
+		}
+	}
+	return nil
 }
 
 // scheduleFlags returns the flags that decide what a run does.

@@ -46,3 +46,16 @@ func TestEveryDiskIsWipedOnlyOnRequestAndUnderItsOwnWorkload(t *testing.T) {
 	require.NoError(t, pair("recover", "recovery"))
 	require.ErrorContains(t, pair("recover", "recovery", "offsets"), "the workload offsets needs more than the bucket")
 }
+
+func TestOtherLibrariesAreNotSimulatedAndFloodsAreNoDefault(t *testing.T) {
+	simulation := options{simulate: true, seeds: 1, parallel: 1, duration: 1, store: string(lab.MemoryBackend)}
+	for _, library := range []string{"librdkafka", "java"} {
+		simulation.faults, simulation.workloads = "none", "mixed,"+library
+		require.ErrorContains(t, simulation.dispatch(t.Context()), "the workload "+library+" needs real processes")
+	}
+	faults, err := fault.Select([]string{"all"}, lab.DirBackend)
+	require.NoError(t, err)
+	for _, f := range faults {
+		require.False(t, f.Floods, "%s runs only if it is named", f.Name)
+	}
+}

@@ -56,6 +56,9 @@ func (r *run) perform(ctx context.Context) error {
 	for _, w := range r.workloads {
 		maps.Copy(config.Timers, w.Timers)
 	}
+	for _, step := range r.schedule[fault.NodeLane] {
+		maps.Copy(config.Timers, step.Fault.Timers)
+	}
 	l, err := lab.Start(ctx, config)
 	if err == nil {
 		err = r.exercise(ctx, l)

@@ -52,7 +52,7 @@ func (o options) checkSimulable(faults []fault.Fault) error {
 		return errors.New("clock jumps and upgrades need real processes: leave them out, or --simulate")
 	}
 	for _, f := range faults {
-		if f.SmallDisks || f.LosesAll {
+		if f.SmallDisks || f.LosesAll || f.Floods {
 			return fmt.Errorf("the fault %s needs real processes: leave it out, or --simulate", f.Name)
 		}
 	}

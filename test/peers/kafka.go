@@ -18,6 +18,12 @@ func Java(ctx context.Context, main string, args ...string) *exec.Cmd {
 	return java(ctx, options, "WARN", main, args)
 }
 
+// SmallJava is Java for a program that runs beside others for minutes, and holds little.
+func SmallJava(ctx context.Context, main string, args ...string) *exec.Cmd {
+	options := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-Xmx128m", "-XX:-UsePerfData"}
+	return java(ctx, options, "WARN", main, args)
+}
+
 // FormatKafka has Kafka's storage tool format the directories that a properties file names.
 // Options go to the tool.
 func FormatKafka(ctx context.Context, propertiesPath string, options ...string) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -60,6 +61,17 @@ func (c *Conn) Send(requests ...kmsg.Request) error {
 	}
 	_ = c.SetWriteDeadline(time.Now().Add(c.Timeout))
 	_, err := c.Write(frames)
+	return err
+}
+
+// Resend writes a request that has been encoded before, under the next correlation id. It neither copies nor
+// changes the frame, so connections can share a large one.
+func (c *Conn) Resend(frame []byte) error {
+	const idStart, idEnd = 8, 12 // After the size, the key and the version.
+	c.sent++
+	head := binary.BigEndian.AppendUint32(slices.Clone(frame[:idStart]), uint32(c.sent))
+	_ = c.SetWriteDeadline(time.Now().Add(c.Timeout))
+	_, err := (&net.Buffers{head, frame[idEnd:]}).WriteTo(c.Conn)
 	return err
 }
 

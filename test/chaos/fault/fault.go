@@ -37,6 +37,10 @@ type Fault struct {
 	Traps bool
 	// LosesAll marks a fault that leaves only the bucket. It runs only if it is named.
 	LosesAll bool
+	// Floods marks a fault that takes all the machine has. It needs real processes, and runs only if it is named.
+	Floods bool
+	// Timers replace the lab's own in a run with this fault, which must be of the lane of the nodes.
+	Timers map[string]string
 	// Inject does the harm and undoes it. An error means that the harness has failed.
 	Inject func(*Turn) error
 }
@@ -44,7 +48,7 @@ type Fault struct {
 // All returns every fault.
 func All() []Fault {
 	return slices.Concat(processFaults(), diskFaults(), quotaFaults(), networkFaults(), storeFaults(), compactionFaults(),
-		damageFaults(), objectFaults(),
+		damageFaults(), objectFaults(), overloadFaults(),
 		voterFaults(), clockFaults(), upgradeFaults(), recoveryFaults())
 }
 
@@ -53,7 +57,7 @@ func All() []Fault {
 // Beside "upgrade", a lane and "default" stand only for faults that suit the release.
 func Select(names []string, store lab.Backend) (chosen []Fault, err error) {
 	matches := func(f Fault, name string) bool {
-		if f.LosesAll {
+		if f.LosesAll || f.Floods {
 			return name == f.Name
 		}
 		if f.Lane == ClockLane || f.Lane == UpgradeLane {

@@ -92,6 +92,10 @@ type Op struct {
 	Stray bool   `json:"stray,omitempty"`
 	Note  string `json:"note,omitempty"`
 
+	// Unplaced marks a write that was acknowledged without an offset, as librdkafka does when a later batch's
+	// answer shows that an unanswered one was stored. Its Outcome is Unknown.
+	Unplaced bool `json:"unplaced,omitempty"`
+
 	// Broker is the only one to which a write was sent, if its client knows that.
 	Broker int32 `json:"broker,omitempty"`
 

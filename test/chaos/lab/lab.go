@@ -89,6 +89,8 @@ type Lab struct {
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 
+	clientProcesses sync.Map // From a process id to the Party of its clients.
+
 	losses atomic.Int64           // How often every disk has been lost.
 	damage atomic.Pointer[damage] // Nil once it has been seen repaired.
 
@@ -154,7 +156,7 @@ func (l *Lab) addNode(id int) error {
 	inside := l.world.address()
 	client, follower := kafkaCaller, kafkaCaller
 	if l.security != nil {
-		client, follower = helloCaller, l.processCaller
+		client, follower = l.secureCaller, l.processCaller
 	}
 	clients, replicas := l.world.front(n, ClientLink, n.direct, client), l.world.front(n, ReplicaLink, inside, follower)
 	n.Addr = clients

@@ -27,6 +27,9 @@ import (
 // The users of a secure lab. The first two are super users, and the last has no permission.
 const nodeUser, adminUser, clientUser, strangerUser = "node", "admin", "client", "stranger"
 
+// authorityFile, in the lab's folder, has the certificate that nodes and clients trust.
+const authorityFile = "authority.pem"
+
 func loginOf(user string) auth.Login {
 	return auth.Login{Mechanism: auth.ScramSHA256, User: user, Password: user + "-secret"}
 }
@@ -46,7 +49,7 @@ type security struct {
 }
 
 func newSecurity(dir string) (*security, error) {
-	authority, keys, trust := certstest.NewAuthority(), filepath.Join(dir, "node.pem"), filepath.Join(dir, "authority.pem")
+	authority, keys, trust := certstest.NewAuthority(), filepath.Join(dir, "node.pem"), filepath.Join(dir, authorityFile)
 	err := errors.Join(os.WriteFile(keys, authority.Issue(nodeUser).PEM(), 0o600), os.WriteFile(trust, authority.PEM(), 0o600))
 	var users []string
 	for _, user := range []string{nodeUser, adminUser, clientUser, strangerUser} {

@@ -22,13 +22,15 @@ type Workload struct {
 	Timers map[string]string
 	// InBucket says that the bucket alone holds all that the workload relies on.
 	InBucket bool
+	// OwnProcess says that its clients run in another process, which a simulation cannot have.
+	OwnProcess bool
 	// Start creates topics on the healthy cluster, and starts clients with Env.Write and Env.Read.
 	Start func(*Env) error
 }
 
 // All returns every workload.
 func All() []Workload {
-	return slices.Concat(logWorkloads(), []Workload{
+	return slices.Concat(logWorkloads(), libraryWorkloads(), []Workload{
 		offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload(),
 		recoveryWorkload(), idleWorkload(),
 	})
