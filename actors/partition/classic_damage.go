@@ -272,6 +272,7 @@ func (a *classic) noteRepaired() {
 		remedy = "no damage is left"
 	}
 	a.damage.remedy = ""
+	a.cleaning.notBefore = time.Time{} // If the cleaner has failed, that was most likely over this damage.
 	a.logger.Info().Str("how", remedy).Msg("the replica is repaired")
 	a.env.Findings.Repaired(a.name().String(), remedy)
 }

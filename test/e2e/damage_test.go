@@ -212,6 +212,27 @@ func TestACompactedReplicaThatDiffersFromItsLeaderIsCopiedAfresh(t *testing.T) {
 	require.Equal(t, hundredValues()[4:5], decodeValues(t, copied))
 }
 
+func TestAReplicaWhoseCleanerMetDamageIsCleanedSoonAfterItsRepair(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, noScrub, tarntest.Brokers(3), tarntest.Set("log.cleaner.backoff.ms", "3600000"))
+	createOn(t, c, "t", []int32{1, 2}, "cleanup.policy=compact", "max.compaction.lag.ms=100")
+	producer := client(t, c, kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.DisableIdempotentWrite())
+	for _, value := range hundredValues()[:5] {
+		record := &kgo.Record{Topic: "t", Key: []byte("k"), Value: []byte(value)}
+		require.NoError(t, producer.ProduceSync(patient(t), record).FirstErr())
+	}
+	c.Stop(2)
+	flipValue(t, firstSegment(c, 2, "t"), 0)
+	c.Set(2, "log.cleaner.backoff.ms", "3200") // The twenty of these after a failure would outlast our patience.
+	c.Restart(2)
+
+	awaitRepairs(t, c, 2, "replica", 1)
+	require.Contains(t, c.Log(2), "cannot clean the log")
+	eventually(t, func(t *assert.CollectT) {
+		require.Positive(t, metric(t, c, 2, "tarn_log_cleaner_removed_bytes_total"))
+	})
+}
+
 func TestInFormat1ADamagedReplicaStaysOutUntilTheFormatRises(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, briskScrub(tarntest.Brokers(3), tarntest.Set("tarn.format.max", "1"))...)
