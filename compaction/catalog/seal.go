@@ -67,20 +67,26 @@ func parquetSealHead(position int64) []byte {
 }
 
 // parquetSealHolds checks the end of a file, from a position on, or with 0 all of it. It searches for the
-// seal, since the footer's length may be what is damaged. A user's value does not know its own position.
+// seal, since the footer's length may be what is damaged. The footer quotes users' values as bounds, and one
+// may look like a seal, so a seal that fails counts only if none holds.
 func parquetSealHolds(end []byte, from int64) bool {
 	at := max(len(end)-parquetSealBytes+len(parquetSealTag), 0)
+	failed := false
 	for {
 		at = bytes.LastIndex(end[:at], []byte(parquetSealTag))
 		if at < 0 {
-			return true
+			return !failed
 		}
 		sums, isSeal := bytes.CutPrefix(end[at:], parquetSealHead(from+int64(at)))
-		if isSeal {
-			body, footer := binary.BigEndian.Uint32(sums), binary.BigEndian.Uint32(sums[4:])
-			return footer == crc32.Checksum(sums[8:], castagnoli) &&
-				(from > 0 || body == crc32.Checksum(end[:at], castagnoli))
+		if !isSeal {
+			continue
 		}
+		body, footer := binary.BigEndian.Uint32(sums), binary.BigEndian.Uint32(sums[4:])
+		footerHolds := footer == crc32.Checksum(sums[8:], castagnoli)
+		if footerHolds && (from > 0 || body == crc32.Checksum(end[:at], castagnoli)) {
+			return true
+		}
+		failed = true
 	}
 }
 
