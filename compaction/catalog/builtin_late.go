@@ -10,8 +10,8 @@ import (
 	"github.com/tarnlog/tarn/storage/object"
 )
 
-// checkNotLate refuses an engine's commit that makes a snapshot, or a branch, whose rows lack the values of a
-// widened column. The error is ErrInvalid, since sending the same files again cannot help.
+// checkNotLate refuses an engine's commit that makes a snapshot, or points a branch at one, whose rows lack the
+// values of a widened column. The error is ErrInvalid, since sending the same files again cannot help.
 func (b *Builtin) checkNotLate(ctx context.Context, base, next *Table) error {
 	retired, err := RetiredFields(next)
 	if err != nil {
@@ -40,18 +40,33 @@ func (b *Builtin) checkNotLate(ctx context.Context, base, next *Table) error {
 			return err
 		}
 	}
-	// Engines read a branch with the current schema. Main may be rolled back, which stops its writer.
+	// Engines read a branch with the current schema, and main too after a rollback. A tag has its snapshot's.
 	for name, ref := range next.Refs() {
 		head, before := next.SnapshotByID(ref.SnapshotID), base.SnapshotByName(name)
 		moved := before == nil || before.SnapshotID != ref.SnapshotID
-		if isSideBranch(name, ref) && moved && head != nil && head.SequenceNumber < widened {
+		if ref.SnapshotRefType == ice.BranchRef && moved && head != nil && head.SequenceNumber < widened {
 			advice := "start the branch from a later snapshot, or make a tag"
+			if name == ice.MainBranch {
+				advice = rollbackAdvice(next, head, widened)
+			}
 			if err := b.checkFiles(ctx, next, retired, head, 0, advice); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// rollbackAdvice says what to do in place of making a snapshot from before a widening current.
+func rollbackAdvice(table *Table, wanted *ice.Snapshot, widened int64) string {
+	earliest := "a snapshot since the widening"
+	for _, s := range table.Snapshots() {
+		if s.SequenceNumber == widened {
+			earliest = fmt.Sprintf("snapshot %d, which widened it", s.SnapshotID)
+		}
+	}
+	return fmt.Sprintf("roll back no further than to %s, or read snapshot %d by time travel and write its rows back",
+		earliest, wanted.SnapshotID)
 }
 
 func (b *Builtin) checkFiles(
@@ -63,6 +78,10 @@ func (b *Builtin) checkFiles(
 	}
 	if err != nil || len(late) == 0 {
 		return err
+	}
+	if late[0].Mapped && snapshot.SequenceNumber > retired[len(retired)-1].Sequence {
+		advice = "if it has the column's new type, remove the table's property " + ice.DefaultNameMappingKey +
+			", which has the old column's id, and add the file again"
 	}
 	return invalid(fmt.Errorf("the column %s of %s has been widened, and %s was written for the column as it was "+
 		"before, so queries would miss its values: %s", late[0].Column, table.Name, late[0].Location, advice))

@@ -23,8 +23,10 @@ type LateFile struct {
 	Location string
 	// Column is the name of the column that should have the values.
 	Column string
-	// Rewritable says that it is a data file which Tarn can read.
+	// Rewritable says that it is a Parquet data file in the warehouse.
 	Rewritable bool
+	// Mapped says that it has no field ids, and that the table's name mapping gives it the retired field's.
+	Mapped bool
 }
 
 // lateSearch looks at the files of one table.
@@ -37,7 +39,7 @@ type lateSearch struct {
 }
 
 // LateFiles returns the late files among those that a snapshot has gained after a sequence number. It reads
-// only the manifests written since, and the footers of the new files whose statistics leave a doubt.
+// only the manifests written since, and the schemas of the new files whose statistics leave a doubt.
 func (w *Warehouse) LateFiles(
 	ctx context.Context, table ice.Metadata, retired []Retired, snapshot *ice.Snapshot, since int64,
 ) (late []LateFile, err error) {
@@ -48,14 +50,16 @@ func (w *Warehouse) LateFiles(
 	readers.SetLimit(parallelFooters)
 	unlisted := w.eachFileSince(reading, table, snapshot, since, func(file iceberg.DataFile) {
 		readers.Go(func() error {
-			field, err := search.retiredIn(reading, file)
+			field, mapped, err := search.retiredIn(reading, file)
 			if field == nil || err != nil {
 				return err
 			}
 			column, _ := table.CurrentSchema().FindColumnName(field.Into)
+			found := LateFile{Location: file.FilePath(), Column: column, Mapped: mapped}
+			found.Rewritable = hasFormat(file, iceberg.ParquetFile) && search.canRead(file)
 			mu.Lock()
 			defer mu.Unlock()
-			late = append(late, LateFile{Location: file.FilePath(), Column: column, Rewritable: search.canRead(file)})
+			late = append(late, found)
 			return nil
 		})
 	})
@@ -120,42 +124,51 @@ func (s *lateSearch) isGone(r Retired) bool {
 
 func (s *lateSearch) canRead(file iceberg.DataFile) bool {
 	_, outside := s.warehouse.Path(file.FilePath())
-	isParquet := strings.EqualFold(string(file.FileFormat()), string(iceberg.ParquetFile))
-	return file.ContentType() == iceberg.EntryContentData && isParquet && outside == nil
+	known := hasFormat(file, iceberg.ParquetFile) || hasFormat(file, iceberg.AvroFile)
+	return file.ContentType() == iceberg.EntryContentData && known && outside == nil
 }
 
-// retiredIn returns a retired field that makes a file late, or nil.
-func (s *lateSearch) retiredIn(ctx context.Context, file iceberg.DataFile) (*Retired, error) {
+func hasFormat(file iceberg.DataFile, format iceberg.FileFormat) bool {
+	return strings.EqualFold(string(file.FileFormat()), string(format))
+}
+
+// retiredIn returns a retired field that makes a file late, or nil, and whether it is the name mapping's.
+func (s *lateSearch) retiredIn(ctx context.Context, file iceberg.DataFile) (field *Retired, mapped bool, err error) {
 	if file.ContentType() != iceberg.EntryContentData {
-		return s.first(func(r Retired) bool { return slices.Contains(file.EqualityFieldIDs(), r.Field.ID) }), nil
+		deletesBy := func(r Retired) bool { return slices.Contains(file.EqualityFieldIDs(), r.Field.ID) }
+		return s.first(deletesBy), false, nil
 	}
 	counts := file.ValueCounts()
 	if found := s.first(func(r Retired) bool { return counts[leafID(r.Field)] > 0 && s.isGone(r) }); found != nil {
-		return found, nil
+		return found, false, nil
 	}
 	isNewer := func(id int) bool { return id > s.retired[len(s.retired)-1].LastID }
 	if s.mapped == nil && slices.ContainsFunc(slices.Collect(maps.Keys(counts)), isNewer) || !s.canRead(file) {
-		return nil, nil
+		return nil, false, nil
 	}
 
-	ids, err := s.warehouse.FieldIDs(ctx, file.FilePath(), file.FileSizeBytes())
+	fieldIDs, hasNumbers := s.warehouse.FieldIDs, s.warehouse.hasNumbers
+	if hasFormat(file, iceberg.AvroFile) {
+		fieldIDs, hasNumbers = s.warehouse.avroFieldIDs, s.warehouse.avroHasNumbers
+	}
+	ids, err := fieldIDs(ctx, file.FilePath(), file.FileSizeBytes())
 	if err != nil {
-		return nil, fmt.Errorf("read the fields of %s: %w", file.FilePath(), err)
+		return nil, false, fmt.Errorf("read the fields of %s: %w", file.FilePath(), err)
 	}
 	if ids == nil {
-		return s.mapped, nil
+		return s.mapped, true, nil
 	}
 	if slices.ContainsFunc(slices.Collect(maps.Keys(ids)), isNewer) {
-		return nil, nil
+		return nil, false, nil
 	}
 	for _, r := range s.retired {
 		late := ids[r.Field.ID]
 		if late && !s.isGone(r) {
-			late, err = s.warehouse.hasNumbers(ctx, file.FilePath(), leafID(r.Field))
+			late, err = hasNumbers(ctx, file.FilePath(), file.FileSizeBytes(), leafID(r.Field))
 		}
 		if late || err != nil {
-			return &r, err
+			return &r, false, err
 		}
 	}
-	return nil, nil
+	return nil, false, nil
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 )
 
-// hasNumbers reports whether a Parquet file's column of numbers has any that is not null.
-func (w *Warehouse) hasNumbers(ctx context.Context, location string, id int) (bool, error) {
-	stored, err := w.Files(ctx, location).Open(location)
+// hasNumbers reports whether a Parquet file's column of numbers has any that is not null. It fetches only
+// the footer and that column, as many large files may be searched at once.
+func (w *Warehouse) hasNumbers(ctx context.Context, location string, size int64, id int) (bool, error) {
+	stored, err := w.section(ctx, location, size)
 	if err != nil {
 		return false, err
 	}
-	defer stored.Close()
 	reader, err := file.NewParquetReader(stored)
 	if err != nil {
 		return false, fmt.Errorf("read %s: %w", location, err)

@@ -28,6 +28,15 @@ func (w *Warehouse) openRanged(ctx context.Context, location string) (*rangedFil
 	return &rangedFile{io.NewSectionReader(ranges{ctx, w, within}, 0, size), path.Base(within)}, nil
 }
 
+// section returns a file of a known size, of which only the parts that are read are fetched.
+func (w *Warehouse) section(ctx context.Context, location string, size int64) (*io.SectionReader, error) {
+	within, err := w.Path(location)
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(ranges{ctx, w, within}, 0, size), nil
+}
+
 // ranges makes a request for each read.
 type ranges struct {
 	ctx       context.Context // An io.ReaderAt takes none.

@@ -3,6 +3,7 @@ package table
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -24,7 +25,7 @@ func (r *rig) batchOf(schema *iceberg.Schema, withIDs bool, rows ...string) arro
 	fields, err := ice.SchemaToArrowSchema(schema, nil, withIDs, false)
 	require.NoError(r.t, err)
 	text := strings.NewReader("[" + strings.Join(rows, ",") + "]")
-	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, fields, text, array.WithUseNumber())
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, fields, text)
 	require.NoError(r.t, err)
 	return record
 }
@@ -218,6 +219,8 @@ func TestALateFileWithoutFieldIDsIsFoundByTheNameMapping(t *testing.T) {
 
 	require.NoError(t, r.engineUpdate(ice.NewSetPropertiesUpdate(iceberg.Properties{ice.DefaultNameMappingKey: string(mapping)})))
 	late := r.adding([]iceberg.DataFile{file.Build()})
+	_, err = r.builtin.Commit(t.Context(), r.engineChange(ice.MainBranch, late))
+	require.ErrorContains(t, err, "remove the table's property "+ice.DefaultNameMappingKey)
 	r.requireRefused(r.engineChange(ice.MainBranch, late), "n")
 	r.unchecked(late)
 	r.catchUp()
@@ -292,12 +295,34 @@ func TestLateFilesAreNotMergedAndTheirRewriteSparesOtherFilesAndDeletes(t *testi
 	}
 }
 
+func TestTheCatalogRefusesARollbackThatWouldHideAWidenedColumnsValues(t *testing.T) {
+	r := newRig(t, "json")
+	r.commitEach(`{"s":"a"}`)
+	withoutColumn := r.load(name).CurrentSnapshot().SnapshotID
+	r.commitEach(`{"n":1}`)
+	old := r.load(name).CurrentSnapshot().SnapshotID
+	r.commitEach(`{"n":0.5}`)
+	swap := *r.load(name).CurrentSnapshot().ParentSnapshotID
+
+	rollback := r.engineChange(ice.MainBranch, func(tx *ice.Transaction) error { return tx.RollbackToSnapshot(old) })
+	r.requireRefused(rollback, "n")
+	_, err := r.builtin.Commit(t.Context(), rollback)
+	advice := fmt.Sprintf("no further than to snapshot %d, which widened it, or read snapshot %d", swap, old)
+	require.ErrorContains(t, err, advice)
+
+	require.NoError(t, r.engineUpdate(pointing(ice.MainBranch, ice.BranchRef, swap)))
+	require.ElementsMatch(t, []string{"null", "1"}, r.rows(name, iceberg.AlwaysTrue{}, "n"))
+	err = r.engineUpdate(pointing(ice.MainBranch, ice.BranchRef, withoutColumn))
+	require.NoError(t, err, "it has no values to hide")
+}
+
 func TestATableThatGoesOnFromBeforeAWideningGetsItsValuesBack(t *testing.T) {
 	r := newRig(t, "json")
 	r.commitEach(`{"n":1}`)
 	old := r.load(name).CurrentSnapshot().SnapshotID
 	r.commitEach(`{"n":0.5}`)
-	require.NoError(t, r.engineUpdate(pointing(ice.MainBranch, ice.BranchRef, old), ice.NewRemovePropertiesUpdate([]string{anchorKey})))
+	r.unchecked(func(tx *ice.Transaction) error { return tx.RollbackToSnapshot(old) })
+	require.NoError(t, r.engineUpdate(ice.NewRemovePropertiesUpdate([]string{anchorKey})))
 	r.commitEach(`{"n":2}`)
 	r.requireValues("n float64, _rest map[utf8]utf8", `[{"n":1},{"n":2}]`)
 }
