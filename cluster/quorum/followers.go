@@ -16,6 +16,7 @@ type progress struct {
 	match       position
 	toldCommit  uint64    // the commit index that it has been sent
 	confirmedAt time.Time // when the latest request that it accepted was sent
+	completedAt time.Time // when it last accepted the whole of one of raft's appends
 	contactAt   time.Time
 	caughtUpAt  time.Time
 	announcing  bool

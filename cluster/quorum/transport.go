@@ -54,25 +54,40 @@ func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 			size += len(rest[count].Data)
 		}
 		part.Entries, rest = rest[:count], rest[count:]
-		if err := t.persist(nodeID(id), &part, reply); err != nil || !reply.Success || len(rest) == 0 {
+		if err := t.persist(nodeID(id), &part, reply); err != nil || !reply.Success {
 			return err
+		}
+		if len(rest) == 0 {
+			t.q.followers.update(nodeID(id), request.Term, func(p *progress) { p.completedAt = time.Now() })
+			return nil
 		}
 		end := requestEnd(&part)
 		part.PrevLogEntry, part.PrevLogTerm = end.Index, end.Term
 	}
 }
 
-// awaitSilence holds a heartbeat back while other appends do its job. It returns once a fifth of the election
-// timeout has passed since the last that the follower confirmed, which is raft's own longest pause.
+// awaitSilence holds a heartbeat back while other appends do its job.
 func (t *transport) awaitSilence(id NodeID, term uint64) {
 	q := t.q
 	for {
 		changed := q.changed.next()
-		wait := time.Until(q.followers.of(id, term).confirmedAt.Add(q.config.ElectionTimeout / 5))
+		wait := time.Until(t.heartbeatDue(id, term))
 		if wait <= 0 || !q.pause(changed, wait) {
 			return
 		}
 	}
+}
+
+// heartbeatDue is a fifth of the election timeout, which is raft's own longest pause, after the last append
+// that did a heartbeat's job. One that was refused did not, as the follower's raft counts it as no contact.
+// Nor did a part of one: our raft sees only the whole, and steps down if that takes a timeout.
+func (t *transport) heartbeatDue(id NodeID, term uint64) time.Time {
+	p := t.q.followers.of(id, term)
+	last := p.confirmedAt
+	if p.completedAt.Before(last) {
+		last = p.completedAt
+	}
+	return last.Add(t.q.config.ElectionTimeout / 5)
 }
 
 // persist sends a request until it is answered, or the node is no longer ours to lead.
