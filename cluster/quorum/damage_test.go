@@ -117,6 +117,28 @@ func TestTheScrubWritesADamagedVoteAgain(t *testing.T) {
 	require.NoError(t, findDamage(c.nodeDir(1)))
 }
 
+func TestAVoteIsNotForgottenWhenItsKeyIsDamaged(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	s, err := openOffline(dir)
+	require.NoError(t, err)
+	defer s.close()
+	require.NoError(t, s.SetUint64([]byte(voteTermKey), 7))
+	require.NoError(t, s.Set([]byte(voteCandidateKey), []byte("2@")))
+
+	spoil(t, dir, logFile, voteTermKey)
+	candidate, err := s.votedFor()
+	require.NoError(t, err)
+	require.Equal(t, "2@", string(candidate))
+
+	damage, err := s.mendValues()
+	require.NoError(t, err)
+	require.ErrorContains(t, damage, voteTermKey)
+	damage, err = s.mendValues()
+	require.NoError(t, err)
+	require.NoError(t, damage)
+}
+
 func TestALeaderThatMeetsDamageWhileAFollowerCatchesUpReplacesIt(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"entry", "state"} {

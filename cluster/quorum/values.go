@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -39,18 +40,20 @@ func (s *store) read(key []byte) ([]byte, error) {
 
 func (s *store) readLocked(key []byte) ([]byte, error) {
 	value, err := s.db.Get(key)
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return nil, nil
-	} else if err != nil {
+	missing := errors.Is(err, raftboltdb.ErrKeyNotFound)
+	if err != nil && !missing {
 		return nil, fmt.Errorf("reading %s: %w", s.path, err)
 	}
 	value, err = unseal(value)
 	if err == nil {
 		return value, nil
 	}
-	if sound, known := s.values.sound[string(key)]; known {
+	if sound, known := s.values.sound[string(key)]; known { // No key is ever deleted, so a missing one is damaged.
 		poke(s.replaceable)
 		return bytes.Clone(sound), nil
+	}
+	if missing {
+		return nil, nil
 	}
 	return nil, s.damaged("key "+string(key), err)
 }
@@ -75,11 +78,11 @@ func (s *store) mendValues() (damage, err error) {
 	defer s.values.mu.Unlock()
 	for key, value := range s.values.sound {
 		sealed, unread := s.db.Get([]byte(key))
-		if unread != nil {
+		if unread != nil && !errors.Is(unread, raftboltdb.ErrKeyNotFound) {
 			continue
 		}
 		if _, cause := unseal(sealed); cause != nil {
-			damage = errors.Join(damage, fmt.Errorf("%s: key %s: %w", s.path, key, cause))
+			damage = errors.Join(damage, fmt.Errorf("%s: key %s: %w", s.path, key, cmp.Or(unread, cause)))
 			err = errors.Join(err, s.db.Set([]byte(key), seal(value, nil)))
 		}
 	}
