@@ -301,7 +301,9 @@ func TestRecoveryReportsDamageAndRefusesAnUnknownVersion(t *testing.T) {
 	newest := snapshots[len(snapshots)-1]
 	whole := readFile(t, newest)
 
-	require.NoError(t, os.WriteFile(newest, slices.Concat(whole[:7], []byte{9}, whole[8:]), 0o600))
+	newer := slices.Concat(whole[:7], []byte{9}, whole[8:])
+	newer[len(newer)-1] ^= 1 // With this build's checksum, it would be a version that has been damaged.
+	require.NoError(t, os.WriteFile(newest, newer, 0o600))
 	_, err := runRecover(t, c, 1)
 	require.ErrorContains(t, err, filepath.Base(newest)+" has the unknown format version 9")
 	require.NoDirExists(t, c.DataDir(1))
