@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
@@ -76,6 +77,13 @@ func (s *store) write(key, value []byte) error {
 func (s *store) mendValues() (damage, err error) {
 	s.values.mu.Lock()
 	defer s.values.mu.Unlock()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil { // That is how bolt reports a bad page, which cannot be written again.
+			damage = s.damaged("the page of the term and the vote", fmt.Errorf("%v", cause))
+			err = damage
+		}
+	}()
 	for key, value := range s.values.sound {
 		sealed, unread := s.db.Get([]byte(key))
 		if unread != nil && !errors.Is(unread, raftboltdb.ErrKeyNotFound) {

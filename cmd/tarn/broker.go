@@ -50,29 +50,36 @@ func runsNode(cmd *cobra.Command, forced ...string) *cobra.Command {
 			return err
 		}
 		limitMemory(values, 1, log)
-		for {
-			restart, err := runNode(cmd, values, log)
-			if !restart {
-				return err
-			}
-			log.Error().Err(err).Msg("the metadata log is damaged; the node starts again, to copy it afresh")
-		}
+		return runRepairing(cmd, values, log)
 	}
 	return cmd
 }
 
-// runNode runs a node until it is stopped or fails. It reports whether starting it again may repair it.
-func runNode(cmd *cobra.Command, values *settings.Values, log zerolog.Logger) (restart bool, err error) {
+// runRepairing runs a node, and starts it again if it runs into damage to its metadata log, which a start
+// repairs. Damage that stops two starts in a row is beyond that.
+func runRepairing(cmd *cobra.Command, values *settings.Values, log zerolog.Logger) error {
+	for startedBefore := true; ; {
+		started, err := runNode(cmd, values, log)
+		_, damaged := errors.AsType[quorum.DamageError](err)
+		if !damaged || cmd.Context().Err() != nil || !started && !startedBefore {
+			return err
+		}
+		startedBefore = started
+		log.Error().Err(err).Msg("the metadata log is damaged; the node starts again, to copy it afresh")
+	}
+}
+
+// runNode runs a node until it is stopped or fails.
+func runNode(cmd *cobra.Command, values *settings.Values, log zerolog.Logger) (started bool, err error) {
 	n, err := node.Start(cmd.Context(), values, node.Options{Log: log})
 	if err != nil {
 		return false, unlessInterrupted(cmd, err)
 	}
 	select {
 	case <-cmd.Context().Done():
-		return false, n.Stop()
+		return true, n.Stop()
 	case cause := <-n.Failed():
-		_, damaged := errors.AsType[quorum.DamageError](cause)
-		return damaged, errors.Join(cause, n.Close())
+		return true, errors.Join(cause, n.Close())
 	}
 }
 

@@ -338,29 +338,30 @@ func TestAFlippedBitInEachKindOfFileIsRepairedWhileClientsGoOn(t *testing.T) {
 	}
 }
 
-func TestAVoterThatFindsItsVoteDamagedStartsAgainByItselfAndRejoins(t *testing.T) {
+func TestAVoterThatFindsAnUnappliedEntryDamagedStartsAgainByItselfAndRejoins(t *testing.T) {
 	t.Parallel()
 	c := processes(t, noScrub)
 	createOn(t, c, "t", []int32{1, 2, 3})
-	victim := quorumLeader(t, c, 1) // It has voted, for itself.
-	rest := others(victim)
-	c.Stop(victim)
-	eventually(t, func(t *assert.CollectT) { require.Contains(t, rest, int(metric(t, c, rest[0], "tarn_raft_leader "))) })
-	c.Restart(victim)
-	c.Kill(rest...) // A follower without a leader writes nothing more.
-	eventually(t, func(t *assert.CollectT) { require.False(t, isReady(c, victim)) })
+	victim := quorumLeader(t, c, 1)
+	behind, sound := others(victim)[0], others(victim)[1]
+	c.Stop(behind)
+	const marked = "named-in-one-entry"
+	createOn(t, c, marked, []int32{int32(victim)})
+	c.Kill(victim, sound)
+	c.Launch(victim) // Without a quorum it applies nothing.
+	eventually(t, func(t *assert.CollectT) { require.EqualValues(t, -1, metric(t, c, victim, "tarn_raft_leader ")) })
 
-	path, key := filepath.Join(c.DataDir(victim), "raft", "raft.db"), []byte("LastVoteTerm")
+	path := filepath.Join(c.DataDir(victim), "raft", "raft.db")
 	content := readFile(t, path)
 	for at := range content { // Free pages hold older copies.
-		if bytes.HasPrefix(content[at:], key) {
-			flipBit(t, path, at+len(key)+2)
+		if bytes.HasPrefix(content[at:], []byte(marked)) {
+			flipBit(t, path, at)
 		}
 	}
-	c.Launch(rest[0]) // An election needs the damaged voter's vote.
+	c.Launch(behind) // It elects the victim, which then reads the entry for it.
 	eventually(t, func(t *assert.CollectT) { require.Contains(t, c.Log(victim), "the node starts again") })
-	c.Launch(rest[1])
-	c.AwaitReady(rest...)
+	c.Launch(sound)
+	c.AwaitReady(behind, sound)
 	eventually(t, func(t *assert.CollectT) { require.True(t, isReady(c, victim)) })
 	awaitRepairs(t, c, victim, "raft", 1)
 	awaitISR(t, c, victim, "t", 1, 2, 3)

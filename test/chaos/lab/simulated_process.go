@@ -17,10 +17,7 @@ import (
 	"github.com/tarnlog/tarn/cmd/tarn/node"
 )
 
-var (
-	errKilled      = errors.New("killed")
-	errRaftDamaged = errors.New("the metadata log was found damaged while the node ran")
-)
+var errKilled = errors.New("killed")
 
 // guest is one run of a node in a simulation.
 //
@@ -71,34 +68,33 @@ func (g *guest) run(ctx context.Context) error {
 	dial := func(_ context.Context, _, address string) (net.Conn, error) {
 		return g.host.dial(g.node.Party(), address)
 	}
-	for {
-		err := g.runOnce(ctx, values, node.Options{Log: log, Listen: g.host.listen, Dial: dial})
-		if !errors.Is(err, errRaftDamaged) {
+	for startedBefore := true; ; {
+		started, err := g.runOnce(ctx, values, node.Options{Log: log, Listen: g.host.listen, Dial: dial})
+		_, damaged := errors.AsType[quorum.DamageError](err)
+		if !damaged || ctx.Err() != nil || !started && !startedBefore {
 			return err
 		}
+		startedBefore = started
 		log.Error().Err(err).Msg("the node starts again")
 	}
 }
 
-func (g *guest) runOnce(ctx context.Context, values *settings.Values, options node.Options) error {
+func (g *guest) runOnce(ctx context.Context, values *settings.Values, options node.Options) (started bool, err error) {
 	running, err := node.Start(ctx, values, options)
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return nil
+		return false, nil
 	} else if err != nil {
-		return err
+		return false, err
 	}
 	select {
 	case cause := <-running.Failed():
-		if _, damaged := errors.AsType[quorum.DamageError](cause); damaged {
-			cause = errors.Join(errRaftDamaged, cause)
-		}
-		return errors.Join(cause, running.Close())
+		return true, errors.Join(cause, running.Close())
 	case <-ctx.Done():
 	}
 	if g.over.Load() {
-		return running.Close()
+		return true, running.Close()
 	}
-	return running.Stop()
+	return true, running.Stop()
 }
 
 // Write adds to the log, unless the node has been killed.
