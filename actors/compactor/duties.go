@@ -3,6 +3,7 @@ package compactor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -125,12 +126,30 @@ func (c *compactor) retain(ctx context.Context, _ standing) error {
 
 func (c *compactor) reclaim(ctx context.Context, _ standing) error {
 	due, diedBy := c.reclaimer.Due(settings.TarnObjectDeleteDelay.Of(c.Settings()))
+	if len(due) > 0 {
+		if err := c.checkClock(ctx); err != nil {
+			return err
+		}
+	}
 	if err := c.Copier.Reach(ctx, diedBy); err != nil { // Or a recovery would point to them.
 		return err
 	}
 	deleted, err := c.reclaimer.Delete(ctx, due)
 	c.Metrics.deleted.WithLabelValues("dead").Add(float64(deleted))
 	return err
+}
+
+// maxClockLead is how far a node's clock may be ahead of every voter's while it deletes by that clock.
+const maxClockLead = 30 * time.Second
+
+// checkClock keeps a node whose clock is ahead from deleting what readers may still be using.
+func (c *compactor) checkClock(ctx context.Context) error {
+	own := time.Now()
+	agreed, known := c.AgreedTime(ctx)
+	if lead := own.Sub(agreed); known && lead > maxClockLead {
+		return fmt.Errorf("this node's clock is %v ahead of the voters'", lead.Round(time.Second))
+	}
+	return nil
 }
 
 // sweepInterval is short enough for an orphan, which may hold copies of deleted records, to meet the

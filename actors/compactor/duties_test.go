@@ -56,3 +56,17 @@ func TestATableThatIsBehindMergesOnlyOnceInAnInterval(t *testing.T) {
 	job.merging = true
 	require.False(t, job.dueToMerge(time.Second))
 }
+
+func TestANodeWhoseClockIsAheadExpiresNoSnapshots(t *testing.T) {
+	values, _, err := settings.Load(settings.Sources{})
+	require.NoError(t, err)
+	s, lead := state.New(), time.Hour
+	c := New(Config{
+		Node: 1, State: s, Metrics: NewMetrics(prometheus.NewRegistry(), s),
+		Settings:   func() *settings.Values { return values },
+		AgreedTime: func(context.Context) (time.Time, bool) { return time.Now().Add(-lead), true },
+	}).(*compactor)
+	require.ErrorContains(t, c.tidyTables(t.Context(), standing{}), "clock is 1h0m0s ahead")
+	lead = time.Second
+	require.NoError(t, c.tidyTables(t.Context(), standing{}))
+}

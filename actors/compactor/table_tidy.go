@@ -19,6 +19,9 @@ var errHeld = errors.New("nothing is deleted until the recovery is confirmed")
 
 // tidyTables tidies every topic's table, and returns the first failure.
 func (c *compactor) tidyTables(ctx context.Context, _ standing) error {
+	if err := c.checkClock(ctx); err != nil {
+		return err
+	}
 	var tidyings errgroup.Group
 	tidyings.SetLimit(concurrentTidyings)
 	names := map[string]bool{}

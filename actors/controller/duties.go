@@ -199,9 +199,7 @@ func (c *controller) keepUp(now time.Time) {
 	}
 	if !now.Before(d.nextExpiry) {
 		d.nextExpiry = now.Add(settings.ProducerIDExpirationCheckInterval.Of(values))
-		if before := now.Add(-settings.ProducerIDExpiration.Of(values)).UnixMilli(); c.State.HasIdleProducers(before) {
-			records = append(records, &sequencer.ExpireProducers{BeforeMs: before})
-		}
+		c.expireProducers(now)
 	}
 	for _, record := range records {
 		d.upkeep++
@@ -210,6 +208,23 @@ func (c *controller) keepUp(now time.Time) {
 			d.stale = d.stale || err != nil
 		})
 	}
+}
+
+// expireProducers forgets the diskless producers that have been idle for too long. This node's clock alone
+// must not decide that: if it is ahead, every producer would be forgotten, and its retries stored twice.
+func (c *controller) expireProducers(now time.Time) {
+	age := settings.ProducerIDExpiration.Of(c.Settings())
+	if !c.State.HasIdleProducers(now.Add(-age).UnixMilli()) {
+		return
+	}
+	c.self.Go(func(ctx context.Context) func() {
+		agreed, known := c.Quorum.AgreedTime(ctx)
+		return func() {
+			if before := agreed.Add(-age).UnixMilli(); known && c.State.HasIdleProducers(before) {
+				c.proposeThen(&sequencer.ExpireProducers{BeforeMs: before}, func(any, error) {}) // The next check tries again.
+			}
+		}
+	})
 }
 
 func (c *controller) logUncleanElections(election *metadata.ElectLeaders, errs []error) {
