@@ -46,6 +46,7 @@ func (a *classic) logConfig() locallog.Config {
 		SegmentBytes: topic.SegmentBytes, SegmentMs: topic.SegmentMs, SegmentJitterMs: topic.SegmentJitterMs,
 		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
 		RetentionMs: -1, RetentionBytes: -1, Descriptors: a.env.Files.logs, Findings: a.env.Findings,
+		OthersInSync: len(a.assigned.Partition.ISR.Without(a.env.Node)) > 0,
 	}
 	if topic.Delete {
 		config.RetentionMs, config.RetentionBytes = topic.RetentionMs, topic.RetentionBytes

@@ -37,6 +37,9 @@ type Config struct {
 	RetentionMs        int64 // -1: no limit.
 	RetentionBytes     int64 // -1: no limit.
 
+	// OthersInSync says that, as the log is opened, another replica is known to have all that is committed.
+	OthersInSync bool
+
 	Descriptors *Descriptors // Only the value that the log is opened with counts.
 	// Findings, unless nil, hears of the damaged files that the log has written again by itself.
 	Findings *findings.Book

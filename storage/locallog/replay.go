@@ -86,7 +86,9 @@ func (l *Log) replayActive(endsLog bool) (certainEnd batch.Offset, err error) {
 		certainEnd = c.header.EndOffset()
 		if c.header.BaseOffset() > s.End {
 			certainEnd = s.End
-			if endsLog && c.following == c.limit && !l.wasIndexed(s, c.position, c.header) {
+			// The first release did not index gaps, so the last copy of such a batch is kept.
+			doubted := endsLog && c.following == c.limit && l.config.OthersInSync
+			if doubted && !l.wasIndexed(s, c.position, c.header) {
 				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
 			}
 		}

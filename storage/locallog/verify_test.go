@@ -2,6 +2,7 @@ package locallog
 
 import (
 	"math"
+	"os"
 	"slices"
 	"testing"
 
@@ -78,14 +79,24 @@ func TestNoReaderIsSentAChangedOffsetOrEpochAndEachIsMended(t *testing.T) {
 
 func TestAfterACrashALastBatchMaySkipOffsetsOnlyIfItDidBefore(t *testing.T) {
 	t.Parallel()
+	replicated := keepAll
+	replicated.OthersInSync = true
 	l := copying(t, []batch.Offset{0, 1, 6})
 	l.abandon()
-	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), keepAll).End())
+	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), replicated).End())
 
 	l = copying(t, []batch.Offset{0, 1, 2})
 	l.abandon()
 	flipBit(t, l.disk.folder.fileAt(0, logSuffix), 8*(2*batchBytes+7)+2) // From 2 to 6.
-	require.EqualValues(t, 2, openLog(t, l.disk.folder.parent(), keepAll).End())
+	require.EqualValues(t, 2, openLog(t, l.disk.folder.parent(), replicated).End())
+}
+
+func TestTheLastCopyOfABatchAfterAGapIsKeptWithoutAnIndex(t *testing.T) {
+	t.Parallel()
+	l := copying(t, []batch.Offset{0, 1, 6})
+	l.abandon()
+	require.NoError(t, os.Remove(l.disk.folder.fileAt(0, indexSuffix)))
+	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), keepAll).End())
 }
 
 // BenchmarkCheckHeaders is what a fetch pays before sendfile, from the page cache.
