@@ -11,7 +11,7 @@ import (
 )
 
 // Each object carries notes, from which a recovery works out what became of the objects that the last
-// copy of the metadata does not know. See docs/formats/wal.md.
+// copy of the metadata does not know. See docs/reference/formats/wal.md.
 
 // flow is one producer's batches for one partition.
 type flow struct {

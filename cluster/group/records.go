@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// The formats are Kafka's, and docs/formats/offsets.md describes them. A key starts with its kind
+// The formats are Kafka's, and docs/reference/formats/offsets.md describes them. A key starts with its kind
 // and a value with its version.
 const (
 	legacyOffsetKind = 0

@@ -16,7 +16,7 @@ type Format uint8
 const (
 	// Format1 is that of the first release.
 	Format1 Format = 1
-	// Format2 adds what docs/formats/metadata.md lists under that number.
+	// Format2 adds what docs/reference/formats/metadata.md lists under that number.
 	Format2 Format = 2
 
 	// NewestFormat is the newest that this build reads.

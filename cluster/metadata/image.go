@@ -4,7 +4,7 @@
 // alone, so readers need no lock and can find what changed by comparing pointers. Apply is
 // deterministic, checks every precondition, and rejects rather than panics.
 //
-// The types carry their stored field numbers (see docs/formats/metadata.md). Never reuse one.
+// The types carry their stored field numbers (see docs/reference/formats/metadata.md). Never reuse one.
 package metadata
 
 import (

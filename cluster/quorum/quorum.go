@@ -1,5 +1,5 @@
 // Package quorum replicates a state machine with raft. It is the sole user of hashicorp/raft, and
-// knows nothing of what the records mean. docs/quorum.md explains the design.
+// knows nothing of what the records mean. docs/how-it-works/quorum.md explains the design.
 //
 // Invariants:
 //   - A node's proposals apply in the order they were made, each at most once, on every node.

@@ -33,7 +33,7 @@ var (
 	GroupConsumerAssignors = define(groupsSection, "group.consumer.assignors", assignors, "uniform,range",
 		"The assignors that members may ask for. The first is the default.")
 	GroupConsumerMigrationPolicy = define(groupsSection, "group.consumer.migration.policy", migrationPolicy, "bidirectional",
-		"In which directions a group that has members may [change protocol](groups.md#moving-a-live-group).")
+		"In which directions a group that has members may [change protocol](../how-it-works/groups.md#moving-a-live-group).")
 )
 
 // assignors also takes the names of the Java classes, which Kafka 4.0 needed.

@@ -5,7 +5,7 @@ const httpSection = "HTTP"
 // HTTP.
 var (
 	TarnHTTPListen = define(httpSection, "tarn.http.listen", optionalAddress, "127.0.0.1:8080",
-		"The `host:port` of [the console, the API and the catalog](console.md), and of `/livez`, `/readyz` and `/metrics`. An address beyond loopback needs authentication, `tarn.http.expose.health` or `tarn.http.allow.anonymous`. Empty turns it off. If it is unset and the default is in use, a free port is taken and logged.")
+		"The `host:port` of [the console, the API and the catalog](http.md), and of `/livez`, `/readyz` and `/metrics`. An address beyond loopback needs authentication, `tarn.http.expose.health` or `tarn.http.allow.anonymous`. Empty turns it off. If it is unset and the default is in use, a free port is taken and logged.")
 	TarnHTTPTLS = define(httpSection, "tarn.http.tls", boolean, "false",
 		"Whether `tarn.http.listen` speaks TLS. It takes the `ssl.*` keys, as a listener named `HTTP` would. Left out, passwords and tokens are taken over loopback only; `false` takes them in the clear from anywhere.")
 	TarnHTTPExposeHealth = define(httpSection, "tarn.http.expose.health", boolean, "false",

@@ -2,7 +2,7 @@
 // variables, flags and admin requests say into typed values.
 //
 // broker_keys.go and topic_keys.go are the tables. Loading, checking, DescribeConfigs and
-// docs/settings.md all follow from them, so a new key is one new entry. The tables are filled while
+// docs/reference/settings.md all follow from them, so a new key is one new entry. The tables are filled while
 // the package initialises and never change afterwards. Text is parsed once, when Values are built.
 package settings
 

@@ -5,7 +5,7 @@ import "time"
 // Watching how far groups are behind.
 var (
 	TarnLagCheckInterval = define(groupsSection, "tarn.lag.check.interval.ms", millis(longFrom(1)), "10000",
-		"How often a broker works out the [lag and margin](lag.md) of its groups, and passes on where held groups stand. It does so at least once in each `log.retention.check.interval.ms`.")
+		"How often a broker works out the [lag and margin](../guides/lag.md) of its groups, and passes on where held groups stand. It does so at least once in each `log.retention.check.interval.ms`.")
 	TarnLagWarnMargin = define(groupsSection, "tarn.lag.warn.margin.ms", millis(longFrom(0)), "3600000",
 		"The margin under which the log warns of a group, if the group has also used up half its time. 0 warns only of loss.", dynamic)
 	TarnLagMaxSeries = define(groupsSection, "tarn.lag.metrics.max.series", intFrom(0), "2000",
@@ -32,7 +32,7 @@ type Hold struct {
 
 var holdKeys = []*topicKey{
 	topic(HoldGroupsKey, list, "",
-		"The groups that [retention waits for](lag.md#retention-hold): it leaves what they have not read, up to the two caps below.",
+		"The groups that [retention waits for](../guides/lag.md#retention-hold): it leaves what they have not read, up to the two caps below.",
 		func(t *Topic, groups []string) { t.Hold.Groups = groups }),
 	topic(HoldMaxMsKey, millis(longFrom(0)), "604800000",
 		"How long a record is held, from when retention would first have deleted it.",

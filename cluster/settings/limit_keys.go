@@ -14,7 +14,7 @@ const MinMemoryBytes = 64 << 20
 // usualMaxGroupSize stands in for Kafka's default of no limit.
 const usualMaxGroupSize = 20_000
 
-// The keys of docs/limits.md that are not in another section.
+// The keys of docs/reference/limits.md that are not in another section.
 var (
 	TarnMemoryBytes = define(limitsSection, "tarn.memory.bytes", longFrom(MinMemoryBytes), "",
 		"The memory that the process may use. The defaults of [the budgets](limits.md#memory) shrink to fit it. Unset, it is `GOMEMLIMIT` or the container's limit, if there is one.")

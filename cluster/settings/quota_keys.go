@@ -19,7 +19,7 @@ const (
 // Quotas. Values.Quotas has them taken apart.
 var (
 	QuotaProduce = define(quotasSection, quotaPrefix+"produce", positive, "",
-		"The bytes per second that a broker's clients may produce between them. After `listener.name.<name>.`, those of one listener. See [quotas](quotas.md).", dynamic)
+		"The bytes per second that a broker's clients may produce between them. After `listener.name.<name>.`, those of one listener. See [quotas](../guides/quotas.md).", dynamic)
 	QuotaFetch = define(quotasSection, quotaPrefix+"fetch", positive, "",
 		"The same for fetching. Replication is not counted.", dynamic)
 	QuotaRequest = define(quotasSection, quotaPrefix+"request", positive, "",

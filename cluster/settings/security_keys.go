@@ -24,7 +24,7 @@ var listenerKeys []*brokerKey
 // TLS and SASL. Values.Security has them checked and put together.
 var (
 	SSLKeystoreLocation = define(securitySection, "ssl.keystore.location", text, "",
-		"The file with the node's private key and certificate, in JKS, PKCS#12 or PEM. It is read again when it changes. See [security](security.md).", perListener)
+		"The file with the node's private key and certificate, in JKS, PKCS#12 or PEM. It is read again when it changes. See [security](../guides/security.md).", perListener)
 	SSLKeystoreType = define(securitySection, "ssl.keystore.type", storeType, "JKS",
 		"Only checked: a file's content tells its format.", perListener)
 	SSLKeystorePassword = define(securitySection, "ssl.keystore.password", password, "",

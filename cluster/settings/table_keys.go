@@ -20,13 +20,13 @@ const (
 // Tables.
 var (
 	TarnIcebergCatalog = define(tablesSection, "tarn.iceberg.catalog", oneOf(BuiltinCatalog, RESTCatalog, NoCatalog), BuiltinCatalog,
-		"Where [tables](tables.md) are listed: in the catalog that every broker serves at `/iceberg`, in an outside REST catalog, or nowhere, which forbids them. Only nodes that [agree with the brokers](tables.md#which-nodes-write-tables) write tables.")
+		"Where [tables](../guides/tables.md) are listed: in the catalog that every broker serves at `/iceberg`, in an outside REST catalog, or nowhere, which forbids them. Only nodes that [agree with the brokers](../guides/tables.md#which-nodes-write-tables) write tables.")
 	TarnIcebergWarehouse = define(tablesSection, "tarn.iceberg.warehouse", warehouseURL, "",
 		"The `s3://bucket/prefix` or `file:///directory` of the tables' files, outside which none is read or written. A bucket is reached with the `ursa.storage.s3.*` settings. Unset, it is `<cluster id>/tables` beside the compacted objects.")
 	TarnIcebergAdvertisedURI = define(tablesSection, "tarn.iceberg.advertised.uri", httpURL, "",
-		"The URL, ending in `/iceberg`, at which [engines](tables.md#querying) are told to reach the built-in catalog, where it differs from this node's own, as behind a proxy.")
+		"The URL, ending in `/iceberg`, at which [engines](../guides/tables.md#querying) are told to reach the built-in catalog, where it differs from this node's own, as behind a proxy.")
 	TarnIcebergAdvertisedS3Endpoint = define(tablesSection, "tarn.iceberg.advertised.s3.endpoint", httpURL, "",
-		"The address at which [engines](tables.md#querying) are told to reach the bucket, where it differs from `ursa.storage.s3.endpoint`.")
+		"The address at which [engines](../guides/tables.md#querying) are told to reach the bucket, where it differs from `ursa.storage.s3.endpoint`.")
 	TarnIcebergCatalogURI = define(tablesSection, "tarn.iceberg.catalog.uri", httpURL, "",
 		"The outside catalog's URL, without `/v1`.")
 	TarnIcebergCatalogName = define(tablesSection, "tarn.iceberg.catalog.name", text, "",
@@ -67,7 +67,7 @@ var (
 	TarnSchemaRegistryTruststoreCertificates = define(tablesSection, "tarn.schema.registry.ssl.truststore.certificates", password, "",
 		"Those authorities as PEM text, in place of a file.")
 	TarnSchemaRegistrySkipIDs = define(tablesSection, "tarn.schema.registry.skip.ids", schemaIDs, "",
-		"The ids or GUIDs of schemas that [no table waits for](table-formats.md#when-a-schema-cannot-be-had). If one is unknown or cannot be used, its records are dead letters.")
+		"The ids or GUIDs of schemas that [no table waits for](value-formats.md#when-a-schema-cannot-be-had). If one is unknown or cannot be used, its records are dead letters.")
 )
 
 // TableKey is the topic key that gives a topic a table.
@@ -88,7 +88,7 @@ type Table struct {
 
 var tableKeys = []*topicKey{
 	topic(TableKey, boolean, "false",
-		"Whether the records of this diskless topic are copied into an [Iceberg table](tables.md).",
+		"Whether the records of this diskless topic are copied into an [Iceberg table](../guides/tables.md).",
 		func(t *Topic, on bool) { t.Table.Enable = on }),
 	topic("iceberg.table", tableName, "",
 		"The table, as `namespace.name`. Unset, it is `default.<topic>`, in lower case and with `_` for `.` and `-`.",

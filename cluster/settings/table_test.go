@@ -13,10 +13,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/settings.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/settings.md")
 
 func TestTheReferenceIsCurrent(t *testing.T) {
-	const path = "../../docs/settings.md"
+	const path = "../../docs/reference/settings.md"
 	if *update {
 		require.NoError(t, os.WriteFile(path, []byte(settings.Reference()), 0o644))
 	}

@@ -49,7 +49,7 @@ func TestStoredFormatsDoNotDrift(t *testing.T) {
 	}
 	want, err := os.ReadFile(golden)
 	require.NoError(t, err)
-	require.Equal(t, string(want), text.String(), "if docs/formats/metadata.md allows the change, run go test ./cluster/state -update")
+	require.Equal(t, string(want), text.String(), "if docs/reference/formats/metadata.md allows the change, run go test ./cluster/state -update")
 }
 
 func sample(t testing.TB, of reflect.Type, name string) reflect.Value {

@@ -14,7 +14,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-// The format is Kafka's, and docs/formats/transactions.md describes it.
+// The format is Kafka's, and docs/reference/formats/transactions.md describes it.
 const (
 	keyVersion   = 0
 	valueVersion = 1

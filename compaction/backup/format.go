@@ -1,5 +1,5 @@
 // Package backup keeps a copy of the raft state in the bucket, and reads it back when the
-// controllers' disks are lost. docs/recovery.md explains its use.
+// controllers' disks are lost. docs/guides/recovery.md explains its use.
 //
 // A copy is made of pieces: snapshots, and tails that hold the records of a range of raft indexes.
 // Every node applies the same records, so any tail continues any snapshot that its range reaches,
@@ -8,7 +8,7 @@
 //
 //	| magic "TSTA" (4) | version (4) | body | CRC-32C of the key and all before it (4) |
 //
-// See docs/formats/backup.md.
+// See docs/reference/formats/backup.md.
 package backup
 
 import (

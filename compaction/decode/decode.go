@@ -1,5 +1,5 @@
 // Package decode turns records' values into the columns of a table, in one of three formats: raw
-// bytes, plain JSON, or schemas from a registry. docs/table-formats.md gives the rules.
+// bytes, plain JSON, or schemas from a registry. docs/reference/value-formats.md gives the rules.
 //
 // It keeps no state of its own: given a table's columns, it carries on where any other left off.
 package decode

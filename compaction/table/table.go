@@ -4,7 +4,7 @@
 // the same commit as the rows. Each such commit adds a snapshot and asserts the one before, so that
 // any number of writers may try at once and every record lands once. Nothing is remembered from one
 // attempt to the next, and no commit is ever sent twice: each attempt begins by loading the table.
-// docs/formats/tables.md describes what is stored.
+// docs/reference/formats/tables.md describes what is stored.
 package table
 
 import (

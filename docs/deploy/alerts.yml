@@ -1,4 +1,4 @@
-# Prometheus alert rules, for nodes scraped as the job "tarn". ../monitoring.md says what to do about each.
+# Prometheus alert rules, for nodes scraped as the job "tarn". docs/guides/monitoring.md says what to do about each.
 groups:
   - name: tarn
     rules:

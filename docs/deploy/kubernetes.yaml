@@ -31,7 +31,7 @@ spec:
   serviceName: tarn
   replicas: 3
   podManagementPolicy: Parallel
-  # Readiness does not wait for replicas to catch up, so restart pods by hand: see upgrading.md.
+  # Readiness does not wait for replicas to catch up, so restart pods by hand: see docs/guides/upgrading.md.
   updateStrategy: {type: OnDelete}
   selector:
     matchLabels: {app: tarn}

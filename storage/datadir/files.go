@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// The text format of these files is described in docs/formats/data-directory.md.
+// The text format of these files is described in docs/reference/formats/data-directory.md.
 const (
 	formatVersion = "1"
 	checksumKey   = "checksum="

@@ -11,7 +11,7 @@
 //     checkpoint or a swap record has let go of them, so any shortfall at start-up is damage.
 //   - Indexes and producer snapshots can be rebuilt, and are checked before they are believed.
 //
-// The files are described in docs/formats/segments.md.
+// The files are described in docs/reference/formats/segments.md.
 package locallog
 
 import (

@@ -2,7 +2,7 @@
 //
 // A row group holds adjacent batches of one partition, and its batch column is a single plain,
 // uncompressed page. The index names that page's values, a Span, so a reader fetches and splits
-// them without the footer. docs/formats/compacted.md has the schema.
+// them without the footer. docs/reference/formats/compacted.md has the schema.
 package packed
 
 import (

@@ -11,7 +11,7 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
-// The encoding is described in docs/formats/segments.md. Whatever holds it adds the checksum.
+// The encoding is described in docs/reference/formats/segments.md. Whatever holds it adds the checksum.
 const (
 	formatVersion = 1
 	noTransaction = -1

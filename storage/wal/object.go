@@ -11,7 +11,7 @@
 //
 // Batches carry their own checksums. An object holds no offsets and proves no commit of its own: only
 // the metadata says which of its batches are part of a log. The notes, which version 1 lacks, tell a
-// recovery of earlier commits. See docs/formats/wal.md.
+// recovery of earlier commits. See docs/reference/formats/wal.md.
 package wal
 
 import (

@@ -24,7 +24,7 @@ func sample() []byte {
 	return object.Bytes
 }
 
-// The example in docs/formats/wal.md. Objects already stored depend on these bytes.
+// The example in docs/reference/formats/wal.md. Objects already stored depend on these bytes.
 func TestVersionOneNeverChanges(t *testing.T) {
 	require.Equal(t, strings.Join(strings.Fields(`
 		5457414c 00000001

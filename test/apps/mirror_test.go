@@ -38,7 +38,7 @@ transaction.state.log.num.partitions=1
 transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 `
-	// mirrorOverrides follow the file in docs/migrating.md.
+	// mirrorOverrides follow the file in docs/guides/migrating.md.
 	mirrorOverrides = `
 old.bootstrap.servers=%s
 new.bootstrap.servers=%s
@@ -50,7 +50,7 @@ sync.topic.configs.interval.seconds=2
 `
 )
 
-// The test follows docs/migrating.md, from Kafka to Tarn and then to an emptied Kafka.
+// The test follows docs/guides/migrating.md, from Kafka to Tarn and then to an emptied Kafka.
 func TestMirrorMakerMovesTopicsAndGroupsBothWays(t *testing.T) {
 	inBothModes(t, func(t *testing.T, c cluster) {
 		kafka := startKafka(t)
@@ -150,7 +150,7 @@ func byPartition(records []*kgo.Record) map[int32][]string {
 }
 
 func startMirrorMaker(t *testing.T, from, to endpoint) *program {
-	page, err := os.ReadFile("../../docs/migrating.md")
+	page, err := os.ReadFile("../../docs/guides/migrating.md")
 	require.NoError(t, err)
 	documented := regexp.MustCompile("(?s)```properties\n(.*?)```").FindSubmatch(page)
 	require.NotNil(t, documented)

@@ -1,5 +1,5 @@
 // Bench measures Tarn beside Apache Kafka and makes a Markdown table and a plot.
-// docs/benchmarks.md gives the method. It needs Linux, for /proc.
+// docs/reference/benchmarks.md gives the method. It needs Linux, for /proc.
 //
 // To add a row, record a new metric in a step (steps.go) or a scenario (failover.go), and list it
 // in rows (table.go).

@@ -82,7 +82,7 @@ func TestEnginesReadATableWithCredentialsAndAreRefusedWithout(t *testing.T) {
 	as := func(user, password string) []step {
 		return []step{duckDB(strings.NewReplacer("<your user>", user, "<your password>", password).Replace(pasted)), pyIceberg(step{"credential": user + ":" + password})}
 	}
-	anonymous := strings.Replace(example(t, "tables.md", "### DuckDB"), "http://127.0.0.1:8080/iceberg", l.catalog, 1)
+	anonymous := strings.Replace(example(t, "guides/tables.md", "### DuckDB"), "http://127.0.0.1:8080/iceberg", l.catalog, 1)
 	cases := []struct {
 		steps    []step
 		refusals []string // DuckDB's and PyIceberg's.

@@ -361,7 +361,7 @@ func TestEnginesWriteThroughTheCatalogBesideTarn(t *testing.T) {
 
 // latestPerKey returns the manual's query, for the table t.
 func latestPerKey(t *testing.T) string {
-	return strings.NewReplacer(".orders", ".t", "id IS", "n IS").Replace(example(t, "tables.md", "### The latest record of each key"))
+	return strings.NewReplacer(".orders", ".t", "id IS", "n IS").Replace(example(t, "guides/tables.md", "### The latest record of each key"))
 }
 
 // example returns the first block of code after some text in a page of the manual.
@@ -394,10 +394,10 @@ func TestTheManualsQueriesGiveWhatItSays(t *testing.T) {
 
 	sum := step{"sql": "SELECT sum(price) FROM orders"}
 	results := l.query("orders",
-		step{"sql": `DETACH tarn; ` + strings.Replace(example(t, "tables.md", "### DuckDB"), "http://127.0.0.1:8080/iceberg", l.catalog, 1)},
-		step{"sql": `USE tarn."default"`}, sum, step{"sql": example(t, "table-formats.md", "A nested object has")},
-		step{"sql": example(t, "tables.md", "### Expiring rows")}, sum,
-		step{"sql": example(t, "table-formats.md", "### `_rest`")})
+		step{"sql": `DETACH tarn; ` + strings.Replace(example(t, "guides/tables.md", "### DuckDB"), "http://127.0.0.1:8080/iceberg", l.catalog, 1)},
+		step{"sql": `USE tarn."default"`}, sum, step{"sql": example(t, "reference/value-formats.md", "A nested object has")},
+		step{"sql": example(t, "guides/tables.md", "### Expiring rows")}, sum,
+		step{"sql": example(t, "reference/value-formats.md", "### `_rest`")})
 	require.Len(t, results[0], 2)
 	var zips []any
 	for _, row := range results[6] {

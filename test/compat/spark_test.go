@@ -38,7 +38,7 @@ func startSpark(t *testing.T) *spark {
 }
 
 // sparkSettings returns the manual's, of which the first is the session's and the rest the catalog's.
-func sparkSettings(t *testing.T) []string { return lines(example(t, "tables.md", "### Spark")) }
+func sparkSettings(t *testing.T) []string { return lines(example(t, "guides/tables.md", "### Spark")) }
 
 // attach returns a lakehouse whose steps Spark takes.
 func (s *spark) attach(l lakehouse) lakehouse {
@@ -133,7 +133,7 @@ func checkExpiry(l lakehouse, mode string) {
 	}()
 	func() {
 		defer func() { close(stop); <-stopped }()
-		sql(strings.Replace(example(t, "tables.md", "### Expiring rows"), "TIMESTAMPTZ", "TIMESTAMP", 1))
+		sql(strings.Replace(example(t, "guides/tables.md", "### Expiring rows"), "TIMESTAMPTZ", "TIMESTAMP", 1))
 		sql(`DELETE FROM tarn.default.orders WHERE _timestamp < TIMESTAMP '2026-01-01 12:00:00+00'`)
 	}()
 

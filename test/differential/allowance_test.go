@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const differencesPage = "../../docs/differences.md"
+const differencesPage = "../../docs/contributing/allowances.md"
 
 // difference is a mismatch, and where it was seen.
 type difference struct {
@@ -21,7 +21,7 @@ type difference struct {
 	mismatch
 }
 
-// allowance is a row of docs/differences.md.
+// allowance is a row of docs/contributing/allowances.md.
 type allowance struct {
 	line                      int
 	request, mode             string

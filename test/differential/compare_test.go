@@ -208,7 +208,7 @@ func keyOf(field string, v reflect.Value, paired map[id]id, ofTarn bool) string 
 	return strings.NewReplacer("[", "", "]", "").Replace(fmt.Sprint(own.value))
 }
 
-// show writes a value as docs/differences.md does.
+// show writes a value as docs/contributing/allowances.md does.
 func (c *comparison) show(field string, v reflect.Value) string {
 	if (v.Kind() == reflect.Pointer || v.Kind() == reflect.Slice) && v.IsNil() {
 		return map[bool]string{true: "absent", false: "null"}[slices.Contains(prose, field)]

@@ -204,7 +204,7 @@ func (r *run) report(t *testing.T) {
 			slices.Sorted(maps.Keys(f.versions)), slices.Sorted(maps.Keys(f.modes)), f.first[len(t.Name()):]))
 	}
 	if len(rows) > 0 {
-		t.Errorf("docs/differences.md does not list these (request | case | field | Kafka | Tarn):\n%s", strings.Join(rows, "\n"))
+		t.Errorf("docs/contributing/allowances.md does not list these (request | case | field | Kafka | Tarn):\n%s", strings.Join(rows, "\n"))
 	}
 	total := 0
 	for _, count := range r.compared {
@@ -223,7 +223,7 @@ func (r *run) checkComplete(t *testing.T, advertised []kmsg.ApiVersionsResponseA
 	}
 	for _, a := range r.allowances {
 		if !r.used[a] {
-			t.Errorf("docs/differences.md:%d lists a difference that was not seen", a.line)
+			t.Errorf("docs/contributing/allowances.md:%d lists a difference that was not seen", a.line)
 		}
 	}
 }

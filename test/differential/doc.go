@@ -2,7 +2,7 @@
 //
 // A scenario is a seeded sequence of requests. Each goes to Kafka, to a Tarn with classic topics and
 // to a Tarn with diskless ones. Scenarios speak in Kafka's ids, which are translated for each Tarn.
-// The tables of docs/differences.md are the only allowance.
+// The tables of docs/contributing/allowances.md are the only allowance.
 //
 // The comparison with Kafka has the build tag "differential": run `make differential`.
 package differential

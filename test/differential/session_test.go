@@ -100,7 +100,7 @@ func (s *session) version(key int16) int16 {
 }
 
 // ask compares the replies to a request at a random version. The label names the case in reports
-// and in docs/differences.md.
+// and in docs/contributing/allowances.md.
 func (s *session) ask(label string, request kmsg.Request) kmsg.Response {
 	return s.at(s.version(request.Key()), label, request)
 }

@@ -21,7 +21,7 @@ func TestEveryAlertFiresWhenItShouldAndHasARunbookEntry(t *testing.T) {
 	output(t, peers.Promtool(t.Context(), "check", "rules", "../../docs/deploy/alerts.yml"))
 	output(t, peers.Promtool(t.Context(), "test", "rules", "alerts_test.yml"))
 
-	cases, runbook := read(t, "test/release/alerts_test.yml"), read(t, "docs/monitoring.md")
+	cases, runbook := read(t, "test/release/alerts_test.yml"), read(t, "docs/guides/monitoring.md")
 	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(read(t, "docs/deploy/alerts.yml"), -1)
 	require.NotEmpty(t, alerts)
 	for _, alert := range alerts {

@@ -24,7 +24,7 @@ import (
 // The page's nodes take ports 9191-9193, 9291-9293, 9391-9393 and 9491-9493.
 func TestTheSecureClusterWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	_, section, _ := strings.Cut(read(t, "docs/security.md"), "\n## A secure cluster\n")
+	_, section, _ := strings.Cut(read(t, "docs/guides/security.md"), "\n## A secure cluster\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(section, -1)
 	require.Len(t, blocks, 4)

@@ -1,7 +1,7 @@
 // Package acl decides what a client may do, by the rules of Kafka's StandardAuthorizer.
 //
 // A Set never changes, so a decision takes no lock. It allocates nothing, and costs a few binary
-// searches. Entry carries its stored field numbers (see docs/formats/metadata.md).
+// searches. Entry carries its stored field numbers (see docs/reference/formats/metadata.md).
 package acl
 
 import (

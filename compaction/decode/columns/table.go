@@ -3,7 +3,7 @@
 // A field has one column. The schema changes by new columns, by wider types for numbers, and by
 // the renaming of a column whose name has become ambiguous. All that is known about it can be read
 // back from its Arrow fields. A value that its column cannot hold is kept in _rest, as JSON text.
-// docs/table-formats.md gives the rules.
+// docs/reference/value-formats.md gives the rules.
 package columns
 
 import (

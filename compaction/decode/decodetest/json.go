@@ -59,7 +59,7 @@ func RowsOf(batch arrow.RecordBatch) []map[string]any {
 	return rows
 }
 
-// RequireGivesBack checks a row against its document, knowing only what docs/table-formats.md says:
+// RequireGivesBack checks a row against its document, knowing only what docs/reference/value-formats.md says:
 // each field is in its one column if it suits that, and otherwise in _rest, and nothing else is there.
 func RequireGivesBack(t require.TestingT, document string, fields []arrow.Field, row map[string]any) {
 	sent := ParseJSON(t, strings.TrimPrefix(document, "\uFEFF"))

@@ -14,7 +14,7 @@ import (
 
 // A token is its user's credentials and its expiry, encrypted under the cluster's key. Each use checks
 // the password again, so no node keeps a list of tokens, a token ends with its password, and the key
-// alone lets nobody in. docs/formats/tokens.md has the layout.
+// alone lets nobody in. docs/reference/formats/tokens.md has the layout.
 const (
 	tokenPrefix = "tarn1."
 	// tokenPadding is what the plain text is rounded up to, so that it does not tell a password's length.

@@ -2,7 +2,7 @@
 //
 // A broker answers for the whole cluster: from its own copy of the metadata, and by asking the other
 // brokers in its own name. So each route filters what it has learned by the caller's ACLs. The JSON
-// is a public interface, which docs/console.md describes.
+// is a public interface, which docs/reference/http.md describes.
 package api
 
 import (

@@ -33,7 +33,7 @@ type spot struct {
 	mask         byte
 }
 
-// Kinds returns every kind of file in docs/formats that has any bytes.
+// Kinds returns every kind of file in docs/reference/formats that has any bytes.
 func Kinds() []Kind {
 	const replica, snapshot = "*-*[0-9]/", "raft/snapshots/*[0-9]/"
 	whole := func(name, pattern string) Kind {
