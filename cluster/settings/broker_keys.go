@@ -37,7 +37,7 @@ var (
 		"The addresses that others are told to dial, where they differ from `listeners`. An empty or wildcard host means the machine's host name.")
 	ListenerSecurityProtocolMap = define(nodeSection, "listener.security.protocol.map", listInString,
 		"PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL",
-		"The protocol of each listener, as `NAME:PROTOCOL`. See [security](../guides/security.md).")
+		"The protocol of each listener, as `NAME:PROTOCOL`. See [authentication](authentication.md).")
 	InterBrokerListenerName = define(nodeSection, "inter.broker.listener.name", text, "",
 		"The listener at which other brokers reach this one. Unset, it is `PLAINTEXT`, or else the first that is not a controller's.")
 	ControllerListenerNames = define(nodeSection, "controller.listener.names", list, "",

@@ -52,7 +52,7 @@ empty. The ´ssl.*´, ´sasl.*´ and ´principal.builder.class´ keys are refuse
 | A listener's prefix on an ´ssl.*´ or ´sasl.*´ key above that is not marked per listener | It would have no effect |
 | A security key or a quota for a listener that is not in ´listener.security.protocol.map´ | The listener that was meant would go without it |
 | ´ssl.client.auth´ for a listener that a broker lacks, while one that it has asks for no certificate and has no such key of its own | The same |
-| A controller listener that a secured node leaves open by default | See [security](../guides/security.md#between-nodes) |
+| A controller listener that a secured node leaves open by default | See [security](authentication.md#between-nodes) |
 `
 
 // Reference returns the text of docs/reference/settings.md.

@@ -20,7 +20,7 @@ const (
 // Tables.
 var (
 	TarnIcebergCatalog = define(tablesSection, "tarn.iceberg.catalog", oneOf(BuiltinCatalog, RESTCatalog, NoCatalog), BuiltinCatalog,
-		"Where [tables](../guides/tables.md) are listed: in the catalog that every broker serves at `/iceberg`, in an outside REST catalog, or nowhere, which forbids them. Only nodes that [agree with the brokers](../guides/tables.md#which-nodes-write-tables) write tables.")
+		"Where [tables](../guides/tables.md) are listed: in the catalog that every broker serves at `/iceberg`, in an outside REST catalog, or nowhere, which forbids them. Only nodes that [agree with the brokers](tables.md#which-nodes-write-tables) write tables.")
 	TarnIcebergWarehouse = define(tablesSection, "tarn.iceberg.warehouse", warehouseURL, "",
 		"The `s3://bucket/prefix` or `file:///directory` of the tables' files, outside which none is read or written. A bucket is reached with the `ursa.storage.s3.*` settings. Unset, it is `<cluster id>/tables` beside the compacted objects.")
 	TarnIcebergAdvertisedURI = define(tablesSection, "tarn.iceberg.advertised.uri", httpURL, "",

@@ -27,7 +27,7 @@ const (
 	noticeTime = 12 * time.Second
 )
 
-// TestTheSameFloodOnKafkaWithStrimzisPlugin prints the table of docs/guides/quotas.md.
+// TestTheSameFloodOnKafkaWithStrimzisPlugin prints the table of docs/reference/benchmarks.md.
 func TestTheSameFloodOnKafkaWithStrimzisPlugin(t *testing.T) {
 	table := "| Volume at the start | Broker | Stored | Refused | Past the limit | Longest pause asked for | Afterwards |\n| --- | --- | ---: | ---: | ---: | ---: | --- |\n"
 	for _, beginning := range []string{"Empty", "At the limit"} {
