@@ -1,5 +1,5 @@
 // Chaos runs a real Tarn cluster under injected faults, and checks that it kept its promises.
-// docs/how-it-works/guarantees.md says what they are.
+// docs/how-it-works/guarantees.md says what they are, and docs/contributing/chaos.md how to run it.
 //
 //	go run ./test/chaos --duration 1m
 //	go run ./test/chaos --seeds 30 --parallel 3
