@@ -54,15 +54,14 @@ func TestDeleteRecordsIsAnsweredThoughItsTopicGoesMeanwhile(t *testing.T) {
 
 func TestWithoutAQuorumRetentionDoesNotWaitForItsNextCheck(t *testing.T) {
 	t.Parallel()
-	const interval = 8 * time.Second
+	// The first check comes 30 s after the log is opened, and the second long after the test has given up.
 	c := startWithOwnController(t, tarntest.Binary(tarnBinary(t)),
-		tarntest.Set("log.retention.check.interval.ms", fmt.Sprint(interval.Milliseconds())))
-	secondCheck := time.Now().Add(2 * interval)
+		tarntest.Set("log.retention.check.interval.ms", fmt.Sprint(time.Hour.Milliseconds())))
 	endInAMarker(t, c, "t", "retention.ms=1")
 	c.Kill(2)
 	defer c.Kill(1)
 	deleted := func() bool { return strings.Contains(c.Log(1), "deleted old segments") }
-	require.Eventually(t, deleted, time.Until(secondCheck), 20*time.Millisecond)
+	require.Eventually(t, deleted, 2*time.Minute, 100*time.Millisecond)
 }
 
 // archivingStore refuses to read the first Parquet object, once archived is set.
