@@ -102,7 +102,7 @@ type Records interface {
 	Remote() bool
 	// Load brings the batches into memory. Records that are not Remote can be sent without it.
 	Load(ctx context.Context) error
-	// Check verifies what a reader could not, for records that are sent without Load.
+	// Check looks for damage in records that are sent without Load.
 	Check() error
 	// Bytes returns what Load brought.
 	Bytes() []byte

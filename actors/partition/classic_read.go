@@ -120,7 +120,7 @@ func (a *classic) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error) 
 	if answer.Withheld = section == nil; section == nil {
 		return answer, nil
 	}
-	records := &fileRecords{Section: section, replica: a}
+	records := &fileRecords{Section: section, replica: a, forConsumer: m.Reader.Replica == metadata.NoNode}
 	if m.Reader.Committed {
 		if records.aborted, err = a.log.Aborted(m.Offset, section.Ceiling()); err != nil {
 			section.Release()
@@ -176,6 +176,8 @@ type fileRecords struct {
 	replica *classic
 	loaded  *buffer.Buffer
 	aborted []producer.Transaction
+
+	forConsumer bool
 }
 
 func (r *fileRecords) Aborted() []producer.Transaction { return r.aborted }
@@ -187,7 +189,14 @@ func (r *fileRecords) Load(context.Context) error {
 	return r.reported(r.ReadInto(r.loaded.Bytes))
 }
 
-func (r *fileRecords) Check() error { return r.reported(r.CheckHeaders()) }
+// Check leaves the checksums only to followers. By default librdkafka's consumers do not verify them, and
+// Java's throw on a damaged batch again and again without asking for it a second time.
+func (r *fileRecords) Check() error {
+	if r.forConsumer {
+		return r.reported(r.Section.Check())
+	}
+	return r.reported(r.CheckHeaders())
+}
 
 // reported tells the replica of an error that may be damage, and returns it.
 func (r *fileRecords) reported(err error) error {

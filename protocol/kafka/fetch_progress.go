@@ -8,11 +8,11 @@ import (
 // maxFetchProgress bounds what a connection remembers of partitions that it may long have stopped reading.
 const maxFetchProgress = 1 << 17
 
-// fetchProgress has, for each partition, the offset from which a connection was last sent records.
+// fetchProgress has, for each partition, the offset at which a connection's last fetch found records.
 //
-// Records go from a file to the socket unseen, so it is the reader that notices a damaged batch. Consumers
-// and followers alike then ask for it again, on the same connection or on a new one. So a fetch that has
-// not moved on from the last is verified, and so is a connection's first.
+// A follower notices a damaged batch by itself, and a consumer's fetch fails on one. Both then ask again, on
+// the same connection or on a new one. So a fetch that has not moved on from the last is cut down to the
+// batches before the damage, and so is a connection's first.
 type fetchProgress map[metadata.PartitionID]batch.Offset
 
 func (p fetchProgress) movedOn(id metadata.PartitionID, offset batch.Offset) bool {

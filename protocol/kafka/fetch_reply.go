@@ -129,6 +129,7 @@ func (f *fetching) checkFiles() {
 	for _, e := range f.session.entries {
 		if records := e.answer.Records; records != nil && !sentFromMemory(records) {
 			if err := records.Check(); err != nil {
+				f.conn.fetched.note(e.partitionID(), e.offset)
 				f.failEntry(e, err)
 			}
 		}

@@ -95,8 +95,16 @@ func (s *Section) ReadInto(dst []byte) error {
 	return s.unlessTruncated(err)
 }
 
-// CheckHeaders verifies the fields that the batches' checksums leave out, which no reader can. Call it
-// before SendTo.
+// Check verifies the batches without keeping them in memory. Call it, or CheckHeaders, before SendTo.
+func (s *Section) Check() error {
+	c := s.scan()
+	defer c.close()
+	_, _, err := s.expected.verify(&c, s.end(), wholeBatches)
+	return s.unlessTruncated(err)
+}
+
+// CheckHeaders verifies only the fields that the batches' checksums leave out. That is enough for a reader
+// which is known to verify the checksums, and to ask again if one is wrong.
 func (s *Section) CheckHeaders() error {
 	c := s.scan()
 	defer c.close()

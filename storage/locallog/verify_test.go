@@ -39,6 +39,9 @@ func requireNoWrongRead(t *testing.T, l *Log, offsets []batch.Offset, original [
 			if section.CheckHeaders() == nil {
 				require.Equal(t, want, sent, "sent from %d", from)
 			}
+			if section.Check() == nil {
+				require.Equal(t, want, sent, "sent to a consumer from %d", from)
+			}
 			if section.ReadInto(sent) == nil {
 				require.Equal(t, want, sent, "loaded from %d", from)
 			}
@@ -99,23 +102,26 @@ func TestTheLastCopyOfABatchAfterAGapIsKeptWithoutAnIndex(t *testing.T) {
 	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), keepAll).End())
 }
 
-// BenchmarkCheckHeaders is what a fetch pays before sendfile, from the page cache.
-func BenchmarkCheckHeaders(b *testing.B) {
+// BenchmarkCheck is what a fetch pays before sendfile, from the page cache.
+func BenchmarkCheck(b *testing.B) {
+	checks := map[string]func(*Section) error{"consumer": (*Section).Check, "follower": (*Section).CheckHeaders}
 	for name, valueBytes := range map[string]int{"100B": 32, "16KiB": 16 << 10, "256KiB": 256 << 10} {
-		b.Run(name, func(b *testing.B) {
-			l, one := openLog(b, b.TempDir(), Config{IndexIntervalBytes: 4096}), holding(b, make([]byte, valueBytes))
-			for l.SizeBytes() < 32<<20 {
-				_, err := l.Append(one, 0, 0)
-				require.NoError(b, err)
-			}
-			section := read(b, l, 0, 32<<20)
-			defer section.Release()
-			before := cpuTime(b)
-			for b.Loop() {
-				require.NoError(b, section.CheckHeaders())
-			}
-			gibibytes := float64(b.N) * float64(section.Size()) / (1 << 30)
-			b.ReportMetric((cpuTime(b)-before).Seconds()/gibibytes, "cpu-s/GiB")
-		})
+		l, one := openLog(b, b.TempDir(), Config{IndexIntervalBytes: 4096}), holding(b, make([]byte, valueBytes))
+		for l.SizeBytes() < 32<<20 {
+			_, err := l.Append(one, 0, 0)
+			require.NoError(b, err)
+		}
+		for reader, check := range checks {
+			b.Run(name+"/"+reader, func(b *testing.B) {
+				section := read(b, l, 0, 32<<20)
+				defer section.Release()
+				before := cpuTime(b)
+				for b.Loop() {
+					require.NoError(b, check(section))
+				}
+				gibibytes := float64(b.N) * float64(section.Size()) / (1 << 30)
+				b.ReportMetric((cpuTime(b)-before).Seconds()/gibibytes, "cpu-s/GiB")
+			})
+		}
 	}
 }

@@ -33,7 +33,7 @@ func TestAConsumerGetsPastARunningLeadersDamagedBatch(t *testing.T) {
 	require.Regexp(t, `t-0 +1 +\S+ +mended from broker \d`, string(status))
 }
 
-func TestAConsumerThatIsSentADamagedBatchGetsItSoundWhenItAsksAgain(t *testing.T) {
+func TestAConsumerThatIsUnderWayIsNeverSentADamagedBatch(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Brokers(3), noScrub)
 	createOn(t, c, "t", []int32{1, 2, 3})
@@ -43,7 +43,9 @@ func TestAConsumerThatIsSentADamagedBatchGetsItSoundWhenItAsksAgain(t *testing.T
 	consumer, ctx := client(t, c, kgo.ConsumeTopics("t"), kgo.FetchMaxPartitionBytes(20_000)), patient(t)
 	var values []string
 	for len(values) < 100 && ctx.Err() == nil {
-		values = append(values, valuesOf(consumer.PollFetches(ctx).Records())...) // One poll has a checksum error.
+		fetches := consumer.PollFetches(ctx)
+		require.NoError(t, fetches.Err())
+		values = append(values, valuesOf(fetches.Records())...)
 	}
 	require.Equal(t, hundredValues(), values)
 	awaitRepairs(t, c, 1, "replica", 1)
@@ -71,7 +73,7 @@ func TestAReplicaThatWasDamagedIsWholeWhenItIsTheLastCopy(t *testing.T) {
 	require.Equal(t, hundredValues(), valuesOf(consumeRecords(t, c, "t", 100)))
 }
 
-func TestOnlyAFetchThatHasNotMovedOnIsVerified(t *testing.T) {
+func TestTheOnlyCopyServesAllButItsDamagedBatch(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, noScrub)
 	createTopic(t, c, classic, "t", 1)
@@ -81,7 +83,8 @@ func TestOnlyAFetchThatHasNotMovedOnIsVerified(t *testing.T) {
 	flipValue(t, firstSegment(c, 1, "t"), 50)
 	damaged := readFile(t, firstSegment(c, 1, "t"))
 
-	require.True(t, bytes.Equal(damaged[len(damaged)/2:], fetchFrom(t, conn, "t", 50).RecordBatches))
+	requireCode(t, kerr.KafkaStorageError, fetchFrom(t, conn, "t", 10).ErrorCode)
+	require.Equal(t, hundredValues()[10:50], decodeValues(t, fetchFrom(t, conn, "t", 10).RecordBatches))
 	requireCode(t, kerr.KafkaStorageError, fetchFrom(t, conn, "t", 50).ErrorCode)
 	awaitUnrepaired(t, c, 1)
 
