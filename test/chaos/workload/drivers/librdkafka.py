@@ -10,6 +10,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
@@ -88,6 +89,26 @@ def persist(call: Callable[[float], None]) -> None:
                 raise
 
 
+def unless_hung(call: Callable[[], None]) -> None:
+    """Gives up on a call that outlasts the transaction, and leaves its thread behind.
+
+    librdkafka 2.16 ignores the timeout of send_offsets_to_transaction, and waits for ever if the
+    group's last coordinator has left the metadata. Only a new producer gets on.
+    """
+    outcome: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except KafkaException as failure:
+            outcome.set_exception(failure)
+
+    start(run)
+    if not wait([outcome], TRANSACTION_TIMEOUT_MS / 1000).done:
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT, "the call ignored its timeout"))
+    outcome.result()
+
+
 class Transactor:
     def __init__(self) -> None:
         self.client = f"{NAME}.transactor"
@@ -139,8 +160,12 @@ class Transactor:
         op |= {"group": self.client, "offset": offset, "outcome": "unknown"}
         offsets = [TopicPartition(op["topic"], op["partition"], offset)]
         group = self.group.consumer_group_metadata()
+
+        def attempt(timeout: float) -> None:
+            unless_hung(lambda: producer.send_offsets_to_transaction(offsets, group, timeout))
+
         try:
-            persist(lambda timeout: producer.send_offsets_to_transaction(offsets, group, timeout))
+            persist(attempt)
             op["outcome"] = "ok"
         finally:
             record(op)
