@@ -79,12 +79,7 @@ func (s *System) spawnCoordinator(id metadata.PartitionID, log coordinatorLog) *
 	config := coordinator.Config{
 		Partition: id.Index, Log: log, Settings: s.currentSettings, Logger: s.config.Log,
 		Catalog: func() *group.Catalog { return s.View().catalog }, Consumers: s.consumerSettings, Holds: s.holds,
-		TopicID: func(name string) ([16]byte, bool) {
-			if topic := s.state.Image().Topic(name); topic != nil {
-				return topic.ID, true
-			}
-			return [16]byte{}, false
-		},
+		TopicID: s.topicID,
 	}
 	if s.offsetCopies != nil && s.state.Summary().RecoveredFrom != 0 {
 		config.Log = restoringLog{coordinatorLog: log, id: id, copies: s.offsetCopies, logger: s.config.Log}

@@ -32,6 +32,9 @@ func (s *System) Join(ctx context.Context) error {
 		s.settleFirstView()
 		s.spawnResidents()
 		if s.node.Broker {
+			if err := s.config.Dirs.MendLabels(s.topicID, s.config.Findings.Rewritten); err != nil {
+				return err
+			}
 			if err := s.removeStrays(s.state.Image()); err != nil {
 				return err
 			}
@@ -88,6 +91,14 @@ func (s *System) unlessFailed(ctx context.Context, step func(context.Context) er
 		<-done
 		return cause
 	}
+}
+
+// topicID returns the id of the topic that has a name in the replicated state, which the view may lag.
+func (s *System) topicID(name string) (id [16]byte, exists bool) {
+	if topic := s.state.Image().Topic(name); topic != nil {
+		return topic.ID, true
+	}
+	return id, false
 }
 
 // removeStrays deletes the replicas whose topics were deleted, or that were moved away, while the

@@ -99,6 +99,28 @@ func TestTheOnlyCopyServesAllButItsDamagedBatch(t *testing.T) {
 	awaitRepairs(t, c, 1, "replica", 1)
 }
 
+func TestAReplicaThatHasNoCheckpointYetSurvivesAFlippedBitInItsLabel(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, tarntest.Binary(tarnBinary(t)), noScrub)
+	topics := map[string]int{"prefix": 9, "id": -3}
+	for topic := range topics {
+		createTopic(t, c, classic, topic, 1)
+		produceValues(t, client(t, c), topic, "a", "b")
+	}
+	c.Kill(1)
+	for topic, position := range topics {
+		folder := filepath.Join(c.DataDir(1), topic+"-0")
+		require.NoError(t, os.RemoveAll(filepath.Join(folder, "tarn.state"))) // A slow run may have reached the first.
+		flipBit(t, filepath.Join(folder, "partition.metadata"), position)
+	}
+
+	c.Restart(1)
+	awaitRepairs(t, c, 1, "derived", len(topics))
+	for topic := range topics {
+		require.Equal(t, []string{"a", "b"}, valuesOf(consumeRecords(t, c, topic, 2)))
+	}
+}
+
 func TestAFollowerThatIsSentABadBatchHasItsLeaderRepaired(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Brokers(3), noScrub, tarntest.Set("replica.fetch.max.bytes", "20000"))
