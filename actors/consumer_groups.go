@@ -9,7 +9,6 @@ import (
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/group"
-	"github.com/tarnlog/tarn/cluster/group/assignor"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -45,15 +44,6 @@ func (s *System) consumerSettings(id string) group.ConsumerSettings {
 		MaxSize:   view.Settings.MostMembers(settings.GroupConsumerMaxSize),
 		Assignors: settings.GroupConsumerAssignors.Of(view.Settings),
 		Upgrade:   policy.Upgrade, Downgrade: policy.Downgrade,
-	}
-}
-
-// assignable yields the topics as the coordinators need them.
-func (v *View) assignable(yield func(string, assignor.Topic) bool) {
-	for _, topic := range v.Topics {
-		if !yield(topic.Name, assignor.Topic{ID: topic.ID, Partitions: int32(len(topic.Partitions))}) {
-			return
-		}
 	}
 }
 

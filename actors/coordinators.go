@@ -42,7 +42,7 @@ type runningCoordinator struct {
 // reconcileCoordinators keeps one coordinator for each partition of an internal topic that this
 // broker leads, and replaces it at each leader epoch.
 func (s *System) reconcileCoordinators(old, view *View, topicsDeleted bool) {
-	view.catalog = old.catalog.Update(len(view.Topics), view.assignable).Under(s.authorizer.policy, view.ACLs)
+	view.catalog = view.catalog.Under(s.authorizer.policy, view.ACLs)
 	view.coordinators = map[coordinatorKey]runningCoordinator{}
 	leftover := maps.Clone(old.coordinators)
 	for name, spawn := range map[string]func(metadata.PartitionID, coordinatorLog) *shell.Ref{

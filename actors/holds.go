@@ -26,7 +26,8 @@ func (s *System) reportHolds(ctx context.Context, view *View, standings []group.
 		byGroup[standing.Group] = standing.Offsets
 	}
 	var reports []metadata.HoldReport
-	for _, topic := range view.topics {
+	for held := range view.TopicsWithHolds() {
+		topic := view.TopicByID(held.ID)
 		for _, id := range topic.Settings.Hold.Groups {
 			index := keyPartition(id, offsetsTopic)
 			if !answered[index] {
@@ -66,7 +67,8 @@ func (s *System) holds(group, name string) bool {
 // none by itself.
 func (s *System) yieldHolds() {
 	view := s.View()
-	for _, topic := range view.topics {
+	for held := range view.TopicsWithHolds() {
+		topic := view.TopicByID(held.ID)
 		if len(topic.Settings.Hold.Groups) == 0 {
 			continue
 		}

@@ -130,7 +130,7 @@ func (s *System) accountForReplicas(ctx context.Context) ([][16]byte, metadata.R
 	if previous := view.Nodes[s.id]; previous != nil && !allWork { // A failed directory is not a wiped one.
 		dirs = append(dirs, slices.DeleteFunc(slices.Clone(previous.Dirs), func(id [16]byte) bool { return slices.Contains(dirs, id) })...)
 	}
-	for _, topic := range view.Topics {
+	for topic := range view.Topics.Values() {
 		for id, p := range topic.Classic() {
 			local := view.TopicByID(id.Topic).partitions[id.Index]
 			switch {

@@ -15,7 +15,7 @@ func (s *System) registerMetrics() {
 	}
 	classic := func(match func(*Topic, *metadata.Partition) bool) func(*View) int {
 		return func(view *View) (count int) {
-			for _, topic := range view.topics {
+			for topic := range view.topics.Values() {
 				for _, p := range topic.Classic() {
 					if match(topic, p) {
 						count++
@@ -33,7 +33,7 @@ func (s *System) registerMetrics() {
 	})
 	gauge("tarn_cluster_format", "The format in which the cluster writes. A release that does not read it cannot join.",
 		func(view *View) int { return int(view.Format()) })
-	gauge("tarn_topics", "Topics in the cluster.", func(view *View) int { return len(view.Topics) })
+	gauge("tarn_topics", "Topics in the cluster.", func(view *View) int { return view.Topics.Len() })
 	gauge("tarn_live_brokers", "Brokers in the cluster that are not fenced.", func(view *View) int { return len(view.LiveBrokers()) })
 	gauge("tarn_offline_partitions", "Classic partitions in the cluster that have no leader.",
 		classic(func(_ *Topic, p *metadata.Partition) bool { return p.Leader == metadata.NoNode }))

@@ -40,7 +40,7 @@ func (s *System) outlines(ctx context.Context, lookups map[metadata.PartitionID]
 	var diskless []metadata.PartitionID
 	byLeader := map[metadata.NodeID][]metadata.PartitionID{}
 	for id := range lookups {
-		if p := view.Partition(id); p != nil && view.Topics[id.Topic].Diskless {
+		if p := view.Partition(id); p != nil && view.Topics.Get(id.Topic).Diskless {
 			diskless = append(diskless, id)
 		} else if p != nil && p.Leader != metadata.NoNode {
 			byLeader[p.Leader] = append(byLeader[p.Leader], id)
@@ -106,7 +106,7 @@ func (s *System) outlineAt(ctx context.Context, view *View, leader metadata.Node
 	request := &kmsg.OffsetForLeaderEpochRequest{Version: 4, ReplicaID: int32(s.id)}
 	for i, id := range ids {
 		if i == 0 || id.Topic != ids[i-1].Topic {
-			request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: view.Topics[id.Topic].Name})
+			request.Topics = append(request.Topics, kmsg.OffsetForLeaderEpochRequestTopic{Topic: view.Topics.Get(id.Topic).Name})
 		}
 		epoch := int32(view.Partition(id).LeaderEpoch)
 		asked := kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: id.Index, CurrentLeaderEpoch: epoch, LeaderEpoch: epoch}

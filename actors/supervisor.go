@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/cluster/group/assignor"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -42,7 +44,7 @@ func (o observer) MetadataChanged(image *metadata.Image) {
 // reconcile brings the actors in line with an image, and publishes the view.
 func (s *System) reconcile(image *metadata.Image) {
 	old := s.View()
-	view := &View{Image: image, topics: make(map[metadata.TopicID]*Topic, len(image.Topics)), outdated: make(chan struct{})}
+	view := &View{Image: image, topics: old.topics, catalog: old.catalog, outdated: make(chan struct{})}
 	s.settle(view, old)
 	if view.Settings != old.Settings {
 		now := time.Now()
@@ -53,40 +55,63 @@ func (s *System) reconcile(image *metadata.Image) {
 	s.governor.Update(image, view.Settings, s.membership.Epoch(image))
 	everything := view.Settings != old.Settings || !maps.Equal(image.Nodes, old.Nodes)
 
+	changed := image.TopicsChangedSince(old.Image)
 	s.forgetRetired()
-	var deleted bool
-	for id, topic := range old.topics {
-		if image.Topics[id] == nil {
-			deleted = true
-			for _, p := range topic.partitions {
-				s.retire(p, true)
-			}
-		}
+	// A new topic may have a deleted one's name, and so its folders. Its actors must know whom to wait for.
+	deleted := s.retireDeleted(old, view, changed)
+	due := changed
+	if everything {
+		due = slices.Collect(image.Topics.Keys())
 	}
-	for id, described := range image.Topics {
-		if before := old.topics[id]; before != nil && before.Topic == described && !everything {
-			view.topics[id] = before
-		} else {
-			view.topics[id] = s.reconcileTopic(old, view, described, everything)
+	for _, id := range due {
+		if described := image.Topics.Get(id); described != nil {
+			view.topics = view.topics.With(id, s.reconcileTopic(old, view, described, everything))
+			view.catalog = view.catalog.With(described.Name, assignor.Topic{ID: id, Partitions: int32(len(described.Partitions))})
 		}
 	}
 	s.reconcileCoordinators(old, view, deleted)
 
-	if s.view.Store(view); old.outdated != nil {
+	s.view.Store(view)
+	if old.outdated != nil {
 		close(old.outdated)
 	}
-	for id, topic := range old.topics { // Fetches that were parked there must see the new view.
-		for index, p := range topic.partitions {
-			if now, _ := view.topics[id].Partition(int32(index)); p != nil && now != p {
-				p.slot.Committed.Signal()
-				p.slot.Appended.Signal()
-			}
+	for _, id := range changed {
+		wakeParkedFetches(old.TopicByID(id), view.TopicByID(id))
+	}
+}
+
+// retireDeleted stops the actors of the changed topics that no longer exist, and reports whether there were any.
+func (s *System) retireDeleted(old, view *View, changed []metadata.TopicID) (deleted bool) {
+	for _, id := range changed {
+		topic := old.TopicByID(id)
+		if topic == nil || view.Topics.Has(id) {
+			continue
+		}
+		for _, p := range topic.partitions {
+			s.retire(p, true)
+		}
+		view.topics = view.topics.Without(id)
+		view.catalog = view.catalog.Without(id)
+		deleted = true
+	}
+	return deleted
+}
+
+// wakeParkedFetches makes the fetches that wait at a partition's former actor look at the new view.
+func wakeParkedFetches(before, after *Topic) {
+	if before == nil {
+		return
+	}
+	for index, p := range before.partitions {
+		if now, _ := after.Partition(int32(index)); p != nil && now != p {
+			p.slot.Committed.Signal()
+			p.slot.Appended.Signal()
 		}
 	}
 }
 
 func (s *System) reconcileTopic(old, view *View, described *metadata.Topic, everything bool) *Topic {
-	before := old.topics[described.ID]
+	before := old.topics.Get(described.ID)
 	topic := &Topic{Topic: described, partitions: make([]*Partition, len(described.Partitions))}
 	if before != nil {
 		copy(topic.partitions, before.partitions)

@@ -32,7 +32,7 @@ func (s *System) AuthorizeTable(ctx context.Context, client acl.Client, record s
 		s.authorizer.log.Warn().Err(err).Str("table", table).Msg("cannot tell whose records a table holds")
 		return refusal.New(kerr.RequestTimedOut, "the catalog did not say whether the table %s is in use: try again", table)
 	}
-	for _, deleted := range s.View().Deleted { // Their last records are still to come.
+	for deleted := range s.View().Deleted.Values() { // Their last records are still to come.
 		if deleted.Topic.Table == table {
 			origins = append(origins, deleted.Topic.Name)
 		}
@@ -54,7 +54,7 @@ func (v *View) claimOf(record state.Record) (topic, table string) {
 	case *metadata.CreateTopic:
 		return r.Name, r.Table
 	case *metadata.SetTopicConfigs:
-		if now := v.Topics[r.Topic]; now != nil && now.Table != r.Table {
+		if now := v.Topics.Get(r.Topic); now != nil && now.Table != r.Table {
 			return now.Name, r.Table
 		}
 	}

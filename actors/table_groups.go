@@ -27,10 +27,7 @@ func checkWritable(id string) error {
 func (s *System) tablesCoordinated(view *View) (topics []*metadata.Topic) {
 	brokers := view.LiveBrokers()
 	standsIn := view.Topic(metadata.OffsetsTopic) == nil && len(brokers) > 0 && brokers[0].ID == s.id
-	for _, topic := range view.Topics {
-		if topic.Table == "" {
-			continue
-		}
+	for topic := range view.TopicsWithTables() {
 		if _, err := view.coordinatorOf(metadata.OffsetsTopic, lag.TableGroupPrefix+topic.Table); err == nil || standsIn {
 			topics = append(topics, topic)
 		}
@@ -40,21 +37,17 @@ func (s *System) tablesCoordinated(view *View) (topics []*metadata.Topic) {
 
 // tableOf returns the topic whose table a group stands for, or nil.
 func (v *View) tableOf(id string) *metadata.Topic {
-	if lag.IsTableGroup(id) {
-		for _, topic := range v.Topics {
-			if topic.Table != "" && topic.Table == id[len(lag.TableGroupPrefix):] {
-				return topic
-			}
-		}
+	if !lag.IsTableGroup(id) {
+		return nil
 	}
-	return nil
+	return v.TopicOfTable(id[len(lag.TableGroupPrefix):])
 }
 
 // tableCursor is the partition's start for a table that has yet to begin. It passes over the deleted records
 // that are kept for the table, which lie before the start that consumers see and are not lost.
 func (s *System) tableCursor(topic *metadata.Topic, partition int32) int64 {
 	index, _ := s.state.StoredIndex(topic.PartitionID(partition))
-	progress, begun := s.state.Image().Progress[topic.ID] // No older than the index, which follows it.
+	progress, begun := s.state.Image().Progress.Lookup(topic.ID) // No older than the index, which follows it.
 	cursor := progress.Cursor(partition)
 	if !begun {
 		cursor = index.Start

@@ -17,7 +17,7 @@ func (v *View) describeLetters(state *settings.TableState, topic *Topic, mayRead
 	if v.Format() < metadata.Format2 {
 		return
 	}
-	progress := v.Progress[topic.ID]
+	progress := v.Progress.Get(topic.ID)
 	state.DeadLetters, state.RestValues = &progress.DeadLetters, &progress.RestValues
 	state.MovedLetters, state.Retrying = progress.Moved, progress.Retrying()
 	if mayRead {

@@ -97,7 +97,7 @@ func (s *System) TableState(view *View, topic *Topic, mayRead bool) *settings.Ta
 	if topic.Table == "" || s.config.Store == nil {
 		return nil
 	}
-	values, progress := view.Settings, view.Progress[topic.ID]
+	values, progress := view.Settings, view.Progress.Get(topic.ID)
 	writers := compactor.WritersOfTables(view.Image, s.id, values, compactor.UsesRegistry(topic.Settings))
 	state := settings.TableState{
 		Name: topic.Table, Lost: progress.Lost, Problem: cmp.Or(writers.Problem, progress.Problem),

@@ -46,7 +46,7 @@ func (s *System) failureOfVanished(missing []metadata.PartitionID) *metadata.Upd
 	}
 	record := &metadata.UpdateReplicas{Node: s.id, Epoch: previous.Epoch}
 	for _, id := range missing {
-		topic := view.Topics[id.Topic]
+		topic := view.Topics.Get(id.Topic)
 		if topic != nil && s.config.Dirs.Vanished(logName(topic, id.Index)) {
 			record.Updates = append(record.Updates, metadata.ReplicaUpdate{Partition: id, Failed: true})
 		}
@@ -62,7 +62,7 @@ func (s *System) reportMissing(view *View, missing []metadata.PartitionID) {
 	var names []string
 	for _, id := range missing {
 		if p := view.Partition(id); p.ISR.Has(s.id) || p.Eligible.Has(s.id) || p.Unclean.Has(s.id) {
-			names = append(names, logName(view.Topics[id.Topic], id.Index).String())
+			names = append(names, logName(view.Topics.Get(id.Topic), id.Index).String())
 		}
 	}
 	if len(names) == 0 {

@@ -23,7 +23,7 @@ type View struct {
 	Settings *settings.Values
 
 	sources      *settingsSources // What Settings were made from.
-	topics       map[metadata.TopicID]*Topic
+	topics       metadata.ByTopic[*Topic]
 	coordinators map[coordinatorKey]runningCoordinator
 	catalog      *group.Catalog
 	outdated     chan struct{} // Closed when a newer view is published.
@@ -39,12 +39,12 @@ type Topic struct {
 }
 
 // TopicByID returns a topic, or nil.
-func (v *View) TopicByID(id metadata.TopicID) *Topic { return v.topics[id] }
+func (v *View) TopicByID(id metadata.TopicID) *Topic { return v.topics.Get(id) }
 
 // TopicByName returns a topic, or nil.
 func (v *View) TopicByName(name string) *Topic {
 	if topic := v.Topic(name); topic != nil {
-		return v.topics[topic.ID]
+		return v.topics.Get(topic.ID)
 	}
 	return nil
 }
@@ -77,7 +77,7 @@ func (t *Topic) Leadership(index int32, owners metadata.Owners) *metadata.Partit
 // local yields every partition that has an actor on this broker.
 func (v *View) local() iter.Seq[*Partition] {
 	return func(yield func(*Partition) bool) {
-		for _, topic := range v.topics {
+		for topic := range v.topics.Values() {
 			for _, p := range topic.partitions {
 				if p != nil && !yield(p) {
 					return

@@ -1,16 +1,10 @@
 package compactor
 
-import (
-	"context"
-	"slices"
-
-	"github.com/tarnlog/tarn/cluster/metadata"
-)
+import "context"
 
 // usesBucket reports whether the cluster has a diskless topic, or has written to one.
 func (c *compactor) usesBucket() bool {
-	return c.State.Summary().Applied > 0 ||
-		slices.ContainsFunc(c.State.Image().SortedTopics(), func(t *metadata.Topic) bool { return t.Diskless })
+	return c.State.Summary().Applied > 0 || c.State.Image().HasDisklessTopics()
 }
 
 // copyState runs on every node, so that one that has lost the duty lets go of it.

@@ -30,7 +30,7 @@ func (c *compactor) appendTable(ctx context.Context, id metadata.TopicID, t *tab
 	if !exists {
 		return nil, nil
 	}
-	progress, begun := c.State.Image().Progress[id]
+	progress, begun := c.State.Image().Progress.Lookup(id)
 	if !begun { // From here on, what is deleted before it is read counts as lost.
 		progress = metadata.TableProgress{Table: t.Name, CurrentMs: began.UnixMilli()}
 		for _, span := range source.Partitions {

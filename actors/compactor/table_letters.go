@@ -25,8 +25,8 @@ type tableRetry struct {
 // follow takes up the request that an image has for a topic, and reports whether a step is to be made now.
 // A later request begins again, as the topic's settings may have changed.
 func (r *tableRetry) follow(image *metadata.Image, id metadata.TopicID, t *table.Table) bool {
-	progress := image.Progress[id]
-	if !progress.Retrying() || image.Topics[id] == nil {
+	progress := image.Progress.Get(id)
+	if !progress.Retrying() || image.Topics.Get(id) == nil {
 		*r = tableRetry{}
 		return false
 	}
@@ -34,7 +34,7 @@ func (r *tableRetry) follow(image *metadata.Image, id metadata.TopicID, t *table
 		*r = tableRetry{asked: progress.RetryAsked, steps: table.Retry{Table: t}}
 	}
 	// A rebuilt table may have yet to read the records of a deleted topic whose letters are there.
-	for _, deleted := range image.Deleted {
+	for deleted := range image.Deleted.Values() {
 		if deleted.Topic.Table == t.Name {
 			return false
 		}

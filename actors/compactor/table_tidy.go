@@ -25,11 +25,9 @@ func (c *compactor) tidyTables(ctx context.Context, _ standing) error {
 	var tidyings errgroup.Group
 	tidyings.SetLimit(concurrentTidyings)
 	names := map[string]bool{}
-	for _, topic := range c.State.Image().SortedTopics() {
-		if topic.Table != "" {
-			names[topic.Table] = true
-			tidyings.Go(func() error { return c.tidyTable(ctx, topic.Table) })
-		}
+	for topic := range c.State.Image().TopicsWithTables() {
+		names[topic.Table] = true
+		tidyings.Go(func() error { return c.tidyTable(ctx, topic.Table) })
 	}
 	for name := range c.tables.searched.Range {
 		if !names[name.(string)] {

@@ -86,13 +86,11 @@ func (c *compactor) dispatchTables(s standing) bool {
 	if current == c.tables.noneIn {
 		return false
 	}
-	for id, progress := range image.Progress {
+	for id, progress := range image.Progress.All() {
 		mine[id] = progress.Table
 	}
-	for id, topic := range image.Topics {
-		if topic.Table != "" {
-			mine[id] = topic.Table
-		}
+	for topic := range image.TopicsWithTables() {
+		mine[topic.ID] = topic.Table
 	}
 	now, settingsOf := time.Now(), c.topicSettings()
 	plain, withRegistry, exclusion := c.tableWriters(false), c.tableWriters(true), ""
@@ -114,10 +112,10 @@ func (c *compactor) dispatchTables(s standing) bool {
 	}
 	for id, job := range c.tables.jobs {
 		every := min(c.Settings().Topic(nil).Table.CommitInterval, deletedInterval)
-		if topic := image.Topics[id]; topic != nil {
+		if topic := image.Topics.Get(id); topic != nil {
 			every = settingsOf(topic).Table.CommitInterval
 		}
-		retryAsked := image.Progress[id].RetryAsked
+		retryAsked := image.Progress.Get(id).RetryAsked
 		switch {
 		case job.appending:
 		case mine[id] != job.table.Name:

@@ -231,7 +231,7 @@ func (c *controller) logUncleanElections(election *metadata.ElectLeaders, errs [
 	image := c.State.Image()
 	for i, id := range election.Partitions {
 		if p := image.Partition(id); p != nil && errs[i] == nil {
-			c.Log.Warn().Str("topic", image.Topics[id.Topic].Name).Int32("partition", id.Index).Int32("leader", int32(p.Leader)).
+			c.Log.Warn().Str("topic", image.Topics.Get(id.Topic).Name).Int32("partition", id.Index).Int32("leader", int32(p.Leader)).
 				Msg("unclean leader election: acknowledged records may have been lost")
 		}
 	}

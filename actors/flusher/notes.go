@@ -46,13 +46,13 @@ func (f *flusher) notesFor(fl *flush) *state.Notes {
 	}
 	fl.carried = notes.AsOf
 	for _, e := range fl.entries {
-		topic := image.Topics[e.Partition.Topic]
+		topic := image.Topics.Get(e.Partition.Topic)
 		if topic != nil && topic != f.described[topic.ID] && topic != fl.described[topic.ID] {
 			fl.described[topic.ID] = topic
 			notes.Topics = append(notes.Topics, state.NoteOf(topic))
 		}
 	}
-	if len(notes.Topics) > 0 && len(f.described) > len(image.Topics) { // Some have been deleted.
+	if len(notes.Topics) > 0 && len(f.described) > image.Topics.Len() { // Some have been deleted.
 		clear(f.described)
 	}
 

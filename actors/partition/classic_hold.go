@@ -15,7 +15,7 @@ const yieldInterval = 900 * time.Millisecond
 // hold returns what retention must leave for the groups that the topic names, or nil.
 func (a *classic) hold(now time.Time) *locallog.Hold {
 	image, settings := a.env.State.Image(), a.assigned.Topic
-	topic := image.Topics[a.slot.ID.Topic]
+	topic := image.Topics.Get(a.slot.ID.Topic)
 	if topic == nil || len(settings.Hold.Groups) == 0 {
 		return nil
 	}

@@ -1,44 +1,50 @@
 package group
 
 import (
-	"iter"
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group/assignor"
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/persistent"
 )
 
 // Catalog is the topics that exist at one moment, and who may see them. It never changes.
 type Catalog struct {
-	byName map[string]assignor.Topic
-	names  map[[16]byte]string
+	byName persistent.ByName[assignor.Topic]
+	names  metadata.ByTopic[string]
 
 	policy *acl.Policy // Nil if ACLs are off.
 	acls   acl.Set
 }
 
-// Update returns the catalog of these topics, which is c itself if they are c's. c may be nil.
-func (c *Catalog) Update(count int, topics iter.Seq2[string, assignor.Topic]) *Catalog {
-	if c != nil && count == len(c.byName) && c.hasAll(topics) {
+// With returns the catalog in which a topic is as given. That is c itself if it already is.
+func (c *Catalog) With(name string, topic assignor.Topic) *Catalog {
+	before, exists := c.byName.Lookup(name)
+	if exists && before == topic {
 		return c
 	}
-	next := &Catalog{byName: maps.Collect(topics), names: make(map[[16]byte]string, count)}
-	for name, topic := range next.byName {
-		next.names[topic.ID] = name
+	next := *c
+	next.byName = c.byName.With(name, topic)
+	if exists {
+		next.names = next.names.Without(before.ID)
 	}
-	return next
+	next.names = next.names.With(topic.ID, name)
+	return &next
 }
 
-func (c *Catalog) hasAll(topics iter.Seq2[string, assignor.Topic]) bool {
-	for name, topic := range topics {
-		if c.byName[name] != topic {
-			return false
-		}
+// Without returns the catalog that lacks the topic of an id. That is c itself if it has no such topic.
+func (c *Catalog) Without(id [16]byte) *Catalog {
+	name, exists := c.names.Lookup(id)
+	if !exists {
+		return c
 	}
-	return true
+	next := *c
+	next.byName = c.byName.Without(name)
+	next.names = c.names.Without(id)
+	return &next
 }
 
 // TopicPartitions is some partitions of one topic.
@@ -64,14 +70,14 @@ func byTopic(partitions []assignor.Partition) (topics []TopicPartitions) {
 func (c *Catalog) named(partitions []assignor.Partition) []TopicPartitions {
 	topics := byTopic(partitions)
 	for i := range topics {
-		topics[i].Name = c.names[topics[i].ID]
+		topics[i].Name = c.names.Get(topics[i].ID)
 	}
 	return slices.DeleteFunc(topics, func(t TopicPartitions) bool { return t.Name == "" })
 }
 
 // addTo puts the named topic's partitions in a set, at an epoch, if the topic exists.
 func (c *Catalog) addTo(set holdings, topic string, indexes []int32, epoch int32) {
-	if known, exists := c.byName[topic]; exists {
+	if known, exists := c.byName.Lookup(topic); exists {
 		for _, index := range indexes {
 			set[assignor.Partition{Topic: known.ID, Index: index}] = epoch
 		}

@@ -1,7 +1,6 @@
 package group_test
 
 import (
-	"maps"
 	"testing"
 	"time"
 
@@ -30,6 +29,7 @@ func newConsumerRig(t *testing.T) *consumerRig {
 			SessionTimeout: session, HeartbeatInterval: time.Second, MaxSize: 100, Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: true,
 		},
 	}
+	cataloged := map[string]assignor.Topic{}
 	r.rig = newRig(t, func(c *group.Config) {
 		c.Consumers = func(string) group.ConsumerSettings { return r.settings }
 		c.Catalog = func() *group.Catalog {
@@ -37,7 +37,7 @@ func newConsumerRig(t *testing.T) *consumerRig {
 			for name, id := range r.topics {
 				topics[name] = assignor.Topic{ID: id, Partitions: r.sizes[name]}
 			}
-			r.catalog = r.catalog.Update(len(topics), maps.All(topics)).Under(r.policy, r.acls)
+			r.catalog = withOnly(r.catalog, cataloged, topics).Under(r.policy, r.acls)
 			return r.catalog
 		}
 	})
@@ -153,4 +153,21 @@ func (c *client) rejoinOwning(partitions ...int32) []int32 {
 	c.request.Protocols = []group.Protocol{{Name: "range", Metadata: owning(partitions...)}}
 	c.joined(c.join())
 	return assigned(c.sync().ok())
+}
+
+// withOnly brings a catalog, which may be nil, in line with the topics. Those that have gone were among known.
+func withOnly(catalog *group.Catalog, known, topics map[string]assignor.Topic) *group.Catalog {
+	if catalog == nil {
+		catalog = new(group.Catalog)
+	}
+	for name, topic := range known {
+		if topics[name].ID != topic.ID {
+			catalog = catalog.Without(topic.ID)
+			delete(known, name)
+		}
+	}
+	for name, topic := range topics {
+		catalog, known[name] = catalog.With(name, topic), topic
+	}
+	return catalog
 }

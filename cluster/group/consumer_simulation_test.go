@@ -34,10 +34,10 @@ func TestSimulatedConsumersNeverShareAPartition(t *testing.T) {
 // fleet is a simulation whose members read partitions.
 type fleet struct {
 	*simulation
-	topics  map[string]assignor.Topic
-	catalog *group.Catalog
-	readers []*simReader
-	mixed   bool // Members may speak the classic protocol.
+	topics, cataloged map[string]assignor.Topic
+	catalog           *group.Catalog
+	readers           []*simReader
+	mixed             bool // Members may speak the classic protocol.
 
 	lastOwner   map[assignor.Partition]*simReader
 	handOvers   int
@@ -84,7 +84,10 @@ func (f *fleet) changeTopics() {
 	default:
 		f.topics["refunds"] = assignor.Topic{ID: [16]byte{2, byte(f.random.Uint32()), byte(f.unique())}, Partitions: 3}
 	}
-	f.catalog = f.catalog.Update(len(f.topics), maps.All(f.topics))
+	if f.cataloged == nil {
+		f.cataloged = map[string]assignor.Topic{}
+	}
+	f.catalog = withOnly(f.catalog, f.cataloged, f.topics)
 }
 
 // cleanAndReload starts a new coordinator on a log whose older part has been cleaned.

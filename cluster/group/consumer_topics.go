@@ -29,18 +29,18 @@ type pattern struct {
 	catalog    *Catalog // Which the topics come from.
 }
 
-// matching lists the topics whose whole names match. An expression that does not compile matches none.
+// matching lists, in order, the topics whose whole names match. An expression that does not compile
+// matches none.
 func (c *Catalog) matching(regex string) (topics []string) {
 	compiled, err := re2.Compile(regex)
 	if err != nil {
 		return nil
 	}
-	for name := range c.byName {
+	for name := range c.byName.Keys() {
 		if compiled.Matches(name) {
 			topics = append(topics, name)
 		}
 	}
-	slices.Sort(topics)
 	return topics
 }
 
@@ -102,7 +102,7 @@ func (c *consumerGroup) refresh(now time.Time, catalog *Catalog) {
 func (c *Catalog) existing(names []string) (topics []assignor.Topic) {
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		if topic, exists := c.byName[name]; exists {
+		if topic, exists := c.byName.Lookup(name); exists {
 			topics = append(topics, topic)
 		}
 	}

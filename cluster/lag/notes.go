@@ -25,7 +25,7 @@ type Notes struct {
 func NotesOf(image *metadata.Image, id metadata.PartitionID) Notes {
 	notes := Notes{Retention: image.NotesOf(id), Transactions: image.Topic(metadata.TransactionsTopic) != nil}
 	if image.Format() < metadata.Format2 {
-		notes.TableCurrentMs = image.Progress[id.Topic].CurrentMs
+		notes.TableCurrentMs = image.Progress.Get(id.Topic).CurrentMs
 	}
 	return notes
 }

@@ -28,7 +28,7 @@ func TestAnyRecordLeavesTheOldImageAloneAndTheNewOneSound(t *testing.T) {
 			again, _, _ := g.image.Apply(index, change)
 			before = describe(t, next)
 			require.Equal(t, before, describe(t, again), "seed %d: %+v is not deterministic", seed, change)
-			for _, topic := range next.Topics {
+			for topic := range next.Topics.Values() {
 				require.Same(t, topic, next.Topic(topic.Name))
 				for id, p := range topic.Classic() {
 					require.Empty(t, flaw(next, g.image.Partition(id), p), "seed %d: %+v led to %+v", seed, change, p)
@@ -43,7 +43,7 @@ func describe(t *testing.T, image *metadata.Image) string {
 	named := []bool{image.Topic("a") != nil, image.Topic("t") != nil}
 	encoding, err := cbor.CoreDetEncOptions().EncMode()
 	require.NoError(t, err)
-	text, err := encoding.Marshal([]any{image.Globals, image.SortedNodes(), image.SortedTopics(), named})
+	text, err := encoding.Marshal([]any{image.Globals, image.StoredTables(), image.SortedNodes(), image.SortedTopics(), named})
 	require.NoError(t, err)
 	return string(text)
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tarnlog/tarn/cluster/persistent"
 )
 
 // NameSeparator joins the levels of a namespace, and a namespace to a table's name.
@@ -24,10 +26,10 @@ var (
 
 // Catalog is the built-in Iceberg catalog. All else about a table is in the file that it points to.
 type Catalog struct {
-	Namespaces map[string]*Namespace   `cbor:"1,keyasint,omitempty"`
-	Tables     map[string]TablePointer `cbor:"2,keyasint,omitempty"`
+	Namespaces map[string]*Namespace
+	Tables     persistent.ByName[TablePointer]
 	// Changed is the raft index of the last change.
-	Changed uint64 `cbor:"3,keyasint,omitempty"`
+	Changed uint64
 }
 
 // Namespace holds tables and other namespaces.
@@ -61,7 +63,7 @@ func (s *SetNamespace) applyTo(d *draft) (any, error) {
 	}
 	inside := func(name string) bool { return Parent(name) == s.Name }
 	switch parent := Parent(s.Name); {
-	case s.To == nil && (slices.ContainsFunc(slices.Collect(maps.Keys(d.Catalog.Tables)), inside) ||
+	case s.To == nil && (slices.ContainsFunc(slices.Collect(d.Catalog.Tables.Keys()), inside) ||
 		slices.ContainsFunc(slices.Collect(maps.Keys(d.Catalog.Namespaces)), inside)):
 		return nil, ErrNamespaceNotEmpty
 	case parent != "" && d.Catalog.Namespaces[parent] == nil:
@@ -69,7 +71,7 @@ func (s *SetNamespace) applyTo(d *draft) (any, error) {
 	case now == nil && len(d.Catalog.Namespaces) >= MaxCatalogEntries:
 		return nil, ErrCatalogFull
 	}
-	d.Catalog.Namespaces, d.Catalog.Changed = withEntry(d.Catalog.Namespaces, s.Name, s.To, s.To != nil), d.index
+	d.Catalog.Namespaces, d.Catalog.Changed = withEntry(d.Catalog.Namespaces, s.Name, s.To, s.To != nil), d.raftIndex
 	return nil, nil
 }
 
@@ -86,32 +88,32 @@ type TableSwap struct {
 }
 
 func (s *SwapTables) applyTo(d *draft) (any, error) {
-	tables := map[string]TablePointer{}
-	maps.Copy(tables, d.Catalog.Tables)
+	tables := d.Catalog.Tables
 	for _, swap := range s.Swaps {
-		now := tables[swap.Name]
+		now := tables.Get(swap.Name)
 		if now.Metadata != swap.From {
 			return nil, ErrConflict
 		}
-		if delete(tables, swap.Name); swap.To.Metadata == "" {
+		tables = tables.Without(swap.Name)
+		if swap.To.Metadata == "" {
 			continue
 		}
 		switch {
 		case d.Catalog.Namespaces[Parent(swap.Name)] == nil:
 			return nil, ErrNoNamespace
-		case len(tables) >= MaxCatalogEntries:
+		case tables.Len() >= MaxCatalogEntries:
 			return nil, ErrCatalogFull
 		case swap.To.Folder != now.Folder && overlaps(tables, swap.To.Folder):
 			return nil, ErrLocationTaken // Upkeep of one would take the other's files for orphans.
 		}
-		tables[swap.Name] = swap.To
+		tables = tables.With(swap.Name, swap.To)
 	}
-	d.Catalog.Tables, d.Catalog.Changed = tables, d.index
+	d.Catalog.Tables, d.Catalog.Changed = tables, d.raftIndex
 	return nil, nil
 }
 
-func overlaps(tables map[string]TablePointer, folder string) bool {
-	for _, other := range tables {
+func overlaps(tables persistent.ByName[TablePointer], folder string) bool {
+	for other := range tables.Values() {
 		if strings.HasPrefix(other.Folder, folder) || strings.HasPrefix(folder, other.Folder) {
 			return true
 		}

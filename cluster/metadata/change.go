@@ -24,32 +24,61 @@ func (im *Image) Apply(index uint64, change Change) (*Image, any, error) {
 }
 
 func (im *Image) applyUnlimited(index uint64, change Change) (*Image, any, error) {
-	d := &draft{Image: *im, index: index, copied: map[TopicID]*Topic{}}
-	d.Nodes, d.Topics = maps.Clone(im.Nodes), maps.Clone(im.Topics)
+	d := im.newDraft(index)
 	result, err := change.applyTo(d)
 	if err != nil {
 		return im, nil, err
 	}
-	next := d.Image
-	return &next, result, nil
+	return d.finish(), result, nil
 }
 
-// draft is an image under construction. Its Nodes and Topics maps are its own; what they point to
-// is shared until edited.
+// draft is an image under construction. Its Nodes map is its own; the nodes and the topics are shared until
+// they are edited. Until it is finished, looking a topic up by anything but its id goes by the old image.
 type draft struct {
 	Image
-	index  uint64
-	copied map[TopicID]*Topic
+	raftIndex uint64
+	base      *Image
+	// edited has the draft's own copy of each topic that it has touched, or nil for one that it has deleted.
+	edited map[TopicID]*Topic
+}
+
+func (im *Image) newDraft(raftIndex uint64) *draft {
+	d := &draft{Image: *im, raftIndex: raftIndex, base: im, edited: map[TopicID]*Topic{}}
+	d.Nodes = maps.Clone(im.Nodes)
+	return d
+}
+
+// finish returns the image that the draft has become.
+func (d *draft) finish() *Image {
+	next := d.Image
+	for id, topic := range d.edited {
+		next.index.replace(d.base.Topics.Get(id), topic)
+	}
+	if len(d.edited) > 0 {
+		next.delta = delta{from: d.base.Topics, changed: slices.Collect(maps.Keys(d.edited))}
+	}
+	return &next
+}
+
+// putTopic adds a topic, or replaces one. The draft may go on changing it.
+func (d *draft) putTopic(topic *Topic) {
+	d.edited[topic.ID] = topic
+	d.Topics = d.Topics.With(topic.ID, topic)
+}
+
+func (d *draft) removeTopic(id TopicID) {
+	d.edited[id] = nil
+	d.Topics = d.Topics.Without(id)
 }
 
 // editTopic returns the draft's own copy of a topic.
 func (d *draft) editTopic(id TopicID) *Topic {
-	if d.copied[id] == nil {
-		topic := *d.Topics[id]
+	if d.edited[id] == nil {
+		topic := *d.Topics.Get(id)
 		topic.Partitions = slices.Clone(topic.Partitions)
-		d.copied[id], d.Topics[id] = &topic, &topic
+		d.putTopic(&topic)
 	}
-	return d.copied[id]
+	return d.edited[id]
 }
 
 // editPartition lets edit change a copy of a classic partition, then finishes a reassignment or
@@ -69,10 +98,9 @@ func (d *draft) editPartition(id PartitionID, edit func(*Partition)) {
 	}
 }
 
-// editReplicasOn edits every classic partition that has a replica on a node. The edits are
-// independent, so the order of the map does not matter.
+// editReplicasOn edits every classic partition that has a replica on a node.
 func (d *draft) editReplicasOn(node NodeID, edit func(PartitionID, *Partition)) {
-	for _, topic := range d.Topics {
+	for topic := range d.Topics.Values() {
 		for id, p := range topic.Classic() {
 			if p.Replicas.Has(node) {
 				d.editPartition(id, func(p *Partition) { edit(id, p) })

@@ -20,7 +20,7 @@ func (s *SetTopicConfigs) applyTo(d *draft) (any, error) {
 	if err := d.checkTopic(s.Topic); err != nil {
 		return nil, err
 	}
-	if !maps.Equal(d.Topics[s.Topic].Configs, s.From) {
+	if !maps.Equal(d.Topics.Get(s.Topic).Configs, s.From) {
 		return nil, ErrConflict
 	}
 	d.editTopic(s.Topic).Configs = s.To

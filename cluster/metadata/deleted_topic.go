@@ -1,10 +1,5 @@
 package metadata
 
-import (
-	"bytes"
-	"slices"
-)
-
 // DeletedTopic is a topic that clients can no longer see, and whose records stay for its table to read.
 // It goes when the table has them all, or when the table's hold runs out. It needs Format2.
 type DeletedTopic struct {
@@ -18,20 +13,19 @@ type DeletedTopic struct {
 
 // StoredTopic returns a topic that may have records in the store, be it live or deleted, or else nil.
 func (im *Image) StoredTopic(id TopicID) *Topic {
-	if deleted := im.Deleted[id]; deleted != nil {
+	if deleted := im.Deleted.Get(id); deleted != nil {
 		return deleted.Topic
 	}
-	return im.Topics[id]
+	return im.Topics.Get(id)
 }
 
 // DeletedNamed lists the deleted topics of a name whose records are still stored.
 func (im *Image) DeletedNamed(name string) (topics []*Topic) {
-	for _, deleted := range im.Deleted {
+	for deleted := range im.Deleted.Values() {
 		if deleted.Topic.Name == name {
 			topics = append(topics, deleted.Topic)
 		}
 	}
-	slices.SortFunc(topics, func(a, b *Topic) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 	return topics
 }
 
@@ -39,7 +33,7 @@ func (im *Image) DeletedNamed(name string) (topics []*Topic) {
 // to have everything, as a recovery may learn of the deletion before it learns of the last records.
 func (d *draft) keepForTable(topic *Topic) {
 	if topic.Table != "" && d.Format() >= Format2 {
-		d.Deleted = withEntry(d.Deleted, topic.ID, &DeletedTopic{Topic: topic, Index: d.index}, true)
+		d.Deleted = d.Deleted.With(topic.ID, &DeletedTopic{Topic: topic, Index: d.raftIndex})
 	}
 }
 
@@ -59,14 +53,17 @@ func (c *CheckDeletedTopic) Changes(deleted *DeletedTopic) bool {
 }
 
 func (c *CheckDeletedTopic) applyTo(d *draft) (any, error) {
-	if d.Deleted[c.Topic] == nil {
+	if d.Deleted.Get(c.Topic) == nil {
 		return nil, nil
 	}
-	deleted := *d.Deleted[c.Topic]
+	deleted := *d.Deleted.Get(c.Topic)
 	if deleted.HeldSinceMs == 0 {
 		deleted.HeldSinceMs = c.TimeMs
 	}
-	stillHeld := c.TimeMs-deleted.HeldSinceMs < c.HoldMs
-	d.Deleted = withEntry(d.Deleted, c.Topic, &deleted, stillHeld)
+	if c.TimeMs-deleted.HeldSinceMs < c.HoldMs {
+		d.Deleted = d.Deleted.With(c.Topic, &deleted)
+	} else {
+		d.Deleted = d.Deleted.Without(c.Topic)
+	}
 	return nil, nil
 }

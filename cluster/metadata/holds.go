@@ -28,7 +28,7 @@ type HoldReport struct {
 
 func (r *ReportHolds) applyTo(d *draft) (any, error) {
 	for _, report := range r.Reports {
-		topic, coordinator := d.Topics[report.Topic], d.Partition(report.Coordinator)
+		topic, coordinator := d.Topics.Get(report.Topic), d.Partition(report.Coordinator)
 		if topic != nil && topic.Configs[holdGroupsKey] != "" && coordinator != nil && coordinator.LeaderEpoch == report.LeaderEpoch {
 			d.editTopic(topic.ID).Holds = withEntry(topic.Holds, report.Group, report.Offsets, len(report.Offsets) > 0)
 		}

@@ -13,12 +13,12 @@ import (
 func TestAHoldGoesByWhatCurrentCoordinatorsSaidOfTheCurrentGroups(t *testing.T) {
 	r := withPartition(t, 1, 2)
 	name := func(groups string) {
-		r.apply(&metadata.SetTopicConfigs{Topic: only.Topic, From: r.Topics[only.Topic].Configs, To: map[string]string{settings.HoldGroupsKey: groups}})
+		r.apply(&metadata.SetTopicConfigs{Topic: only.Topic, From: r.Topics.Get(only.Topic).Configs, To: map[string]string{settings.HoldGroupsKey: groups}})
 	}
 	report := func(group string, epoch batch.LeaderEpoch, offsets ...batch.Offset) {
 		r.apply(&metadata.ReportHolds{Reports: []metadata.HoldReport{{Topic: only.Topic, Group: group, Offsets: offsets, Coordinator: only, LeaderEpoch: epoch}}})
 	}
-	held := func() batch.Offset { return r.Topics[only.Topic].HeldFrom(0, []string{"a", "b"}) }
+	held := func() batch.Offset { return r.Topics.Get(only.Topic).HeldFrom(0, []string{"a", "b"}) }
 
 	name("a,b")
 	report("a", 0, 7)

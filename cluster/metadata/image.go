@@ -1,7 +1,7 @@
 // Package metadata is the cluster's map: nodes, topics, and who holds and leads each partition.
 //
 // An Image never changes. Applying a Change yields a new Image that shares what the change left
-// alone, so readers need no lock and can find what changed by comparing pointers. Apply is
+// alone, so readers need no lock and a change costs only what it touches. Apply is
 // deterministic, checks every precondition, and rejects rather than panics.
 //
 // The types carry their stored field numbers (see docs/reference/formats/metadata.md). Never reuse one.
@@ -22,13 +22,21 @@ const ClusterWide NodeID = -1
 // Image is the metadata as of one raft index.
 type Image struct {
 	Nodes  map[NodeID]*Node
-	Topics map[TopicID]*Topic
+	Topics ByTopic[*Topic]
 	Globals
 
-	byName map[string]TopicID
+	Catalog Catalog
+	// Progress has an entry for each topic whose table has been worked on.
+	Progress ByTopic[TableProgress]
+	// Deleted has the topics that only their tables can still read.
+	Deleted ByTopic[*DeletedTopic]
+
+	index topicIndex
+	delta delta
 }
 
-// Globals is the part of an Image that belongs to no node or topic.
+// Globals is the part of an Image that belongs to no node, topic or table. StoredTables has taken the
+// field numbers 12, 13 and 55.
 type Globals struct {
 	// Configs holds the broker settings changed at run time, by broker or ClusterWide.
 	Configs        map[NodeID]map[string]string `cbor:"1,keyasint,omitempty"`
@@ -45,12 +53,6 @@ type Globals struct {
 	Users auth.Users `cbor:"30,keyasint,omitempty"`
 	ACLs  acl.Set    `cbor:"32,keyasint,omitempty"`
 
-	Catalog Catalog `cbor:"12,keyasint,omitempty"`
-	// Progress has an entry for each topic whose table has been worked on.
-	Progress map[TopicID]TableProgress `cbor:"13,keyasint,omitempty"`
-	// Deleted has the topics that only their tables can still read.
-	Deleted map[TopicID]*DeletedTopic `cbor:"55,keyasint,omitempty"`
-
 	// TokenKey seals HTTP's bearer tokens. It is nil until one is asked for.
 	TokenKey []byte `cbor:"36,keyasint,omitempty"`
 
@@ -65,40 +67,23 @@ type Globals struct {
 
 // NewImage assembles an image from its parts.
 func NewImage(globals Globals, nodes []*Node, topics []*Topic) *Image {
-	im := &Image{
-		Nodes:   make(map[NodeID]*Node, len(nodes)),
-		Topics:  make(map[TopicID]*Topic, len(topics)),
-		Globals: globals,
-		byName:  make(map[string]TopicID, len(topics)),
-	}
+	im := &Image{Nodes: make(map[NodeID]*Node, len(nodes)), Globals: globals}
 	for _, node := range nodes {
 		im.Nodes[node.ID] = node
 	}
 	for _, topic := range topics {
-		im.Topics[topic.ID], im.byName[topic.Name] = topic, topic.ID
+		im.Topics = im.Topics.With(topic.ID, topic)
+		im.index.replace(nil, topic)
 	}
 	return im
 }
 
-// Topic returns the topic of that name, or nil.
-func (im *Image) Topic(name string) *Topic {
-	if id, ok := im.byName[name]; ok {
-		return im.Topics[id]
-	}
-	return nil
-}
-
 // Partition returns a partition, or nil.
 func (im *Image) Partition(id PartitionID) *Partition {
-	if topic := im.Topics[id.Topic]; topic != nil && topic.Has(id.Index) {
+	if topic := im.Topics.Get(id.Topic); topic != nil && topic.Has(id.Index) {
 		return topic.Partitions[id.Index]
 	}
 	return nil
-}
-
-// SortedTopics lists the topics by name.
-func (im *Image) SortedTopics() []*Topic {
-	return slices.SortedFunc(maps.Values(im.Topics), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 // SortedNodes lists the nodes by id.

@@ -25,7 +25,7 @@ const (
 	maxNamespacesBytes      = 32 << 20
 
 	// Topics whose configs are no larger than this are bounded by the limit on partitions. The others
-	// share maxLargeTopicConfigsBytes. So the usual change to a topic needs no look at other topics.
+	// share maxLargeTopicConfigsBytes.
 	smallTopicConfigsBytes    = 1024
 	maxLargeTopicConfigsBytes = 64 << 20
 )
@@ -115,7 +115,7 @@ func groupConfigLimits(group string) []limit {
 
 func topicConfigLimits(id TopicID, wanted map[string]string) []limit {
 	configsIn := func(im *Image) map[string]string {
-		if topic := im.Topics[id]; topic != nil {
+		if topic := im.Topics.Get(id); topic != nil {
 			return topic.Configs
 		}
 		return nil
@@ -148,21 +148,9 @@ func formatForLimit(maxPartitions int) Format {
 	return Format2
 }
 
-func partitionCount(im *Image) (count int) {
-	for _, topic := range im.Topics {
-		count += len(topic.Partitions)
-	}
-	return count
-}
+func partitionCount(im *Image) int { return im.index.partitionCount }
 
-func largeTopicConfigsBytes(im *Image) (bytes int) {
-	for _, topic := range im.Topics {
-		if own := bytesOf(topic.Configs); own > smallTopicConfigsBytes {
-			bytes += own
-		}
-	}
-	return bytes
-}
+func largeTopicConfigsBytes(im *Image) int { return im.index.largeConfigsBytes }
 
 func allBrokerConfigBytes(im *Image) (bytes int) {
 	for _, configs := range im.Configs {

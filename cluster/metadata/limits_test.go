@@ -18,6 +18,7 @@ import (
 // overfull is a cluster that is past one limit, with a change that adds to it and one that takes away.
 type overfull struct {
 	globals      metadata.Globals
+	tables       metadata.StoredTables
 	topics       []*metadata.Topic
 	grow, shrink metadata.Change
 }
@@ -98,9 +99,9 @@ func overfullACLs() (o overfull) {
 
 func overfullNamespaces() (o overfull) {
 	namespace := &metadata.Namespace{Properties: configsOf(16_000)}
-	o.globals.Catalog.Namespaces = map[string]*metadata.Namespace{}
+	o.tables.Catalog.Namespaces = map[string]*metadata.Namespace{}
 	for i := range 2200 {
-		o.globals.Catalog.Namespaces[nameOf(i, 8)] = namespace
+		o.tables.Catalog.Namespaces[nameOf(i, 8)] = namespace
 	}
 	o.grow = &metadata.SetNamespace{Name: "new", To: namespace}
 	o.shrink = &metadata.SetNamespace{Name: nameOf(0, 8), From: namespace}
@@ -127,14 +128,14 @@ func TestAClusterThatIsPastALimitCanShrinkAndNotGrow(t *testing.T) {
 		"bytes of all namespaces": overfullNamespaces(),
 	} {
 		t.Run(limit, func(t *testing.T) {
-			old := metadata.NewImage(o.globals, nil, o.topics)
+			old := metadata.NewImage(o.globals, nil, o.topics).WithTables(o.tables)
 			_, _, err := old.Apply(1, o.grow)
 			require.NoError(t, err, "nodes of the first release would apply it")
 			require.ErrorContains(t, old.CheckLimits(o.grow), limit)
 			require.NoError(t, old.CheckLimits(o.shrink))
 
 			o.globals.RaisedFormat = metadata.Format2
-			image := metadata.NewImage(o.globals, nil, o.topics)
+			image := metadata.NewImage(o.globals, nil, o.topics).WithTables(o.tables)
 			after, _, err := image.Apply(1, o.grow)
 			require.ErrorIs(t, err, kerr.PolicyViolation)
 			require.ErrorContains(t, err, limit)

@@ -77,7 +77,7 @@ func (r *RegisterNode) applyTo(d *draft) (any, error) {
 	if previous != nil && previous.Process == node.Process {
 		return previous.Epoch, nil
 	}
-	node.Epoch, node.Fenced = NodeEpoch(d.index), false
+	node.Epoch, node.Fenced = NodeEpoch(d.raftIndex), false
 	d.putNode(&node)
 
 	clean := previous != nil && previous.Epoch == r.CleanEpoch
@@ -159,7 +159,7 @@ func (u *UnregisterNode) applyTo(d *draft) (any, error) {
 func (d *draft) putNode(node *Node) {
 	d.Nodes[node.ID] = node
 	if node.Broker && len(d.Brokers()) > 1 {
-		d.OwnersChanged = d.index
+		d.OwnersChanged = d.raftIndex
 	}
 }
 

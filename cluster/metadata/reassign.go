@@ -29,7 +29,7 @@ func (r *Reassign) applyTo(d *draft) (any, error) {
 		if errs[i] = d.checkPartition(move.Partition); errs[i] != nil {
 			continue
 		}
-		if topic := d.Topics[move.Partition.Topic]; topic.Diskless && !move.Cancel {
+		if topic := d.Topics.Get(move.Partition.Topic); topic.Diskless && !move.Cancel {
 			errs[i] = refusal.New(kerr.InvalidReplicaAssignment, "topic %q is diskless: it has no replicas to move", topic.Name)
 			continue
 		}

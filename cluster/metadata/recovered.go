@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/tarnlog/tarn/storage/batch"
@@ -26,7 +25,7 @@ func (im *Image) Recovered(eras int) *Image {
 		nodes = append(nodes, &node)
 	}
 	var topics []*Topic
-	for _, before := range im.Topics {
+	for before := range im.Topics.Values() {
 		topic := *before
 		topic.Partitions = slices.Clone(topic.Partitions)
 		for id, p := range before.Classic() {
@@ -41,13 +40,12 @@ func (im *Image) Recovered(eras int) *Image {
 	globals := im.Globals
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
-	return NewImage(globals, nodes, topics)
+	return NewImage(globals, nodes, topics).WithTables(im.StoredTables())
 }
 
 // WithGaps returns the image with a note of the gap that a recovery has left in each of some partitions.
 func (im *Image) WithGaps(gaps map[PartitionID]Blank) *Image {
-	d := &draft{Image: *im, copied: map[TopicID]*Topic{}}
-	d.Topics = maps.Clone(im.Topics)
+	d := im.newDraft(0)
 	for id, gap := range gaps {
 		p := *d.Partition(id)
 		var notes RetentionNotes
@@ -58,14 +56,14 @@ func (im *Image) WithGaps(gaps map[PartitionID]Blank) *Image {
 		p.Notes = &notes
 		d.editTopic(id.Topic).Partitions[id.Index] = &p
 	}
-	return &d.Image
+	return d.finish()
 }
 
 // AwaitingTheLost lists the partitions that have a live replica and no leader, because they wait to
 // hear from a broker that has not been back since a recovery.
 func (im *Image) AwaitingTheLost() []PartitionID {
 	lost := func(id NodeID) bool { return im.Nodes[id] == nil || im.Nodes[id].Process == 0 }
-	return im.classicWhere(func(_ *Topic, p *Partition) bool {
+	return classicWhere(im.index.unsettled, func(_ *Topic, p *Partition) bool {
 		return p.Leader == NoNode && slices.ContainsFunc(p.Unclean, lost) &&
 			slices.ContainsFunc(p.Replicas, func(id NodeID) bool { return im.CanServe(p, id) })
 	})

@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"strings"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/storage/batch"
@@ -81,7 +83,7 @@ func (r *ReportTable) Needs() Format {
 }
 
 func (r *ReportTable) applyTo(d *draft) (any, error) {
-	before, next := d.Progress[r.Topic], r.Progress
+	before, next := d.Progress.Get(r.Topic), r.Progress
 	topic := d.StoredTopic(r.Topic)
 	if before.Final == nil && (topic == nil || topic.Table == "" || topic.Table != next.Table) {
 		return nil, ErrConflict
@@ -91,9 +93,11 @@ func (r *ReportTable) applyTo(d *draft) (any, error) {
 	if r.Rewound {
 		next.Rewind = nil
 	}
-	d.Progress = withEntry(d.Progress, r.Topic, next, !r.Finished)
-	if r.Finished && d.Deleted[r.Topic] != nil {
-		d.Deleted = withEntry(d.Deleted, r.Topic, nil, false)
+	if r.Finished {
+		d.Progress = d.Progress.Without(r.Topic)
+		d.Deleted = d.Deleted.Without(r.Topic)
+	} else {
+		d.Progress = d.Progress.With(r.Topic, next)
 	}
 	return nil, nil
 }
@@ -110,22 +114,22 @@ func (r *RetryTable) applyTo(d *draft) (any, error) {
 	if err := d.checkTopic(r.Topic); err != nil {
 		return nil, err
 	}
-	topic := d.Topics[r.Topic]
+	topic := d.Topics.Get(r.Topic)
 	if topic.Table == "" {
 		return nil, refusal.New(kerr.InvalidRequest, "topic %q has no table", topic.Name)
 	}
-	progress, begun := d.Progress[r.Topic]
+	progress, begun := d.Progress.Lookup(r.Topic)
 	if !begun {
 		return nil, refusal.New(kerr.InvalidRequest, "no node has begun to write the table %s yet", topic.Table)
 	}
-	progress.RetryAsked = d.index
-	d.Progress = withEntry(d.Progress, r.Topic, progress, true)
+	progress.RetryAsked = d.raftIndex
+	d.Progress = d.Progress.With(r.Topic, progress)
 	return nil, nil
 }
 
 // setTable gives a topic a table, or with "" none. No two topics may write to one, dead letters included.
 func (d *draft) setTable(id TopicID, table string) error {
-	topic := d.Topics[id]
+	topic := d.Topics.Get(id)
 	if topic.Table == table {
 		return nil
 	}
@@ -133,21 +137,22 @@ func (d *draft) setTable(id TopicID, table string) error {
 		if !topic.Diskless {
 			return refusal.New(kerr.InvalidConfig, "iceberg.enable needs a diskless topic, and %q is classic: create it with ursa.storage.enable=true", topic.Name)
 		}
-		for _, other := range d.SortedTopics() {
-			if t := other.Table; other.ID != id && t != "" && (t == table || t+DeadLetterSuffix == table || t == table+DeadLetterSuffix) {
-				return refusal.New(kerr.InvalidConfig, "the table %s collides with %s or %[2]s%s, of topic %q: choose another with iceberg.table",
-					table, t, DeadLetterSuffix, other.Name)
+		for _, rival := range []string{table, table + DeadLetterSuffix, strings.TrimSuffix(table, DeadLetterSuffix)} {
+			if other := d.TopicOfTable(rival); other != nil && other.ID != id {
+				return refusal.New(kerr.InvalidConfig,
+					"the table %s collides with %s or %[2]s%s, of topic %q: choose another with iceberg.table",
+					table, rival, DeadLetterSuffix, other.Name)
 			}
 		}
 	}
 	d.editTopic(id).Table = table
-	d.Progress = withEntry(d.Progress, id, TableProgress{}, false)
+	d.Progress = d.Progress.Without(id)
 	return nil
 }
 
 // WithFinalOffsets returns the image with a note of where a deleted topic ended, if its table had begun.
 func (im *Image) WithFinalOffsets(topic TopicID, ends []batch.Offset) *Image {
-	progress, begun := im.Progress[topic]
+	progress, begun := im.Progress.Lookup(topic)
 	if !begun {
 		return im
 	}
@@ -158,6 +163,6 @@ func (im *Image) WithFinalOffsets(topic TopicID, ends []batch.Offset) *Image {
 // WithProgress returns the image with the progress of a topic's table.
 func (im *Image) WithProgress(topic TopicID, progress TableProgress) *Image {
 	next := *im
-	next.Progress = withEntry(im.Progress, topic, progress, true)
+	next.Progress = im.Progress.With(topic, progress)
 	return &next
 }

@@ -1,14 +1,15 @@
 package metadata
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/base64"
 	"iter"
-	"maps"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tarnlog/tarn/cluster/persistent"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -38,6 +39,15 @@ func NewTopicID() TopicID {
 
 // String spells the id as Kafka does.
 func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+
+// TopicOrder sorts topics by their ids.
+type TopicOrder struct{}
+
+// Less reports whether a sorts before b.
+func (TopicOrder) Less(a, b TopicID) bool { return bytes.Compare(a[:], b[:]) < 0 }
+
+// ByTopic is a map from topics' ids that never changes.
+type ByTopic[V any] = persistent.Map[TopicID, V, TopicOrder]
 
 // PartitionID names a partition.
 type PartitionID struct {
@@ -114,13 +124,8 @@ func (im *Image) CheckNewTopicName(name string) error {
 	if im.Topic(name) != nil {
 		return refusal.New(kerr.TopicAlreadyExists, "Topic '%s' already exists.", name) // Scripts match on this.
 	}
-	if strings.ContainsAny(name, "._") {
-		unified := strings.ReplaceAll(name, ".", "_")
-		for other := range im.byName {
-			if len(other) == len(name) && strings.ReplaceAll(other, ".", "_") == unified {
-				return refusal.New(kerr.InvalidTopicException, "topic %q collides with the existing topic %q", name, other)
-			}
-		}
+	if other, taken := im.index.byUnifiedName.Lookup(unifiedName(name)); taken {
+		return refusal.New(kerr.InvalidTopicException, "topic %q collides with the existing topic %q", name, other)
 	}
 	return nil
 }
@@ -149,9 +154,9 @@ func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	if d.StoredTopic(c.ID) != nil {
 		return nil, refusal.New(kerr.TopicAlreadyExists, "topic id %s is taken", c.ID)
 	}
-	d.Topics[c.ID] = &Topic{ID: c.ID, Name: c.Name, Diskless: c.Diskless, Configs: c.Configs, Created: d.index, GrowTo: c.GrowTo}
-	d.byName = maps.Clone(d.byName)
-	d.byName[c.Name] = c.ID
+	d.putTopic(&Topic{
+		ID: c.ID, Name: c.Name, Diskless: c.Diskless, Configs: c.Configs, Created: d.raftIndex, GrowTo: c.GrowTo,
+	})
 	if err := d.setTable(c.ID, c.Table); err != nil {
 		return nil, err
 	}
@@ -206,15 +211,13 @@ func (del *DeleteTopic) applyTo(d *draft) (any, error) {
 	if err := d.checkTopic(del.Topic); err != nil {
 		return nil, err
 	}
-	d.keepForTable(d.Topics[del.Topic])
-	d.byName = maps.Clone(d.byName)
-	delete(d.byName, d.Topics[del.Topic].Name)
-	delete(d.Topics, del.Topic)
+	d.keepForTable(d.Topics.Get(del.Topic))
+	d.removeTopic(del.Topic)
 	return nil, nil
 }
 
 func (im *Image) checkTopic(id TopicID) error {
-	if im.Topics[id] == nil {
+	if im.Topics.Get(id) == nil {
 		return refusal.New(kerr.UnknownTopicOrPartition, "no topic has id %s", id)
 	}
 	return nil

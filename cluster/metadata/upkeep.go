@@ -4,7 +4,7 @@ package metadata
 
 // Imbalanced lists the partitions whose preferred replica is in sync but does not lead.
 func (im *Image) Imbalanced() []PartitionID {
-	return im.classicWhere(func(_ *Topic, p *Partition) bool {
+	return classicWhere(im.Topics, func(_ *Topic, p *Partition) bool {
 		return p.Leader != p.Replicas[0] && p.ISR.Has(p.Replicas[0]) && !p.Reassigning()
 	})
 }
@@ -12,7 +12,7 @@ func (im *Image) Imbalanced() []PartitionID {
 // Stranded lists the partitions that have a live replica and no leader, in the topics that allow
 // an unclean election. It leaves out those whose clean election only awaits reports on their way.
 func (im *Image) Stranded(allowed func(*Topic) bool) []PartitionID {
-	return im.classicWhere(func(topic *Topic, p *Partition) bool {
+	return classicWhere(im.index.unsettled, func(topic *Topic, p *Partition) bool {
 		if p.Leader != NoNode {
 			return false
 		}
@@ -25,12 +25,12 @@ func (im *Image) Stranded(allowed func(*Topic) bool) []PartitionID {
 // Growth returns the moves that give topics with a GrowTo the replicas that there are brokers for.
 func (im *Image) Growth() (moves []Move) {
 	live := im.LiveBrokers()
-	for _, id := range im.classicWhere(func(topic *Topic, p *Partition) bool {
+	for _, id := range classicWhere(im.index.unsettled, func(topic *Topic, p *Partition) bool {
 		return len(p.Replicas) < topic.GrowTo && !p.Reassigning() && im.CheckReplicas(p.Replicas) == nil
 	}) {
 		replicas := im.Partition(id).Replicas
 		turn := int(id.Index) % max(len(live), 1)
-		target := im.Extend(replicas, append(live[turn:len(live):len(live)], live[:turn]...), im.Topics[id.Topic].GrowTo)
+		target := im.Extend(replicas, append(live[turn:len(live):len(live)], live[:turn]...), im.Topics.Get(id.Topic).GrowTo)
 		if len(target) > len(replicas) {
 			// Rotating the order spreads the preferred leaders, which all were on the first broker.
 			turn = int(id.Index) % len(target)
@@ -40,8 +40,8 @@ func (im *Image) Growth() (moves []Move) {
 	return moves
 }
 
-func (im *Image) classicWhere(match func(*Topic, *Partition) bool) (ids []PartitionID) {
-	for _, topic := range im.Topics {
+func classicWhere(topics ByTopic[*Topic], match func(*Topic, *Partition) bool) (ids []PartitionID) {
+	for topic := range topics.Values() {
 		for id, p := range topic.Classic() {
 			if match(topic, p) {
 				ids = append(ids, id)

@@ -167,7 +167,7 @@ func (b *broker) catchUp(index int) {
 	if b.assigned = p; p.Leader != b.id || b.failed {
 		return
 	}
-	minISR, _ := strconv.Atoi(image.Topics[simPartition.Topic].Configs[minISRKey])
+	minISR, _ := strconv.Atoi(image.Topics.Get(simPartition.Topic).Configs[minISRKey])
 	limits := replica.Limits{MinISR: minISR, MaxLag: simMaxLag}
 	if b.leader == nil {
 		b.log.begun = p.LeaderEpoch

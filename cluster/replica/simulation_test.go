@@ -151,7 +151,7 @@ func (s *simulation) strike() {
 			s.apply(&metadata.Reassign{Moves: []metadata.Move{{Partition: simPartition, Cancel: true}}})
 		}
 	case 12:
-		s.apply(&metadata.SetTopicConfigs{Topic: simPartition.Topic, From: s.image().Topics[simPartition.Topic].Configs, To: s.someConfigs()})
+		s.apply(&metadata.SetTopicConfigs{Topic: simPartition.Topic, From: s.image().Topics.Get(simPartition.Topic).Configs, To: s.someConfigs()})
 	case 13:
 		s.apply(&metadata.ElectLeaders{Partitions: []metadata.PartitionID{simPartition}})
 	}

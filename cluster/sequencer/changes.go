@@ -159,30 +159,34 @@ type ExpireProducers struct {
 }
 
 func (e *ExpireProducers) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.PartitionID, error) {
-	for _, p := range s.partitions {
+	var expiring []metadata.PartitionID
+	for id, p := range s.partitions.All() {
 		if p.producers.HasExpired(e.BeforeMs) {
-			p.editProducers().Expire(e.BeforeMs)
+			expiring = append(expiring, id)
 		}
+	}
+	for _, id := range expiring {
+		s.edit(id).editProducers().Expire(e.BeforeMs)
 	}
 	return nil, nil, nil
 }
 
 // livePartition is partition for what clients do, to whom a deleted topic does not exist.
 func (s *Sequencer) livePartition(image *metadata.Image, id metadata.PartitionID) (*partition, error) {
-	if image.Deleted[id.Topic] != nil {
+	if image.Deleted.Get(id.Topic) != nil {
 		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s was deleted", id.Topic)
 	}
 	return s.partition(image, id)
 }
 
 func (s *Sequencer) partition(image *metadata.Image, id metadata.PartitionID) (*partition, error) {
-	if p := s.partitions[id]; p != nil {
+	if p := s.edit(id); p != nil {
 		return p, nil
 	}
 	if topic := image.StoredTopic(id.Topic); topic == nil || !topic.Diskless || !topic.Has(id.Index) {
 		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s has no partition %d", id.Topic, id.Index)
 	}
-	p := &partition{producers: &producer.Table{}}
-	s.partitions[id] = p
+	p := &partition{producers: &producer.Table{}, shares: s.shares}
+	s.partitions.Set(id, p)
 	return p, nil
 }

@@ -11,7 +11,7 @@ import (
 
 // Index returns a partition's index as consumers see it now.
 func (s *Sequencer) Index(id metadata.PartitionID) Index {
-	if p := s.partitions[id]; p != nil {
+	if p := s.partitions.Get(id); p != nil {
 		return p.visible()
 	}
 	return Index{}
@@ -19,7 +19,7 @@ func (s *Sequencer) Index(id metadata.PartitionID) Index {
 
 // StoredIndex returns a partition's index as it is now, with the records that are hidden.
 func (s *Sequencer) StoredIndex(id metadata.PartitionID) Index {
-	if p := s.partitions[id]; p != nil {
+	if p := s.partitions.Get(id); p != nil {
 		return p.Index
 	}
 	return Index{}
@@ -52,12 +52,12 @@ func (s *Sequencer) DropHidden(
 	index uint64, image *metadata.Image, topic *metadata.Topic, owedFrom func(int32) batch.Offset,
 ) {
 	for i := range int32(len(topic.Partitions)) {
-		p := s.partitions[topic.PartitionID(i)]
+		p := s.edit(topic.PartitionID(i))
 		if p == nil {
 			continue
 		}
 		hidden := p.Hidden
-		if image.Deleted[topic.ID] != nil {
+		if image.Deleted.Get(topic.ID) != nil {
 			hidden = p.End
 		}
 		if start := min(hidden, owedFrom(i)); start > p.Start {

@@ -1,7 +1,6 @@
 package sequencer
 
 import (
-	"maps"
 	"math"
 	"slices"
 
@@ -32,8 +31,8 @@ func (s *Sequencer) Inherit(index uint64, coordinators int, timeMs int64) (produ
 	s.Applied = index
 	s.inheritance = Inheritance{}
 	ids := map[int64]bool{}
-	for _, id := range slices.SortedFunc(maps.Keys(s.partitions), ComparePartitions) {
-		for _, described := range s.partitions[id].producers.Describe() {
+	for id, p := range s.partitions.All() {
+		for _, described := range p.producers.Describe() {
 			if described.TransactionStart >= 0 {
 				open := OpenTransaction{Partition: id, ProducerID: described.ID, First: described.TransactionStart}
 				s.inheritance.Open = append(s.inheritance.Open, open)
@@ -82,7 +81,7 @@ func (s *Sequencer) closeInheritance(timeMs int64) (moved []metadata.PartitionID
 		return nil
 	}
 	for _, t := range s.inheritance.Open {
-		p := s.partitions[t.Partition]
+		p := s.edit(t.Partition)
 		if p == nil {
 			continue
 		}

@@ -54,7 +54,7 @@ func (b *BeginJob) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata
 			claimed[object] = true
 		}
 	}
-	if slices.ContainsFunc(b.Objects, func(object Object) bool { return claimed[object] || s.ledger[object].Dead() }) {
+	if slices.ContainsFunc(b.Objects, func(object Object) bool { return claimed[object] || s.ledger.Get(object).Dead() }) {
 		return nil, nil, metadata.ErrConflict
 	}
 	grant := Grant{Generation: s.Applied, Consolidations: s.Consolidations}
@@ -81,7 +81,7 @@ type CleanedPartition struct {
 func (e *EndJob) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.PartitionID, error) {
 	s.jobs = s.jobsOfOthers(image, e.Worker)
 	for _, cleaned := range e.Cleaned {
-		if p := s.partitions[cleaned.Partition]; p != nil && p.Cleaned == cleaned.From && cleaned.To.To <= p.End {
+		if p := s.edit(cleaned.Partition); p != nil && p.Cleaned == cleaned.From && cleaned.To.To <= p.End {
 			p.Cleaned = cleaned.To
 		}
 	}
@@ -115,7 +115,7 @@ func (w *Swap) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.Partiti
 	var indexed []Extent
 	var skipped []metadata.PartitionID
 	for _, r := range w.Ranges {
-		p, extent := s.partitions[r.Partition], r.Extent
+		p, extent := s.edit(r.Partition), r.Extent
 		extent.Object, extent.Marker = w.Object, nil
 		entry.DataBytes += extent.Length
 		if p == nil || extent.End <= p.Start {
@@ -152,6 +152,6 @@ func (s *Sequencer) locate(p *partition, extent Extent, asOf uint64) (replaced [
 		return nil, false
 	}
 	return replaced, !slices.ContainsFunc(replaced, func(old Extent) bool {
-		return old.Object == extent.Object || s.ledger[old.Object].Added > asOf
+		return old.Object == extent.Object || s.ledger.Get(old.Object).Added > asOf
 	})
 }

@@ -33,7 +33,7 @@ func (e Entry) Dead() bool { return e.LiveExtents == 0 }
 
 // admit checks that an uploaded object may be committed.
 func (s *Sequencer) admit(object Object, wantPacked bool, timeMs int64) error {
-	if _, taken := s.ledger[object]; taken {
+	if s.ledger.Has(object) {
 		return refusal.New(kerr.RequestTimedOut, "object %v is already committed", object.ID())
 	}
 	if object.Format > packed.Format {
@@ -68,7 +68,7 @@ func (s *Sequencer) release(p *partition, extents []Extent) {
 		if s.count(p, extent, -1); extent.Marker != nil {
 			continue
 		}
-		entry := s.ledger[extent.Object]
+		entry := s.ledger.Get(extent.Object)
 		entry.LiveBytes -= extent.Length
 		entry.LiveExtents--
 		s.put(extent.Object, entry)
@@ -81,17 +81,23 @@ func (s *Sequencer) put(object Object, entry Entry) {
 	}
 	if entry.Dead() {
 		entry.Died, entry.DiedMs = s.Applied, s.ClockMs
-		s.deadObjects++
 	}
-	s.ledger[object] = entry
+	s.store(object, entry)
+}
+
+func (s *Sequencer) store(object Object, entry Entry) {
+	s.ledger.Set(object, entry)
+	if entry.Dead() {
+		s.dead.Set(object, entry)
+	}
 }
 
 // noteTrimmedHead notes the waste in an extent that holds records before the partition's start.
 func (s *Sequencer) noteTrimmedHead(p *partition) {
 	if head, ok := p.Extents.First(); ok && head.Base < p.Start {
-		if entry := s.ledger[head.Object]; entry.WastedMs == 0 {
+		if entry := s.ledger.Get(head.Object); entry.WastedMs == 0 {
 			entry.WastedMs = s.ClockMs
-			s.ledger[head.Object] = entry
+			s.store(head.Object, entry)
 		}
 	}
 }
@@ -116,9 +122,9 @@ type Reclaim struct {
 
 func (r *Reclaim) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.PartitionID, error) {
 	for _, object := range r.Objects {
-		if entry, listed := s.ledger[object]; listed && entry.Dead() {
-			delete(s.ledger, object)
-			s.deadObjects--
+		if s.dead.Has(object) {
+			s.ledger.Delete(object)
+			s.dead.Delete(object)
 		}
 	}
 	return nil, nil, nil

@@ -46,7 +46,7 @@ func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []meta
 	errs := make([]error, len(m.Partitions))
 	for i, id := range m.Partitions {
 		p, err := s.partition(image, id)
-		if err == nil && image.Deleted[id.Topic] != nil && !p.awaitsMarker(m.Marker.ProducerID) {
+		if err == nil && image.Deleted.Get(id.Topic) != nil && !p.awaitsMarker(m.Marker.ProducerID) {
 			continue
 		}
 		if err == nil {
@@ -124,7 +124,7 @@ func (p *partition) forgetAborted() {
 
 // Producers returns a partition's table, which is valid until the next change and must not be altered.
 func (s *Sequencer) Producers(id metadata.PartitionID) *producer.Table {
-	if p := s.partitions[id]; p != nil {
+	if p := s.partitions.Get(id); p != nil {
 		return p.producers
 	}
 	return new(producer.Table)

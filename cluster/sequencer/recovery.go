@@ -53,7 +53,7 @@ func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, unusedPr
 	s.Applied = index
 	s.tell(timeMs)
 	held := &HeldMarker{Marker: Marker{ProducerID: unusedProducer}, Added: index}
-	for _, topic := range image.Topics {
+	for topic := range image.Topics.Values() {
 		for i := 0; topic.Diskless && i < len(topic.Partitions); i++ {
 			id := topic.PartitionID(int32(i))
 			p, _ := s.partition(image, id) // It is in the image.

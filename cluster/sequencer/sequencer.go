@@ -6,9 +6,8 @@
 package sequencer
 
 import (
-	"maps"
-
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/persistent"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
 	"github.com/tarnlog/tarn/storage/producer"
@@ -97,6 +96,8 @@ func (e Extent) BytesFrom(offset batch.Offset) int64 {
 type partition struct {
 	Index
 	producers *producer.Table
+	// shares is the sequencer's as of when this copy was made. If that has risen since, others may be reading it.
+	shares uint64
 	// frozen says that a snapshot shares producers, which must be copied before it is changed.
 	frozen bool
 	// hiddenBytes is the size of the extents that end no later than Hidden.
@@ -144,66 +145,52 @@ type Summary struct {
 // Sequencer holds every diskless partition's index and producers, and the ledger of objects.
 type Sequencer struct {
 	Counters
-	partitions map[metadata.PartitionID]*partition // Only those that were written to.
-	ledger     map[Object]Entry
-	jobs       []Job
+	// partitions has only those that were written to. Change one only through edit.
+	partitions persistent.Editor[metadata.PartitionID, *partition, partitionOrder]
+	// shares counts the surveys and snapshots. Only a snapshot reads producers; the last was at sharesAtFreeze.
+	shares, sharesAtFreeze uint64
+
+	ledger, dead persistent.Editor[Object, Entry, objectOrder]
+	jobs         []Job
 
 	journal     Journal
 	settled     map[int32]Object // By node: see Settled.
 	inheritance Inheritance
 
-	walExtents, packedExtents, deadObjects int
+	walExtents, packedExtents int
 }
 
 // New returns an empty sequencer.
 func New() *Sequencer {
-	return &Sequencer{partitions: map[metadata.PartitionID]*partition{}, ledger: map[Object]Entry{}, settled: map[int32]Object{}}
+	return &Sequencer{settled: map[int32]Object{}}
 }
 
 // Indexed reports whether any index points to an object.
-func (s *Sequencer) Indexed(object Object) bool { return !s.ledger[object].Dead() }
+func (s *Sequencer) Indexed(object Object) bool { return !s.ledger.Get(object).Dead() }
 
 // Summary returns the counters and totals.
 func (s *Sequencer) Summary() Summary {
-	return Summary{Counters: s.Counters, WALExtents: s.walExtents, PackedExtents: s.packedExtents, Objects: len(s.ledger), DeadObjects: s.deadObjects, Jobs: s.jobs}
-}
-
-// Survey is all that compaction plans from.
-type Survey struct {
-	Counters
-	Image   *metadata.Image
-	Indexes map[metadata.PartitionID]Index // With the hidden records, and the partitions of Image.Deleted.
-	Ledger  map[Object]Entry
-	Jobs    []Job // Those whose nodes are alive.
-}
-
-// Survey copies the ledger, and shares the indexes.
-func (s *Sequencer) Survey(image *metadata.Image) *Survey {
-	survey := &Survey{
-		Counters: s.Counters, Image: image, Ledger: maps.Clone(s.ledger), Jobs: s.liveJobs(image),
-		Indexes: make(map[metadata.PartitionID]Index, len(s.partitions)),
+	return Summary{
+		Counters: s.Counters, WALExtents: s.walExtents, PackedExtents: s.packedExtents,
+		Objects: s.ledger.Len(), DeadObjects: s.dead.Len(), Jobs: s.jobs,
 	}
-	for id, p := range s.partitions {
-		survey.Indexes[id] = p.Index
-	}
-	return survey
 }
 
 // Forget drops a topic that was deleted at a raft index.
 func (s *Sequencer) Forget(index uint64, topic *metadata.Topic) {
 	for i := range topic.Partitions {
 		id := topic.PartitionID(int32(i))
-		if p := s.partitions[id]; p != nil {
+		if p := s.edit(id); p != nil {
 			s.Applied = index
 			s.release(p, p.Extents.Between(0, p.End))
-			delete(s.partitions, id)
+			s.partitions.Delete(id)
 		}
 	}
 }
 
 // HasIdleProducers reports whether ExpireProducers would have anything to do.
 func (s *Sequencer) HasIdleProducers(beforeMs int64) bool {
-	for _, p := range s.partitions {
+	for p := range s.partitions.Values() {
 		if p.producers.HasExpired(beforeMs) {
 			return true
 		}

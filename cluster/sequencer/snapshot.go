@@ -3,10 +3,12 @@ package sequencer
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/persistent"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )
@@ -42,41 +44,53 @@ type StoredObject struct {
 	Entry  Entry
 }
 
-// Frozen is a partition as it was at a moment.
+// Frozen is the sequencer as it was at a moment.
 type Frozen struct {
-	id metadata.PartitionID
-	partition
+	partitions persistent.Map[metadata.PartitionID, *partition, partitionOrder]
+	ledger     Ledger
+	rest       StoredLedger // Without Objects.
 }
 
-// Stored copies the partition's extents into one slice.
-func (f Frozen) Stored() Stored {
-	return Stored{
-		ID: f.id, Start: f.Start, End: f.End, Extents: slices.AppendSeq(make([]Extent, 0, f.Extents.Len()), f.Extents.All()),
-		Producers: f.producers, StartTimestamp: f.StartTimestamp, Cleaned: f.Cleaned, Aborted: f.Aborted, Hidden: f.Hidden,
+// Freeze captures the sequencer for a snapshot. Like Survey it copies nothing, and must not run beside a change.
+func (s *Sequencer) Freeze() Frozen {
+	frozen := Frozen{
+		partitions: s.sharePartitions(), ledger: s.ledger.Snapshot(),
+		rest: StoredLedger{
+			Counters: s.Counters, Jobs: s.jobs, Journal: s.journal, Settled: s.Settled(), Inheritance: s.inheritance,
+		},
 	}
+	s.sharesAtFreeze = s.shares
+	return frozen
 }
 
-// Freeze returns every partition, in order, for a snapshot, and a function that puts the ledger in
-// order. It copies no index and no producer, and later changes leave the results alone.
-func (s *Sequencer) Freeze() ([]Frozen, func() StoredLedger) {
-	frozen := make([]Frozen, 0, len(s.partitions))
-	for id, p := range s.partitions {
-		p.frozen = true
-		frozen = append(frozen, Frozen{id, *p})
-	}
-	slices.SortFunc(frozen, func(a, b Frozen) int { return ComparePartitions(a.id, b.id) })
+// PartitionCount returns how many partitions have been written to.
+func (f Frozen) PartitionCount() int { return f.partitions.Len() }
 
-	ledger := maps.Clone(s.ledger)
-	stored := StoredLedger{Counters: s.Counters, Jobs: s.jobs, Journal: s.journal, Settled: s.Settled(), Inheritance: s.inheritance}
-	return frozen, func() StoredLedger {
-		objects := make([]StoredObject, 0, len(ledger))
-		for object, entry := range ledger {
-			objects = append(objects, StoredObject{Object: object, Entry: entry})
+// Partitions yields those, in order. It copies each one's extents into one slice.
+func (f Frozen) Partitions() iter.Seq[Stored] {
+	return func(yield func(Stored) bool) {
+		for id, p := range f.partitions.All() {
+			stored := Stored{
+				ID: id, Start: p.Start, End: p.End, Hidden: p.Hidden, StartTimestamp: p.StartTimestamp,
+				Extents:   slices.AppendSeq(make([]Extent, 0, p.Extents.Len()), p.Extents.All()),
+				Producers: p.producers, Cleaned: p.Cleaned, Aborted: p.Aborted,
+			}
+			if !yield(stored) {
+				return
+			}
 		}
-		slices.SortFunc(objects, func(a, b StoredObject) int { return cmp.Compare(a.Entry.Added, b.Entry.Added) })
-		stored.Objects = objects
-		return stored
 	}
+}
+
+// Ledger returns the rest, with the objects in the order of their commits.
+func (f Frozen) Ledger() StoredLedger {
+	stored := f.rest
+	stored.Objects = make([]StoredObject, 0, f.ledger.Len())
+	for object, entry := range f.ledger.All() {
+		stored.Objects = append(stored.Objects, StoredObject{Object: object, Entry: entry})
+	}
+	slices.SortFunc(stored.Objects, func(a, b StoredObject) int { return cmp.Compare(a.Entry.Added, b.Entry.Added) })
+	return stored
 }
 
 // ComparePartitions is the order of partitions in snapshots and compacted objects.
@@ -91,9 +105,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	s.journal, s.inheritance = ledger.Journal, ledger.Inheritance
 	maps.Copy(s.settled, ledger.Settled)
 	for _, line := range ledger.Objects {
-		if s.ledger[line.Object] = line.Entry; line.Entry.Dead() {
-			s.deadObjects++
-		}
+		s.store(line.Object, line.Entry)
 	}
 	for _, stored := range partitions {
 		p := &partition{producers: stored.Producers, Index: Index{
@@ -101,7 +113,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
-		s.partitions[stored.ID] = p
+		s.partitions.Set(stored.ID, p)
 		for _, extent := range stored.Extents {
 			p.Extents = p.Extents.Append(extent)
 			s.count(p, extent, +1)

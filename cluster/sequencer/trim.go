@@ -24,8 +24,8 @@ func (t *Trim) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.Par
 		return nil, nil, err
 	}
 	s.tell(t.TimeMs)
-	topic := image.Topics[t.Partition.Topic]
-	owedFrom := image.Progress[t.Partition.Topic].Cursor(t.Partition.Index)
+	topic := image.Topics.Get(t.Partition.Topic)
+	owedFrom := image.Progress.Get(t.Partition.Topic).Cursor(t.Partition.Index)
 	if image.Format() >= metadata.Format2 && topic != nil && topic.Table != "" && owedFrom < start {
 		p.hide(start)
 		s.cut(p, max(owedFrom, p.Start), 0)

@@ -37,7 +37,7 @@ func snapshotOf(t testing.TB, s *State) []byte {
 }
 
 func FuzzAnyRecordLeavesAStateThatCanBeRestored(f *testing.F) {
-	require.Len(f, stateWithHistory().Image().Topics, 2)
+	require.Equal(f, 2, stateWithHistory().Image().Topics.Len())
 	for _, payload := range history() {
 		f.Add(payload)
 	}

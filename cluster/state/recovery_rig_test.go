@@ -76,7 +76,7 @@ func (d *doomed) upload(node int32, view *State, batches ...sequencer.Batch) *Ne
 		b := &o.Batches[i]
 		b.Position, b.Length = uint32(i), 1
 		if notes != nil {
-			notes.Topics = append(notes.Topics, NoteOf(image.Topics[b.Partition.Topic]))
+			notes.Topics = append(notes.Topics, NoteOf(image.Topics.Get(b.Partition.Topic)))
 			notes.Terms = append(notes.Terms, BatchTerms{Position: b.Position, Guard: b.Guard, KnownOnly: b.KnownOnly})
 			notes.Settled = &sequencer.Object{Node: node, Sequence: d.sequence - 1}
 		}
@@ -113,7 +113,7 @@ func (d *doomed) recoverFrom(s *State, log []Entry) (*State, Replayed) {
 	remains := Remains{Log: log}
 	ledger := s.Survey().Ledger
 	for _, o := range d.bucket {
-		if _, known := ledger[o.Object]; !known {
+		if !ledger.Has(o.Object) {
 			remains.Objects = append(remains.Objects, o)
 		}
 	}

@@ -71,7 +71,7 @@ func TestObjectsOfFormatOneAreRestoredInTheirProducersOrder(t *testing.T) {
 	s, _ := d.recover()
 	require.Equal(t, names{gapEnd: 1, gapEnd + 1: 2}, namesIn(s, first))
 	require.Equal(t, names{gapEnd: 9}, namesIn(s, newer.Partition))
-	require.Equal(t, "recovered-AgAAAAAAAAAAAAAAAAAAAA", s.Image().Topics[newer.Partition.Topic].Name)
+	require.Equal(t, "recovered-AgAAAAAAAAAAAAAAAAAAAA", s.Image().Topics.Get(newer.Partition.Topic).Name)
 	require.Equal(t, metadata.Format2, s.Image().Format())
 }
 
@@ -89,7 +89,7 @@ func TestATopicComesBackAsItsLastObjectDescribedIt(t *testing.T) {
 	d.write(0)
 
 	s, _ := d.recover()
-	require.Len(t, s.Image().Topics, 1)
+	require.Equal(t, 1, s.Image().Topics.Len())
 	require.Equal(t, TopicNote{ID: b.Partition.Topic, Name: "t", Partitions: 3, Configs: configs, Table: "db.t"}, NoteOf(s.Image().Topic("t")))
 	require.Equal(t, names{0: 2}, namesIn(s, b.Partition))
 }

@@ -57,7 +57,7 @@ func newReplay(s *State, objects []*NewerObject) *replay {
 	for _, object := range s.sequencer.Settled() {
 		r.settle(object)
 	}
-	for object := range s.sequencer.Survey(s.Image()).Ledger { // All that a state of format 1 has to go by.
+	for object := range s.sequencer.Survey(s.Image()).Ledger.Keys() { // All that a state of format 1 has to go by.
 		if !object.Packed() {
 			r.settle(object)
 		}
@@ -196,7 +196,7 @@ func (r *replay) strays() (strays []sequencer.Stray) {
 		}
 		for _, b := range o.Batches {
 			// The restored state has all that was committed before a deletion which it knows of.
-			if deleted := r.Image().Deleted[b.Partition.Topic]; deleted != nil && deleted.Index <= r.applied {
+			if deleted := r.Image().Deleted.Get(b.Partition.Topic); deleted != nil && deleted.Index <= r.applied {
 				continue
 			}
 			b.Guard = math.MaxInt64

@@ -27,15 +27,15 @@ func (r *replay) restoreTopics(all []*Notes) error {
 }
 
 func (r *replay) restoreTopic(index uint64, note TopicNote) error {
-	if r.Image().Deleted[note.ID] != nil {
+	if r.Image().Deleted.Get(note.ID) != nil {
 		return nil
 	}
-	if r.Image().Topics[note.ID] == nil {
+	if r.Image().Topics.Get(note.ID) == nil {
 		if err := r.createTopic(index, note); err != nil {
 			return err
 		}
 	}
-	topic := r.Image().Topics[note.ID]
+	topic := r.Image().Topics.Get(note.ID)
 	if more := note.Partitions - len(topic.Partitions); more > 0 {
 		growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more)}
 		if err := r.changeMetadata(index, growth).Err; err != nil {
@@ -85,7 +85,7 @@ func (r *replay) restoreUnnamedTopics() error {
 	for _, id := range slices.SortedFunc(maps.Keys(partitions), byID) {
 		// Its retention is not known either, so it keeps everything.
 		note := TopicNote{ID: id, Name: unnamedPrefix + id.String(), Configs: map[string]string{"retention.ms": "-1"}}
-		if topic := r.Image().Topics[id]; topic != nil {
+		if topic := r.Image().Topics.Get(id); topic != nil {
 			note = NoteOf(topic)
 		}
 		note.Partitions = partitions[id]

@@ -16,12 +16,17 @@ import (
 // snapshotHeader follows the format byte. The topics and then the diskless partitions come after
 // it, each as a CBOR item of its own, so that neither side holds the whole encoding in memory.
 type snapshotHeader struct {
-	Globals    metadata.Globals       `cbor:"1,keyasint"`
+	Globals    storedGlobals          `cbor:"1,keyasint"`
 	Nodes      []*metadata.Node       `cbor:"2,keyasint,omitempty"`
 	Topics     int                    `cbor:"3,keyasint"`
 	Partitions int                    `cbor:"4,keyasint"`
 	Sequencer  sequencer.StoredLedger `cbor:"5,keyasint"`
 	Applied    uint64                 `cbor:"15,keyasint,omitempty"`
+}
+
+type storedGlobals struct {
+	metadata.Globals
+	metadata.StoredTables
 }
 
 // Snapshot captures the state without copying it. The function writes it out, and may run while
@@ -39,12 +44,14 @@ func (s *State) captureAs(image *metadata.Image) func(io.Writer) error {
 	if stuck := s.stuck; stuck != nil {
 		return func(io.Writer) error { return stuck }
 	}
-	partitions, ledger := s.sequencer.Freeze()
+	s.mu.Lock()
+	frozen := s.sequencer.Freeze()
+	s.mu.Unlock()
 	applied := s.applied
 	return func(w io.Writer) error {
 		items := []any{snapshotHeader{
-			Applied: applied, Globals: image.Globals, Nodes: image.SortedNodes(),
-			Topics: len(image.Topics), Partitions: len(partitions), Sequencer: ledger(),
+			Applied: applied, Globals: storedGlobals{image.Globals, image.StoredTables()}, Nodes: image.SortedNodes(),
+			Topics: image.Topics.Len(), Partitions: frozen.PartitionCount(), Sequencer: frozen.Ledger(),
 		}}
 		for _, topic := range image.SortedTopics() {
 			items = append(items, topic)
@@ -52,15 +59,15 @@ func (s *State) captureAs(image *metadata.Image) func(io.Writer) error {
 		buffered := bufio.NewWriter(w)
 		_ = buffered.WriteByte(byte(image.Format())) // Flush reports a failure.
 		encoder := encoding.NewEncoder(buffered)
-		var err error
-		for i := 0; i < len(items) && err == nil; i++ {
-			err = encoder.Encode(items[i])
+		for _, item := range items {
+			if err := encoder.Encode(item); err != nil {
+				return fmt.Errorf("write the metadata snapshot: %w", err)
+			}
 		}
-		for i := 0; i < len(partitions) && err == nil; i++ {
-			err = encoder.Encode(partitions[i].Stored())
-		}
-		if err != nil {
-			return fmt.Errorf("write the metadata snapshot: %w", err)
+		for partition := range frozen.Partitions() {
+			if err := encoder.Encode(partition); err != nil {
+				return fmt.Errorf("write the metadata snapshot: %w", err)
+			}
 		}
 		return buffered.Flush()
 	}
@@ -85,7 +92,7 @@ func (s *State) Restore(r io.Reader) error {
 	s.mu.Unlock()
 
 	s.observer.MetadataChanged(image)
-	for _, topic := range image.Topics {
+	for topic := range image.Topics.Values() {
 		for index := 0; topic.Diskless && index < len(topic.Partitions); index++ {
 			s.observer.IndexMoved(topic.PartitionID(int32(index)))
 		}
@@ -118,7 +125,8 @@ func readSnapshot(r *bufio.Reader, header *snapshotHeader) (*metadata.Image, *se
 	if slices.Contains(header.Nodes, nil) || slices.ContainsFunc(topics, lacksPartition) || slices.ContainsFunc(partitions, lacksProducers) {
 		return nil, nil, errors.New("a node, a topic, a partition or its producers are null")
 	}
-	return metadata.NewImage(header.Globals, header.Nodes, topics), sequencer.Thaw(partitions, header.Sequencer), nil
+	image := metadata.NewImage(header.Globals.Globals, header.Nodes, topics).WithTables(header.Globals.StoredTables)
+	return image, sequencer.Thaw(partitions, header.Sequencer), nil
 }
 
 func readItems[T any](decoder *cbor.Decoder, count int) ([]T, error) {

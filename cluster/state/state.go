@@ -86,10 +86,10 @@ func (s *State) WithProducers(id metadata.PartitionID, look func(sequencer.Index
 	look(s.sequencer.Index(id), s.sequencer.Producers(id))
 }
 
-// Survey returns every diskless partition's index and the ledger of objects, as of one moment.
+// Survey returns every diskless partition's index and the ledger of objects, as of one moment. It is cheap.
 func (s *State) Survey() *sequencer.Survey {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return s.sequencer.Survey(s.Image())
 }
 

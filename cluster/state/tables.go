@@ -30,7 +30,7 @@ func (s *State) releaseRecords(index uint64, change metadata.Change, before, aft
 		return s.releaseTopic(index, c.Topic, before, after)
 	case *metadata.SetTopicConfigs:
 		// Records that were deleted under one table are not for another to read.
-		if topic := after.Topics[c.Topic]; topic.Table != before.Topics[c.Topic].Table {
+		if topic := after.Topics.Get(c.Topic); topic.Table != before.Topics.Get(c.Topic).Table {
 			s.sequencer.DropHidden(index, after, topic, func(int32) batch.Offset { return math.MaxInt64 })
 		}
 	}
@@ -39,8 +39,8 @@ func (s *State) releaseRecords(index uint64, change metadata.Change, before, aft
 
 // beginProgress gives a topic that is kept for its table cursors, if it has none, to count a loss from.
 func (s *State) beginProgress(image *metadata.Image, id metadata.TopicID) *metadata.Image {
-	deleted := image.Deleted[id]
-	if _, begun := image.Progress[id]; begun || deleted == nil {
+	deleted := image.Deleted.Get(id)
+	if _, begun := image.Progress.Lookup(id); begun || deleted == nil {
 		return image
 	}
 	progress := metadata.TableProgress{Table: deleted.Topic.Table}
@@ -54,7 +54,7 @@ func (s *State) beginProgress(image *metadata.Image, id metadata.TopicID) *metad
 // the image it drops them all, and tells the table what it may have missed.
 func (s *State) releaseTopic(index uint64, id metadata.TopicID, before, after *metadata.Image) *metadata.Image {
 	if topic := after.StoredTopic(id); topic != nil {
-		s.sequencer.DropHidden(index, after, topic, after.Progress[id].Cursor)
+		s.sequencer.DropHidden(index, after, topic, after.Progress.Get(id).Cursor)
 		return after
 	}
 	gone := before.StoredTopic(id)

@@ -76,12 +76,12 @@ func TestDeletedRecordsStayForTheTableAloneThroughSnapshots(t *testing.T) {
 
 	for _, timeMs := range []int64{1000, 1099} {
 		require.NoError(t, applyNext(s, &metadata.CheckDeletedTopic{Topic: tabled.Topic, TimeMs: timeMs, HoldMs: 100}))
-		require.Len(t, s.Image().Deleted, 1)
+		require.Equal(t, 1, s.Image().Deleted.Len())
 	}
 	require.NoError(t, applyNext(s, &metadata.CheckDeletedTopic{Topic: tabled.Topic, TimeMs: 1100, HoldMs: 100}))
-	require.Empty(t, s.Image().Deleted)
+	require.Zero(t, s.Image().Deleted.Len())
 	require.Equal(t, s.Summary().Objects, s.Summary().DeadObjects)
-	require.Equal(t, []batch.Offset{3}, s.Image().Progress[tabled.Topic].Final)
+	require.Equal(t, []batch.Offset{3}, s.Image().Progress.Get(tabled.Topic).Final)
 }
 
 func TestInFormat1DeletedRecordsGoAtOnce(t *testing.T) {
@@ -90,8 +90,8 @@ func TestInFormat1DeletedRecordsGoAtOnce(t *testing.T) {
 	require.Equal(t, 2, s.Summary().DeadObjects)
 	require.NoError(t, applyNext(s, &metadata.DeleteTopic{Topic: tabled.Topic}))
 	require.Equal(t, 3, s.Summary().DeadObjects)
-	require.Empty(t, s.Image().Deleted)
-	require.Equal(t, []batch.Offset{3}, s.Image().Progress[tabled.Topic].Final)
+	require.Zero(t, s.Image().Deleted.Len())
+	require.Equal(t, []batch.Offset{3}, s.Image().Progress.Get(tabled.Topic).Final)
 }
 
 func TestAProducerIsToldTheStartThatConsumersSee(t *testing.T) {

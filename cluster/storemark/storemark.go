@@ -11,7 +11,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -191,9 +190,14 @@ func (c *Checker) checkPlace(ctx context.Context, p place, mark metadata.StoreMa
 // only where there is no other.
 func (c *Checker) witnesses(p place) []sequencer.Object {
 	ledger := c.config.State.Survey().Ledger
-	maps.DeleteFunc(ledger, func(o sequencer.Object, e sequencer.Entry) bool { return e.Dead() || o.Packed() != p.packed })
-	objects := slices.SortedFunc(maps.Keys(ledger), func(a, b sequencer.Object) int {
-		return cmp.Compare(ledger[a].Added, ledger[b].Added)
+	var objects []sequencer.Object
+	for o, entry := range ledger.All() {
+		if !entry.Dead() && o.Packed() == p.packed {
+			objects = append(objects, o)
+		}
+	}
+	slices.SortFunc(objects, func(a, b sequencer.Object) int {
+		return cmp.Compare(ledger.Get(a).Added, ledger.Get(b).Added)
 	})
 	isOwn := func(o sequencer.Object) bool { return o.Node == int32(c.config.Node) }
 	if others := slices.DeleteFunc(slices.Clone(objects), isOwn); len(others) > 0 {

@@ -65,8 +65,8 @@ func Audit(ctx context.Context, store object.Store, clusterID string, survey *se
 		f.CopyIndex = pieces[len(pieces)-1].through
 		f.Remains.Seen = f.CopyIndex
 	}
-	unseen := make(map[string]sequencer.Object, len(survey.Ledger))
-	for o := range survey.Ledger {
+	unseen := make(map[string]sequencer.Object, survey.Ledger.Len())
+	for o := range survey.Ledger.Keys() {
 		unseen[o.Key(clusterID)] = o
 	}
 	var newer []object.Info
@@ -109,8 +109,8 @@ func (f *Findings) findMissing(survey *sequencer.Survey, gone map[string]sequenc
 	for _, o := range gone {
 		ranges[o] = nil
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(survey.Indexes), sequencer.ComparePartitions) {
-		for extent := range survey.Indexes[id].Extents.All() {
+	for id, index := range survey.Indexes.All() {
+		for extent := range index.Extents.All() {
 			if found, isGone := ranges[extent.Object]; isGone {
 				ranges[extent.Object] = append(found, Range{survey.Image.StoredTopic(id.Topic).Name, id.Index, int64(extent.Base), int64(extent.End)})
 			}
@@ -137,7 +137,7 @@ func (f *Findings) Count(image *metadata.Image, replayed state.Replayed) {
 			TopicID: id.Topic.String(), Partition: id.Index, Batches: count,
 			AtOldOffsets: records.AtOldOffsets, AfterGap: records.AfterGap,
 		}
-		if topic := image.Topics[id.Topic]; topic != nil {
+		if topic := image.Topics.Get(id.Topic); topic != nil {
 			share.Topic = topic.Name
 		}
 		f.NewerBatches = append(f.NewerBatches, share)

@@ -109,7 +109,7 @@ func namespaceIn(now metadata.Catalog, name Name) (*metadata.Namespace, error) {
 }
 
 func pointerIn(now metadata.Catalog, name Name) (metadata.TablePointer, error) {
-	pointer, exists := now.Tables[name.key()]
+	pointer, exists := now.Tables.Lookup(name.key())
 	if !exists {
 		return pointer, fmt.Errorf("%w: %.300s", ErrNoTable, name)
 	}
@@ -131,7 +131,7 @@ func (b *Builtin) Tables(ctx context.Context, namespace Name) ([]Name, error) {
 	if err == nil {
 		_, err = namespaceIn(now, namespace)
 	}
-	return namesIn(namespace, maps.Keys(now.Tables)), err
+	return namesIn(namespace, now.Tables.Keys()), err
 }
 
 func namesIn(parent Name, keys iter.Seq[string]) []Name {

@@ -8,10 +8,7 @@ import (
 
 // isAwaited reports whether some topic's table belongs in a namespace, at any depth.
 func (b *Builtin) isAwaited(namespace Name) bool {
-	for _, topic := range b.raft.Image().Topics {
-		if topic.Table == "" {
-			continue
-		}
+	for topic := range b.raft.Image().TopicsWithTables() {
 		table := ParseName(topic.Table)
 		if len(namespace) < len(table) && slices.Equal(namespace, table[:len(namespace)]) {
 			return true

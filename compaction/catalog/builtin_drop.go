@@ -80,7 +80,7 @@ func (b *Builtin) deleteFolder(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
-	for _, other := range now.Tables {
+	for other := range now.Tables.Values() {
 		if strings.HasPrefix(other.Folder, folder) || strings.HasPrefix(folder, other.Folder) {
 			return nil
 		}

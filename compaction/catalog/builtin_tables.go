@@ -61,7 +61,7 @@ func (b *Builtin) Stage(ctx context.Context, name Name, d Definition) (*Table, e
 }
 
 func checkVacant(now metadata.Catalog, name Name) error {
-	if _, taken := now.Tables[name.key()]; taken {
+	if _, taken := now.Tables.Lookup(name.key()); taken {
 		return fmt.Errorf("%w: %s", ErrTableExists, name)
 	}
 	_, err := namespaceIn(now, name[:len(name)-1])
@@ -112,7 +112,7 @@ func (b *Builtin) Register(ctx context.Context, name Name, file string, overwrit
 		return table, b.enter(ctx, name, pointer)
 	}
 	return table, b.change(ctx, func(now metadata.Catalog) (state.Record, error) {
-		swap := metadata.TableSwap{Name: name.key(), From: now.Tables[name.key()].Metadata, To: pointer}
+		swap := metadata.TableSwap{Name: name.key(), From: now.Tables.Get(name.key()).Metadata, To: pointer}
 		_, err := namespaceIn(now, name[:len(name)-1])
 		return &metadata.SwapTables{Swaps: []metadata.TableSwap{swap}}, err
 	})
@@ -175,7 +175,7 @@ func (b *Builtin) CommitAll(ctx context.Context, changes []Change) (tables []*Ta
 			if slices.ContainsFunc(changes[:i], func(other Change) bool { return slices.Equal(other.Name, change.Name) }) {
 				return nil, invalid(fmt.Errorf("%s is changed twice in one transaction", change.Name))
 			}
-			from := now.Tables[change.Name.key()]
+			from := now.Tables.Get(change.Name.key())
 			table, err := b.apply(ctx, from, change)
 			if err != nil {
 				return nil, err

@@ -1,9 +1,6 @@
 package planner
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -20,8 +17,8 @@ const MaxCleanBytes = 32 << 20
 func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.Topic) *settings.Topic, nowMs int64) *Job {
 	job := &Job{Kind: Clean, AsOf: p.Applied}
 	var bytes int64
-	for _, id := range slices.SortedFunc(maps.Keys(p.Indexes), sequencer.ComparePartitions) {
-		topic, index := p.Image.Topics[id.Topic], p.Indexes[id]
+	for id, index := range p.Indexes.All() {
+		topic := p.Image.Topics.Get(id.Topic)
 		if topic == nil { // It is deleted, and kept only for its table.
 			continue
 		}

@@ -11,9 +11,10 @@ import (
 
 // ExpireHolding is Expire, but leaves what the groups of the topic's hold have not read, until that is
 // past the hold's caps too. It asks for no inspection of what is held anyway.
-func ExpireHolding(survey *sequencer.Survey, id metadata.PartitionID, topic *settings.Topic, nowMs int64) Expiry {
-	index := survey.Indexes[id]
-	held := survey.Image.Topics[id.Topic].HeldFrom(id.Index, topic.Hold.Groups)
+func ExpireHolding(
+	survey *sequencer.Survey, id metadata.PartitionID, index sequencer.Index, topic *settings.Topic, nowMs int64,
+) Expiry {
+	held := survey.Image.Topics.Get(id.Topic).HeldFrom(id.Index, topic.Hold.Groups)
 	expiry := Expire(survey, index, topic, nowMs)
 	expiry.Ceiling = held
 	if expiry.Start < held {

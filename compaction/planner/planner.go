@@ -132,10 +132,10 @@ func (p *Planner) Merge() *Job {
 	if len(due) == 0 {
 		return nil
 	}
-	at := p.Ledger[due[0]].MergeAt
+	at := p.Ledger.Get(due[0]).MergeAt
 	chosen := map[sequencer.Object]bool{}
 	for _, o := range due {
-		if p.Ledger[o].MergeAt == at && len(chosen) < MaxJobObjects {
+		if p.Ledger.Get(o).MergeAt == at && len(chosen) < MaxJobObjects {
 			chosen[o] = true
 		}
 	}
@@ -145,30 +145,36 @@ func (p *Planner) Merge() *Job {
 // Purge returns a job for compacted objects that are mostly dead, or have held dead bytes since
 // wastedBeforeMs, or nil.
 func (p *Planner) Purge(wastedBeforeMs int64) *Job {
+	wasteful := p.objects(func(o sequencer.Object, e sequencer.Entry) bool { return o.Packed() && e.WastedMs != 0 })
+	if len(wasteful) == 0 {
+		return nil
+	}
 	trimmed := map[sequencer.Object]int64{}
-	for _, index := range p.Indexes {
+	for _, index := range p.Indexes.All() {
 		if head, ok := index.Extents.First(); ok {
 			trimmed[head.Object] += int64(head.Length) - min(head.BytesFrom(index.Start), int64(head.Length))
 		}
 	}
-	due := p.objects(func(o sequencer.Object, e sequencer.Entry) bool {
-		return o.Packed() && e.WastedMs != 0 && (e.WastedMs <= wastedBeforeMs || 2*(int64(e.LiveBytes)-trimmed[o]) < int64(e.DataBytes))
+	due := slices.DeleteFunc(wasteful, func(o sequencer.Object) bool {
+		e := p.Ledger.Get(o)
+		mostlyLive := 2*(int64(e.LiveBytes)-trimmed[o]) >= int64(e.DataBytes)
+		return mostlyLive && e.WastedMs > wastedBeforeMs
 	})
 	if len(due) == 0 {
 		return nil
 	}
-	at := p.Ledger[due[0]].MergeAt // What survives keeps its place in the tiers.
-	return p.job(Purge, at, p.fill(slices.DeleteFunc(due, func(o sequencer.Object) bool { return p.Ledger[o].MergeAt != at })), 0)
+	at := p.Ledger.Get(due[0]).MergeAt // What survives keeps its place in the tiers.
+	return p.job(Purge, at, p.fill(slices.DeleteFunc(due, func(o sequencer.Object) bool { return p.Ledger.Get(o).MergeAt != at })), 0)
 }
 
 // objects lists the live objects that match and are free to take, oldest first.
 func (p *Planner) objects(match func(sequencer.Object, sequencer.Entry) bool) (objects []sequencer.Object) {
-	for o, e := range p.Ledger {
+	for o, e := range p.Ledger.All() {
 		if !e.Dead() && match(o, e) && !p.avoided[o] {
 			objects = append(objects, o)
 		}
 	}
-	slices.SortFunc(objects, func(a, b sequencer.Object) int { return cmp.Compare(p.Ledger[a].Added, p.Ledger[b].Added) })
+	slices.SortFunc(objects, func(a, b sequencer.Object) int { return cmp.Compare(p.Ledger.Get(a).Added, p.Ledger.Get(b).Added) })
 	return objects
 }
 
@@ -177,7 +183,7 @@ func (p *Planner) fill(objects []sequencer.Object) map[sequencer.Object]bool {
 	chosen := map[sequencer.Object]bool{}
 	var bytes, extents int64
 	for _, o := range objects {
-		bytes, extents = bytes+int64(o.Bytes), extents+int64(p.Ledger[o].LiveExtents)
+		bytes, extents = bytes+int64(o.Bytes), extents+int64(p.Ledger.Get(o).LiveExtents)
 		if len(chosen) > 0 && (bytes > MaxJobBytes || extents > MaxJobExtents || len(chosen) == MaxJobObjects) {
 			break
 		}
@@ -197,8 +203,7 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 	}
 	job := &Job{Kind: kind, AsOf: p.Applied, MergeAt: mergeAt}
 	var bytes, count int64
-	for _, id := range slices.SortedFunc(maps.Keys(p.Indexes), sequencer.ComparePartitions) {
-		index := p.Indexes[id]
+	for id, index := range p.Indexes.All() {
 		var extents []sequencer.Extent
 		if kind == Consolidate {
 			extents = walTail(index)

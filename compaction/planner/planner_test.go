@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -16,10 +17,10 @@ func TestAJobThatRunsTwiceChangesNothingTheSecondTime(t *testing.T) {
 	w.flush(100, 100)
 	job := w.planner().Consolidate(w.index)
 	require.Empty(t, w.run(job))
-	first := w.Survey(w.image).Indexes
+	first := maps.Collect(w.Survey(w.image).Indexes.All())
 
 	require.Len(t, w.run(job), 2)
-	require.Equal(t, first, w.Survey(w.image).Indexes)
+	require.Equal(t, first, maps.Collect(w.Survey(w.image).Indexes.All()))
 	require.Equal(t, 2, w.Summary().DeadObjects, "the WAL object, and the second copy")
 }
 

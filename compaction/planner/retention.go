@@ -62,7 +62,7 @@ func Expire(survey *sequencer.Survey, index sequencer.Index, topic *settings.Top
 		}
 		latest := e.MaxTimestamp
 		if latest < 0 { // Records without timestamps age from when they were stored.
-			latest = survey.Ledger[e.Object].AddedMs
+			latest = survey.Ledger.Get(e.Object).AddedMs
 		}
 		tooOld := topic.RetentionMs >= 0 && latest < cutoffMs
 		tooMuch := topic.RetentionBytes >= 0 && bytes-int64(e.Length) >= topic.RetentionBytes

@@ -93,7 +93,7 @@ func (w *world) pass() {
 		p = w.planner()
 	}
 	var dead []sequencer.Object
-	for o, entry := range p.Ledger {
+	for o, entry := range p.Ledger.All() {
 		if entry.Dead() {
 			dead = append(dead, o)
 			delete(w.rewrites, o)

@@ -15,7 +15,7 @@ const noHold = math.MaxInt64
 // HeldFrom returns the offset from which a partition's records must stay, because its table has yet to
 // read them. A record stays for the table's hold after retention, or a user, would have deleted it.
 func HeldFrom(image *metadata.Image, id metadata.PartitionID, topic *settings.Topic, nowMs int64) batch.Offset {
-	progress, holdMs := image.Progress[id.Topic], topic.Table.MaxHold.Milliseconds()
+	progress, holdMs := image.Progress.Get(id.Topic), topic.Table.MaxHold.Milliseconds()
 	if !topic.Table.Enable || holdMs == 0 {
 		return noHold
 	}
@@ -33,7 +33,7 @@ func isBehindSince(progress metadata.TableProgress, timeMs int64) bool {
 // sparedFrom returns the offset from which log compaction must leave a partition alone, because its table
 // has yet to read it. A record is spared for the table's hold after min.compaction.lag.ms has let it go.
 func (p *Planner) sparedFrom(id metadata.PartitionID, topic *settings.Topic, nowMs int64) batch.Offset {
-	progress, holdMs := p.Image.Progress[id.Topic], topic.Table.MaxHold.Milliseconds()
+	progress, holdMs := p.Image.Progress.Get(id.Topic), topic.Table.MaxHold.Milliseconds()
 	if !topic.Table.Enable || holdMs == 0 {
 		return noHold
 	}
@@ -43,7 +43,7 @@ func (p *Planner) sparedFrom(id metadata.PartitionID, topic *settings.Topic, now
 	if !isBehindSince(progress, cutoffMs) {
 		return spared
 	}
-	for e := range p.Indexes[id].Extents.From(spared).All() {
+	for e := range p.Indexes.Get(id).Extents.From(spared).All() {
 		if p.writtenMs(e) >= cutoffMs {
 			break
 		}
@@ -54,7 +54,7 @@ func (p *Planner) sparedFrom(id metadata.PartitionID, topic *settings.Topic, now
 
 // writtenMs is an extent's latest timestamp, or when its object was stored if that is earlier or it has none.
 func (p *Planner) writtenMs(e sequencer.Extent) int64 {
-	storedMs := p.Ledger[e.Object].AddedMs
+	storedMs := p.Ledger.Get(e.Object).AddedMs
 	if e.MaxTimestamp < 0 {
 		return storedMs
 	}
@@ -70,7 +70,7 @@ func TableHoldBegan(
 	if image.Format() < metadata.Format2 || stored == nil {
 		return progress.CurrentMs
 	}
-	if deleted := image.Deleted[id]; deleted != nil {
+	if deleted := image.Deleted.Get(id); deleted != nil {
 		return deleted.HeldSinceMs
 	}
 	consider := func(timeMs int64) {

@@ -92,7 +92,7 @@ func (r *Reclaimer) findBlanks(
 	reads.SetLimit(parallelReads)
 	for _, f := range findings {
 		reads.Go(func() error {
-			blank, err := r.Reader.BlankBefore(ctx, survey.Image, survey.Indexes[f.trim.Partition], f.trim.Start)
+			blank, err := r.Reader.BlankBefore(ctx, survey.Image, survey.Indexes.Get(f.trim.Partition), f.trim.Start)
 			err = unlessDamage(err)
 			if err != nil && failures.Add(1) == parallelReads {
 				stopReading() // The trims that need no read still go on.

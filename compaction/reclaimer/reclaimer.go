@@ -68,11 +68,11 @@ func (r *Reclaimer) Retain(ctx context.Context, now time.Time, settingsOf func(*
 	lastRefused := r.refused
 	r.refused = map[metadata.PartitionID]bool{}
 	for _, id := range refusedLast(survey, lastRefused) {
-		if survey.Image.Deleted[id.Topic] != nil {
+		if survey.Image.Deleted.Get(id.Topic) != nil {
 			continue
 		}
-		index, topic := survey.Indexes[id], settingsOf(survey.Image.Topics[id.Topic])
-		expiry := planner.ExpireHolding(survey, id, topic, nowMs)
+		index, topic := survey.Indexes.Get(id), settingsOf(survey.Image.Topics.Get(id.Topic))
+		expiry := planner.ExpireHolding(survey, id, index, topic, nowMs)
 		trim := sequencer.Trim{Partition: id, Start: expiry.Start, TimeMs: nowMs}
 		if outage != nil && lastRefused[id] {
 			r.refused[id] = true
@@ -114,7 +114,7 @@ func (r *Reclaimer) Retain(ctx context.Context, now time.Time, settingsOf func(*
 func (r *Reclaimer) checkDeleted(
 	ctx context.Context, image *metadata.Image, settingsOf func(*metadata.Topic) *settings.Topic, nowMs int64,
 ) error {
-	for id, deleted := range image.Deleted {
+	for id, deleted := range image.Deleted.All() {
 		check := &metadata.CheckDeletedTopic{Topic: id, TimeMs: nowMs}
 		if table := settingsOf(deleted.Topic).Table; table.Enable {
 			check.HoldMs = table.MaxHold.Milliseconds()
@@ -133,7 +133,7 @@ func (r *Reclaimer) checkDeleted(
 // fails, so one that keeps failing must not come before the others.
 func refusedLast(survey *sequencer.Survey, refused map[metadata.PartitionID]bool) []metadata.PartitionID {
 	var first, last []metadata.PartitionID
-	for id := range survey.Indexes {
+	for id := range survey.Indexes.Keys() {
 		if refused[id] {
 			last = append(last, id)
 		} else {
@@ -178,9 +178,9 @@ func (r *Reclaimer) Due(delay time.Duration) (due []sequencer.Object, diedBy uin
 		r.agedIndex, r.seenIndex, r.seenAt = r.seenIndex, summary.Applied, time.Now()
 	}
 	diedBeforeMs := time.Now().Add(-delay).UnixMilli()
-	for o, entry := range r.State.Survey().Ledger {
+	for o, entry := range r.State.Survey().Dead.All() {
 		waited := entry.DiedMs <= diedBeforeMs || entry.Died <= r.agedIndex
-		if entry.Dead() && waited && len(due) < maxPerRecord {
+		if waited && len(due) < maxPerRecord {
 			due, diedBy = append(due, o), max(diedBy, entry.Died)
 		}
 	}
@@ -207,8 +207,8 @@ func (r *Reclaimer) Sweep(ctx context.Context) (int, error) {
 	if survey.Held {
 		return 0, nil
 	}
-	listed := make(map[string]bool, len(survey.Ledger))
-	for o := range survey.Ledger {
+	listed := make(map[string]bool, survey.Ledger.Len())
+	for o := range survey.Ledger.Keys() {
 		listed[o.Key(clusterID)] = true
 	}
 	listing, cancel := context.WithTimeout(ctx, listTimeout)

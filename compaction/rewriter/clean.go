@@ -36,7 +36,7 @@ func (r *Rewriter) Clean(ctx context.Context, job *planner.Job, with Cleaning) (
 		defer func() { from.gathered.Release() }()
 		var cleaned []sequencer.CleanedPartition
 		for _, run := range job.Runs {
-			before := with.Survey.Indexes[run.Partition].Cleaned
+			before := with.Survey.Indexes.Get(run.Partition).Cleaned
 			after, err := cleanRun(ctx, out, from, run, before, with)
 			if from.first += len(run.Extents); err == nil {
 				cleaned = append(cleaned, sequencer.CleanedPartition{Partition: run.Partition, From: before, To: after})
@@ -59,7 +59,7 @@ func cleanRun(ctx context.Context, out *packer, from *window, run planner.Run, b
 	var aborts producer.Aborts // Of the extent last read.
 	read := func(ctx context.Context, i int) ([]packed.Row, error) {
 		rows, err := from.rows(ctx, i)
-		aborts = diskless.AbortsAmong(with.Survey.Indexes[run.Partition], rows)
+		aborts = diskless.AbortsAmong(with.Survey.Indexes.Get(run.Partition), rows)
 		return rows, err
 	}
 	aborted := func(b batch.Batch) bool { return aborts.Has(b) }
@@ -80,7 +80,7 @@ func cleanRun(ctx context.Context, out *packer, from *window, run planner.Run, b
 		}
 		return nil
 	}
-	pass, err := cleaner.Begin(ctx, with.SettingsOf(with.Survey.Image.Topics[run.Partition.Topic]),
+	pass, err := cleaner.Begin(ctx, with.SettingsOf(with.Survey.Image.Topics.Get(run.Partition.Topic)),
 		cleaner.Progress{CleanedTo: before.To, TombstonesDueMs: before.TombstonesDueMs},
 		run.Start, run.Extents[len(run.Extents)-1].End, scan, aborted, with.MemoryBytes, time.Now().UnixMilli())
 	if err != nil {

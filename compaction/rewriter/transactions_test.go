@@ -86,12 +86,8 @@ func TestOnlyCommittedRecordsAreReadHoweverTheyWereCompacted(t *testing.T) {
 			case roll < 98:
 				w.apply(&sequencer.Trim{Partition: w.topic.PartitionID(0), Start: w.indexOf(0).End / 2})
 			default:
-				partitions, ledger := w.sequencer.Freeze()
-				var stored []sequencer.Stored
-				for _, p := range partitions {
-					stored = append(stored, p.Stored())
-				}
-				w.sequencer = sequencer.Thaw(stored, ledger())
+				frozen := w.sequencer.Freeze()
+				w.sequencer = sequencer.Thaw(slices.Collect(frozen.Partitions()), frozen.Ledger())
 			}
 			if step%5 != 0 {
 				continue

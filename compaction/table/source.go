@@ -16,9 +16,9 @@ import (
 // how many stored bytes the table has yet to read. It reports false if there is nothing to do for that id.
 func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, values *settings.Values) (source Source, backlog int64, exists bool) {
 	image := s.Image()
-	topic, progress := image.StoredTopic(id), image.Progress[id]
+	topic, progress := image.StoredTopic(id), image.Progress.Get(id)
 	source = Source{ID: id, Owed: progress.Cursors, Era: state.EraStart(s.Summary().Applied), Rewind: progress.Rewind}
-	source.Deleted = image.Topics[id] == nil
+	source.Deleted = image.Topics.Get(id) == nil
 	if topic == nil {
 		for _, end := range progress.Final {
 			source.Partitions = append(source.Partitions, Span{Start: end, End: end})

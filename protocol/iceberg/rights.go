@@ -18,24 +18,26 @@ import (
 // A table has no ACLs of its own. It is under those of every topic that writes or wrote to it, and a
 // table without any is under those of a topic that has the table's dotted name.
 
-func (config Config) writers() map[string]string {
-	writers := map[string]string{}
-	image := config.Image()
-	for _, deleted := range image.Deleted { // Their last records are still to come.
-		topic := deleted.Topic
-		writers[topic.Table], writers[topic.Table+metadata.DeadLetterSuffix] = topic.Name, topic.Name
-	}
-	for _, topic := range image.Topics {
-		if topic.Table != "" {
-			writers[topic.Table], writers[topic.Table+metadata.DeadLetterSuffix] = topic.Name, topic.Name
+// writerOf returns the topic that writes to a table, be it as its records' table or as its dead letters'.
+func (c call) writerOf(name catalog.Name) (topic string, written bool) {
+	image := c.image()
+	tables := []string{name.String(), strings.TrimSuffix(name.String(), metadata.DeadLetterSuffix)}
+	for _, table := range tables {
+		if writer := image.TopicOfTable(table); writer != nil {
+			return writer.Name, true
 		}
 	}
-	return writers
+	for deleted := range image.Deleted.Values() { // Their last records are still to come.
+		if slices.Contains(tables, deleted.Topic.Table) {
+			return deleted.Topic.Name, true
+		}
+	}
+	return "", false
 }
 
 // topicFor returns the topic that a name alone puts a table under.
 func (c call) topicFor(name catalog.Name) string {
-	if writer, written := c.writers()[name.String()]; written {
+	if writer, written := c.writerOf(name); written {
 		return writer
 	}
 	return name.String()
@@ -53,7 +55,7 @@ func (c call) topicsOf(t *catalog.Table) ([]string, error) {
 			return nil, err
 		}
 	}
-	writer, written := c.writers()[t.Name.String()]
+	writer, written := c.writerOf(t.Name)
 	if len(topics) == 0 && (!written || !table.MadeByTarn(t)) {
 		topics = append(topics, t.Name.String())
 	}

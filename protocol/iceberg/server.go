@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -59,8 +58,7 @@ type call struct {
 	*http.Request
 	catalog *catalog.Builtin
 	caller  access.Caller
-	// writers gives the topic that writes to each table, by the table's dotted name.
-	writers func() map[string]string
+	image   func() *metadata.Image
 }
 
 // routes lists the endpoints as the protocol names them. A handler's nil answer is 204 No Content.
@@ -120,7 +118,7 @@ func (config Config) serve(turns chan struct{}, handle func(call) (any, error)) 
 		deadlines := http.NewResponseController(w)
 		_ = deadlines.SetReadDeadline(time.Now().Add(transferTimeout))
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		answer, err := handle(call{Request: r, catalog: builtin, caller: access.CallerOf(r), writers: sync.OnceValue(config.writers)})
+		answer, err := handle(call{Request: r, catalog: builtin, caller: access.CallerOf(r), image: config.Image})
 		_ = deadlines.SetWriteDeadline(time.Now().Add(transferTimeout))
 		switch {
 		case err != nil:

@@ -72,7 +72,7 @@ func (c *call) topicsToDescribe(view *actors.View, request *kmsg.DescribeTopicPa
 		names = append(names, asked.Topic)
 	}
 	if len(names) == 0 {
-		for _, topic := range view.Topics {
+		for topic := range view.Topics.Values() {
 			if c.may(acl.Describe, acl.Topic(topic.Name)) {
 				names = append(names, topic.Name)
 			}

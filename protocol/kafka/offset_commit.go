@@ -31,7 +31,7 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 		unknown := kerr.UnknownTopicID
 		if request.Version < 10 {
 			topic, unknown = c.consumedTopic(view, asked.Topic)
-		} else if known := view.Topics[asked.TopicID]; known != nil {
+		} else if known := view.Topics.Get(asked.TopicID); known != nil {
 			topic, unknown = c.consumedTopic(view, known.Name)
 		}
 		partitions := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))

@@ -77,7 +77,7 @@ func (c *call) groupOffsets(asked kmsg.OffsetFetchRequestGroup, byTopicID bool) 
 		// Every partition of a topic that is known is overwritten below.
 		topics = append(topics, withoutOffsets(topic, kerr.UnknownTopicID))
 		if byTopicID {
-			known := view.Topics[topic.TopicID]
+			known := view.Topics.Get(topic.TopicID)
 			if known == nil {
 				continue
 			}

@@ -54,10 +54,10 @@ func objectsRoute(survey func() (string, *sequencer.Survey, error)) http.Handler
 // the answer does not depend on the books that deleting goes by.
 func ledgerOf(clusterID string, survey *sequencer.Survey) Ledger {
 	indexed, claims := map[sequencer.Object]bool{}, map[sequencer.Object]*metadata.NodeID{}
-	for object := range survey.Ledger {
+	for object := range survey.Ledger.Keys() {
 		indexed[object] = false
 	}
-	for _, index := range survey.Indexes {
+	for _, index := range survey.Indexes.All() {
 		for extent := range index.Extents.All() {
 			if extent.Marker == nil {
 				indexed[extent.Object] = true

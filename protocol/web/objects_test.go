@@ -12,16 +12,20 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/protocol/web/access"
+	"github.com/tarnlog/tarn/storage/producer"
 )
 
 func TestObjectsTellsTheIndexedFromTheDead(t *testing.T) {
 	live, dead := sequencer.Object{Sequence: 1, Bytes: 10}, sequencer.Object{Sequence: 2, Bytes: 20}
-	survey := &sequencer.Survey{
-		Counters: sequencer.Counters{Applied: 9, Floor: 4},
-		Ledger:   map[sequencer.Object]sequencer.Entry{live: {LiveExtents: 1}, dead: {}},
-		Indexes:  map[metadata.PartitionID]sequencer.Index{{}: {Extents: sequencer.Extents{}.Append(sequencer.Extent{Object: live})}},
-		Jobs:     []sequencer.Job{{Worker: sequencer.Worker{Node: 101}, Objects: []sequencer.Object{live}}},
-	}
+	worker := &metadata.Node{ID: 101}
+	survey := sequencer.Thaw(
+		[]sequencer.Stored{{Extents: []sequencer.Extent{{Object: live}}, Producers: new(producer.Table)}},
+		sequencer.StoredLedger{
+			Counters: sequencer.Counters{Applied: 9, Floor: 4},
+			Objects:  []sequencer.StoredObject{{Object: live, Entry: sequencer.Entry{LiveExtents: 1}}, {Object: dead}},
+			Jobs:     []sequencer.Job{{Worker: sequencer.Worker{Node: worker.ID}, Objects: []sequencer.Object{live}}},
+		},
+	).Survey(metadata.NewImage(metadata.Globals{}, []*metadata.Node{worker}, nil))
 	ask := func(err error) *httptest.ResponseRecorder {
 		answer := httptest.NewRecorder()
 		Handler(Config{Gate: access.NewGate(access.Config{AllowAnonymous: true, Hosts: []string{"*"}}), Survey: func() (string, *sequencer.Survey, error) { return "c", survey, err }}).

@@ -84,7 +84,7 @@ func (b *bench) run() (err error) {
 		err = errors.Join(err, writePlot(b.plot, b.results()))
 	}()
 	for _, measure := range []func(context.Context) error{
-		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureSequencer,
+		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureChanges, b.measureSequencer,
 		b.measureCompaction, b.measureTables, b.measureFailover, b.measureQuotas, b.measureLag, b.measureSteadyState,
 		b.measureManyTables,
 	} {

@@ -94,7 +94,7 @@ var rows = slices.Concat([]row{
 	{"diskless", diskless, produceRate},
 	{"diskless", diskless, fetchRate},
 	{"diskless", diskless, loadedMemory},
-}, bareRows, slowStoreRows, growthRows(), sequencerRows, []row{
+}, bareRows, slowStoreRows, growthRows(), changeRows, sequencerRows, []row{
 	{"failover", classic, leaderKilled},
 	{"failover", classic, quorumKilled},
 	{"failover", classic, leaderSilenced},

@@ -31,6 +31,9 @@ func targets() map[series]target {
 		{slowStore, idempotentAck}: atMost(50), {slowStore, untunedShare}: atLeast(4),
 		{slowStore, putsPerGiB}: atMost(160), {slowStore, idleRequests}: atMost(0), {slowStore, tailingGets}: {limit: 1, always: true},
 
+		{diskless, topicChange}: atMost(1.5), {diskless, isrChange}: atMost(1.5), {diskless, tableChange}: atMost(1.5),
+		{diskless, crowdedIdling}: atMost(1),
+
 		{diskless, tableRate}: atLeast(40), {diskless, manyTablesMemory}: atMost(512),
 		{diskless, manyTablesGrowth}: atMost(1.1), {diskless, manyTablesFreshness}: atMost(15),
 	}

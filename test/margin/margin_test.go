@@ -127,8 +127,8 @@ func (d *diskless) write(nowMs int64) {
 }
 
 func (d *diskless) retain(nowMs int64, held batch.Offset) {
-	d.image.Topics[id.Topic].Holds = map[string][]batch.Offset{"g": {held}}
-	expiry := planner.ExpireHolding(&sequencer.Survey{Image: d.image, Indexes: map[metadata.PartitionID]sequencer.Index{id: d.Index}}, id, d.topic, nowMs)
+	d.image.Topics.Get(id.Topic).Holds = map[string][]batch.Offset{"g": {held}}
+	expiry := planner.ExpireHolding(&sequencer.Survey{Image: d.image}, id, d.Index, d.topic, nowMs)
 	d.noteOverdue(d.T, d.Start, expiry.Overdue, nowMs)
 	start, timestamp := expiry.Start, int64(0)
 	if expiry.Inspect != nil {

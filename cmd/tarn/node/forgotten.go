@@ -51,7 +51,7 @@ func (n *Node) checkForgotten(ctx context.Context, store object.Store) error {
 // awaitNotForgotten is checkForgotten for the first node with a store to join a cluster that controllers
 // without one have formed. It waits for the store to answer.
 func (n *Node) awaitNotForgotten(ctx context.Context, store object.Store, image *metadata.Image) error {
-	if n.disks.clusterID() != "" || len(image.Topics) > 0 {
+	if n.disks.clusterID() != "" || image.Topics.Len() > 0 {
 		return nil
 	}
 	for _, node := range image.Nodes {

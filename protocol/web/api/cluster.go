@@ -78,7 +78,7 @@ func (c call) cluster() (any, error) {
 			answer.Nodes = append(answer.Nodes, row)
 		}
 	}
-	for _, topic := range c.view.Topics {
+	for topic := range c.view.Topics.Values() {
 		if c.maySee(topic.Name) {
 			answer.Topics++
 			answer.Partitions.add(topic)

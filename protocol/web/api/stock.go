@@ -43,7 +43,7 @@ func (c call) stock() *stock {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout) // Others wait for it too.
 		defer cancel()
 		s := &stock{at: time.Now(), brokers: map[metadata.NodeID]*brokerStock{}, diskless: map[metadata.PartitionID]holding{}}
-		for _, topic := range c.view.Topics {
+		for topic := range c.view.Topics.Values() {
 			for i := 0; topic.Diskless && i < len(topic.Partitions); i++ {
 				if index, known := c.system.State().Index(topic.PartitionID(int32(i))); known {
 					s.diskless[topic.PartitionID(int32(i))] = holding{span{int64(index.Start), int64(index.End)}, index.Bytes}
@@ -56,7 +56,7 @@ func (c call) stock() *stock {
 			s.brokers[broker.ID] = b
 			asking.Go(func() {
 				var led []metadata.PartitionID
-				for _, topic := range c.view.Topics {
+				for topic := range c.view.Topics.Values() {
 					for id, p := range topic.Classic() {
 						if p.Leader == broker.ID {
 							led = append(led, id)
@@ -95,7 +95,7 @@ func (c call) askOffsets(ctx context.Context, broker metadata.NodeID, partitions
 	request := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1}
 	for i, id := range partitions {
 		if i == 0 || id.Topic != partitions[i-1].Topic {
-			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: c.view.Topics[id.Topic].Name})
+			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: c.view.Topics.Get(id.Topic).Name})
 		}
 		topic := &request.Topics[len(request.Topics)-1]
 		topic.Partitions = append(topic.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: id.Index, CurrentLeaderEpoch: -1, Timestamp: timestamp})

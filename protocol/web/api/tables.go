@@ -48,7 +48,7 @@ func (c call) tables() (any, error) {
 // behindMs is how long the oldest record that a table lacks has waited. Its timestamp may be older
 // than that, and an idle table seldom reports that it is current, so the later of the two counts.
 func (c call) behindMs(topic *metadata.Topic, nowMs int64) int64 {
-	progress, oldestMs := c.view.Progress[topic.ID], nowMs
+	progress, oldestMs := c.view.Progress.Get(topic.ID), nowMs
 	for p := range topic.Partitions {
 		index, _ := c.system.State().StoredIndex(topic.PartitionID(int32(p)))
 		cursor := index.Start

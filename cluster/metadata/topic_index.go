@@ -1,0 +1,99 @@
+package metadata
+
+import (
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/tarnlog/tarn/cluster/persistent"
+)
+
+// topicIndex has all that follows from an image's topics, and that would take a look at each of them to
+// find out. It is never stored.
+type topicIndex struct {
+	byName persistent.ByName[*Topic]
+	// byUnifiedName has the names that hold a '.' or a '_', under their unifiedName.
+	byUnifiedName persistent.ByName[string]
+	byTable       persistent.ByName[*Topic]
+	// holding has the topics whose retention waits for groups.
+	holding ByTopic[*Topic]
+	// unsettled has the topics for which isUnsettled holds.
+	unsettled ByTopic[*Topic]
+
+	partitionCount, disklessCount, largeConfigsBytes int
+}
+
+// replace accounts for one topic's change. Nil stands for a topic that does not exist.
+func (x *topicIndex) replace(before, after *Topic) {
+	if before != nil {
+		x.count(before, -1)
+		x.holding = x.holding.Without(before.ID)
+		x.unsettled = x.unsettled.Without(before.ID)
+		if after == nil || after.Table != before.Table {
+			x.byTable = x.byTable.Without(before.Table)
+		}
+	}
+	if after == nil {
+		x.byName = x.byName.Without(before.Name)
+		x.byUnifiedName = x.byUnifiedName.Without(unifiedName(before.Name))
+		return
+	}
+
+	x.count(after, +1)
+	x.byName = x.byName.With(after.Name, after)
+	if before == nil && strings.ContainsAny(after.Name, "._") {
+		x.byUnifiedName = x.byUnifiedName.With(unifiedName(after.Name), after.Name)
+	}
+	if after.Table != "" {
+		x.byTable = x.byTable.With(after.Table, after)
+	}
+	if after.Configs[holdGroupsKey] != "" {
+		x.holding = x.holding.With(after.ID, after)
+	}
+	if isUnsettled(after) {
+		x.unsettled = x.unsettled.With(after.ID, after)
+	}
+}
+
+func (x *topicIndex) count(topic *Topic, sign int) {
+	x.partitionCount += sign * len(topic.Partitions)
+	if topic.Diskless {
+		x.disklessCount += sign
+	}
+	if bytes := bytesOf(topic.Configs); bytes > smallTopicConfigsBytes {
+		x.largeConfigsBytes += sign * bytes
+	}
+}
+
+// unifiedName is the same for names that Kafka's tools and metrics cannot tell apart.
+func unifiedName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+// isUnsettled reports whether a classic partition of the topic lacks a leader, or is yet to gain replicas.
+func isUnsettled(topic *Topic) bool {
+	for _, p := range topic.Classic() {
+		if p.Leader == NoNode || len(p.Replicas) < topic.GrowTo {
+			return true
+		}
+	}
+	return false
+}
+
+// Topic returns the topic of that name, or nil.
+func (im *Image) Topic(name string) *Topic { return im.index.byName.Get(name) }
+
+// SortedTopics lists the topics by name.
+func (im *Image) SortedTopics() []*Topic {
+	return slices.AppendSeq(make([]*Topic, 0, im.Topics.Len()), im.index.byName.Values())
+}
+
+// TopicOfTable returns the topic that writes to a table, given as namespace.name, or nil.
+func (im *Image) TopicOfTable(table string) *Topic { return im.index.byTable.Get(table) }
+
+// TopicsWithTables yields the topics that have tables, in the order of the tables' names.
+func (im *Image) TopicsWithTables() iter.Seq[*Topic] { return im.index.byTable.Values() }
+
+// TopicsWithHolds yields the topics whose retention waits for groups.
+func (im *Image) TopicsWithHolds() iter.Seq[*Topic] { return im.index.holding.Values() }
+
+// HasDisklessTopics reports whether any topic is diskless.
+func (im *Image) HasDisklessTopics() bool { return im.index.disklessCount > 0 }

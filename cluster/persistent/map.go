@@ -1,0 +1,176 @@
+// Package persistent has sorted maps whose versions share structure. A new version costs the logarithm
+// of the map's size, and whoever holds an old one can go on reading it without a lock.
+package persistent
+
+import (
+	"iter"
+
+	"github.com/tidwall/btree"
+)
+
+// degree gives a node of the tree up to 31 entries. A change copies one node on each level.
+const degree = 16
+
+// Order says how keys sort. Its zero value must work, so that the zero value of a map does.
+type Order[K any] interface {
+	Less(a, b K) bool
+}
+
+// Alphabetical is the order of strings.
+type Alphabetical struct{}
+
+// Less reports whether a sorts before b.
+func (Alphabetical) Less(a, b string) bool { return a < b }
+
+// ByName is a Map whose keys are strings.
+type ByName[V any] = Map[string, V, Alphabetical]
+
+// Map never changes. Its zero value is empty. Two maps are == only if one is a plain copy of the other.
+type Map[K comparable, V any, O Order[K]] struct {
+	contents[K, V]
+}
+
+// Collect returns a map of the entries. Of those with the same key, the last counts.
+func Collect[O Order[K], K comparable, V any](entries iter.Seq2[K, V]) Map[K, V, O] {
+	var editor Editor[K, V, O]
+	for key, value := range entries {
+		editor.Set(key, value)
+	}
+	return editor.Snapshot()
+}
+
+// With returns a map in which key has value.
+func (m Map[K, V, O]) With(key K, value V) Map[K, V, O] {
+	editor := m.edit()
+	editor.Set(key, value)
+	return Map[K, V, O](editor)
+}
+
+// Without returns a map that lacks key.
+func (m Map[K, V, O]) Without(key K) Map[K, V, O] {
+	if !m.Has(key) {
+		return m
+	}
+	editor := m.edit()
+	editor.Delete(key)
+	return Map[K, V, O](editor)
+}
+
+func (m Map[K, V, O]) edit() Editor[K, V, O] {
+	if m.tree == nil {
+		return Editor[K, V, O]{}
+	}
+	// Copy writes to the tree that it is called on, which other goroutines may be copying too.
+	header := *m.tree
+	return Editor[K, V, O]{contents[K, V]{header.Copy()}}
+}
+
+// Editor is a map that changes in place, and copies only the nodes that a snapshot shares. Its zero value
+// is empty. Only its reading methods are safe for concurrent use, and it must not be copied.
+type Editor[K comparable, V any, O Order[K]] struct {
+	contents[K, V]
+}
+
+// Set gives key a value.
+func (e *Editor[K, V, O]) Set(key K, value V) {
+	if e.tree == nil {
+		var order O
+		less := func(a, b entry[K, V]) bool { return order.Less(a.key, b.key) }
+		e.tree = btree.NewBTreeGOptions(less, btree.Options{Degree: degree, NoLocks: true})
+	}
+	e.tree.Set(entry[K, V]{key, value})
+}
+
+// Delete removes key, if it is there.
+func (e *Editor[K, V, O]) Delete(key K) {
+	if e.tree != nil {
+		e.tree.Delete(entry[K, V]{key: key})
+	}
+}
+
+// Snapshot returns the map as it is now, in constant time. It counts as a change of the editor.
+func (e *Editor[K, V, O]) Snapshot() Map[K, V, O] {
+	if e.tree == nil {
+		return Map[K, V, O]{}
+	}
+	return Map[K, V, O]{contents[K, V]{e.tree.Copy()}}
+}
+
+type entry[K comparable, V any] struct {
+	key   K
+	value V
+}
+
+// contents has the methods that read a Map or an Editor.
+type contents[K comparable, V any] struct {
+	tree *btree.BTreeG[entry[K, V]] // Nil until the first entry.
+}
+
+// Len returns the number of keys.
+func (c contents[K, V]) Len() int {
+	if c.tree == nil {
+		return 0
+	}
+	return c.tree.Len()
+}
+
+// Lookup returns a key's value, and whether it has one.
+func (c contents[K, V]) Lookup(key K) (value V, found bool) {
+	if c.tree == nil {
+		return value, false
+	}
+	match, found := c.tree.Get(entry[K, V]{key: key})
+	return match.value, found
+}
+
+// Get returns a key's value, or else the zero value.
+func (c contents[K, V]) Get(key K) V {
+	value, _ := c.Lookup(key)
+	return value
+}
+
+// Has reports whether a key has a value.
+func (c contents[K, V]) Has(key K) bool {
+	_, found := c.Lookup(key)
+	return found
+}
+
+// All yields the entries in the order of their keys.
+func (c contents[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		if c.tree != nil {
+			c.tree.Scan(func(e entry[K, V]) bool { return yield(e.key, e.value) })
+		}
+	}
+}
+
+// From yields the entries from a key on, in order. The key need not be in the map.
+func (c contents[K, V]) From(key K) iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		if c.tree != nil {
+			c.tree.Ascend(entry[K, V]{key: key}, func(e entry[K, V]) bool { return yield(e.key, e.value) })
+		}
+	}
+}
+
+// Keys yields the keys in order.
+func (c contents[K, V]) Keys() iter.Seq[K] {
+	return func(yield func(K) bool) {
+		for key := range c.All() {
+			if !yield(key) {
+				return
+			}
+		}
+	}
+}
+
+// Values yields the values in the order of their keys.
+func (c contents[K, V]) Values() iter.Seq[V] {
+	return func(yield func(V) bool) {
+		for _, value := range c.All() {
+			if !yield(value) {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package sequencer
+
+import (
+	"cmp"
+	"iter"
+
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/persistent"
+)
+
+// Survey is all that compaction plans from, as of one moment. It never changes.
+type Survey struct {
+	Counters
+	Image   *metadata.Image
+	Indexes Indexes // With the hidden records, and the partitions of Image.Deleted.
+	Ledger  Ledger
+	Dead    Ledger // The part of Ledger that no index points to.
+	Jobs    []Job  // Those whose nodes are alive.
+}
+
+// Survey copies nothing: the sequencer copies what it next changes. So it must not run beside a change,
+// or beside another survey or a Freeze.
+func (s *Sequencer) Survey(image *metadata.Image) *Survey {
+	return &Survey{
+		Counters: s.Counters, Image: image, Jobs: s.liveJobs(image),
+		Indexes: Indexes{s.sharePartitions()}, Ledger: s.ledger.Snapshot(), Dead: s.dead.Snapshot(),
+	}
+}
+
+// Ledger has an entry for each committed object.
+type Ledger = persistent.Map[Object, Entry, objectOrder]
+
+type objectOrder struct{}
+
+func (objectOrder) Less(a, b Object) bool {
+	order := cmp.Or(
+		cmp.Compare(a.Generation, b.Generation), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Sequence, b.Sequence),
+		cmp.Compare(a.Format, b.Format), cmp.Compare(a.Bytes, b.Bytes),
+	)
+	return order < 0
+}
+
+// Indexes has the index of each partition that has been written to.
+type Indexes struct {
+	partitions persistent.Map[metadata.PartitionID, *partition, partitionOrder]
+}
+
+// Get returns a partition's index, which is empty if it has not been written to.
+func (x Indexes) Get(id metadata.PartitionID) Index {
+	if p := x.partitions.Get(id); p != nil {
+		return p.Index
+	}
+	return Index{}
+}
+
+// Keys yields the partitions in the order of ComparePartitions.
+func (x Indexes) Keys() iter.Seq[metadata.PartitionID] { return x.partitions.Keys() }
+
+// All yields the indexes in the order of ComparePartitions.
+func (x Indexes) All() iter.Seq2[metadata.PartitionID, Index] {
+	return func(yield func(metadata.PartitionID, Index) bool) {
+		for id, p := range x.partitions.All() {
+			if !yield(id, p.Index) {
+				return
+			}
+		}
+	}
+}
+
+type partitionOrder struct{}
+
+func (partitionOrder) Less(a, b metadata.PartitionID) bool { return ComparePartitions(a, b) < 0 }
+
+// sharePartitions returns the partitions as they are now. From here on, edit copies each before it changes.
+func (s *Sequencer) sharePartitions() persistent.Map[metadata.PartitionID, *partition, partitionOrder] {
+	s.shares++
+	return s.partitions.Snapshot()
+}
+
+// edit returns a partition that may be changed, or nil if it has not been written to.
+func (s *Sequencer) edit(id metadata.PartitionID) *partition {
+	p := s.partitions.Get(id)
+	if p == nil || p.shares == s.shares {
+		return p
+	}
+	own := *p
+	own.shares = s.shares
+	own.frozen = p.frozen || p.shares < s.sharesAtFreeze
+	s.partitions.Set(id, &own)
+	return &own
+}
