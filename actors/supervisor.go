@@ -63,12 +63,14 @@ func (s *System) reconcile(image *metadata.Image) {
 	if everything {
 		due = slices.Collect(image.Topics.Keys())
 	}
+	topics := view.topics.Edit()
 	for _, id := range due {
 		if described := image.Topics.Get(id); described != nil {
-			view.topics = view.topics.With(id, s.reconcileTopic(old, view, described, everything))
+			topics.Set(id, s.reconcileTopic(old, view, described, everything))
 			view.catalog = view.catalog.With(described.Name, assignor.Topic{ID: id, Partitions: int32(len(described.Partitions))})
 		}
 	}
+	view.topics = topics.Snapshot()
 	s.reconcileCoordinators(old, view, deleted)
 
 	s.view.Store(view)

@@ -88,6 +88,8 @@ type compactor struct {
 	duties    []*duty
 	tables    tables
 	running   sync.WaitGroup
+
+	compacted compactedTopics // Only the duty of log compaction touches it.
 }
 
 // New returns an incarnation of the compactor.

@@ -77,7 +77,8 @@ func (c *compactor) clean(ctx context.Context, s standing) error {
 	defer r.Close()
 	var after *metadata.PartitionID
 	var bad error
-	for conflicts := 0; enabled && conflicts < maxConflicts && c.standing().shares() && c.hasCompactedTopics(settingsOf); {
+	hasWork := func() bool { return c.compacted.existIn(c.State.Image(), c.Settings()) }
+	for conflicts := 0; enabled && conflicts < maxConflicts && c.standing().shares() && hasWork(); {
 		now, known := c.AgreedTime(ctx) // It ends tables' holds.
 		if !known {
 			break
@@ -104,8 +105,25 @@ func (c *compactor) clean(ctx context.Context, s standing) error {
 	return errors.Join(bad, c.dropStaleClaim(ctx, r))
 }
 
-func (c *compactor) hasCompactedTopics(settingsOf func(*metadata.Topic) *settings.Topic) bool {
-	return slices.ContainsFunc(c.State.Image().SortedTopics(), func(t *metadata.Topic) bool { return t.Diskless && settingsOf(t).Compact })
+// compactedTopics remembers whether any diskless topic is log compacted, as finding out means a look at each.
+type compactedTopics struct {
+	among metadata.ByTopic[*metadata.Topic]
+	under *settings.Values
+	exist bool
+}
+
+func (known *compactedTopics) existIn(image *metadata.Image, values *settings.Values) bool {
+	if known.among == image.Topics && known.under == values {
+		return known.exist
+	}
+	*known = compactedTopics{among: image.Topics, under: values}
+	for topic := range image.Topics.Values() {
+		if topic.Diskless && values.Topic(topic.Configs).Compact {
+			known.exist = true
+			break
+		}
+	}
+	return known.exist
 }
 
 // dropStaleClaim ends a job whose own ending was lost. It would hold the fence back for ever.

@@ -59,6 +59,7 @@ func TestAnImageKnowsWhatARebuiltOneDoesAndWhichTopicsChanged(t *testing.T) {
 
 			rebuilt := metadata.NewImage(next.Globals, next.SortedNodes(), slices.Collect(next.Topics.Values()))
 			require.Equal(t, derive(rebuilt), derive(next), "seed %d: after %+v", seed, change)
+			checkAgainstAScan(t, next)
 			require.ElementsMatch(t, differingTopics(g.image, next), next.TopicsChangedSince(g.image))
 			require.ElementsMatch(t, differingTopics(r.Image, next), next.TopicsChangedSince(r.Image))
 			tables += len(derive(next).withTables)
@@ -66,6 +67,31 @@ func TestAnImageKnowsWhatARebuiltOneDoesAndWhichTopicsChanged(t *testing.T) {
 		}
 	}
 	require.Positive(t, tables)
+}
+
+// checkAgainstAScan works out without the index what the rebuilt image would get wrong in the same way.
+func checkAgainstAScan(t *testing.T, image *metadata.Image) {
+	partitions, diskless := 0, false
+	stranded := image.Stranded(func(*metadata.Topic) bool { return true })
+	for topic := range image.Topics.Values() {
+		partitions += len(topic.Partitions)
+		diskless = diskless || topic.Diskless
+		if topic.Table != "" {
+			require.Same(t, topic, image.TopicOfTable(topic.Table))
+		}
+		for id, p := range topic.Classic() {
+			canServe := func(node metadata.NodeID) bool { return image.CanServe(p, node) }
+			if p.Leader == metadata.NoNode && len(p.Eligible) > 0 && slices.ContainsFunc(p.Replicas, canServe) {
+				require.Contains(t, stranded, id)
+			}
+		}
+	}
+	require.Equal(t, diskless, image.HasDisklessTopics())
+	twoMore := &metadata.CreateTopic{ID: metadata.TopicID{9}, Name: "z", Diskless: true, Replicas: make([]nodes, 2)}
+	twoMore.MaxPartitions = partitions + 2
+	require.NoError(t, image.CheckLimits(twoMore))
+	twoMore.MaxPartitions--
+	require.Error(t, image.CheckLimits(twoMore))
 }
 
 func differingTopics(a, b *metadata.Image) (ids []metadata.TopicID) {

@@ -41,7 +41,7 @@ func Collect[O Order[K], K comparable, V any](entries iter.Seq2[K, V]) Map[K, V,
 
 // With returns a map in which key has value.
 func (m Map[K, V, O]) With(key K, value V) Map[K, V, O] {
-	editor := m.edit()
+	editor := m.Edit()
 	editor.Set(key, value)
 	return Map[K, V, O](editor)
 }
@@ -51,12 +51,13 @@ func (m Map[K, V, O]) Without(key K) Map[K, V, O] {
 	if !m.Has(key) {
 		return m
 	}
-	editor := m.edit()
+	editor := m.Edit()
 	editor.Delete(key)
 	return Map[K, V, O](editor)
 }
 
-func (m Map[K, V, O]) edit() Editor[K, V, O] {
+// Edit returns an editor that begins with the map's entries. For many changes it is cheaper than With.
+func (m Map[K, V, O]) Edit() Editor[K, V, O] {
 	if m.tree == nil {
 		return Editor[K, V, O]{}
 	}
@@ -140,15 +141,6 @@ func (c contents[K, V]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		if c.tree != nil {
 			c.tree.Scan(func(e entry[K, V]) bool { return yield(e.key, e.value) })
-		}
-	}
-}
-
-// From yields the entries from a key on, in order. The key need not be in the map.
-func (c contents[K, V]) From(key K) iter.Seq2[K, V] {
-	return func(yield func(K, V) bool) {
-		if c.tree != nil {
-			c.tree.Ascend(entry[K, V]{key: key}, func(e entry[K, V]) bool { return yield(e.key, e.value) })
 		}
 	}
 }

@@ -89,7 +89,3 @@ func TestGoroutinesMayDeriveFromOneVersionAtOnce(t *testing.T) {
 	derived.Wait()
 	base.check(t)
 }
-
-func TestFromBeginsAtTheFirstKeyThatIsNotLess(t *testing.T) {
-	assert.Equal(t, map[string]int{"8": 8, "9": 9}, maps.Collect(numbered(10).shared.From("7a")))
-}

@@ -186,7 +186,7 @@ func (s *Sequencer) partition(image *metadata.Image, id metadata.PartitionID) (*
 	if topic := image.StoredTopic(id.Topic); topic == nil || !topic.Diskless || !topic.Has(id.Index) {
 		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s has no partition %d", id.Topic, id.Index)
 	}
-	p := &partition{producers: &producer.Table{}, shares: s.shares}
+	p := &partition{producers: &producer.Table{}, version: s.version}
 	s.partitions.Set(id, p)
 	return p, nil
 }

@@ -92,9 +92,10 @@ func (s *Sequencer) store(object Object, entry Entry) {
 	}
 }
 
-// noteTrimmedHead notes the waste in an extent that holds records before the partition's start.
+// noteTrimmedHead notes the waste in an extent that holds records before the partition's start. A marker
+// lies in no object, though it may span a recovery's gap.
 func (s *Sequencer) noteTrimmedHead(p *partition) {
-	if head, ok := p.Extents.First(); ok && head.Base < p.Start {
+	if head, ok := p.Extents.First(); ok && head.Base < p.Start && head.Marker == nil {
 		if entry := s.ledger.Get(head.Object); entry.WastedMs == 0 {
 			entry.WastedMs = s.ClockMs
 			s.store(head.Object, entry)

@@ -96,8 +96,8 @@ func (e Extent) BytesFrom(offset batch.Offset) int64 {
 type partition struct {
 	Index
 	producers *producer.Table
-	// shares is the sequencer's as of when this copy was made. If that has risen since, others may be reading it.
-	shares uint64
+	// version is the sequencer's when this copy was made. If it is older, a survey or a snapshot may be reading it.
+	version uint64
 	// frozen says that a snapshot shares producers, which must be copied before it is changed.
 	frozen bool
 	// hiddenBytes is the size of the extents that end no later than Hidden.
@@ -147,8 +147,9 @@ type Sequencer struct {
 	Counters
 	// partitions has only those that were written to. Change one only through edit.
 	partitions persistent.Editor[metadata.PartitionID, *partition, partitionOrder]
-	// shares counts the surveys and snapshots. Only a snapshot reads producers; the last was at sharesAtFreeze.
-	shares, sharesAtFreeze uint64
+	// version rises with each survey and snapshot, and frozenVersion is its value after the last snapshot.
+	// The two are kept apart because only a snapshot reads producers, which cost much to copy.
+	version, frozenVersion uint64
 
 	ledger, dead persistent.Editor[Object, Entry, objectOrder]
 	jobs         []Job

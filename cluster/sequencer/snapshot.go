@@ -59,7 +59,7 @@ func (s *Sequencer) Freeze() Frozen {
 			Counters: s.Counters, Jobs: s.jobs, Journal: s.journal, Settled: s.Settled(), Inheritance: s.inheritance,
 		},
 	}
-	s.sharesAtFreeze = s.shares
+	s.frozenVersion = s.version
 	return frozen
 }
 

@@ -73,19 +73,19 @@ func (partitionOrder) Less(a, b metadata.PartitionID) bool { return CompareParti
 
 // sharePartitions returns the partitions as they are now. From here on, edit copies each before it changes.
 func (s *Sequencer) sharePartitions() persistent.Map[metadata.PartitionID, *partition, partitionOrder] {
-	s.shares++
+	s.version++
 	return s.partitions.Snapshot()
 }
 
 // edit returns a partition that may be changed, or nil if it has not been written to.
 func (s *Sequencer) edit(id metadata.PartitionID) *partition {
 	p := s.partitions.Get(id)
-	if p == nil || p.shares == s.shares {
+	if p == nil || p.version == s.version {
 		return p
 	}
 	own := *p
-	own.shares = s.shares
-	own.frozen = p.frozen || p.shares < s.sharesAtFreeze
+	own.version = s.version
+	own.frozen = p.frozen || p.version < s.frozenVersion
 	s.partitions.Set(id, &own)
 	return &own
 }

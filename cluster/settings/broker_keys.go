@@ -214,7 +214,7 @@ var (
 	TarnObjectTimeout = define(disklessSection, "tarn.object.timeout.ms", millis(longFrom(1)), "8000",
 		"How long one upload or download may take, retries included. Compaction's larger ones get a further second for each 2 MiB.")
 	TarnCompactionInterval = define(disklessSection, "tarn.compaction.interval.ms", millis(longFrom(1)), "10000",
-		"How often the WAL is compacted, diskless topics' keys are cleaned and the raft state is copied to the bucket.")
+		"How often the WAL is compacted, diskless topics get log compaction and the raft state is copied to the bucket.")
 	TarnCompactionOnBrokers = define(disklessSection, "tarn.compaction.on.brokers", boolean, "true",
 		"Whether this broker compacts and frees bucket space while no dedicated compactor is alive. Where brokers [differ](configuration.md#defaults-that-nodes-share), `true` wins.")
 	TarnCompactionPurgeDeadline = define(disklessSection, "tarn.compaction.purge.deadline.ms", millis(longFrom(1)), "86400000",

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -130,7 +131,8 @@ func (r *Reclaimer) checkDeleted(
 }
 
 // refusedLast orders the partitions for a check. A check inspects no row group after the first that
-// fails, so one that keeps failing must not come before the others.
+// fails, so one that keeps failing must not come before the others, nor always before another that
+// has failed.
 func refusedLast(survey *sequencer.Survey, refused map[metadata.PartitionID]bool) []metadata.PartitionID {
 	var first, last []metadata.PartitionID
 	for id := range survey.Indexes.Keys() {
@@ -140,7 +142,12 @@ func refusedLast(survey *sequencer.Survey, refused map[metadata.PartitionID]bool
 			first = append(first, id)
 		}
 	}
+	shuffle(last)
 	return append(first, last...)
+}
+
+func shuffle[T any](items []T) {
+	rand.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
 }
 
 // inspect moves a trim up to the first batch of a row group that stays. A damaged one goes whole, in its time.
@@ -178,11 +185,17 @@ func (r *Reclaimer) Due(delay time.Duration) (due []sequencer.Object, diedBy uin
 		r.agedIndex, r.seenIndex, r.seenAt = r.seenIndex, summary.Applied, time.Now()
 	}
 	diedBeforeMs := time.Now().Add(-delay).UnixMilli()
-	for o, entry := range r.State.Survey().Dead.All() {
-		waited := entry.DiedMs <= diedBeforeMs || entry.Died <= r.agedIndex
-		if waited && len(due) < maxPerRecord {
-			due, diedBy = append(due, o), max(diedBy, entry.Died)
+	dead := r.State.Survey().Dead
+	for o, entry := range dead.All() {
+		if entry.DiedMs <= diedBeforeMs || entry.Died <= r.agedIndex {
+			due = append(due, o)
 		}
+	}
+	// In a fixed order, a few dozen objects that the store refuses to delete would hold up all the others.
+	shuffle(due)
+	due = due[:min(len(due), maxPerRecord)]
+	for _, o := range due {
+		diedBy = max(diedBy, dead.Get(o).Died)
 	}
 	return due, diedBy
 }

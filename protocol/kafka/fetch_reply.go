@@ -129,7 +129,6 @@ func (f *fetching) checkFiles() {
 	for _, e := range f.session.entries {
 		if records := e.answer.Records; records != nil && !sentFromMemory(records) {
 			if err := records.Check(); err != nil {
-				f.conn.fetched.note(e.partitionID(), e.offset)
 				f.failEntry(e, err)
 			}
 		}
@@ -177,6 +176,7 @@ func (f *fetching) describe(reply *fetchReply) {
 		if !e.read {
 			continue
 		}
+		unreadable := errors.Is(e.err, kerr.KafkaStorageError)
 		p, records := f.describeEntry(reply, e), e.answer.Records
 		news := records != nil || e.err != nil || e.answer.Diverged != nil || e.answer.Redirect != nil
 		if e.watch != nil && (news || e.answer.Withheld || e.answer.Urgent) {
@@ -196,8 +196,10 @@ func (f *fetching) describe(reply *fetchReply) {
 			reply.Topics = append(reply.Topics, kmsg.FetchResponseTopic{Topic: e.key.topic, TopicID: e.key.id})
 		}
 		topic := &reply.Topics[len(reply.Topics)-1]
-		if records != nil {
+		if records != nil || unreadable {
 			f.conn.fetched.note(e.partitionID(), e.offset)
+		}
+		if records != nil {
 			part := recordsPart{topic: len(reply.Topics) - 1, partition: len(topic.Partitions), records: records, inMemory: sentFromMemory(records)}
 			reply.parts, reply.recordBytes = append(reply.parts, part), reply.recordBytes+records.Size()
 		}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/tarnlog/tarn/storage/datadir"
 )
 
 // Unlabelled returns the replicas in a log directory whose topic id is in doubt: the checkpoint is damaged,
@@ -37,7 +39,7 @@ func Relabel(dir string, name Name) error {
 	if err != nil {
 		return err
 	}
-	return f.writeMetadata(name.TopicID)
+	return datadir.ReplaceFile(f.file(metadataFile), []byte(metadataPrefix+idText(name.TopicID)))
 }
 
 // mostFlippedBytes is how far a label may be from a topic's and still be taken for it. The labels of two

@@ -2,6 +2,7 @@ package logdirs
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -11,22 +12,35 @@ var errDamagedLabel = errors.New("its topic id is damaged")
 
 // MendLabels takes in the replicas that locallog.Mislabelled finds, and tells rewritten of each. Until then
 // such a replica is missing from the set, or passes for that of a deleted topic. No log may be open yet.
+// A directory in which this fails has failed, and it is an error only if that leaves none.
 func (s *Set) MendLabels(idOf func(topic string) ([16]byte, bool), rewritten func(path string, cause error)) error {
 	for _, d := range s.working() {
-		names, err := locallog.Mislabelled(d.path, idOf)
-		if err != nil {
+		if err := s.mendLabelsIn(d, idOf, rewritten); err != nil {
+			s.mu.Lock()
+			d.failure = fmt.Errorf("log directory failed: %w", err)
+			s.mu.Unlock()
+		}
+	}
+	if len(s.working()) == 0 {
+		return s.noneWorks()
+	}
+	return nil
+}
+
+func (s *Set) mendLabelsIn(d *dir, idOf func(string) ([16]byte, bool), rewritten func(string, error)) error {
+	names, err := locallog.Mislabelled(d.path, idOf)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if s.Holds(name) {
+			continue
+		}
+		if err := locallog.Relabel(d.path, name); err != nil {
 			return err
 		}
-		for _, name := range names {
-			if s.Holds(name) {
-				continue
-			}
-			if err := locallog.Relabel(d.path, name); err != nil {
-				return err
-			}
-			s.rename(name, d)
-			rewritten(filepath.Join(d.path, name.String()), errDamagedLabel)
-		}
+		s.rename(name, d)
+		rewritten(filepath.Join(d.path, name.String()), errDamagedLabel)
 	}
 	return nil
 }
