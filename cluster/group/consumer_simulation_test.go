@@ -2,7 +2,6 @@ package group_test
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"reflect"
 	"slices"
