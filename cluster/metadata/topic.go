@@ -1,9 +1,9 @@
 package metadata
 
 import (
-	"bytes"
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/binary"
 	"iter"
 	"strings"
 
@@ -43,8 +43,10 @@ func (id TopicID) String() string { return base64.RawURLEncoding.EncodeToString(
 // TopicOrder sorts topics by their ids.
 type TopicOrder struct{}
 
-// Less reports whether a sorts before b.
-func (TopicOrder) Less(a, b TopicID) bool { return bytes.Compare(a[:], b[:]) < 0 }
+// Rank implements persistent.Order.
+func (TopicOrder) Rank(id TopicID) persistent.Rank {
+	return persistent.Rank{Numbers: [4]uint64{binary.BigEndian.Uint64(id[:8]), binary.BigEndian.Uint64(id[8:])}}
+}
 
 // ByTopic is a map from topics' ids that never changes.
 type ByTopic[V any] = persistent.Map[TopicID, V, TopicOrder]

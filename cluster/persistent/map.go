@@ -2,32 +2,32 @@
 // of the map's size, and whoever holds an old one can go on reading it without a lock.
 package persistent
 
-import (
-	"iter"
+import "iter"
 
-	"github.com/tidwall/btree"
-)
-
-// degree gives a node of the tree up to 31 entries. A change copies one node on each level.
-const degree = 16
+// Rank is a key's place in a map. Ranks sort by their numbers, in turn, and then by their text.
+type Rank struct {
+	Numbers [4]uint64
+	Text    string
+}
 
 // Order says how keys sort. Its zero value must work, so that the zero value of a map does.
 type Order[K any] interface {
-	Less(a, b K) bool
+	// Rank returns a different rank for each key.
+	Rank(key K) Rank
 }
 
 // Alphabetical is the order of strings.
 type Alphabetical struct{}
 
-// Less reports whether a sorts before b.
-func (Alphabetical) Less(a, b string) bool { return a < b }
+// Rank implements Order.
+func (Alphabetical) Rank(key string) Rank { return Rank{Text: key} }
 
 // ByName is a Map whose keys are strings.
 type ByName[V any] = Map[string, V, Alphabetical]
 
 // Map never changes. Its zero value is empty. Two maps are == only if one is a plain copy of the other.
 type Map[K comparable, V any, O Order[K]] struct {
-	contents[K, V]
+	contents[K, V, O]
 }
 
 // Collect returns a map of the entries. Of those with the same key, the last counts.
@@ -61,31 +61,29 @@ func (m Map[K, V, O]) Edit() Editor[K, V, O] {
 	if m.tree == nil {
 		return Editor[K, V, O]{}
 	}
-	// Copy writes to the tree that it is called on, which other goroutines may be copying too.
-	header := *m.tree
-	return Editor[K, V, O]{contents[K, V]{header.Copy()}}
+	return Editor[K, V, O]{contents[K, V, O]{m.tree.branch()}}
 }
 
 // Editor is a map that changes in place, and copies only the nodes that a snapshot shares. Its zero value
 // is empty. Only its reading methods are safe for concurrent use, and it must not be copied.
 type Editor[K comparable, V any, O Order[K]] struct {
-	contents[K, V]
+	contents[K, V, O]
 }
 
 // Set gives key a value.
 func (e *Editor[K, V, O]) Set(key K, value V) {
 	if e.tree == nil {
-		var order O
-		less := func(a, b entry[K, V]) bool { return order.Less(a.key, b.key) }
-		e.tree = btree.NewBTreeGOptions(less, btree.Options{Degree: degree, NoLocks: true})
+		e.tree = newTree()
 	}
-	e.tree.Set(entry[K, V]{key, value})
+	var order O
+	e.tree.set(order.Rank(key), &entry[K, V]{key, value})
 }
 
 // Delete removes key, if it is there.
 func (e *Editor[K, V, O]) Delete(key K) {
 	if e.tree != nil {
-		e.tree.Delete(entry[K, V]{key: key})
+		var order O
+		e.tree.delete(order.Rank(key))
 	}
 }
 
@@ -94,7 +92,7 @@ func (e *Editor[K, V, O]) Snapshot() Map[K, V, O] {
 	if e.tree == nil {
 		return Map[K, V, O]{}
 	}
-	return Map[K, V, O]{contents[K, V]{e.tree.Copy()}}
+	return Map[K, V, O]{contents[K, V, O]{e.tree.snapshot()}}
 }
 
 type entry[K comparable, V any] struct {
@@ -103,50 +101,57 @@ type entry[K comparable, V any] struct {
 }
 
 // contents has the methods that read a Map or an Editor.
-type contents[K comparable, V any] struct {
-	tree *btree.BTreeG[entry[K, V]] // Nil until the first entry.
+type contents[K comparable, V any, O Order[K]] struct {
+	tree tree // Its items are of type *entry[K, V]. It is nil until the first.
 }
 
 // Len returns the number of keys.
-func (c contents[K, V]) Len() int {
+func (c contents[K, V, O]) Len() int {
 	if c.tree == nil {
 		return 0
 	}
-	return c.tree.Len()
+	return c.tree.size()
 }
 
 // Lookup returns a key's value, and whether it has one.
-func (c contents[K, V]) Lookup(key K) (value V, found bool) {
+func (c contents[K, V, O]) Lookup(key K) (value V, found bool) {
 	if c.tree == nil {
 		return value, false
 	}
-	match, found := c.tree.Get(entry[K, V]{key: key})
-	return match.value, found
+	var order O
+	match, found := c.tree.get(order.Rank(key)).(*entry[K, V])
+	if !found {
+		return value, false
+	}
+	return match.value, true
 }
 
 // Get returns a key's value, or else the zero value.
-func (c contents[K, V]) Get(key K) V {
+func (c contents[K, V, O]) Get(key K) V {
 	value, _ := c.Lookup(key)
 	return value
 }
 
 // Has reports whether a key has a value.
-func (c contents[K, V]) Has(key K) bool {
+func (c contents[K, V, O]) Has(key K) bool {
 	_, found := c.Lookup(key)
 	return found
 }
 
 // All yields the entries in the order of their keys.
-func (c contents[K, V]) All() iter.Seq2[K, V] {
+func (c contents[K, V, O]) All() iter.Seq2[K, V] {
 	return func(yield func(K, V) bool) {
 		if c.tree != nil {
-			c.tree.Scan(func(e entry[K, V]) bool { return yield(e.key, e.value) })
+			c.tree.scan(func(item any) bool {
+				e := item.(*entry[K, V])
+				return yield(e.key, e.value)
+			})
 		}
 	}
 }
 
 // Keys yields the keys in order.
-func (c contents[K, V]) Keys() iter.Seq[K] {
+func (c contents[K, V, O]) Keys() iter.Seq[K] {
 	return func(yield func(K) bool) {
 		for key := range c.All() {
 			if !yield(key) {
@@ -157,7 +162,7 @@ func (c contents[K, V]) Keys() iter.Seq[K] {
 }
 
 // Values yields the values in the order of their keys.
-func (c contents[K, V]) Values() iter.Seq[V] {
+func (c contents[K, V, O]) Values() iter.Seq[V] {
 	return func(yield func(V) bool) {
 		for _, value := range c.All() {
 			if !yield(value) {

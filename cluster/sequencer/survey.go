@@ -1,7 +1,6 @@
 package sequencer
 
 import (
-	"cmp"
 	"iter"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -32,12 +31,9 @@ type Ledger = persistent.Map[Object, Entry, objectOrder]
 
 type objectOrder struct{}
 
-func (objectOrder) Less(a, b Object) bool {
-	order := cmp.Or(
-		cmp.Compare(a.Generation, b.Generation), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Sequence, b.Sequence),
-		cmp.Compare(a.Format, b.Format), cmp.Compare(a.Bytes, b.Bytes),
-	)
-	return order < 0
+func (objectOrder) Rank(o Object) persistent.Rank {
+	formatAndSize := uint64(o.Format)<<32 | uint64(o.Bytes)
+	return persistent.Rank{Numbers: [4]uint64{o.Generation, uint64(o.Node), o.Sequence, formatAndSize}}
 }
 
 // Indexes has the index of each partition that has been written to.
@@ -69,7 +65,11 @@ func (x Indexes) All() iter.Seq2[metadata.PartitionID, Index] {
 
 type partitionOrder struct{}
 
-func (partitionOrder) Less(a, b metadata.PartitionID) bool { return ComparePartitions(a, b) < 0 }
+func (partitionOrder) Rank(id metadata.PartitionID) persistent.Rank {
+	rank := metadata.TopicOrder{}.Rank(id.Topic)
+	rank.Numbers[2] = uint64(id.Index)
+	return rank
+}
 
 // sharePartitions returns the partitions as they are now. From here on, edit copies each before it changes.
 func (s *Sequencer) sharePartitions() persistent.Map[metadata.PartitionID, *partition, partitionOrder] {
