@@ -13,53 +13,104 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/backup"
+	"github.com/tarnlog/tarn/compaction/catalog"
+	"github.com/tarnlog/tarn/compaction/decode"
+	"github.com/tarnlog/tarn/compaction/table"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
-// spawnBucketActors starts the actors of a node that has an object store.
-func (s *System) spawnBucketActors() {
-	values, store := s.config.Settings, s.checkedStore()
-	reader := &diskless.Reader{
+// TablesConfig is what a node with an object store needs for tables.
+type TablesConfig struct {
+	// Warehouse is given the node's store, in which the warehouse lies by default.
+	Warehouse func(clusterID string, store object.Store) *catalog.Warehouse
+	// CatalogURL is where clients find this node's built-in catalog, or empty if HTTP is off.
+	CatalogURL string
+	// TokenURL is where its users get their tokens, or empty if it takes none.
+	TokenURL string
+	// Registry is the schema registry, or nil if there is none.
+	Registry *decode.Registry
+}
+
+// bucket is what a node with an object store has. Without one it is all nil.
+type bucket struct {
+	reader  *diskless.Reader
+	copier  *backup.Copier
+	scribe  *backup.Scribe
+	offsets *backup.Offsets
+	lake    *table.Lake // Also nil if tables are forbidden.
+
+	flusher *shell.Ref // Also nil unless the node is a broker.
+	gate    *flusher.Gate
+}
+
+func (s *System) openBucket(ctx context.Context) {
+	values, store, b := s.config.Settings, s.checkedStore(ctx), &s.bucket
+	b.reader = &diskless.Reader{
 		Store: store, ClusterID: s.ClusterID(), Timeout: settings.TarnObjectTimeout.Of(values),
-		Damage: &diskless.Damage{ClusterID: s.ClusterID(), Log: s.config.Log, Indexed: s.state.Indexed},
+		Damage: &diskless.Damage{ClusterID: s.ClusterID(), Log: s.Log, Indexed: s.State.Indexed},
 	}
-	reader.Cache = object.NewCache(store, settings.TarnCacheBytes.Of(values), reader.Timeout, s.config.Metrics)
-	s.config.Metrics.MustRegister(reader.Damage)
-	copier := &backup.Copier{State: s.state, Reader: reader}
-	s.transactions.scribe = backup.NewScribe(backup.ScribeConfig{
-		Node: int32(s.id), State: s.state, Reader: reader, Copier: copier,
+	b.reader.Cache = object.NewCache(store, settings.TarnCacheBytes.Of(values), b.reader.Timeout, s.config.Metrics)
+	s.config.Metrics.MustRegister(b.reader.Damage)
+	b.copier = &backup.Copier{State: s.State, Reader: b.reader}
+	b.scribe = backup.NewScribe(backup.ScribeConfig{
+		Node: int32(s.ID), State: s.State, Reader: b.reader, Copier: b.copier,
 		Generation: s.generation, Propose: s.Propose,
 		Interval: settings.UrsaStorageWriteBufferFlushInterval.Of(values),
 	})
-	s.offsetCopies = backup.NewOffsets(reader)
-	s.openLake(store, copier)
-	s.spawnCompactor(reader, copier)
-	if s.node.Broker {
-		s.env.CutOff = func() bool { return s.membership.CutOff(settings.BrokerSessionTimeout.Of(values)) }
-		s.spawnFlusher(reader, copier)
-		s.env.Flusher, s.env.Reader = s.flusher, reader
-		s.background.Go(s.wakeReadersWhileCutOff)
+	b.offsets = backup.NewOffsets(b.reader)
+	if settings.TarnIcebergCatalog.Of(values) != settings.NoCatalog {
+		warehouse := s.config.Tables.Warehouse(s.ClusterID(), store)
+		raft := catalog.Raft{Image: s.State.Image, Barrier: s.Barrier, Propose: s.Propose, Copy: b.copier.Reach, Held: s.Held}
+		b.lake = &table.Lake{Catalog: catalog.Open(values, raft, warehouse), Warehouse: warehouse, Registry: s.config.Tables.Registry}
 	}
+}
+
+func (b *bucket) close() {
+	if b.lake == nil {
+		return
+	}
+	if outside, ok := b.lake.Catalog.(*catalog.Outside); ok {
+		outside.Close()
+	}
+}
+
+// Catalog returns the built-in catalog, or nil if the node has none. Call it once Join has returned.
+func (s *System) Catalog() *catalog.Builtin {
+	if s.bucket.lake == nil {
+		return nil
+	}
+	builtin, _ := s.bucket.lake.Catalog.(*catalog.Builtin)
+	return builtin
+}
+
+func (s *System) spawnBucketActors() {
+	if s.isBroker() {
+		s.spawnFlusher(s.bucket.reader, s.bucket.copier)
+		s.run("readers", s.wakeReadersWhileCutOff)
+	}
+	s.spawnCompactor(s.bucket.reader, s.bucket.copier)
 }
 
 // generation returns the raft-issued generation for a new WAL object.
 func (s *System) generation() uint64 {
-	return max(uint64(s.membership.Epoch(s.state.Image())), s.state.Summary().Generation)
+	return max(uint64(s.Membership.Epoch(s.State.Image())), s.State.Summary().Generation)
+}
+
+// cutOff reports that the node has long been out of touch, so that its index may be far behind.
+func (s *System) cutOff() bool {
+	return s.Membership.CutOff(settings.BrokerSessionTimeout.Of(s.config.Settings))
 }
 
 // wakeReadersWhileCutOff makes parked diskless fetches ask again, and so hear that they should move.
-func (s *System) wakeReadersWhileCutOff() {
-	for ticks := time.Tick(time.Second); ; {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticks:
+func (s *System) wakeReadersWhileCutOff(ctx context.Context) {
+	for pause.For(ctx, time.Second) {
+		if !s.cutOff() {
+			continue
 		}
-		if s.env.CutOff() {
-			for p := range s.View().local() {
-				if p.gate != nil {
-					p.slot.Committed.Signal()
-				}
+		for p := range s.View().Local() {
+			if p.Slot.Assignment.Load().Topic.Diskless {
+				p.Slot.Committed.Signal()
 			}
 		}
 	}
@@ -68,19 +119,20 @@ func (s *System) wakeReadersWhileCutOff() {
 func (s *System) spawnFlusher(reader *diskless.Reader, copier *backup.Copier) {
 	values := s.config.Settings
 	config := flusher.Config{
-		Node: s.id, ClusterID: reader.ClusterID, Store: reader.Store, Cache: reader.Cache, Controller: s.controller,
-		Generation: s.generation, Notes: s.state.Notes, Prepare: copier.PrepareUpload,
+		Node: s.ID, ClusterID: reader.ClusterID, Store: reader.Store, Cache: reader.Cache, Controller: &s.Controller,
+		Generation: s.generation, Notes: s.State.Notes, Prepare: copier.PrepareUpload,
 		Backlog: func() float64 {
-			return float64(s.state.Summary().WALExtents) / float64(settings.TarnCompactionMaxBacklogBatches.Of(values))
+			return float64(s.State.Summary().WALExtents) / float64(settings.TarnCompactionMaxBacklogBatches.Of(values))
 		},
-		CutOff:     func() bool { return s.env.CutOff() && !s.Ready() }, // A commit does not wait for the lease.
+		CutOff:     func() bool { return s.cutOff() && !s.Ready() }, // A commit does not wait for the lease.
 		FlushBytes: int(settings.UrsaStorageWriteBufferFlushSize.Of(values)),
 		Interval:   settings.UrsaStorageWriteBufferFlushInterval.Of(values), PutTimeout: reader.Timeout,
-		Log: s.config.Log, Metrics: flusher.NewMetrics(s.config.Metrics),
+		Log: s.Log, Metrics: flusher.NewMetrics(s.config.Metrics),
 	}
-	s.gate = flusher.NewGate(config.FlushBytes)
-	config.Gate = s.gate
-	s.flusher = s.stage.Spawn("flusher", flusher.ErrStopped, func() shell.Behavior { return flusher.New(config) })
+	s.bucket.gate = flusher.NewGate(config.FlushBytes)
+	config.Gate = s.bucket.gate
+	s.bucket.flusher = s.stage.Spawn("flusher", flusher.ErrStopped, func() shell.Behavior { return flusher.New(config) })
+	s.residents = append(s.residents, s.bucket.flusher)
 }
 
 func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) {
@@ -88,17 +140,15 @@ func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) 
 		Name: "tarn_state_copy_age_seconds", Help: "Time since the bucket's copy of the metadata was last up to date; 0 unless this node writes it.",
 	}, func() float64 { return copier.Age().Seconds() }))
 	config := compactor.Config{
-		Node: s.id, State: s.state, Reader: reader, Copier: copier, Scribe: s.transactions.scribe, Lake: s.lake, Propose: s.Propose,
+		Node: s.ID, State: s.State, Reader: reader, Copier: copier, Scribe: s.bucket.scribe, Lake: s.bucket.lake, Propose: s.Propose,
 		Epoch: func(image *metadata.Image) metadata.NodeEpoch {
-			if !s.membership.Active(image) {
+			if !s.Membership.Active(image) {
 				return 0
 			}
-			return s.membership.Epoch(image)
+			return s.Membership.Epoch(image)
 		},
-		AgreedTime:  func(ctx context.Context) (time.Time, bool) { return s.Quorum().AgreedTime(ctx) },
-		Settings:    func() *settings.Values { return s.View().Settings },
-		CopyOffsets: func(ctx context.Context) error { return s.View().copyOffsets(ctx, s.offsetCopies) },
-		Log:         s.config.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.state),
+		AgreedTime: s.Quorum.AgreedTime, Settings: s.Settings, CopyOffsets: s.Groups.CopyOffsets,
+		Log: s.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.State),
 	}
-	s.compactor = s.stage.Spawn("compactor", compactor.ErrStopped, func() shell.Behavior { return compactor.New(config) })
+	s.residents = append(s.residents, s.stage.Spawn("compactor", compactor.ErrStopped, func() shell.Behavior { return compactor.New(config) }))
 }

@@ -1,44 +1,36 @@
-// Package actors runs a node's actors and offers typed calls to them.
+// Package actors starts and stops a node's actors, and hands out the ways to them.
 //
-// The System supervises: it starts and stops partition actors, fetchers and coordinators as the
-// metadata changes, and publishes a View in which requests find them. Nothing outside this tree
-// sees an actor's address.
+// Each job that is done with them has a package below this one.
 package actors
 
 import (
 	"context"
 	"net"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/rs/zerolog"
-	"golang.org/x/sync/semaphore"
 
+	"github.com/tarnlog/tarn/actors/admin"
 	"github.com/tarnlog/tarn/actors/controller"
-	"github.com/tarnlog/tarn/actors/flusher"
+	"github.com/tarnlog/tarn/actors/disks"
 	"github.com/tarnlog/tarn/actors/governor"
-	"github.com/tarnlog/tarn/actors/partition"
+	"github.com/tarnlog/tarn/actors/groups"
+	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth"
-	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/auth/authorizer"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
-	"github.com/tarnlog/tarn/compaction/backup"
-	"github.com/tarnlog/tarn/compaction/table"
-	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
 	"github.com/tarnlog/tarn/storage/object"
 )
-
-// concurrentDiskWork bounds the logs that are recovered, synced or closed at once.
-const concurrentDiskWork = 16
 
 // Config is what a node's actors work with.
 type Config struct {
@@ -63,44 +55,29 @@ type Config struct {
 	Metrics prometheus.Registerer
 }
 
-// System is one node's actors. Its methods are safe for concurrent use.
+// System is one node's actors. Its methods, and those of its fields, are safe for concurrent use.
 type System struct {
-	config     Config
-	node       settings.Node
-	id         metadata.NodeID
-	stage      *shell.Stage
-	state      *state.State
-	quorum     *quorum.Quorum
-	membership *controller.Membership
-	controller *shell.Ref
-	governor   *governor.Governor
-	tracker    *shell.Ref    // Nil unless the node is a broker.
-	opened     chan struct{} // Closed once controller is set.
-	failed     chan error
+	*local.Node
+	Authorizer *authorizer.Authorizer
+	Governor   *governor.Governor
+	Disks      *disks.Disks
 
-	flusher, compactor *shell.Ref      // Nil if diskless storage is off.
-	offsetCopies       *backup.Offsets // Nil without a store.
-	lake               *table.Lake     // Nil if it is off, or tables are forbidden.
-	gate               *flusher.Gate
-	env                partition.Env
+	// These are set by Join.
+	Topics       *admin.Topics
+	Configs      *admin.Configs
+	Tables       *admin.Tables
+	Groups       *groups.Groups
+	Transactions *transactions.Transactions
 
-	view       atomic.Pointer[View]
-	supervisor supervisor
-	fetchers   fetchers
-
-	// limitedTurn is full while a record is out whose limits this node checked in raft's place.
-	limitedTurn chan struct{}
-
-	transactions transactions
-	authorizer   authorizer
-	guard        *auth.Guard
-	interBroker  *auth.Listener
-
-	ctx        context.Context // Ends when the system closes.
-	cancel     context.CancelFunc
-	background sync.WaitGroup
-
-	barrierBegan atomic.Pointer[time.Time] // Of the last barrier that caughtUpSince passed.
+	config   Config
+	stage    *shell.Stage
+	failed   chan error
+	bucket   bucket
+	fetchers fetchers
+	// chores stop before the partitions and coordinators, which they call.
+	chores []*shell.Ref
+	// residents stop after those, which call them, and in the reverse of the order in which they started.
+	residents []*shell.Ref
 }
 
 // Open starts the node's part in the quorum. It serves nothing until Join has returned. If the node's
@@ -109,106 +86,63 @@ func Open(ctx context.Context, config Config) (*System, error) {
 	if config.Findings == nil {
 		config.Findings = findings.NewBook(nil)
 	}
-	node := config.Settings.Node()
-	s := &System{
-		config: config, node: node, id: metadata.NodeID(node.ID),
-		stage: shell.NewStage(config.Log, config.Metrics), state: state.New(),
-		opened: make(chan struct{}), failed: make(chan error, 1), limitedTurn: make(chan struct{}, 1),
-	}
-	s.authorizer = newAuthorizer(config)
-	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.view.Store(&View{Image: s.state.Image(), Settings: config.Settings, catalog: new(group.Catalog)})
-	s.membership = controller.NewMembership(metadata.Node{
-		ID: s.id, Broker: node.Broker, Controller: node.Controller, Compactor: node.Compactor,
-		Rack: node.Rack, Endpoints: config.Endpoints, HasStore: config.Store != nil,
-		Format: acceptedFormat(config.Settings),
-	})
-
-	config.Quorum.Process = s.membership.Process()
-	config.Quorum.Answer = func(from quorum.NodeID, question []byte, reply func([]byte)) {
-		s.tellController(controller.Heartbeat{From: metadata.NodeID(from), Payload: question, Reply: reply})
-	}
-	config.Quorum.Gone = func(id quorum.NodeID) { s.tellController(controller.Disconnected{Node: metadata.NodeID(id)}) }
-	config.Quorum.LeaderChanged = func() { s.tellController(controller.LeaderChanged{}) }
-	err := s.secure(&config.Quorum)
-	if err == nil {
-		err = quorum.SetAsideIfDamaged(ctx, config.Quorum)
-	}
-	if err == nil {
-		s.quorum, err = quorum.Open(config.Quorum, s.state)
-	}
+	security, err := config.Settings.Security()
 	if err != nil {
-		s.stage.Close()
 		return nil, err
 	}
-	s.registerMetrics()
-	s.registerTransactionMetrics()
-	s.spawnGovernor()
-	s.background.Go(s.watchForFailure)
+	security.Dial = config.Dial
+	guard, err := auth.NewGuard(security, config.Log)
+	if err != nil {
+		return nil, err
+	}
+	s := &System{Node: newNode(config), config: config, failed: make(chan error, 1)}
+	s.Authorizer = authorizer.New(config.Settings, guard, s.State.Image, config.Log, config.Metrics)
+	s.Courier.Dial = s.Authorizer.InterBroker.DialBroker
+	s.Disks = disks.New(s.Node, config.Dirs, config.Findings, s.fail)
+	if err := s.openQuorum(ctx, config.Quorum); err != nil {
+		return nil, err
+	}
+
+	s.stage = shell.NewStage(config.Log, config.Metrics)
+	s.Supervisor.RegisterMetrics(config.Metrics)
+	s.Governor = governor.Spawn(s.stage, governor.Config{
+		Node: s.ID, Dirs: config.Dirs, Log: config.Log, Metrics: config.Metrics, InTouch: s.InTouch,
+		Propose: func(m *msg.Propose) { s.Controller.Send(m) },
+	}, config.Settings)
+	s.run("watchdog", s.watchForFailure)
 	return s, nil
 }
 
-// tellController drops what comes before the controller exists. It looks for itself when it starts.
-func (s *System) tellController(message any) {
-	select {
-	case <-s.opened:
-		s.controller.Send(message)
-	default:
+func newNode(config Config) *local.Node {
+	self, replicated := config.Settings.Node(), state.New()
+	id := metadata.NodeID(self.ID)
+	return &local.Node{
+		ID: id, Log: config.Log, Dev: config.Dev, InterBrokerListener: self.InterBrokerListener,
+		State: replicated, Supervisor: supervisor.New(config.Settings, replicated),
+		Membership: controller.NewMembership(metadata.Node{
+			ID: id, Broker: self.Broker, Controller: self.Controller, Compactor: self.Compactor,
+			Rack: self.Rack, Endpoints: config.Endpoints, HasStore: config.Store != nil,
+			Format: admin.AcceptedFormat(config.Settings),
+		}),
 	}
 }
 
-// spawnResidents starts the actors that live as long as the node.
-func (s *System) spawnResidents() {
-	s.controller = s.stage.Spawn("controller", controller.ErrStopped, func() shell.Behavior {
-		<-s.opened
-		return controller.New(controller.Config{
-			Quorum: s.quorum, State: s.state, Membership: s.membership, Dial: s.guard.Dial, Log: s.config.Log,
-			Settings: func() *settings.Values { return s.View().Settings },
-		})
-	})
-	close(s.opened)
-
-	s.env = partition.Env{
-		Node: s.id, State: s.state, Controller: s.controller, Log: s.config.Log,
-		Dirs: s.config.Dirs, Fetcher: s.fetcherFrom, Leased: s.membership.Leased, Barrier: s.quorum.Barrier,
-		DiskWork: semaphore.NewWeighted(concurrentDiskWork), Files: partition.NewFiles(s.config.Metrics),
-		SyncSeconds: promauto.With(s.config.Metrics).NewHistogram(prometheus.HistogramOpts{
-			Name: "tarn_log_sync_seconds", Help: "Time taken to fsync a classic log and write its checkpoint.",
-		}),
-		ISRShrinks: promauto.With(s.config.Metrics).NewCounter(prometheus.CounterOpts{
-			Name: "tarn_isr_shrinks_total", Help: "Times that a replica has left the in-sync set of a partition led here.",
-		}),
-		Salvage: s.salvageFrom, Findings: s.config.Findings,
-		Cleaners:   partition.NewCleaners(s.config.Metrics),
-		LeaderRate: quota.NewBucket(), FollowerRate: quota.NewBucket(), MoveRate: quota.NewBucket(),
+func (s *System) openQuorum(ctx context.Context, config quorum.Config) (err error) {
+	config.Process, config.Door = s.Membership.Process(), s.Authorizer.Door()
+	if guard := s.Authorizer.Guard; config.Dial == nil {
+		config.Dial = guard.Listener(guard.Controller).DialLink
 	}
-	if s.config.Store != nil {
-		s.spawnBucketActors()
+	s.Controller.Listen(&config)
+	if err := quorum.SetAsideIfDamaged(ctx, config); err != nil {
+		return err
 	}
-	if s.node.Broker {
-		s.spawnTracker()
-	}
+	s.Quorum, err = quorum.Open(config, s.State)
+	return err
 }
 
-// NodeID returns this node's id.
-func (s *System) NodeID() metadata.NodeID { return s.id }
-
-// ClusterID returns the cluster's id, once CatchUp has returned.
-func (s *System) ClusterID() string { return s.quorum.ClusterID() }
-
-// View returns the cluster as this node sees it now.
-func (s *System) View() *View { return s.view.Load() }
-
-// Quorum returns the node's part in raft, for describing it and changing its voters.
-func (s *System) Quorum() *quorum.Quorum { return s.quorum }
-
-// State returns the node's copy of the replicated state.
-func (s *System) State() *state.State { return s.state }
-
-// Ready reports whether the node is registered, not fenced, and in touch with the quorum's leader.
-func (s *System) Ready() bool {
-	_, inTouch := s.quorum.Leader()
-	return inTouch && s.membership.Active(s.View().Image)
+// run starts a chore.
+func (s *System) run(kind string, work func(context.Context)) {
+	s.chores = append(s.chores, s.stage.Run(kind, work))
 }
 
 // Failed delivers a cause that the node cannot go on after.
@@ -221,12 +155,12 @@ func (s *System) fail(cause error) {
 	}
 }
 
-func (s *System) watchForFailure() {
+func (s *System) watchForFailure(ctx context.Context) {
 	select {
-	case err := <-s.quorum.Failed():
+	case err := <-s.Quorum.Failed():
 		s.fail(err)
-	case err := <-s.state.Halted():
+	case err := <-s.State.Halted():
 		s.fail(err)
-	case <-s.ctx.Done():
+	case <-ctx.Done():
 	}
 }

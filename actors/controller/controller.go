@@ -1,8 +1,8 @@
 // Package controller has the actor through which a node takes part in the cluster.
 //
-// On every node it sends records to raft and keeps the node registered and in touch. On the
-// quorum's leader it also fences dead nodes and does the cluster's upkeep. It elects no partition
-// leaders itself: those follow from the records, in metadata.Apply.
+// On every node it plans what clients ask of the cluster, sends records to raft and keeps the node
+// registered and in touch. On the quorum's leader it also fences dead nodes and does the cluster's upkeep.
+// It elects no partition leaders itself: those follow from the records, in metadata.Apply.
 package controller
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/liveness"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -35,15 +36,26 @@ const (
 	maxUpdatesPerRecord = 20_000
 )
 
-// ErrStopped answers what a stopped controller held.
-var ErrStopped = unconfirmed(quorum.ErrUnknown)
+var (
+	// ErrNoQuorum says that a record's outcome is not known. It may still apply.
+	ErrNoQuorum = refusal.New(kerr.RequestTimedOut, "the metadata quorum did not answer in time")
+	// ErrStopped answers what a stopped controller held.
+	ErrStopped = unconfirmed(quorum.ErrUnknown)
+)
+
+// Views is what a controller needs of the node's supervisor, whose view follows a little behind the state.
+type Views interface {
+	// Settled returns the metadata that the node's actors have been told of, and the settings in force.
+	Settled() plan.Cluster
+	// AfterApplied calls done once the view has all that the state has applied so far.
+	AfterApplied(done func())
+}
 
 // Config is what a controller works with.
 type Config struct {
-	Quorum *quorum.Quorum
-	State  *state.State
-	// Settings returns the node's settings, with those changed at run time.
-	Settings   func() *settings.Values
+	Quorum     *quorum.Quorum
+	State      *state.State
+	Views      Views
 	Membership *Membership
 	// Dial opens a bare connection, to probe a node that has gone quiet.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -74,14 +86,15 @@ type controller struct {
 	updates  []*msg.UpdateReplica // Waiting, or in the record that is out.
 	updating bool
 
-	ids    producerIDs
-	member memberState
-	duties dutyState
+	changes changeState
+	ids     producerIDs
+	member  memberState
+	duties  dutyState
 }
 
 // New returns an incarnation of the controller.
 func New(config Config) shell.Behavior {
-	values := config.Settings()
+	values := config.Views.Settled().Settings
 	return &controller{Config: config, timing: liveness.Timing{
 		Heartbeat: settings.BrokerHeartbeatInterval.Of(values), Session: settings.BrokerSessionTimeout.Of(values),
 	}}
@@ -89,15 +102,21 @@ func New(config Config) shell.Behavior {
 
 func (c *controller) Start(self *shell.Self) {
 	c.self = self
+	c.changes.held = map[*Change]bool{}
 	c.member.alarm, c.duties.alarm = self.NewAlarm(c.beat), self.NewAlarm(c.tick)
 	c.duties.lastLeader, c.duties.disconnected = metadata.NoNode, map[metadata.NodeID]time.Time{}
 	c.leaderChanged()
 	c.maintainMembership()
 }
 
+func (c *controller) settings() *settings.Values { return c.Views.Settled().Settings }
+
 func (c *controller) Stop() {
 	c.member.alarm.Clear()
 	c.duties.alarm.Clear()
+	for change := range c.changes.held {
+		change.Fail(ErrStopped)
+	}
 	for _, update := range c.updates {
 		update.Fail(ErrStopped)
 	}
@@ -109,7 +128,9 @@ func (c *controller) Stop() {
 func (c *controller) Receive(message any) {
 	switch m := message.(type) {
 	case *msg.Propose:
-		c.propose(m.Record, max(m.Timeout, minTimeout), m.Answer)
+		c.proposeAsked(m)
+	case *Change:
+		c.begin(m)
 	case *msg.UpdateReplica:
 		c.updates = append(c.updates, m)
 		c.sendUpdates()
@@ -128,7 +149,8 @@ func (c *controller) Receive(message any) {
 	}
 }
 
-// propose calls done on another goroutine.
+// propose calls done on another goroutine. After a change of the metadata it first waits for the view, so
+// that a topic's actors exist by the time that its creator hears of it. Diskless commits do not wait.
 func (c *controller) propose(record state.Record, timeout time.Duration, done func(any, error)) {
 	if err := state.Allowed(c.State.Image(), record); err != nil {
 		go done(nil, err)
@@ -143,7 +165,11 @@ func (c *controller) propose(record state.Record, timeout time.Duration, done fu
 		if election, ok := record.(*metadata.ElectLeaders); ok && election.Unclean && outcome.Err == nil {
 			c.logUncleanElections(election, outcome.Value.([]error))
 		}
-		done(outcome.Value, outcome.Err)
+		if _, changesMetadata := record.(metadata.Change); changesMetadata {
+			c.Views.AfterApplied(func() { done(outcome.Value, outcome.Err) })
+		} else {
+			done(outcome.Value, outcome.Err)
+		}
 	})
 }
 
@@ -160,7 +186,7 @@ func (c *controller) proposeThen(record state.Record, then func(any, error)) {
 }
 
 func unconfirmed(cause error) error {
-	return fmt.Errorf("%w: %w", refusal.New(kerr.RequestTimedOut, "the metadata quorum did not answer in time"), cause)
+	return fmt.Errorf("%w: %w", ErrNoQuorum, cause)
 }
 
 // sendUpdates commits the replicas' updates, as many to a record as have gathered.
@@ -175,7 +201,8 @@ func (c *controller) sendUpdates() {
 	}
 	c.proposeThen(record, func(result any, err error) {
 		// Repeating is safe: an update that has applied is rejected the second time.
-		if c.updating = false; !errors.Is(err, kerr.RequestTimedOut) {
+		c.updating = false
+		if !errors.Is(err, kerr.RequestTimedOut) {
 			errs, _ := result.([]error)
 			for i, m := range c.updates[:len(record.Updates)] {
 				if err != nil {

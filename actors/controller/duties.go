@@ -48,8 +48,8 @@ func (c *controller) leaderChanged() {
 	}
 	if leader == c.Membership.node.ID {
 		d.watch, d.fencing, d.stale = liveness.NewWatch(now, c.timing), map[liveness.Run]bool{}, true
-		d.nextRebalance = now.Add(settings.LeaderImbalanceCheckInterval.Of(c.Settings()))
-		d.nextExpiry = now.Add(settings.FirstCheck(settings.ProducerIDExpirationCheckInterval.Of(c.Settings())))
+		d.nextRebalance = now.Add(settings.LeaderImbalanceCheckInterval.Of(c.settings()))
+		d.nextExpiry = now.Add(settings.FirstCheck(settings.ProducerIDExpirationCheckInterval.Of(c.settings())))
 		for _, run := range c.otherLiveRuns() {
 			if run.Node == d.lastLeader {
 				d.watch.Succeeded(now, run)
@@ -168,7 +168,7 @@ func (c *controller) fence(run liveness.Run, reason string) {
 // keepUp proposes the work that is due: a newer format, unclean elections, more replicas for internal
 // topics, preferred leaders and the expiry of diskless producers.
 func (c *controller) keepUp(now time.Time) {
-	d, image, values := &c.duties, c.State.Image(), c.Settings()
+	d, image, values := &c.duties, c.State.Image(), c.settings()
 	var records []state.Record
 	if d.stale {
 		d.stale = false
@@ -213,7 +213,7 @@ func (c *controller) keepUp(now time.Time) {
 // expireProducers forgets the diskless producers that have been idle for too long. This node's clock alone
 // must not decide that: if it is ahead, every producer would be forgotten, and its retries stored twice.
 func (c *controller) expireProducers(now time.Time) {
-	age := settings.ProducerIDExpiration.Of(c.Settings())
+	age := settings.ProducerIDExpiration.Of(c.settings())
 	if !c.State.HasIdleProducers(now.Add(-age).UnixMilli()) {
 		return
 	}

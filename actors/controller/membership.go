@@ -117,8 +117,8 @@ func (c *controller) beat() {
 	}
 	c.member.beating = true
 	m, image := c.Membership, c.State.Image()
-	// A node that is back from being fenced is leased only once its own image has caught up.
-	active, sent := m.Active(image), time.Since(m.born)
+	// A node that is back from being fenced is leased only once its own actors have heard what it lost.
+	active, sent := m.Active(c.Views.Settled().Image), time.Since(m.born)
 	payload := binary.BigEndian.AppendUint64(nil, uint64(m.Epoch(image)))
 	c.self.Go(func(ctx context.Context) func() {
 		ctx, cancel := context.WithTimeout(ctx, c.timing.Session/4)

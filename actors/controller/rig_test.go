@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/actors/controller"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -97,7 +98,7 @@ func (n *node) open() {
 	n.controller.Store(stage.Spawn("controller", controller.ErrStopped, func() shell.Behavior {
 		return controller.New(controller.Config{
 			Quorum: n.quorum, State: n.State, Membership: membership, Log: log,
-			Settings: func() *settings.Values { return values },
+			Views: promptViews{n.State, values},
 		})
 	}))
 	t.Cleanup(func() {
@@ -106,6 +107,18 @@ func (n *node) open() {
 		require.NoError(t, n.quorum.Close())
 	})
 }
+
+// promptViews is a supervisor whose view is never behind the state.
+type promptViews struct {
+	state  *state.State
+	values *settings.Values
+}
+
+func (v promptViews) Settled() plan.Cluster {
+	return plan.Cluster{Image: v.state.Image(), Settings: v.values}
+}
+
+func (promptViews) AfterApplied(done func()) { done() }
 
 func (n *node) join() {
 	if err := n.quorum.WaitReady(n.cluster.t.Context()); err != nil {

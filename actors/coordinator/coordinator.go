@@ -20,6 +20,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/journal"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/storage/producer"
 )
 
@@ -33,27 +34,24 @@ type Log interface {
 	Replay(ctx context.Context, visit func(batch.Batch) error) error
 }
 
-// machine is what the actor needs of the state machine that it runs.
-type machine interface {
+// Machine is what the actor needs of the state machine that it runs.
+type Machine interface {
 	Start(now time.Time) journal.Effects
 	Tick(now time.Time) journal.Effects
 	Written(now time.Time, id journal.WriteID, outcome journal.Outcome) journal.Effects
 }
 
-// request is a message that needs the machine. The machine's method of the same name gives its
-// contract, and keeps the slices in it: they must not be pooled.
-type request[M machine] interface {
+// request is a message that needs the machine.
+type request[M Machine] interface {
 	shell.Request
 	serve(c *host[M])
 }
 
-// notice is a message that a machine which is still loading can do without.
-type notice[M machine] interface {
-	tell(c *host[M])
-}
+// Notice is a message that gets no answer, and that a machine which is still loading can do without.
+type Notice[M Machine] func(M, time.Time) journal.Effects
 
 // host is the actor. The fields up to self make it a coordinator of one kind.
-type host[M machine] struct {
+type host[M Machine] struct {
 	journal    Log
 	settings   *settings.Values
 	log        zerolog.Logger
@@ -77,19 +75,23 @@ func (c *host[M]) Start(self *shell.Self) {
 	c.self, c.open = self, map[journal.Ticket]func(any, error){}
 	c.tick = self.NewAlarm(func() { c.perform(c.machine.Tick(time.Now())) })
 	c.retry = self.NewAlarm(c.load)
+	c.backoff = pause.Backoff{Shortest: minRetryPause, Longest: maxRetryPause}
 	c.patience = self.NewAlarm(func() { c.failWaiting(kerr.CoordinatorLoadInProgress) })
 	c.load()
 }
 
 func (c *host[M]) Receive(message any) {
-	if n, ok := message.(notice[M]); ok {
+	switch m := message.(type) {
+	case Notice[M]:
 		if c.life != nil {
-			n.tell(c)
+			c.perform(m(c.machine, time.Now()))
 		}
-	} else if r := message.(request[M]); c.life == nil {
-		c.wait(r)
-	} else {
-		r.serve(c)
+	case request[M]:
+		if c.life == nil {
+			c.wait(m)
+		} else {
+			m.serve(c)
+		}
 	}
 }
 
@@ -113,7 +115,7 @@ func (c *host[M]) discardMachine() {
 }
 
 // ticket lets the machine answer a request whenever it is ready to.
-func ticket[M machine, T any](c *host[M], reply *msg.Reply[T]) journal.Ticket {
+func ticket[M Machine, T any](c *host[M], reply *msg.Reply[T]) journal.Ticket {
 	c.lastTicket++
 	c.open[c.lastTicket] = func(result any, err error) {
 		var value T

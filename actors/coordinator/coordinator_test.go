@@ -15,7 +15,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
-	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -76,18 +75,18 @@ func spawn(t *testing.T, log *memoryLog, flags ...string) *shell.Ref {
 var orders = group.TopicPartition{Topic: "orders"}
 
 func commit(t *testing.T, ref *shell.Ref, offset int64) error {
-	m := &coordinator.Commit{Request: group.CommitRequest{
+	_, err := coordinator.Ask[[]error](t.Context(), handle(ref), (*group.Machine).Commit, group.CommitRequest{
 		Group: "g", Generation: -1, Offsets: []group.Offset{{TopicPartition: orders, Position: group.Position{Offset: offset}}},
-	}}
-	_, err := msg.Ask(t.Context(), ref, m, &m.Reply)
+	})
 	return err
 }
 
 // committed waits out a load, as clients do.
 func committed(t *testing.T, ref *shell.Ref) int64 {
 	for {
-		m := &coordinator.Fetch{Request: group.FetchRequest{Group: "g", Partitions: []group.TopicPartition{orders}}}
-		offsets, err := msg.Ask(t.Context(), ref, m, &m.Reply)
+		offsets, err := coordinator.Look(t.Context(), handle(ref), func(m *group.Machine) ([]group.Offset, error) {
+			return m.Fetch(group.FetchRequest{Group: "g", Partitions: []group.TopicPartition{orders}}), nil
+		})
 		if !errors.Is(err, kerr.CoordinatorLoadInProgress) {
 			require.NoError(t, err)
 			return offsets[0].Offset
@@ -95,11 +94,31 @@ func committed(t *testing.T, ref *shell.Ref) int64 {
 	}
 }
 
-func newJoin() *coordinator.Join {
-	return &coordinator.Join{Request: group.JoinRequest{
+func handle(ref *shell.Ref) coordinator.Handle[*group.Machine] {
+	return coordinator.Handle[*group.Machine]{Actor: ref}
+}
+
+// holdJoin returns once the coordinator holds a join, whose outcome goes to the channel.
+func holdJoin(t *testing.T, ref *shell.Ref) <-chan error {
+	answer := make(chan error, 1)
+	go func() {
+		_, err := join(t, ref)
+		answer <- err
+	}()
+	require.Eventually(t, func() bool {
+		described, _ := coordinator.Look(t.Context(), handle(ref), func(m *group.Machine) (group.Description, error) {
+			return m.Describe("joined")
+		})
+		return len(described.Members) == 1
+	}, time.Minute, time.Millisecond)
+	return answer
+}
+
+func join(t *testing.T, ref *shell.Ref) (group.JoinResult, error) {
+	return coordinator.Ask[group.JoinResult](t.Context(), handle(ref), (*group.Machine).Join, group.JoinRequest{
 		Group: "joined", SessionTimeout: time.Minute, RebalanceTimeout: time.Hour,
 		ProtocolType: "consumer", Protocols: []group.Protocol{{Name: "range"}},
-	}}
+	})
 }
 
 func TestTheNextCoordinatorFindsWhatWasAcknowledged(t *testing.T) {
@@ -136,18 +155,45 @@ func TestAFailedLoadIsTriedAgain(t *testing.T) {
 func TestStoppingAnswersHeldRequestsWithNotCoordinator(t *testing.T) {
 	ref := spawn(t, &memoryLog{}, "group.initial.rebalance.delay.ms=3600000")
 	committed(t, ref)
-	join, answer := newJoin(), make(chan error, 1)
-	join.To = func(_ group.JoinResult, err error) { answer <- err }
-	ref.Send(join)
+	answer := holdJoin(t, ref)
 	<-ref.Stop()
 	require.ErrorIs(t, <-answer, kerr.NotCoordinator)
+}
+
+func TestACoordinatorThatPanicsAnswersAllThatItHeldAndLoadsAgain(t *testing.T) {
+	ref := spawn(t, &memoryLog{}, "group.initial.rebalance.delay.ms=3600000")
+	committed(t, ref)
+	require.NoError(t, commit(t, ref, 7))
+	held := holdJoin(t, ref)
+
+	_, err := coordinator.Look(t.Context(), handle(ref), func(*group.Machine) (int, error) { panic("a bug") })
+
+	require.ErrorIs(t, err, kerr.NotCoordinator)
+	require.ErrorIs(t, <-held, kerr.NotCoordinator)
+	require.EqualValues(t, 7, committed(t, ref))
+}
+
+func TestAListLeavesOutCoordinatorsThatHaveGoneAndFailsForThoseThatLoad(t *testing.T) {
+	serving, gone := spawn(t, &memoryLog{}), spawn(t, &memoryLog{})
+	committed(t, serving)
+	require.NoError(t, commit(t, serving, 1))
+	<-gone.Stop()
+	all := []coordinator.Handle[*group.Machine]{handle(serving), handle(gone)}
+	list := func(m *group.Machine) []group.Listing { return m.List(group.Filter{}) }
+
+	listed, err := coordinator.List(t.Context(), all, list)
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+
+	loading := spawn(t, &memoryLog{replayErr: errors.New("input/output error")})
+	_, err = coordinator.List(t.Context(), append(all, handle(loading)), list)
+	require.ErrorIs(t, err, kerr.CoordinatorLoadInProgress)
 }
 
 func TestTheMachinesDeadlinesAreKept(t *testing.T) {
 	ref := spawn(t, &memoryLog{}, "group.initial.rebalance.delay.ms=5")
 	committed(t, ref)
-	join := newJoin()
-	result, err := msg.Ask(t.Context(), ref, join, &join.Reply)
+	result, err := join(t, ref)
 	require.NoError(t, err)
 	require.EqualValues(t, 1, result.Generation)
 }
@@ -158,7 +204,7 @@ func TestTopicsDeletedWritesTombstones(t *testing.T) {
 	committed(t, ref)
 	require.NoError(t, commit(t, ref, 1))
 	log.topicsGone.Store(true)
-	ref.Send(coordinator.TopicsDeleted{})
+	ref.Send(coordinator.Notice[*group.Machine]((*group.Machine).TopicsDeleted))
 	<-ref.Stop()
 	log.topicsGone.Store(false)
 	require.EqualValues(t, -1, committed(t, spawn(t, log)))

@@ -6,12 +6,10 @@ import (
 	"github.com/google/uuid"
 	"github.com/rs/zerolog"
 
-	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
-	"github.com/tarnlog/tarn/storage/producer"
 )
 
 // Config is what a coordinator of groups needs from its broker.
@@ -28,17 +26,9 @@ type Config struct {
 	Logger    zerolog.Logger
 }
 
-type coordinator = host[*group.Machine]
-
-// The linter does not see that methods are called through a generic interface, unless it is spelled out.
-var (
-	_ interface{ serve(*coordinator) } = request[*group.Machine](nil)
-	_ interface{ tell(*coordinator) }  = notice[*group.Machine](nil)
-)
-
 // New returns one incarnation of a coordinator of groups.
 func New(config Config) shell.Behavior {
-	return &coordinator{
+	return &host[*group.Machine]{
 		journal: config.Log, settings: config.Settings(), log: config.Logger.With().Int32("offsets_partition", config.Partition).Logger(),
 		newMachine: config.newMachine, replay: replayGroups,
 	}
@@ -71,18 +61,4 @@ func replayGroups(machine *group.Machine, b batch.Batch) error {
 		return eachRecord(b, func(r group.Record) error { return machine.ApplyPending(b.ProducerID(), r) })
 	}
 	return eachRecord(b, machine.Apply)
-}
-
-// A machine that is still loading hides these offsets anyway, and removes them later.
-func (TopicsDeleted) tell(c *coordinator) { c.perform(c.machine.TopicsDeleted(time.Now())) }
-
-// Mark ends a transaction that has committed offsets.
-type Mark struct {
-	msg.Reply[struct{}]
-	Marker batch.Marker
-	Terms  producer.Terms
-}
-
-func (m *Mark) serve(c *coordinator) {
-	c.perform(c.machine.Mark(time.Now(), ticket(c, &m.Reply), m.Marker, m.Terms))
 }

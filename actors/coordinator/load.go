@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/journal"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 const (
@@ -23,11 +24,11 @@ const (
 )
 
 // loading is the part of a coordinator that matters while it has no machine.
-type loading[M machine] struct {
-	waiting    []request[M]
-	patience   *shell.Alarm // Ends the wait.
-	retry      *shell.Alarm
-	retryPause time.Duration
+type loading[M Machine] struct {
+	waiting  []request[M]
+	patience *shell.Alarm // Ends the wait.
+	retry    *shell.Alarm
+	backoff  pause.Backoff
 }
 
 // load fills a new machine on another goroutine, and tries again until that works.
@@ -59,13 +60,14 @@ func eachRecord(b batch.Batch, apply func(journal.Record) error) error {
 }
 
 func (c *host[M]) loadFailed(err error) {
-	c.retryPause = min(max(2*c.retryPause, minRetryPause), maxRetryPause)
-	c.retry.RingIn(c.retryPause)
-	c.log.Warn().Err(err).Dur("retry_in", c.retryPause).Msg("cannot load a coordinator's log")
+	wait := c.backoff.Next()
+	c.retry.RingIn(wait)
+	c.log.Warn().Err(err).Dur("retry_in", wait).Msg("cannot load a coordinator's log")
 }
 
 func (c *host[M]) loaded(machine M) {
-	c.machine, c.retryPause = machine, 0
+	c.machine = machine
+	c.backoff.Reset()
 	c.life, c.endLife = context.WithCancel(c.self.Context())
 	c.perform(machine.Start(time.Now()))
 	for _, r := range c.waiting {

@@ -14,12 +14,6 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-// The internal topics, which are always classic.
-const (
-	OffsetsTopic      = "__consumer_offsets"
-	TransactionsTopic = "__transaction_state"
-)
-
 // MaxTopicNameLength is the most characters in a topic's name.
 const MaxTopicNameLength = 249
 
@@ -75,9 +69,6 @@ type Topic struct {
 	// Holds has the committed offsets, by partition, of the groups that retention waits for.
 	Holds map[string][]batch.Offset `cbor:"9,keyasint,omitempty"`
 }
-
-// IsInternal reports whether a name is that of an internal topic.
-func IsInternal(name string) bool { return name == OffsetsTopic || name == TransactionsTopic }
 
 // Has reports whether the topic has a partition of that index.
 func (t *Topic) Has(index int32) bool { return 0 <= index && int(index) < len(t.Partitions) }

@@ -11,9 +11,9 @@ import (
 func (c *call) addOffsetsToTxn(request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
-	partition, err := c.system.OffsetsPartition(ctx, request.Group)
+	partition, err := c.system.Transactions.OffsetsPartition(ctx, request.Group)
 	if err == nil {
-		err = c.system.AddToTransaction(c.ctx, txn.AddRequest{
+		err = c.system.Transactions.Add(c.ctx, txn.AddRequest{
 			ID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, Partitions: []txn.Partition{partition},
 		})[0]
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/txn"
@@ -49,7 +49,7 @@ func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, ve
 	}
 	outcomes := c.checkAll(add.Partitions, version >= addPartitionsForBrokersSince)
 	if outcomes == nil {
-		outcomes = c.system.AddToTransaction(c.ctx, add)
+		outcomes = c.system.Transactions.Add(c.ctx, add)
 	}
 	answer := kmsg.AddPartitionsToTxnResponseTransaction{TransactionalID: asked.TransactionalID}
 	for _, topic := range asked.Topics {
@@ -88,7 +88,7 @@ func (c *call) checkAll(partitions []txn.Partition, forBroker bool) []error {
 	return each(outcomes, func(err error) error { return cmp.Or(err, error(kerr.OperationNotAttempted)) })
 }
 
-func hasPartition(view *actors.View, p txn.Partition) bool {
+func hasPartition(view *supervisor.View, p txn.Partition) bool {
 	topic := view.Topic(p.Topic)
 	return topic != nil && topic.Has(p.Index)
 }

@@ -23,7 +23,7 @@ func (c *call) addRaftVoter(request *kmsg.AddRaftVoterRequest) *kmsg.AddRaftVote
 		err = wrongCluster
 	}
 	if err == nil {
-		err = c.system.Quorum().AddVoter(ctx, quorum.NodeID(request.VoterID), address)
+		err = c.system.Quorum.AddVoter(ctx, quorum.NodeID(request.VoterID), address)
 	}
 	return &kmsg.AddRaftVoterResponse{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 }

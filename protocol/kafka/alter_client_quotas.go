@@ -32,7 +32,7 @@ func (c *call) alterClientQuotas(request *kmsg.AlterClientQuotasRequest) *kmsg.A
 		record, err := quotaRecordOf(entry)
 		err = cmp.Or(repeated, err)
 		if err == nil && request.ValidateOnly {
-			err = c.system.View().CheckRoom(record)
+			err = c.system.View().Cluster().CheckRoom(record)
 		} else if err == nil {
 			_, err = c.system.Propose(ctx, record)
 		}

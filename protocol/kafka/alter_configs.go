@@ -6,17 +6,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
-	edits := make([]actors.ConfigEdit, len(request.Resources))
+	edits := make([]plan.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
-		edits[i] = actors.ConfigEdit{
-			Resource: actors.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, Replace: true, ValidateOnly: request.ValidateOnly,
+		edits[i] = plan.ConfigEdit{
+			Resource: plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, Replace: true, ValidateOnly: request.ValidateOnly,
 		}
 		for _, config := range asked.Configs {
 			edits[i].Changes = append(edits[i].Changes, settings.Change{Key: config.Name, Op: settings.Set, Value: config.Value})
@@ -32,17 +32,17 @@ func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfig
 }
 
 // editConfigs makes the edits in turn, and yields the outcome for each resource.
-func (c *call) editConfigs(edits []actors.ConfigEdit) iter.Seq2[actors.Resource, error] {
-	return func(yield func(actors.Resource, error) bool) {
+func (c *call) editConfigs(edits []plan.ConfigEdit) iter.Seq2[plan.Resource, error] {
+	return func(yield func(plan.Resource, error) bool) {
 		ctx, cancel := c.within(adminTimeoutMillis)
 		defer cancel()
 		_, stale := c.system.Confirm(ctx)
-		for edit, err := range eachOnce(edits, func(edit actors.ConfigEdit) actors.Resource { return edit.Resource }) {
+		for edit, err := range eachOnce(edits, func(edit plan.ConfigEdit) plan.Resource { return edit.Resource }) {
 			if err = cmp.Or(err, stale); err == nil {
 				err = c.authorizeConfigs(acl.AlterConfigs, edit.Type, edit.Name)
 			}
 			if edit.By = c.client; err == nil {
-				err = c.system.AlterConfigs(ctx, edit)
+				err = c.system.Configs.Alter(ctx, edit)
 			}
 			if !yield(edit.Resource, err) {
 				return

@@ -31,7 +31,7 @@ func (c *call) alterPartitionAssignments(request *kmsg.AlterPartitionAssignments
 			}
 		}
 	}
-	outcomes, err := c.system.Reassign(ctx, moves, !request.AllowReplicationFactorChange)
+	outcomes, err := c.system.Topics.Reassign(ctx, moves, !request.AllowReplicationFactorChange)
 	err = cmp.Or(stale, err)
 	response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
 	for i, result := range results {

@@ -15,7 +15,7 @@ func (c *call) alterReplicaLogDirs(request *kmsg.AlterReplicaLogDirsRequest) *km
 		for _, topic := range dir.Topics {
 			moved := kmsg.AlterReplicaLogDirsResponseTopic{Topic: topic.Topic}
 			for _, index := range topic.Partitions {
-				err := c.system.MoveReplica(ctx, topic.Topic, index, dir.Dir)
+				err := c.system.Disks.MoveReplica(ctx, topic.Topic, index, dir.Dir)
 				moved.Partitions = append(moved.Partitions, kmsg.AlterReplicaLogDirsResponseTopicPartition{Partition: index, ErrorCode: refusal.Code(err)})
 			}
 			response.Topics = append(response.Topics, moved)

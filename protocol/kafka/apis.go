@@ -3,7 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 )
 
 // api is a request that the server implements.
@@ -97,7 +97,7 @@ func changing(handle func(*call, kmsg.Request) kmsg.Response) func(*call, kmsg.R
 	}
 }
 
-func (c *call) spreadChangesSince(before *actors.View) {
+func (c *call) spreadChangesSince(before *supervisor.View) {
 	if c.system.View().Image != before.Image {
 		c.system.Spread(c.ctx)
 	}

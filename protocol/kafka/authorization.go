@@ -106,12 +106,12 @@ func onGroup[Request kmsg.Request](operation acl.Operation, groupOf func(Request
 
 // authorize returns the refusal of what the client has asked for, which is logged and counted.
 func (c *call) authorize(operation acl.Operation, resource acl.Resource) error {
-	return c.system.Authorize(c.client, operation, resource)
+	return c.system.Authorizer.Authorize(c.client, operation, resource)
 }
 
 // may is for listings, and for a permission that has an alternative.
 func (c *call) may(operation acl.Operation, resource acl.Resource) bool {
-	return c.system.Allows(c.client, operation, resource)
+	return c.system.Authorizer.Allows(c.client, operation, resource)
 }
 
 // authorizeUnless is authorize for a client that lacks an operation on the whole cluster.
@@ -137,7 +137,7 @@ func (c *call) mayInitProducer(r *kmsg.InitProducerIDRequest) error {
 	if r.TransactionalID != nil {
 		return c.authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
 	}
-	if c.system.AllowsSome(c.client, acl.Write, kmsg.ACLResourceTypeTopic) {
+	if c.system.Authorizer.AllowsSome(c.client, acl.Write, kmsg.ACLResourceTypeTopic) {
 		return nil
 	}
 	return c.authorize(acl.IdempotentWrite, acl.Cluster())
@@ -175,7 +175,7 @@ func (c *call) mayEndTxn(r *kmsg.EndTxnRequest) error {
 // mayWriteMarkers lets in other brokers, and operators who abort a hanging transaction. Without
 // ACLs, those are the super users.
 func (c *call) mayWriteMarkers(*kmsg.WriteTxnMarkersRequest) error {
-	if !c.system.HasAuthorizer() {
+	if !c.system.Authorizer.Enabled() {
 		return c.authorize(acl.ClusterAction, acl.Cluster())
 	}
 	return c.authorizeUnless(acl.Alter, acl.ClusterAction, acl.Cluster())
@@ -184,7 +184,7 @@ func (c *call) mayWriteMarkers(*kmsg.WriteTxnMarkersRequest) error {
 // mayAlterUser keeps a client from making itself a node by setting a node's password. With ACLs,
 // whoever may alter users may also grant themselves anything.
 func (c *call) mayAlterUser(name string) error {
-	if c.system.HasAuthorizer() || !c.system.IsNodeUser(name) {
+	if c.system.Authorizer.Enabled() || !c.system.Authorizer.IsNodeUser(name) {
 		return nil
 	}
 	return c.authorize(acl.ClusterAction, acl.Cluster())

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -94,11 +95,11 @@ func (c *call) endpoint(node *metadata.Node) (metadata.Endpoint, bool) {
 }
 
 // newLeader returns the leader to name beside an error that says "not here" (KIP-951), or nil.
-func (c *call) newLeader(view *actors.View, id metadata.PartitionID, err error) (*metadata.Node, int32) {
+func (c *call) newLeader(view *supervisor.View, id metadata.PartitionID, err error) (*metadata.Node, int32) {
 	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
 		return nil, -1
 	}
-	if p := view.Partition(id); p != nil && p.Leader != c.system.NodeID() {
+	if p := view.Partition(id); p != nil && p.Leader != c.system.ID {
 		if _, reachable := c.endpoint(view.Nodes[p.Leader]); reachable {
 			return view.Nodes[p.Leader], int32(p.LeaderEpoch)
 		}

@@ -71,7 +71,7 @@ type connection struct {
 }
 
 func newConnection(server *Server, listener string, conn net.Conn) *connection {
-	secured := server.System.Guard().Listener(listener)
+	secured := server.System.Authorizer.Guard.Listener(listener)
 	conn = secured.Wrap(conn)
 	c := &connection{
 		server: server, listener: listener, conn: conn, reader: bufio.NewReaderSize(conn, readBufferBytes),

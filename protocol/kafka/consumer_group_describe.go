@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -38,7 +39,11 @@ func (c *call) visibleConsumerGroup(id string) (none group.ConsumerDescription, 
 	if err := c.authorize(acl.Describe, acl.Group(id)); err != nil {
 		return none, err
 	}
-	description, err := c.system.DescribeConsumerGroup(c.ctx, id)
+	to := c.system.Groups.ToRead(id)
+	if id == "" {
+		to.Err = kerr.InvalidGroupID
+	}
+	description, err := coordinator.Ask[group.ConsumerDescription](c.ctx, to, (*group.Machine).DescribeConsumers, id)
 	for _, member := range description.Members {
 		for _, topic := range slices.Concat(member.Assignment, member.Target) {
 			if c.authorize(acl.Describe, acl.Topic(topic.Name)) != nil {

@@ -26,7 +26,7 @@ func (c *call) consumerGroupHeartbeat(request *kmsg.ConsumerGroupHeartbeatReques
 		heartbeat.Owned[i] = group.TopicPartitions{ID: topic.TopicID, Partitions: topic.Partitions}
 	}
 
-	result, err := c.system.ConsumerHeartbeat(c.ctx, heartbeat)
+	result, err := c.system.Groups.ConsumerHeartbeat(c.ctx, heartbeat)
 	response := &kmsg.ConsumerGroupHeartbeatResponse{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 	if err != nil {
 		return response

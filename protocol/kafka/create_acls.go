@@ -17,7 +17,7 @@ var (
 // createACLs stores the valid ACLs of a request together.
 func (c *call) createACLs(request *kmsg.CreateACLsRequest) kmsg.Response {
 	switch {
-	case !c.system.HasAuthorizer():
+	case !c.system.Authorizer.Enabled():
 		return refuseCreateACLs(request, errNoAuthorizer)
 	case len(request.Creations) > acl.MaxChanged:
 		return refuseCreateACLs(request, errTooManyACLs)

@@ -35,9 +35,5 @@ func (c *call) growTopic(ctx context.Context, topic kmsg.CreatePartitionsRequest
 	for _, assigned := range topic.Assignment {
 		given = append(given, metadata.NodeSetOf(assigned.Replicas))
 	}
-	record, err := c.system.View().PlanPartitions(topic.Topic, int(topic.Count), given)
-	if err == nil && !validateOnly {
-		_, err = c.system.Propose(ctx, record)
-	}
-	return err
+	return c.system.Topics.Grow(ctx, topic.Topic, int(topic.Count), given, validateOnly)
 }

@@ -6,9 +6,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -37,8 +37,8 @@ func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopic
 			err = stale
 		case c.authorizeUnless(acl.Create, acl.Create, acl.Topic(topic.Topic)) != nil:
 			err = kerr.TopicAuthorizationFailed
-		case partitions > actors.MaxNewPartitions:
-			err = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions, not %d", actors.MaxNewPartitions, partitions)
+		case partitions > plan.MaxNewPartitions:
+			err = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions, not %d", plan.MaxNewPartitions, partitions)
 		default:
 			err = c.createTopic(ctx, topic, request.ValidateOnly, &created)
 		}
@@ -53,25 +53,16 @@ func (c *call) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTo
 	if err != nil {
 		return err
 	}
-	view := c.system.View()
-	record, err := c.system.PlanTopic(view, spec)
-	if err == nil {
-		err = c.system.AuthorizeTable(ctx, c.client, record)
-	}
+	record, err := c.system.Topics.Create(ctx, c.client, spec, validateOnly)
 	if err != nil {
 		return err
-	}
-	if !validateOnly {
-		if _, err := c.system.Propose(ctx, record); err != nil {
-			return err
-		}
 	}
 	if created.TopicID = record.ID; !c.may(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
 		created.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return nil
 	}
 	created.NumPartitions, created.ReplicationFactor = int32(len(record.Replicas)), int16(max(len(record.Replicas[0]), 1))
-	for _, config := range view.Settings.DescribeTopic(record.Configs) {
+	for _, config := range c.system.Settings().DescribeTopic(record.Configs) {
 		created.Configs = append(created.Configs, kmsg.CreateTopicsResponseTopicConfig{
 			Name: config.Name, Value: config.Value, ReadOnly: config.ReadOnly, Source: int8(config.Source), IsSensitive: config.Sensitive,
 		})
@@ -79,8 +70,8 @@ func (c *call) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTo
 	return nil
 }
 
-func topicSpec(topic kmsg.CreateTopicsRequestTopic) (actors.TopicSpec, error) {
-	spec := actors.TopicSpec{Name: topic.Topic, Partitions: topic.NumPartitions, Factor: topic.ReplicationFactor, Configs: map[string]string{}}
+func topicSpec(topic kmsg.CreateTopicsRequestTopic) (plan.TopicSpec, error) {
+	spec := plan.TopicSpec{Name: topic.Topic, Partitions: topic.NumPartitions, Factor: topic.ReplicationFactor, Configs: map[string]string{}}
 	for _, config := range topic.Configs {
 		if config.Value == nil {
 			return spec, refusal.New(kerr.InvalidConfig, "topic config %s has a null value", config.Name)
@@ -90,7 +81,7 @@ func topicSpec(topic kmsg.CreateTopicsRequestTopic) (actors.TopicSpec, error) {
 	if len(topic.ReplicaAssignment) == 0 {
 		return spec, nil
 	}
-	if topic.NumPartitions != actors.Default || topic.ReplicationFactor != actors.Default {
+	if topic.NumPartitions != plan.Default || topic.ReplicationFactor != plan.Default {
 		return spec, refusal.New(kerr.InvalidRequest, "with a replica assignment, the number of partitions and the replication factor must be -1")
 	}
 	spec.Replicas = make([]metadata.NodeSet, len(topic.ReplicaAssignment))

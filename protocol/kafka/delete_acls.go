@@ -11,7 +11,7 @@ import (
 
 // deleteACLs matches the filters here and proposes what they picked, so that raft's Apply does no search.
 func (c *call) deleteACLs(request *kmsg.DeleteACLsRequest) kmsg.Response {
-	if !c.system.HasAuthorizer() {
+	if !c.system.Authorizer.Enabled() {
 		return refuseDeleteACLs(request, errNoAuthorizer)
 	}
 	ctx, cancel := c.within(adminTimeoutMillis)

@@ -6,7 +6,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -22,7 +24,7 @@ func (c *call) deleteGroups(request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroup
 		deletions.Go(func() error {
 			err := c.authorize(acl.Delete, acl.Group(id))
 			if err == nil {
-				err = c.system.DeleteGroup(c.ctx, id)
+				_, err = coordinator.Ask[struct{}](c.ctx, c.system.Groups.ToChange(id), (*group.Machine).DeleteGroup, id)
 			}
 			response.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(err)}
 			return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -19,7 +19,7 @@ func (c *call) deleteTopics(request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopic
 	defer cancel()
 	view, stale := c.system.Confirm(ctx)
 	response := kmsg.NewPtrDeleteTopicsResponse()
-	disabled := view.CheckDeletionEnabled()
+	disabled := view.Cluster().CheckDeletionEnabled()
 	if disabled != nil && request.Version < 3 { // The code for it came later.
 		disabled = kerr.InvalidRequest
 	}
@@ -45,9 +45,9 @@ func (c *call) deleteTopics(request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopic
 }
 
 // deleteTopic deletes the topic that has the given name or id, and fills in the other.
-func (c *call) deleteTopic(ctx context.Context, view *actors.View, deleted *kmsg.DeleteTopicsResponseTopic) (err error) {
+func (c *call) deleteTopic(ctx context.Context, view *supervisor.View, deleted *kmsg.DeleteTopicsResponseTopic) (err error) {
 	byID := deleted.TopicID != [16]byte{}
-	topic := view.TopicByID(deleted.TopicID)
+	topic := view.Topics.Get(deleted.TopicID)
 	switch {
 	case byID == (deleted.Topic != nil):
 		return refusal.New(kerr.InvalidRequest, "give either a topic's name or its id")

@@ -7,7 +7,7 @@ import (
 )
 
 func (c *call) describeACLs(request *kmsg.DescribeACLsRequest) kmsg.Response {
-	if !c.system.HasAuthorizer() {
+	if !c.system.Authorizer.Enabled() {
 		return refuseAtTop(request, errNoAuthorizer)
 	}
 	filter := acl.Filter{

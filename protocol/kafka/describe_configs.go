@@ -5,8 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -26,14 +26,14 @@ func (c *call) describeConfigs(request *kmsg.DescribeConfigsRequest) *kmsg.Descr
 			first.ConfigNames = append(first.ConfigNames, later.ConfigNames...)
 		})
 	for _, asked := range resources {
-		resource := actors.Resource{Type: asked.ResourceType, Name: asked.ResourceName}
+		resource := plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}
 		var configs []settings.Description
 		err := c.authorizeConfigs(acl.DescribeConfigs, resource.Type, resource.Name)
 		if err == nil {
-			configs, err = c.system.DescribeConfigs(view, resource, c.client)
+			configs, err = c.system.Configs.Describe(view, resource, c.client)
 		}
 		if err == nil && slices.Contains(asked.ConfigNames, settings.PartitionBytesKey) {
-			configs = append(configs, c.system.DescribeSizes(view, resource)...)
+			configs = append(configs, c.system.Configs.DescribeSizes(view, resource)...)
 		}
 		described := kmsg.DescribeConfigsResponseResource{
 			ResourceType: asked.ResourceType, ResourceName: asked.ResourceName, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),

@@ -17,7 +17,7 @@ func (c *call) describeGroups(request *kmsg.DescribeGroupsRequest) *kmsg.Describ
 		var description group.Description
 		err := c.authorize(acl.Describe, acl.Group(id))
 		if err == nil {
-			description, err = c.system.DescribeGroup(c.ctx, id)
+			description, err = c.system.Groups.Describe(c.ctx, id)
 		}
 		if errors.Is(err, kerr.GroupIDNotFound) {
 			if description.State = group.Dead; request.Version < 6 {

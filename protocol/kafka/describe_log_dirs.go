@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/disks"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -28,14 +28,14 @@ func (c *call) describeLogDirs(request *kmsg.DescribeLogDirsRequest) *kmsg.Descr
 	if !wantsFindings { // Those are the broker's own, and are wanted most when there is no quorum.
 		view = c.system.Refresh(ctx)
 	}
-	stored, err := view.StoredReplicas(ctx, func(topic string, partition int32) bool {
+	stored, err := disks.StoredReplicas(ctx, view, func(topic string, partition int32) bool {
 		return request.Topics == nil || wanted[replica{topic, partition}]
 	})
 	response := kmsg.NewPtrDescribeLogDirsResponse()
 	if response.ErrorCode = refusal.Code(err); err != nil {
 		return response
 	}
-	for _, status := range c.system.LogDirs() {
+	for _, status := range c.system.Disks.LogDirs() {
 		dir := kmsg.DescribeLogDirsResponseDir{Dir: status.Path, TotalBytes: status.TotalBytes, UsableBytes: status.UsableBytes}
 		if status.Failure != nil {
 			dir.ErrorCode = kerr.KafkaStorageError.Code
@@ -45,7 +45,7 @@ func (c *call) describeLogDirs(request *kmsg.DescribeLogDirsRequest) *kmsg.Descr
 		response.Dirs = append(response.Dirs, dir)
 	}
 	if wantsFindings {
-		encoded, _ := json.Marshal(c.system.Findings()) // They hold only text and times.
+		encoded, _ := json.Marshal(c.system.Disks.Findings.List()) // They hold only text and times.
 		response.UnknownTags.Set(findings.Tag, encoded)
 	}
 	return response
@@ -57,7 +57,7 @@ func hasTag(tags *kmsg.Tags, wanted uint32) (found bool) {
 }
 
 // replicasIn picks one directory's replicas from a list that is in order of topic.
-func replicasIn(dir string, stored []actors.StoredReplica) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
+func replicasIn(dir string, stored []disks.StoredReplica) (topics []kmsg.DescribeLogDirsResponseDirTopic) {
 	for _, replica := range stored {
 		if replica.Dir != dir {
 			continue

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -33,7 +33,7 @@ func (c *call) describeProducers(request *kmsg.DescribeProducersRequest) *kmsg.D
 	return response
 }
 
-func (c *call) producersOf(topic *actors.Topic, index int32, denied error) kmsg.DescribeProducersResponseTopicPartition {
+func (c *call) producersOf(topic *supervisor.Topic, index int32, denied error) kmsg.DescribeProducersResponseTopicPartition {
 	var producers []producer.Description
 	actor, err := topic.Partition(index)
 	if err = cmp.Or(denied, err); err == nil {

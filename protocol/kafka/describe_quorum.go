@@ -23,7 +23,7 @@ func (c *call) describeQuorum(request *kmsg.DescribeQuorumRequest) *kmsg.Describ
 	ctx, cancel := context.WithTimeout(c.ctx, quorumLeaderWait)
 	defer cancel()
 	response := kmsg.NewPtrDescribeQuorumResponse()
-	status, err := c.system.Quorum().Describe(ctx)
+	status, err := c.system.Quorum.Describe(ctx)
 	if err != nil {
 		response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
 		return response

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -67,7 +67,7 @@ func (c *call) describeTopicPartitions(request *kmsg.DescribeTopicPartitionsRequ
 
 // topicsToDescribe returns the names in order, each once. A request that has none means all that
 // the client may describe.
-func (c *call) topicsToDescribe(view *actors.View, request *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func (c *call) topicsToDescribe(view *supervisor.View, request *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	for _, asked := range request.Topics {
 		names = append(names, asked.Topic)
 	}
@@ -88,7 +88,7 @@ func undescribedTopic(name string, cause error) kmsg.DescribeTopicPartitionsResp
 	return topic
 }
 
-func (c *call) describePartition(view *actors.View, index int32, p *metadata.Partition) kmsg.DescribeTopicPartitionsResponseTopicPartition {
+func (c *call) describePartition(view *supervisor.View, index int32, p *metadata.Partition) kmsg.DescribeTopicPartitionsResponseTopicPartition {
 	leader, _ := c.reachableLeader(view, p) // Unlike in Metadata, having no leader is not an error.
 	return kmsg.DescribeTopicPartitionsResponseTopicPartition{
 		Partition: index, LeaderID: leader, LeaderEpoch: int32(p.LeaderEpoch),

@@ -14,7 +14,7 @@ func (c *call) describeTransactions(request *kmsg.DescribeTransactionsRequest) *
 		var status txn.Status
 		err := c.authorize(acl.Describe, acl.TransactionalID(id))
 		if err == nil {
-			status, err = c.system.DescribeTransaction(c.ctx, id)
+			status, err = c.system.Transactions.Describe(c.ctx, id)
 		}
 		described := kmsg.DescribeTransactionsResponseTransactionState{TransactionalID: id, ErrorCode: refusal.Code(err)}
 		if err == nil {

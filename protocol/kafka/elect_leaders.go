@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -42,7 +42,7 @@ func (c *call) electLeaders(request *kmsg.ElectLeadersRequest) *kmsg.ElectLeader
 			}
 		}
 	}
-	outcomes, err := c.system.ElectLeaders(ctx, ids, request.ElectionType == uncleanElection)
+	outcomes, err := c.system.Topics.ElectLeaders(ctx, ids, request.ElectionType == uncleanElection)
 	response.ErrorCode = refusal.Code(cmp.Or(stale, err))
 	for i, result := range results {
 		outcome := err
@@ -62,7 +62,7 @@ func (c *call) electLeaders(request *kmsg.ElectLeadersRequest) *kmsg.ElectLeader
 	return response
 }
 
-func everyClassicPartition(view *actors.View) (topics []kmsg.ElectLeadersRequestTopic) {
+func everyClassicPartition(view *supervisor.View) (topics []kmsg.ElectLeadersRequestTopic) {
 	for _, topic := range view.SortedTopics() {
 		all := kmsg.ElectLeadersRequestTopic{Topic: topic.Name}
 		for id := range topic.Classic() {

@@ -7,7 +7,7 @@ import (
 )
 
 func (c *call) endTxn(request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
-	next, err := c.system.EndTransaction(c.ctx, txn.EndRequest{
+	next, err := c.system.Transactions.End(c.ctx, txn.EndRequest{
 		ID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch},
 		Commit: request.Commit, Bumps: request.Version >= 5,
 	})

@@ -6,8 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -151,7 +151,7 @@ func (f *fetching) readLit() {
 }
 
 // resolve finds an entry's actor in a view that is new to it.
-func (f *fetching) resolve(view *actors.View, e *fetchEntry) {
+func (f *fetching) resolve(view *supervisor.View, e *fetchEntry) {
 	topic := view.TopicByName(e.key.topic)
 	if f.session.byID {
 		topic = view.TopicByID(e.key.id)
@@ -178,7 +178,7 @@ func (f *fetching) resolve(view *actors.View, e *fetchEntry) {
 }
 
 // authorizeEntry holds until the next view, as ACLs change only with the metadata.
-func (f *fetching) authorizeEntry(topic *actors.Topic, e *fetchEntry) error {
+func (f *fetching) authorizeEntry(topic *supervisor.Topic, e *fetchEntry) error {
 	switch {
 	case f.impostor:
 		return kerr.TopicAuthorizationFailed

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -73,10 +73,10 @@ type fetchEntry struct {
 	maxBytes               int
 
 	// Where the partition is, as of view.
-	view       *actors.View
+	view       *supervisor.View
 	topicName  string
 	topicID    metadata.TopicID
-	actor      *actors.Partition
+	actor      *supervisor.Partition
 	watch      *msg.Watch
 	unresolved error
 	opening    bool // The last read found its log still being opened.

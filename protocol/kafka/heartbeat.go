@@ -2,18 +2,23 @@ package kafka
 
 import (
 	"errors"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 func (c *call) heartbeat(request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
-	err := c.system.GroupHeartbeat(c.ctx, group.HeartbeatRequest{
+	beat := group.HeartbeatRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation,
+	}
+	_, err := coordinator.Look(c.ctx, c.system.Groups.ToChange(beat.Group), func(m *group.Machine) (struct{}, error) {
+		return struct{}{}, m.Heartbeat(time.Now(), beat)
 	})
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = nil // Clients do not expect that code here, and sessions start only after the load.

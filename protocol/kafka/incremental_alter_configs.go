@@ -3,15 +3,15 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 func (c *call) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
-	edits := make([]actors.ConfigEdit, len(request.Resources))
+	edits := make([]plan.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
-		edits[i] = actors.ConfigEdit{Resource: actors.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
+		edits[i] = plan.ConfigEdit{Resource: plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
 		asked.UnknownTags.Each(func(key uint32, _ []byte) {
 			edits[i].RetryTable = edits[i].RetryTable || key == settings.TableRetryTag
 		})

@@ -19,7 +19,7 @@ func (c *call) initProducerID(request *kmsg.InitProducerIDRequest) *kmsg.InitPro
 	case request.TransactionalID == nil:
 		issued.ID, err = c.system.NewProducerID(c.ctx)
 	default:
-		issued, err = c.system.InitProducer(c.ctx, txn.InitRequest{
+		issued, err = c.system.Transactions.InitProducer(c.ctx, txn.InitRequest{
 			ID: *request.TransactionalID, Timeout: time.Duration(request.TransactionTimeoutMillis) * time.Millisecond,
 			Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch},
 		})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -32,7 +33,7 @@ func (c *call) joinGroup(request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse
 	*request = kmsg.JoinGroupRequest{Version: request.Version}
 	c.leaveBudget()
 
-	joined, err := c.system.JoinGroup(c.ctx, join)
+	joined, err := coordinator.Ask[group.JoinResult](c.ctx, c.system.Groups.ToChange(join.Group), (*group.Machine).Join, join)
 	response := kmsg.NewPtrJoinGroupResponse()
 	response.ErrorCode, response.MemberID = refusal.Code(err), joined.MemberID
 	if err != nil {

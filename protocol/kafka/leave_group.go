@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -15,7 +16,7 @@ func (c *call) leaveGroup(request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupRespo
 	for _, member := range request.Members {
 		leave.Members = append(leave.Members, group.Identity{MemberID: member.MemberID, InstanceID: member.InstanceID})
 	}
-	outcomes, err := c.system.LeaveGroup(c.ctx, leave)
+	outcomes, err := coordinator.Ask[[]error](c.ctx, c.system.Groups.ToChange(leave.Group), (*group.Machine).Leave, leave)
 	if err == nil && single {
 		err = outcomes[0]
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/admin"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -20,7 +21,7 @@ func (c *call) listConfigResources(request *kmsg.ListConfigResourcesRequest) *km
 	}
 	view, response := c.system.Refresh(c.ctx), kmsg.NewPtrListConfigResourcesResponse()
 	for _, kind := range kinds {
-		resources, err := view.ConfigResources(kmsg.ConfigResourceType(kind))
+		resources, err := admin.ConfigResources(view, kmsg.ConfigResourceType(kind))
 		if err != nil {
 			return &kmsg.ListConfigResourcesResponse{ErrorCode: refusal.Code(err)}
 		}

@@ -9,7 +9,7 @@ import (
 )
 
 func (c *call) listGroups(request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
-	listings, err := c.system.ListGroups(c.ctx, group.Filter{States: request.StatesFilter, Types: request.TypesFilter})
+	listings, err := c.system.Groups.List(c.ctx, group.Filter{States: request.StatesFilter, Types: request.TypesFilter})
 	response := &kmsg.ListGroupsResponse{ErrorCode: refusal.Code(err)}
 	all := c.may(acl.Describe, acl.Cluster())
 	for _, listing := range listings {

@@ -40,7 +40,7 @@ func (c *call) listTransactions(request *kmsg.ListTransactionsRequest) *kmsg.Lis
 			response.UnknownStateFilters = append(response.UnknownStateFilters, state)
 		}
 	}
-	listings, err := c.system.ListTransactions(c.ctx, filter)
+	listings, err := c.system.Transactions.List(c.ctx, filter)
 	response.ErrorCode = refusal.Code(err)
 	for _, l := range listings {
 		if !c.may(acl.Describe, acl.TransactionalID(l.ID)) {

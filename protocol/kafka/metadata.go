@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -123,7 +123,7 @@ func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[strin
 	return uncreated
 }
 
-func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *actors.View, topic *actors.Topic, owners metadata.Owners) {
+func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *supervisor.View, topic *supervisor.Topic, owners metadata.Owners) {
 	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, metadata.IsInternal(topic.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i := range described.Partitions {
@@ -137,7 +137,7 @@ func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *actors
 }
 
 // reachableLeader returns a partition's leader, or -1 and the reason why this client has none.
-func (c *call) reachableLeader(view *actors.View, p *metadata.Partition) (int32, error) {
+func (c *call) reachableLeader(view *supervisor.View, p *metadata.Partition) (int32, error) {
 	if p.Leader == metadata.NoNode {
 		return -1, kerr.LeaderNotAvailable
 	}
@@ -150,18 +150,18 @@ func (c *call) reachableLeader(view *actors.View, p *metadata.Partition) (int32,
 	return -1, kerr.ListenerNotFound
 }
 
-func offlineReplicas(view *actors.View, p *metadata.Partition) []int32 {
+func offlineReplicas(view *supervisor.View, p *metadata.Partition) []int32 {
 	return p.Replicas.Where(func(id metadata.NodeID) bool { return !view.CanServe(p, id) }).Int32s()
 }
 
 // visibleBrokers lists the live brokers that serve this client's listener. If there is none, it
 // lists this one, so that the client keeps somewhere to ask.
-func (c *call) visibleBrokers(view *actors.View) []*metadata.Node {
+func (c *call) visibleBrokers(view *supervisor.View) []*metadata.Node {
 	brokers := slices.DeleteFunc(view.LiveBrokers(), func(node *metadata.Node) bool {
 		_, serves := c.endpoint(node)
 		return !serves
 	})
-	if self := view.Nodes[c.system.NodeID()]; len(brokers) == 0 && self != nil {
+	if self := view.Nodes[c.system.ID]; len(brokers) == 0 && self != nil {
 		return append(brokers, self)
 	}
 	return brokers
@@ -169,15 +169,15 @@ func (c *call) visibleBrokers(view *actors.View) []*metadata.Node {
 
 // adminBroker is the controller id that clients are given. Any broker takes admin requests, and the
 // one that answered is the surest to be alive.
-func (c *call) adminBroker(view *actors.View) int32 {
-	if brokers := c.visibleBrokers(view); !view.IsLive(c.system.NodeID()) && len(brokers) > 0 {
+func (c *call) adminBroker(view *supervisor.View) int32 {
+	if brokers := c.visibleBrokers(view); !view.IsLive(c.system.ID) && len(brokers) > 0 {
 		return int32(brokers[0].ID)
 	}
-	return int32(c.system.NodeID())
+	return int32(c.system.ID)
 }
 
 // owners returns the brokers among which this client's diskless partitions are spread.
-func (c *call) owners(view *actors.View) metadata.Owners {
+func (c *call) owners(view *supervisor.View) metadata.Owners {
 	return view.Owners(c.conn.listener, zoneOf(c.clientID))
 }
 

@@ -6,7 +6,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -47,7 +48,7 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 		return response
 	}
 
-	outcomes, err := c.system.CommitOffsets(c.ctx, commit)
+	outcomes, err := coordinator.Ask[[]error](c.ctx, c.system.Groups.ToChange(commit.Group), (*group.Machine).Commit, commit)
 	if errors.Is(err, kerr.GroupIDNotFound) && request.Version < 9 {
 		err = kerr.IllegalGeneration
 	}
@@ -61,7 +62,7 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 
 // consumedTopic returns a topic whose offsets the client may change, or nil, and the error for each
 // partition that it then does not find.
-func (c *call) consumedTopic(view *actors.View, name string) (*metadata.Topic, *kerr.Error) {
+func (c *call) consumedTopic(view *supervisor.View, name string) (*metadata.Topic, *kerr.Error) {
 	if c.authorize(acl.Read, acl.Topic(name)) != nil {
 		return nil, kerr.TopicAuthorizationFailed
 	}

@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -23,7 +24,7 @@ func (c *call) offsetDelete(request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDelet
 			}
 		}
 	}
-	outcomes, err := c.system.DeleteOffsets(c.ctx, deletion)
+	outcomes, err := coordinator.Ask[[]error](c.ctx, c.system.Groups.ToChange(deletion.Group), (*group.Machine).DeleteOffsets, deletion)
 	if err != nil {
 		return &kmsg.OffsetDeleteResponse{ErrorCode: refusal.Code(err)}
 	}

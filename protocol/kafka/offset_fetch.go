@@ -92,7 +92,7 @@ func (c *call) groupOffsets(asked kmsg.OffsetFetchRequestGroup, byTopicID bool) 
 			slots = append(slots, &topics[i].Partitions[j])
 		}
 	}
-	offsets, err := c.system.FetchOffsets(c.ctx, c.received, fetch)
+	offsets, err := c.system.Groups.FetchOffsets(c.ctx, c.received, fetch)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (c *call) groupOffsets(asked kmsg.OffsetFetchRequestGroup, byTopicID bool) 
 }
 
 func (c *call) allGroupOffsets(asked kmsg.OffsetFetchRequestGroup) (topics []kmsg.OffsetFetchResponseGroupTopic, err error) {
-	offsets, err := c.system.FetchOffsets(c.ctx, c.received, group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), All: true, RequireStable: c.requiresStable()})
+	offsets, err := c.system.Groups.FetchOffsets(c.ctx, c.received, group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), All: true, RequireStable: c.requiresStable()})
 	for _, offset := range offsets {
 		if !c.may(acl.Describe, acl.Topic(offset.Topic)) {
 			continue

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/outline"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -47,7 +48,7 @@ func (c *call) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest) *
 	}
 	answers.Wait()
 	if request.ReplicaID >= 0 { // Only brokers are answered without an error.
-		view.AddOutlines(c.ctx, request, response)
+		outline.Answer(c.ctx, view, request, response)
 	}
 	return response
 }

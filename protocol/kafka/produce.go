@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -37,7 +37,7 @@ type produceCall struct {
 
 type producedBatch struct {
 	msg.Append
-	topic    *actors.Topic
+	topic    *supervisor.Topic
 	stamp    producer.Stamp
 	bytes    int
 	appended msg.Appended
@@ -119,7 +119,7 @@ func (c *call) startProduce(request *kmsg.ProduceRequest) {
 }
 
 // admit checks one partition's records, and makes them b's batch.
-func (c *call) admit(request *kmsg.ProduceRequest, b *producedBatch, records []byte) (*actors.Partition, error) {
+func (c *call) admit(request *kmsg.ProduceRequest, b *producedBatch, records []byte) (*supervisor.Partition, error) {
 	switch {
 	case request.Version < 3:
 		return nil, refusal.New(kerr.UnsupportedVersion, "Produce before version 3 carries a record format that is not supported")

@@ -7,7 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -22,7 +23,7 @@ const produceAbortableSince, produceBumpsSince = 11, 12
 // connection's reader waits while they are verified, so no later batch overtakes them.
 type transactionalWrites struct {
 	batches    []*producedBatch
-	partitions []*actors.Partition
+	partitions []*supervisor.Partition
 }
 
 // authorizeTransaction refuses a request that writes in a transaction which is not the client's to write in.
@@ -41,7 +42,7 @@ func (c *call) authorizeTransaction(request *kmsg.ProduceRequest) error {
 }
 
 // add takes a batch, or refuses it.
-func (w *transactionalWrites) add(request *kmsg.ProduceRequest, b *producedBatch, partition *actors.Partition) {
+func (w *transactionalWrites) add(request *kmsg.ProduceRequest, b *producedBatch, partition *supervisor.Partition) {
 	switch {
 	case request.TransactionID == nil:
 		b.Fail(refusal.New(kerr.TransactionalIDAuthorizationFailed, "the batch is transactional, but the request has no transactional id"))
@@ -58,15 +59,15 @@ func (w *transactionalWrites) send(c *call, request *kmsg.ProduceRequest) {
 		return
 	}
 	stamp := w.batches[0].stamp
-	writer := actors.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}, Bumps: request.Version >= produceBumpsSince}
+	writer := transactions.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}, Bumps: request.Version >= produceBumpsSince}
 	began := c.beginWork()
 	if !writer.Bumps && slices.ContainsFunc(w.batches, isDiskless) {
 		if !c.conn.lastDiskless.continuedBy(writer.Producer) {
-			c.system.HearOfMarkers(c.ctx)
+			c.system.Transactions.Verifier.HearOfMarkers(c.ctx)
 		}
 		c.conn.lastDiskless = disklessWrite{producer: writer.Producer, done: c.produce.done}
 	}
-	verdicts := c.system.Verify(c.ctx, writer, w.partitions)
+	verdicts := c.system.Transactions.Verifier.Verify(c.ctx, writer, w.partitions)
 	c.excuse(began)
 	for i, verdict := range verdicts {
 		if b := w.batches[i]; verdict.Err != nil {

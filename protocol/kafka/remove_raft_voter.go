@@ -13,7 +13,7 @@ func (c *call) removeRaftVoter(request *kmsg.RemoveRaftVoterRequest) *kmsg.Remov
 	defer cancel()
 	err := c.checkClusterID(request.ClusterID)
 	if err == nil {
-		err = c.system.Quorum().RemoveVoter(ctx, quorum.NodeID(request.VoterID))
+		err = c.system.Quorum.RemoveVoter(ctx, quorum.NodeID(request.VoterID))
 	}
 	return &kmsg.RemoveRaftVoterResponse{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 }

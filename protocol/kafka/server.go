@@ -66,7 +66,7 @@ type Server struct {
 // NewServer returns a server that has no listener yet.
 func NewServer(config Config) *Server {
 	values := config.System.View().Settings
-	config.Governor = cmp.Or(config.Governor, config.System.Governor())
+	config.Governor = cmp.Or(config.Governor, config.System.Governor)
 	s := &Server{
 		Config:        config,
 		metrics:       newServerMetrics(config.Metrics),

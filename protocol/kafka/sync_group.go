@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -28,7 +29,7 @@ func (c *call) syncGroup(request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse
 	*request = kmsg.SyncGroupRequest{Version: request.Version}
 	c.leaveBudget()
 
-	synced, err := c.system.SyncGroup(c.ctx, sync)
+	synced, err := coordinator.Ask[group.SyncResult](c.ctx, c.system.Groups.ToChange(sync.Group), (*group.Machine).Sync, sync)
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {
 		err = kerr.RebalanceInProgress // Clients do not expect that code here. This one makes them rejoin.
 	}

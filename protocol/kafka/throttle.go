@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/actors/governor"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -233,7 +233,7 @@ func (f *fetching) payForRecords() int {
 }
 
 // appendWithinQuota sends a batch to its partition, unless a quota refuses it.
-func (c *call) appendWithinQuota(actor *actors.Partition, b *producedBatch) {
+func (c *call) appendWithinQuota(actor *supervisor.Partition, b *producedBatch) {
 	conn := c.conn
 	if c.frame.overQuota {
 		b.Fail(errOverQuota)

@@ -3,7 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -32,8 +32,8 @@ func (c *call) txnOffsetCommit(request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOf
 		return response
 	}
 
-	writer := actors.Writer{TransactionalID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, Bumps: request.Version >= 5}
-	outcomes, err := c.system.CommitOffsetsIn(c.ctx, writer, commit)
+	writer := transactions.Writer{TransactionalID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, Bumps: request.Version >= 5}
+	outcomes, err := c.system.Transactions.Verifier.CommitOffsets(c.ctx, writer, commit)
 	for i, code := range codes {
 		if *code = refusal.Code(withoutAbortable(err, request.Version < 4)); err == nil {
 			*code = refusal.Code(outcomes[i])

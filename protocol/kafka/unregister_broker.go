@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/admin"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -10,6 +11,6 @@ import (
 func (c *call) unregisterBroker(request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
-	err := c.system.Unregister(ctx, metadata.NodeID(request.BrokerID))
+	err := admin.Unregister(ctx, c.system.Node, metadata.NodeID(request.BrokerID))
 	return &kmsg.UnregisterBrokerResponse{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/admin"
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -92,14 +93,16 @@ func (n *Node) gate() *access.Gate {
 		Authenticates: n.httpSecurity.Authenticates, AllowAnonymous: settings.TarnHTTPAllowAnonymous.Of(v),
 		NeedsTLS: n.httpSecurity.NeedsTLS,
 		Hosts:    append([]string{hostname, bound}, settings.TarnHTTPHosts.Of(v)...),
-		Password: func(user, password string) (string, bool) { return n.system.Guard().CheckPassword(user, password) },
+		Password: func(user, password string) (string, bool) {
+			return n.system.Authorizer.Guard.CheckPassword(user, password)
+		},
 		Certificate: func(state tls.ConnectionState) (string, error) {
 			return n.httpSecurity.Names.PrincipalOf(state.PeerCertificates[0])
 		},
 		TokenKey: func(ctx context.Context, mayMake bool) ([]byte, error) {
 			ctx, cancel := context.WithTimeout(ctx, tokenKeyTimeout)
 			defer cancel()
-			return n.system.TokenKey(ctx, mayMake)
+			return admin.TokenKey(ctx, n.system.Node, mayMake)
 		},
 		TokenLifetime: settings.TarnHTTPTokenLifetime.Of(v), Now: time.Now, Log: n.options.Log,
 	}
@@ -110,10 +113,10 @@ func (n *Node) gate() *access.Gate {
 		config.Hosts = append(config.Hosts, endpoint.Host)
 	}
 	config.Authorizer = func(client acl.Client, operation acl.Operation, resource acl.Resource) bool {
-		return n.system.Allows(client, operation, resource)
+		return n.system.Authorizer.Allows(client, operation, resource)
 	}
 	if v.ACLPolicy() == nil {
-		config.ACLsApply = func() bool { return n.serving.Load() && n.system.AppliesACLs() }
+		config.ACLsApply = func() bool { return n.serving.Load() && n.system.Authorizer.AppliesACLs() }
 	}
 	return access.NewGate(config)
 }
@@ -137,7 +140,7 @@ func (n *Node) apiConfig() api.Config {
 // address that works only outside. With TLS it cannot, as the certificate must fit the name.
 func (n *Node) dialBroker(ctx context.Context, address string) (net.Conn, error) {
 	own := n.ports.endpoints[0]
-	listener := n.system.Guard().Listener(own.Listener)
+	listener := n.system.Authorizer.Guard.Listener(own.Listener)
 	if address == own.Address() && !listener.Protocol.HasTLS() {
 		address = n.ports.kafka[0].Addr().String()
 	}

@@ -111,7 +111,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if err := n.system.CatchUp(ctx); err != nil {
 		return err
 	}
-	if err := n.awaitNotForgotten(ctx, store, n.system.State().Image()); err != nil {
+	if err := n.awaitNotForgotten(ctx, store, n.system.State.Image()); err != nil {
 		return err
 	}
 	if err := n.disks.bindTo(n.system.ClusterID()); err != nil {
@@ -178,14 +178,14 @@ func (n *Node) digest() (uint64, []byte, error) {
 	if !n.serving.Load() {
 		return 0, nil, errNotServing
 	}
-	return n.system.State().Digest()
+	return n.system.State.Digest()
 }
 
 func (n *Node) survey() (string, *sequencer.Survey, error) {
 	if !n.serving.Load() {
 		return "", nil, errNotServing
 	}
-	return n.system.ClusterID(), n.system.State().Survey(), nil
+	return n.system.ClusterID(), n.system.State.Survey(), nil
 }
 
 // Addr returns the advertised address of a broker's first listener, or "" for another kind of node.

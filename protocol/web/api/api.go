@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/protocol/web/access"
@@ -58,7 +59,7 @@ type call struct {
 	server *server
 	caller access.Caller
 	system *actors.System
-	view   *actors.View
+	view   *supervisor.View
 }
 
 // Handler returns the routes.
@@ -118,7 +119,7 @@ func (s *server) answer(r *http.Request, handle func(call) (any, error)) (any, e
 func (c call) maySee(topic string) bool { return c.caller.OnTopic(acl.Describe, topic) == nil }
 
 // namedTopic returns the topic in the path. Whether it exists is told only to those who may use it.
-func (c call) namedTopic(operation acl.Operation) (*actors.Topic, error) {
+func (c call) namedTopic(operation acl.Operation) (*supervisor.Topic, error) {
 	name := c.PathValue("topic")
 	if err := c.caller.OnTopic(operation, name); err != nil {
 		return nil, err

@@ -52,7 +52,7 @@ func (h *health) add(topic *metadata.Topic) {
 }
 
 func (c call) cluster() (any, error) {
-	answer := clusterAnswer{ID: c.system.ClusterID(), AnsweredBy: c.system.NodeID(), Principal: c.caller.Principal, Nodes: []nodeRow{}}
+	answer := clusterAnswer{ID: c.system.ClusterID(), AnsweredBy: c.system.ID, Principal: c.caller.Principal, Nodes: []nodeRow{}}
 	privileged := c.caller.OnCluster(acl.Describe) == nil
 	if privileged {
 		answer.Quorum = c.quorum()
@@ -90,8 +90,8 @@ func (c call) cluster() (any, error) {
 func (c call) quorum() *quorumRow {
 	ctx, cancel := context.WithTimeout(c.Context(), askTimeout)
 	defer cancel()
-	row := &quorumRow{Voters: []quorum.NodeID{}, RecoveryHeld: c.system.State().Summary().Held}
-	if status, err := c.system.Quorum().Describe(ctx); err == nil {
+	row := &quorumRow{Voters: []quorum.NodeID{}, RecoveryHeld: c.system.State.Summary().Held}
+	if status, err := c.system.Quorum.Describe(ctx); err == nil {
 		row.Leader = &status.Leader
 		for _, voter := range status.Voters {
 			row.Voters = append(row.Voters, voter.ID)

@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -119,7 +119,7 @@ func (c call) records() (any, error) {
 	if !topic.Has(asked.partition) {
 		return nil, fmt.Errorf("%w: the topic's last partition is %d", errNotFound, len(topic.Partitions)-1)
 	}
-	id, broker := topic.PartitionID(asked.partition), c.system.NodeID()
+	id, broker := topic.PartitionID(asked.partition), c.system.ID
 	if !topic.Diskless {
 		broker = topic.Partitions[asked.partition].Leader
 	}
@@ -151,7 +151,7 @@ func (c call) records() (any, error) {
 	return answer, nil
 }
 
-func (c call) fetch(ctx context.Context, broker metadata.NodeID, topic *actors.Topic, partition int32, offset int64) ([]byte, error) {
+func (c call) fetch(ctx context.Context, broker metadata.NodeID, topic *supervisor.Topic, partition int32, offset int64) ([]byte, error) {
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, offset, fetchBytes
 	request := kmsg.NewPtrFetchRequest()

@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/metadata"
 )
 
@@ -45,7 +45,7 @@ func (c call) stock() *stock {
 		s := &stock{at: time.Now(), brokers: map[metadata.NodeID]*brokerStock{}, diskless: map[metadata.PartitionID]holding{}}
 		for topic := range c.view.Topics.Values() {
 			for i := 0; topic.Diskless && i < len(topic.Partitions); i++ {
-				if index, known := c.system.State().Index(topic.PartitionID(int32(i))); known {
+				if index, known := c.system.State.Index(topic.PartitionID(int32(i))); known {
 					s.diskless[topic.PartitionID(int32(i))] = holding{span{int64(index.Start), int64(index.End)}, index.Bytes}
 				}
 			}
@@ -135,7 +135,7 @@ func (c call) askDirs(ctx context.Context, broker metadata.NodeID, into *brokerS
 }
 
 // of returns what a partition holds, unless its leader did not tell.
-func (s *stock) of(topic *actors.Topic, partition int32) (holding, bool) {
+func (s *stock) of(topic *supervisor.Topic, partition int32) (holding, bool) {
 	id := topic.PartitionID(partition)
 	if topic.Diskless {
 		held, known := s.diskless[id]

@@ -31,7 +31,7 @@ func (c call) tables() (any, error) {
 	rows, now := []tableRow{}, time.Now()
 	for _, topic := range c.view.SortedTopics() {
 		mayRead := topic.Table != "" && c.caller.OnTopic(acl.Read, topic.Name) == nil
-		state := c.system.TableState(c.view, c.view.TopicByID(topic.ID), mayRead)
+		state := c.system.Tables.State(c.view, c.view.TopicByID(topic.ID), mayRead)
 		if state == nil || (!mayRead && c.caller.OnTopic(acl.DescribeConfigs, topic.Name) != nil) {
 			continue
 		}
@@ -50,7 +50,7 @@ func (c call) tables() (any, error) {
 func (c call) behindMs(topic *metadata.Topic, nowMs int64) int64 {
 	progress, oldestMs := c.view.Progress.Get(topic.ID), nowMs
 	for p := range topic.Partitions {
-		index, _ := c.system.State().StoredIndex(topic.PartitionID(int32(p)))
+		index, _ := c.system.State.StoredIndex(topic.PartitionID(int32(p)))
 		cursor := index.Start
 		if p < len(progress.Cursors) {
 			cursor = max(cursor, progress.Cursors[p])

@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -57,7 +57,7 @@ func (c call) topics() (any, error) {
 	return answer, nil
 }
 
-func (c call) topicRow(stock *stock, topic *actors.Topic) topicRow {
+func (c call) topicRow(stock *stock, topic *supervisor.Topic) topicRow {
 	row := topicRow{Name: topic.Name, ID: topic.ID.String(), Mode: "classic", Internal: metadata.IsInternal(topic.Name)}
 	if row.Partitions.add(topic.Topic); topic.Diskless {
 		row.Mode = "diskless"

@@ -1,0 +1,108 @@
+package admin
+
+import (
+	"cmp"
+
+	"github.com/tarnlog/tarn/actors/compactor"
+	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/auth/authorizer"
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/compaction/table"
+)
+
+// Tables describes topics' tables, and decides who may give a topic one. It is safe for concurrent use.
+type Tables struct {
+	Node       *local.Node
+	Authorizer *authorizer.Authorizer
+	HasStore   bool
+	Lake       *table.Lake // Nil without a store, or if tables are forbidden.
+	// CatalogURL is where clients find this node's built-in catalog, or empty if HTTP is off.
+	CatalogURL string
+	// TokenURL is where its users get their tokens, or empty if it takes none.
+	TokenURL string
+}
+
+// describe describes a topic's table, if it has one.
+func (t *Tables) describe(view *supervisor.View, topic *supervisor.Topic, by acl.Client) []settings.Description {
+	mayRead := topic.Table != "" && t.Authorizer.Allows(by, acl.Read, acl.Topic(topic.Name))
+	if state := t.State(view, topic, mayRead); state != nil {
+		return []settings.Description{state.Describe()}
+	}
+	return nil
+}
+
+// State returns how a topic's table is doing, or nil if it has none. mayRead says whether
+// it is for someone who may read the topic's records.
+func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead bool) *settings.TableState {
+	if topic.Table == "" || !t.HasStore {
+		return nil
+	}
+	values, progress := view.Settings, view.Progress.Get(topic.ID)
+	writers := compactor.WritersOfTables(view.Image, t.Node.ID, values, compactor.UsesRegistry(topic.Settings))
+	state := settings.TableState{
+		Name: topic.Table, Lost: progress.Lost, Problem: cmp.Or(writers.Problem, progress.Problem),
+		Authentication: "none",
+	}
+	for p := range topic.Partitions {
+		index, _ := t.Node.State.StoredIndex(topic.PartitionID(int32(p)))
+		cursor := index.Start
+		if p < len(progress.Cursors) {
+			cursor = max(cursor, progress.Cursors[p])
+		}
+		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
+	}
+	if view.Format() >= metadata.Format2 {
+		describeLetters(&state, progress, mayRead)
+	}
+	describeColumns(&state, progress, mayRead)
+	if t.Lake != nil {
+		t.describeAccess(&state, values)
+	}
+	return &state
+}
+
+// describeAccess adds to a table's state how engines reach it.
+func (t *Tables) describeAccess(state *settings.TableState, values *settings.Values) {
+	state.Catalog, state.Warehouse = t.CatalogURL, t.Lake.Warehouse.URL()
+	if uri := settings.TarnIcebergCatalogURI.Of(values); uri != "" {
+		state.Catalog, state.CatalogName = uri, settings.TarnIcebergCatalogName.Of(values)
+		if settings.TarnIcebergCatalogToken.Of(values) != "" {
+			state.Authentication = "token"
+		} else if settings.TarnIcebergCatalogClientID.Of(values) != "" {
+			state.Authentication = "oauth2"
+			state.TokenURI, state.Scope = settings.TarnIcebergCatalogTokenURI.Of(values), settings.TarnIcebergCatalogScope.Of(values)
+		}
+	} else if t.TokenURL != "" {
+		state.Authentication, state.TokenURI = "password", t.TokenURL
+	}
+	if storage, inBucket := values.EngineStorage(state.Warehouse); inBucket {
+		state.S3Endpoint, state.S3Region, state.S3PathStyle = storage.Endpoint, storage.Region, storage.PathStyle
+	}
+}
+
+// describeLetters adds to a table's state what is known of its dead letters and its _rest. The reason may
+// quote a record, so it is only for those who may read the topic.
+func describeLetters(state *settings.TableState, progress metadata.TableProgress, mayRead bool) {
+	state.DeadLetters, state.RestValues = &progress.DeadLetters, &progress.RestValues
+	state.MovedLetters, state.Retrying = progress.Moved, progress.Retrying()
+	if mayRead {
+		state.DeadLetterReason = progress.Reason
+	}
+}
+
+// describeColumns adds a table's widening and its numbered columns to its state. Their names come
+// from records, so they are only for those who may read the topic.
+func describeColumns(state *settings.TableState, progress metadata.TableProgress, mayRead bool) {
+	if progress.Widening != "" {
+		state.Widening = &settings.TableWidening{FilesDone: progress.WidenedFiles, Files: progress.FilesToWiden}
+		if mayRead {
+			state.Widening.Columns = progress.Widening
+		}
+	}
+	if mayRead {
+		state.NumberedColumns = progress.Displaced
+	}
+}

@@ -1,0 +1,36 @@
+package groups
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/storage/refusal"
+)
+
+// ConsumerHeartbeat joins, stays in or leaves a consumer group.
+func (g *Groups) ConsumerHeartbeat(ctx context.Context, request group.ConsumerHeartbeatRequest) (group.ConsumerHeartbeatResult, error) {
+	result, err := coordinator.Ask[group.ConsumerHeartbeatResult](
+		ctx, g.ToChange(request.Group), (*group.Machine).ConsumerHeartbeat, request)
+	// A recovery can lose a group whose members still run. They give up for good when told that there is
+	// no such group, and join again when told that they are unknown.
+	if errors.Is(err, kerr.GroupIDNotFound) && request.Epoch > 0 && g.node.State.Summary().RecoveredFrom != 0 {
+		err = refusal.New(kerr.UnknownMemberID, "the cluster was recovered, and does not know the member")
+	}
+	return result, err
+}
+
+func (g *Groups) consumerSettings(id string) group.ConsumerSettings {
+	view := g.node.View()
+	own, policy := view.Settings.Group(view.GroupConfigs[id]), settings.GroupConsumerMigrationPolicy.Of(view.Settings)
+	return group.ConsumerSettings{
+		SessionTimeout: own.SessionTimeout, HeartbeatInterval: own.HeartbeatInterval, AssignmentInterval: own.AssignmentInterval,
+		MaxSize:   view.Settings.MostMembers(settings.GroupConsumerMaxSize),
+		Assignors: settings.GroupConsumerAssignors.Of(view.Settings),
+		Upgrade:   policy.Upgrade, Downgrade: policy.Downgrade,
+	}
+}

@@ -1,0 +1,110 @@
+// Package groups is a broker's side of its groups' coordinators. It finds them for requests, gives them what they
+// need to know of the cluster, and carries their offsets to the bucket and to the topics that they hold back.
+package groups
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/lag"
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/compaction/backup"
+	"github.com/tarnlog/tarn/storage/refusal"
+)
+
+// Handle is the way to a group's coordinator. Calls fail with NOT_COORDINATOR if that is on another broker.
+type Handle = coordinator.Handle[*group.Machine]
+
+// Groups is safe for concurrent use.
+type Groups struct {
+	node   *local.Node
+	copies *backup.Offsets // Nil without a store.
+}
+
+// New returns the groups of a node. copies is nil if it has no object store.
+func New(node *local.Node, copies *backup.Offsets) *Groups {
+	return &Groups{node: node, copies: copies}
+}
+
+// Kind tells the supervisor how to start the coordinators.
+func (g *Groups) Kind() supervisor.CoordinatorKind {
+	return supervisor.CoordinatorKind{
+		Name: "coordinator", New: g.newCoordinator,
+		// A machine that is still loading hides these offsets anyway, and removes them later.
+		TopicsDeleted: coordinator.Notice[*group.Machine]((*group.Machine).TopicsDeleted),
+	}
+}
+
+func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
+	config := coordinator.Config{
+		Partition: log.ID.Index, Log: log, Settings: g.node.Settings, Logger: g.node.Log, TopicID: g.node.TopicID,
+		Catalog: func() *group.Catalog { return g.node.View().Catalog }, Consumers: g.consumerSettings, Holds: g.holds,
+	}
+	if g.copies != nil && g.node.State.Summary().RecoveredFrom != 0 {
+		config.Log = restoringLog{PartitionLog: log, copies: g.copies, logger: g.node.Log}
+	}
+	return coordinator.New(config)
+}
+
+// In returns the groups' coordinators in a view.
+func In(view *supervisor.View) supervisor.Coordinators[*group.Machine] {
+	return supervisor.Coordinators[*group.Machine]{View: view, Topic: metadata.OffsetsTopic}
+}
+
+// ToChange returns a group's coordinator, for a request that may change the group.
+func (g *Groups) ToChange(id string) Handle {
+	if lag.IsTableGroup(id) {
+		return Handle{Err: refusal.New(kerr.InvalidGroupID,
+			"groups whose names begin with %q stand for Iceberg tables, and are read-only", lag.TableGroupPrefix)}
+	}
+	return g.ToRead(id)
+}
+
+// ToRead returns a group's coordinator, for a request that changes nothing.
+func (g *Groups) ToRead(id string) Handle { return In(g.node.View()).Of(id) }
+
+// FetchOffsets returns a group's committed offsets, with every commit that was acknowledged before
+// the request was received. A coordinator that has been replaced without knowing it has older ones,
+// so the broker first makes sure that it is not such.
+func (g *Groups) FetchOffsets(ctx context.Context, received time.Time, request group.FetchRequest) ([]group.Offset, error) {
+	c := g.ToRead(request.Group)
+	if c.Err != nil {
+		return nil, c.Err
+	}
+	if err := g.node.ConfirmCoordinator(ctx, received, metadata.OffsetsTopic, request.Group, c.Log); err != nil {
+		return nil, err
+	}
+	if topic := g.tableOf(request.Group); topic != nil {
+		return g.tableOffsets(topic, request), nil
+	}
+	return coordinator.Look(ctx, c, func(m *group.Machine) ([]group.Offset, error) {
+		if err := m.AdmitFetch(request); err != nil {
+			return nil, err
+		}
+		return m.Fetch(request), nil
+	})
+}
+
+// Describe returns a group's state and members.
+func (g *Groups) Describe(ctx context.Context, id string) (group.Description, error) {
+	if g.tableOf(id) != nil {
+		return group.Description{State: group.Empty}, nil
+	}
+	return coordinator.Look(ctx, g.ToRead(id), func(m *group.Machine) (group.Description, error) { return m.Describe(id) })
+}
+
+// List returns the groups that this broker coordinates, or an error if some are still loading.
+func (g *Groups) List(ctx context.Context, filter group.Filter) ([]group.Listing, error) {
+	listings, err := coordinator.List(ctx, In(g.node.View()).All(), func(m *group.Machine) []group.Listing { return m.List(filter) })
+	if err != nil {
+		return nil, err
+	}
+	return append(listings, g.listTables(filter)...), nil
+}

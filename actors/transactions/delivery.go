@@ -1,0 +1,173 @@
+package transactions
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sourcegraph/conc"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
+)
+
+const (
+	shortestMarkerPause = 10 * time.Millisecond
+	longestMarkerPause  = time.Second
+)
+
+// deliver writes a marker to every partition of a transaction, wherever it is, until ctx ends.
+//
+// A diskless partition's marker must also be in the bucket before the coordinator forgets the
+// transaction. Otherwise a recovery would find the transaction open, with nobody who knows how it ended.
+//
+// Committed offsets come after that. The bucket has a copy of them, which must not get ahead of the
+// records that were written with them.
+func (k *Markers) deliver(ctx context.Context, d txn.Delivery) {
+	mustSave := k.inBucket(d.Partitions)
+	offsets := d
+	offsets.Partitions = nil
+	if mustSave && d.Marker.Commit {
+		d.Partitions, offsets.Partitions = splitOffOffsets(d.Partitions)
+	}
+	if !k.deliverUntilDone(ctx, d, mustSave) || !k.deliverUntilDone(ctx, offsets, false) {
+		return
+	}
+	outcome := "aborted"
+	if d.Marker.Commit {
+		outcome = "committed"
+	}
+	k.ended.WithLabelValues(outcome).Inc()
+}
+
+func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partition) {
+	for _, p := range partitions {
+		if p.Topic == metadata.OffsetsTopic {
+			offsets = append(offsets, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	return others, offsets
+}
+
+// deliverUntilDone returns false if ctx ended first.
+func (k *Markers) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave bool) bool {
+	if len(d.Partitions) == 0 {
+		return true
+	}
+	backoff := pause.Backoff{Shortest: shortestMarkerPause, Longest: longestMarkerPause}
+	for {
+		var cause error
+		d.Partitions, cause = k.deliverOnce(ctx, d)
+		if cause == nil && mustSave {
+			cause = k.scribe.Save(ctx)
+		}
+		if cause == nil {
+			return true
+		}
+		wait := backoff.Next()
+		if !pause.For(ctx, wait) {
+			return false
+		}
+		k.retries.Add(float64(len(d.Partitions)))
+		if wait < longestMarkerPause && 2*wait >= longestMarkerPause {
+			k.node.Log.Warn().Err(cause).Str("transactional_id", d.ID).Int("partitions", len(d.Partitions)).
+				Msg("cannot end a transaction in all its partitions; still trying")
+		}
+	}
+}
+
+// inBucket reports whether a transaction's marker must reach the bucket. A topic that this broker has
+// yet to hear of may be diskless.
+func (k *Markers) inBucket(partitions []txn.Partition) bool {
+	image := k.node.State.Image()
+	mayBeDiskless := func(p txn.Partition) bool {
+		topic := image.Topic(p.Topic)
+		return topic == nil || topic.Diskless || len(image.DeletedNamed(p.Topic)) > 0
+	}
+	return k.scribe != nil && image.Format() >= metadata.Format2 && slices.ContainsFunc(partitions, mayBeDiskless)
+}
+
+// deliverOnce returns the partitions that may still lack the marker, and why one does.
+func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.Partition, cause error) {
+	ctx, cancel := context.WithTimeout(ctx, markerTimeout)
+	defer cancel()
+	byBroker, image := map[metadata.NodeID][]txn.Partition{}, k.node.State.Image()
+	for _, p := range d.Partitions {
+		broker := k.node.ID
+		if topic := image.Topic(p.Topic); topic != nil && topic.Has(p.Index) && !topic.Diskless {
+			broker = topic.Partitions[p.Index].Leader
+		}
+		byBroker[broker] = append(byBroker[broker], p)
+	}
+	var mu sync.Mutex
+	var sent conc.WaitGroup
+	for broker, partitions := range byBroker {
+		share := d
+		share.Partitions = partitions
+		sent.Go(func() {
+			began := time.Now()
+			for i, err := range k.writeMarkerAt(ctx, broker, share) {
+				// A partition that has seen a later epoch got this marker from an earlier attempt.
+				marked := err == nil || errors.Is(err, kerr.InvalidProducerEpoch)
+				if marked || errors.Is(err, kerr.UnknownTopicOrPartition) && k.isGone(ctx, began, partitions[i]) {
+					continue
+				}
+				mu.Lock()
+				left, cause = append(left, partitions[i]), err
+				mu.Unlock()
+			}
+		})
+	}
+	sent.Wait()
+	return left, cause
+}
+
+// isGone reports whether a partition has been deleted, and is not just news to this broker.
+func (k *Markers) isGone(ctx context.Context, since time.Time, p txn.Partition) bool {
+	if !k.node.CaughtUpSince(ctx, since) {
+		return false
+	}
+	topic := k.node.State.Image().Topic(p.Topic)
+	return topic == nil || !topic.Has(p.Index)
+}
+
+func (k *Markers) writeMarkerAt(ctx context.Context, broker metadata.NodeID, d txn.Delivery) []error {
+	switch broker {
+	case k.node.ID:
+		return k.Write(ctx, d)
+	case metadata.NoNode:
+		return forAll(d.Partitions, kerr.LeaderNotAvailable)
+	}
+	response, err := k.node.AskBroker(ctx, broker, markerRequest(d.Marker, d.Bumped, d.Partitions))
+	if err != nil {
+		return forAll(d.Partitions, err)
+	}
+	codes := map[txn.Partition]int16{}
+	for _, marker := range response.(*kmsg.WriteTxnMarkersResponse).Markers {
+		for _, topic := range marker.Topics {
+			for _, p := range topic.Partitions {
+				codes[txn.Partition{Topic: topic.Topic, Index: p.Partition}] = p.ErrorCode
+			}
+		}
+	}
+	return outcomesOf(d.Partitions, codes)
+}
+
+func markerRequest(m batch.Marker, bumped bool, partitions []txn.Partition) *kmsg.WriteTxnMarkersRequest {
+	marker := kmsg.WriteTxnMarkersRequestMarker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Committed: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch}
+	if bumped {
+		marker.TransactionVersion = txn.BumpingVersion
+	}
+	for topic, indexes := range txn.ByTopic(partitions) {
+		marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: indexes})
+	}
+	return &kmsg.WriteTxnMarkersRequest{Version: 2, Markers: []kmsg.WriteTxnMarkersRequestMarker{marker}}
+}

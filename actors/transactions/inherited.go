@@ -1,0 +1,57 @@
+package transactions
+
+import (
+	"context"
+	"time"
+
+	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/storage/pause"
+)
+
+const claimInterval = 250 * time.Millisecond
+
+// ClaimInherited says, for this broker's coordinators, which of the transactions that were open at a
+// recovery they will end. It returns once all coordinators in the cluster have said so.
+func (t *Transactions) ClaimInherited(ctx context.Context) {
+	for len(t.node.State.Inheritance().Unheard) > 0 && pause.For(ctx, claimInterval) {
+		_ = t.claimOnce(ctx) // Whatever is not heard is said again.
+	}
+}
+
+func (t *Transactions) claimOnce(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, local.ProposalTimeout)
+	defer cancel()
+	claim := t.gatherClaim(ctx)
+	if len(claim.Coordinators) == 0 {
+		return nil
+	}
+	// A claim can abort transactions, whose markers take offsets after the gap. The bucket must know of
+	// that gap first, or another recovery would give the same offsets out again.
+	if scribe := t.Markers.scribe; scribe != nil {
+		if err := scribe.Save(ctx); err != nil {
+			return err
+		}
+	}
+	_, err := t.node.Propose(ctx, claim)
+	return err
+}
+
+func (t *Transactions) gatherClaim(ctx context.Context) *sequencer.ClaimTransactions {
+	claim := &sequencer.ClaimTransactions{TimeMs: time.Now().UnixMilli()}
+	open := txn.Filter{States: []string{txn.Ongoing.String(), txn.PrepareCommit.String(), txn.PrepareAbort.String()}}
+	listOpen := func(m *txn.Machine) ([]txn.Listing, error) { return m.List(time.Now(), open), nil }
+	for _, index := range t.node.State.Inheritance().Unheard {
+		listings, err := coordinator.Look(ctx, t.coordinators().At(index), listOpen)
+		if err != nil {
+			continue
+		}
+		claim.Coordinators = append(claim.Coordinators, index)
+		for _, listing := range listings {
+			claim.ProducerIDs = append(claim.ProducerIDs, listing.ProducerID)
+		}
+	}
+	return claim
+}

@@ -1,0 +1,47 @@
+// Package plan turns what a client asks of the cluster into the record that does it. A plan checks the
+// request, fills in defaults and places replicas. It changes nothing: the controller proposes the record.
+package plan
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/storage/refusal"
+)
+
+// Cluster is what plans go by: the metadata, and the settings in force on the node that plans.
+type Cluster struct {
+	*metadata.Image
+	Settings *settings.Values
+}
+
+// Claim is a table that a record would give to a topic which does not have it yet.
+type Claim struct{ Topic, Table string }
+
+// ClaimOf returns a record's claim, whose Table is empty if it makes none.
+func (c Cluster) ClaimOf(record state.Record) Claim {
+	switch r := record.(type) {
+	case *metadata.CreateTopic:
+		return Claim{Topic: r.Name, Table: r.Table}
+	case *metadata.SetTopicConfigs:
+		if now := c.Topics.Get(r.Topic); now != nil && now.Table != r.Table {
+			return Claim{Topic: now.Name, Table: r.Table}
+		}
+	}
+	return Claim{}
+}
+
+// table returns the table that a topic's configs ask for, or "". Applying the record checks the rest.
+func (c Cluster) table(topic string, configs map[string]string) (string, error) {
+	wanted := c.Settings.Topic(configs).Table
+	switch {
+	case !wanted.Enable:
+	case settings.TarnIcebergCatalog.Of(c.Settings) == settings.NoCatalog:
+		return "", refusal.New(kerr.InvalidConfig, "%s cannot be true: the brokers have tarn.iceberg.catalog=none", settings.TableKey)
+	case wanted.ValueFormat == "registry" && settings.TarnSchemaRegistryURL.Of(c.Settings) == "":
+		return "", refusal.New(kerr.InvalidConfig, "iceberg.value.format=registry needs tarn.schema.registry.url on the brokers")
+	}
+	return wanted.NameFor(topic), nil
+}
