@@ -10,7 +10,8 @@ import (
 
 	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
-	"golang.org/x/sync/errgroup"
+
+	"github.com/tarnlog/tarn/cluster/parallel"
 )
 
 // An engine may write files before a widening and commit them after it: Iceberg's requirements do not
@@ -46,8 +47,7 @@ func (w *Warehouse) LateFiles(
 	search := &lateSearch{warehouse: w, table: table, retired: retired}
 	search.mapped = search.inMapping(table.NameMapping())
 	var mu sync.Mutex
-	readers, reading := errgroup.WithContext(ctx)
-	readers.SetLimit(parallelFooters)
+	readers, reading := parallel.New(ctx, parallelFooters)
 	unlisted := w.eachFileSince(reading, table, snapshot, since, func(file iceberg.DataFile) {
 		readers.Go(func() error {
 			field, mapped, err := search.retiredIn(reading, file)

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/errgroup"
 
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/storage/object"
 )
 
@@ -174,8 +174,7 @@ func (w *Warehouse) Delete(ctx context.Context, table string, locations ...strin
 	if err != nil {
 		return err
 	}
-	deletes, ctx := errgroup.WithContext(ctx)
-	deletes.SetLimit(parallelDeletes)
+	deletes, ctx := parallel.New(ctx, parallelDeletes)
 	for _, location := range locations {
 		if path, err := w.Path(location); err == nil && strings.HasPrefix(path, folder+"/") {
 			deletes.Go(func() error {

@@ -7,9 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 )
 
@@ -41,11 +40,12 @@ func (r *Reclaimer) settle(ctx context.Context, survey *sequencer.Survey, findin
 	slices.SortFunc(findings, func(a, b finding) int { return before[a.trim.Partition] - before[b.trim.Partition] })
 
 	read := make(chan finding, len(findings))
-	var unread, uncommitted error
-	go func() {
+	reading, _ := parallel.New(ctx, 1)
+	reading.Go(func() error {
 		defer close(read)
-		unread = r.findBlanks(ctx, survey, findings, read)
-	}()
+		return r.findBlanks(ctx, survey, findings, read)
+	})
+	var uncommitted error
 	for more := true; more; {
 		var ready []finding
 		ready, more = collect(read)
@@ -61,7 +61,7 @@ func (r *Reclaimer) settle(ctx context.Context, survey *sequencer.Survey, findin
 			uncommitted = r.commit(ctx, survey, ready)
 		}
 	}
-	return cmp.Or(uncommitted, unread)
+	return cmp.Or(uncommitted, reading.Wait())
 }
 
 // collect returns the findings that arrive within commitInterval, and whether more may follow.
@@ -88,8 +88,7 @@ func (r *Reclaimer) findBlanks(
 	ctx, stopReading := context.WithCancel(ctx)
 	defer stopReading()
 	var failures atomic.Int32
-	var reads errgroup.Group
-	reads.SetLimit(parallelReads)
+	reads, _ := parallel.New(ctx, parallelReads)
 	for _, f := range findings {
 		reads.Go(func() error {
 			blank, err := r.Reader.BlankBefore(ctx, survey.Image, survey.Indexes.Get(f.trim.Partition), f.trim.Start)

@@ -13,10 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tarnlog/tarn/cluster/diskless"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -247,8 +246,7 @@ func (r *Reclaimer) Sweep(ctx context.Context) (int, error) {
 func deleteAll[T any](ctx context.Context, reader *diskless.Reader, items []T, keyOf func(T) string) (gone []T, failure error) {
 	var mu sync.Mutex
 	var failures int
-	var deletes errgroup.Group
-	deletes.SetLimit(parallelDeletes)
+	deletes, _ := parallel.New(ctx, parallelDeletes)
 	for _, item := range items {
 		mu.Lock()
 		down := failures >= 4*parallelDeletes && failures > len(gone)
