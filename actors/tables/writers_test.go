@@ -1,4 +1,4 @@
-package compactor
+package tables
 
 import (
 	"strings"
