@@ -26,6 +26,9 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 			continue
 		}
 		held := p.sparedFrom(id, settingsOf(topic), nowMs)
+		if held < index.End { // The table's hold is running out.
+			p.IdleUntilMs = 0
+		}
 		run := Run{Partition: id, Topic: topic.Name, Start: index.Start, Extents: p.dueForCleaning(index, settingsOf(topic), held, nowMs)}
 		if len(run.Extents) == 0 {
 			continue
@@ -52,11 +55,23 @@ func (p *Planner) dueForCleaning(index sequencer.Index, topic *settings.Topic, h
 			}
 			break
 		}
+		if e.End > index.Cleaned.To {
+			p.noteDeadline(later(e.MaxTimestamp, topic.MinCompactionLagMs), nowMs)
+			p.noteDeadline(later(e.FirstTimestamp, topic.MaxCompactionLagMs), nowMs)
+		}
 		pieces = append(pieces, cleaner.Piece{Base: e.Base, End: e.End, Bytes: int64(e.Length), FirstTimestamp: e.FirstTimestamp, MaxTimestamp: e.MaxTimestamp})
 	}
+	p.noteDeadline(index.Cleaned.TombstonesDueMs, nowMs)
 	upTo, due := cleaner.Due(topic, cleaner.Progress{CleanedTo: index.Cleaned.To, TombstonesDueMs: index.Cleaned.TombstonesDueMs}, pieces, nowMs)
 	if !due {
 		return nil
 	}
 	return index.Extents.Between(0, upTo)
+}
+
+// noteDeadline takes a time at which cleaner.Due may change its answer. One that is past has had its effect.
+func (p *Planner) noteDeadline(atMs, nowMs int64) {
+	if atMs > nowMs {
+		p.IdleUntilMs = min(p.IdleUntilMs, atMs)
+	}
 }

@@ -21,7 +21,7 @@ func ExpireHolding(
 		return expiry
 	}
 	capped := expireToCaps(survey, index, topic, expiry, held, nowMs)
-	capped.Overdue = expiry.reach()
+	capped.Overdue, capped.NextMs = expiry.reach(), min(capped.NextMs, expiry.NextMs)
 	if capped.Overdue <= held {
 		capped.Overdue = 0
 	}

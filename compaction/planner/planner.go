@@ -8,6 +8,7 @@ package planner
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -102,8 +103,18 @@ func (j *Job) Objects() []sequencer.Object {
 // Planner plans from one survey.
 type Planner struct {
 	*sequencer.Survey
+	// IdleUntilMs is for a caller that got no job. The same survey yields none either, for any time that it
+	// passes in which is before this one. It is 0 while objects are avoided, as they may be free at any moment.
+	IdleUntilMs int64
+
 	avoided map[sequencer.Object]bool
 }
+
+// Never is later than any time that a clock shows, and leaves room to add to it.
+const Never = math.MaxInt64 / 4
+
+// later adds a delay to a time. Clients choose both, so their plain sum could overflow.
+func later(timeMs, delayMs int64) int64 { return min(timeMs, Never) + min(delayMs, Never) }
 
 // New returns a planner that leaves alone the damaged objects and those that other workers claim.
 // It takes the map over.
@@ -113,7 +124,10 @@ func New(survey *sequencer.Survey, worker sequencer.Worker, damaged map[sequence
 			damaged[object] = damaged[object] || job.Worker != worker
 		}
 	}
-	return &Planner{Survey: survey, avoided: damaged}
+	if len(damaged) > 0 {
+		return &Planner{Survey: survey, avoided: damaged}
+	}
+	return &Planner{Survey: survey, IdleUntilMs: Never}
 }
 
 // Consolidate returns a job for the oldest WAL objects and the markers committed up to a raft index,
@@ -157,6 +171,7 @@ func (p *Planner) Purge(wastedBeforeMs int64) *Job {
 	}
 	due := slices.DeleteFunc(wasteful, func(o sequencer.Object) bool {
 		e := p.Ledger.Get(o)
+		p.IdleUntilMs = min(p.IdleUntilMs, e.WastedMs)
 		mostlyLive := 2*(int64(e.LiveBytes)-trimmed[o]) >= int64(e.DataBytes)
 		return mostlyLive && e.WastedMs > wastedBeforeMs
 	})

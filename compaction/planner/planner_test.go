@@ -2,6 +2,7 @@ package planner_test
 
 import (
 	"maps"
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -93,5 +94,54 @@ func TestRetentionDropsWholeExtentsByTimeOrSize(t *testing.T) {
 		50: {Delete: true, RetentionMs: 0, RetentionBytes: -1},
 	} {
 		require.EqualValues(t, want, planner.Expire(w.Survey(w.image), w.Index(w.topic.PartitionID(0)), &topic, 6000).Start)
+	}
+}
+
+func TestAPlannerWithoutAJobSaysWhenWasteWillBeDue(t *testing.T) {
+	w := newWorld(t, 1)
+	w.flush(100)
+	w.run(w.planner().Consolidate(w.index))
+	p := w.planner()
+	require.Nil(t, p.Purge(w.nowMs))
+	require.EqualValues(t, planner.Never, p.IdleUntilMs)
+
+	w.nowMs = 5000
+	w.trim(0, 1)
+	p = w.planner()
+	require.Nil(t, p.Purge(0))
+	require.Nil(t, w.planner().Purge(p.IdleUntilMs-1))
+	require.NotNil(t, w.planner().Purge(p.IdleUntilMs))
+}
+
+func TestAPlannerThatAvoidsAnObjectPromisesNoIdleness(t *testing.T) {
+	w := newWorld(t, 1)
+	w.flush(100)
+	damaged := w.planner().Consolidate(w.index).Objects()[0]
+	p := planner.New(w.Survey(w.image), sequencer.Worker{}, map[sequencer.Object]bool{damaged: true})
+	require.Nil(t, p.Consolidate(w.index))
+	require.Zero(t, p.IdleUntilMs)
+}
+
+func TestRetentionSaysWhenItNextHasWork(t *testing.T) {
+	w := newWorld(t, 1)
+	for _, w.nowMs = range []int64{1000, 900_000} {
+		w.flush(100)
+	}
+	expire := func(retentionMs, nowMs int64) planner.Expiry {
+		topic := &settings.Topic{Delete: true, RetentionMs: retentionMs, RetentionBytes: -1}
+		return planner.Expire(w.Survey(w.image), w.Index(w.topic.PartitionID(0)), topic, nowMs)
+	}
+	const retentionMs = 1_000_000
+	nextMs := expire(retentionMs, w.nowMs).NextMs
+	require.Zero(t, expire(retentionMs, nextMs).Start)
+	require.EqualValues(t, 10, expire(retentionMs, nextMs+1).Start)
+
+	w.run(w.planner().Consolidate(w.index))
+	nextMs = expire(retentionMs, w.nowMs).NextMs
+	require.Nil(t, expire(retentionMs, nextMs).Inspect)
+	require.NotNil(t, expire(retentionMs, nextMs+1).Inspect, "the row group's first batch is due before its last")
+
+	for _, forever := range []int64{-1, math.MaxInt64} {
+		require.GreaterOrEqual(t, expire(forever, w.nowMs).NextMs, int64(planner.Never))
 	}
 }

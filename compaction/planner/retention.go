@@ -23,6 +23,8 @@ type Expiry struct {
 	Ceiling batch.Offset
 	// Overdue is the end of what retention would delete but for a hold, or 0. Only ExpireHolding sets it.
 	Overdue batch.Offset
+	// NextMs is the time before which no further record is due to go for its age.
+	NextMs int64
 }
 
 // noCutoff and keepAll let no batch go for its age, or for the partition's size.
@@ -50,7 +52,8 @@ func (e Expiry) Among(rows []packed.Row) (start batch.Offset, timestampMs int64)
 
 // Expire applies retention.ms and retention.bytes to a partition.
 func Expire(survey *sequencer.Survey, index sequencer.Index, topic *settings.Topic, nowMs int64) Expiry {
-	expiry, cutoffMs := Expiry{Start: index.Start, CutoffMs: noCutoff, KeepBytes: keepAll}, nowMs-topic.RetentionMs
+	expiry := Expiry{Start: index.Start, CutoffMs: noCutoff, KeepBytes: keepAll, NextMs: Never}
+	cutoffMs := nowMs - topic.RetentionMs
 	if !topic.Delete {
 		return expiry
 	}
@@ -76,8 +79,14 @@ func Expire(survey *sequencer.Survey, index sequencer.Index, topic *settings.Top
 			first = index.StartTimestamp
 		}
 		slackMs := lag.RetentionSlackMs(topic.RetentionMs)
-		if topic.RetentionMs >= 0 && e.Object.Packed() && e.MaxTimestamp >= 0 && first < cutoffMs-slackMs {
-			expiry.Inspect, expiry.CutoffMs = &e, cutoffMs
+		if topic.RetentionMs >= 0 {
+			expiry.NextMs = later(latest, topic.RetentionMs)
+		}
+		if topic.RetentionMs >= 0 && e.Object.Packed() && e.MaxTimestamp >= 0 {
+			expiry.NextMs = min(expiry.NextMs, later(later(first, topic.RetentionMs), slackMs))
+			if first < cutoffMs-slackMs {
+				expiry.Inspect, expiry.CutoffMs = &e, cutoffMs
+			}
 		}
 		keep := topic.RetentionBytes - (bytes - int64(e.Length))
 		if topic.RetentionBytes >= 0 && e.Object.Packed() && e.BytesFrom(expiry.Start)-keep > topic.RetentionBytes/lag.SlackDivisor {

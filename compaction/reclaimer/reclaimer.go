@@ -32,9 +32,16 @@ const (
 	listTimeout     = 30 * time.Minute
 )
 
+// State is the replicated state, of which a reclaimer reads this much.
+type State interface {
+	Image() *metadata.Image
+	Summary() sequencer.Summary
+	Survey() *sequencer.Survey
+}
+
 // Reclaimer works on one cluster's objects.
 type Reclaimer struct {
-	State  *state.State
+	State  State
 	Reader *diskless.Reader
 	// Propose commits a record and returns its result.
 	Propose func(context.Context, state.Record) (any, error)
@@ -58,8 +65,12 @@ type weighing struct {
 }
 
 // Retain moves the start of each partition that retention.ms or retention.bytes has caught up with.
+// It returns the time before which the same state and settings call for nothing more, or 0 if it cannot tell.
 // Calls must not overlap.
-func (r *Reclaimer) Retain(ctx context.Context, now time.Time, settingsOf func(*metadata.Topic) *settings.Topic) error {
+func (r *Reclaimer) Retain(
+	ctx context.Context, now time.Time, settingsOf func(*metadata.Topic) *settings.Topic,
+) (idleUntilMs int64, err error) {
+	idleUntilMs = planner.Never
 	survey, nowMs := r.State.Survey(), now.UnixMilli()
 	var findings []finding
 	var outage error
@@ -73,6 +84,7 @@ func (r *Reclaimer) Retain(ctx context.Context, now time.Time, settingsOf func(*
 		}
 		index, topic := survey.Indexes.Get(id), settingsOf(survey.Image.Topics.Get(id.Topic))
 		expiry := planner.ExpireHolding(survey, id, index, topic, nowMs)
+		idleUntilMs = min(idleUntilMs, expiry.NextMs)
 		trim := sequencer.Trim{Partition: id, Start: expiry.Start, TimeMs: nowMs}
 		if outage != nil && lastRefused[id] {
 			r.refused[id] = true
@@ -106,8 +118,11 @@ func (r *Reclaimer) Retain(ctx context.Context, now time.Time, settingsOf func(*
 			findings = append(findings, finding{trim: trim, note: note})
 		}
 	}
+	if len(findings) > 0 || survey.Image.Deleted.Len() > 0 { // A hold may be running out.
+		idleUntilMs = 0
+	}
 	unsettled := r.settle(ctx, survey, findings)
-	return cmp.Or(unsettled, r.checkDeleted(ctx, survey.Image, settingsOf, nowMs), outage)
+	return idleUntilMs, cmp.Or(unsettled, r.checkDeleted(ctx, survey.Image, settingsOf, nowMs), outage)
 }
 
 // checkDeleted starts and ends the holds of tables on the records of deleted topics.

@@ -21,9 +21,10 @@ import (
 func TestAnObjectThatDiedByAClockAheadIsDueAfterTheDelay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const delay = time.Minute
-		r, unused := &Reclaimer{State: state.New()}, sequencer.Object{Node: 1, Sequence: 1, Bytes: 100}
+		s := state.New()
+		r, unused := &Reclaimer{State: s}, sequencer.Object{Node: 1, Sequence: 1, Bytes: 100}
 		commit := &sequencer.Commit{Object: unused, TimeMs: time.Now().Add(24 * time.Hour).UnixMilli()}
-		require.NoError(t, r.State.Apply(1, state.Encode(commit)).(state.Outcome).Err)
+		require.NoError(t, s.Apply(1, state.Encode(commit)).(state.Outcome).Err)
 		dueAfter := func(wait time.Duration) []sequencer.Object {
 			time.Sleep(wait)
 			due, _ := r.Due(delay)
@@ -54,12 +55,13 @@ func TestOldObjectsThatCannotBeDeletedHoldUpNoOthers(t *testing.T) {
 	store := lockedStore{locked: map[string]bool{}}
 	reader := &diskless.Reader{Store: store, ClusterID: "c", Timeout: time.Minute}
 	reader.Cache = object.NewCache(store, 1, time.Minute, prometheus.NewRegistry())
-	r := &Reclaimer{State: state.New(), Reader: reader}
+	s := state.New()
+	r := &Reclaimer{State: s, Reader: reader}
 	r.Propose = func(context.Context, state.Record) (any, error) { return nil, nil }
 	for i := range uint64(lockedCount + soundCount) {
 		unused := sequencer.Object{Node: 1, Sequence: i, Bytes: 100}
 		store.locked[unused.Key("c")] = i < lockedCount
-		require.NoError(t, r.State.Apply(i+1, state.Encode(&sequencer.Commit{Object: unused})).(state.Outcome).Err)
+		require.NoError(t, s.Apply(i+1, state.Encode(&sequencer.Commit{Object: unused})).(state.Outcome).Err)
 	}
 
 	due, _ := r.Due(0)
