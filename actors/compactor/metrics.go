@@ -13,7 +13,6 @@ import (
 // Metrics outlive the compactor's incarnations.
 type Metrics struct {
 	jobs, read, written, deleted *prometheus.CounterVec
-	tables                       *tableMetrics
 }
 
 // NewMetrics registers the metrics of this node's compaction, and of the cluster's index.
@@ -31,7 +30,6 @@ func NewMetrics(registerer prometheus.Registerer, s *state.State) Metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	return Metrics{
-		tables:  newTableMetrics(registerer),
 		jobs:    counter("tarn_compaction_jobs_total", "Jobs run here, by kind (consolidate, merge, purge or clean) and result.", "kind", "result"),
 		read:    counter("tarn_compaction_read_bytes_total", "Bytes of batches that finished jobs took in.", "kind"),
 		written: counter("tarn_compaction_written_bytes_total", "Bytes of compacted objects uploaded.", "kind"),

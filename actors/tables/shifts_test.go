@@ -16,7 +16,7 @@ func TestManyTablesCommitInShiftsAndEachOnceInItsInterval(t *testing.T) {
 		for i := range tables {
 			began, appends := start, 0
 			for now := start; now.Sub(start) <= 3*every; now = now.Add(tableTick) {
-				if appendIsDue(fmt.Sprint("default.t", i), tables, every, began, now) {
+				if shiftOf(fmt.Sprint("default.t", i), tables, every, began).isOver(now) {
 					require.LessOrEqual(t, now.Sub(began), every)
 					began = now
 					appends++

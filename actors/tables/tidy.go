@@ -3,10 +3,10 @@ package tables
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/table"
 )
@@ -17,56 +17,57 @@ const concurrentTidyings = 4
 
 var errHeld = errors.New("nothing is deleted until the recovery is confirmed")
 
-// tidyTables tidies every topic's table, and returns the first failure.
-func (c *compactor) tidyTables(ctx context.Context, _ standing) error {
-	if err := c.checkClock(ctx); err != nil {
-		return err
+// tidy tidies every topic's table, and returns the first failure. It only reads searched.
+func (w *worker) tidy(ctx context.Context, searched map[string]time.Time) tidied {
+	if err := w.AgreedTime.Check(ctx); err != nil {
+		return tidied{searched: searched, err: err}
 	}
-	var tidyings errgroup.Group
-	tidyings.SetLimit(concurrentTidyings)
-	names := map[string]bool{}
-	for topic := range c.State.Image().TopicsWithTables() {
-		names[topic.Table] = true
-		tidyings.Go(func() error { return c.tidyTable(ctx, topic.Table) })
+	var mu sync.Mutex
+	result := tidied{searched: map[string]time.Time{}}
+	tidyings, _ := parallel.New(ctx, concurrentTidyings)
+	for topic := range w.State.Image().TopicsWithTables() {
+		tidyings.Go(func() error {
+			at, err := w.tidyTable(ctx, topic.Table, searched[topic.Table])
+			mu.Lock()
+			defer mu.Unlock()
+			result.searched[topic.Table] = at
+			return err
+		})
 	}
-	for name := range c.tables.searched.Range {
-		if !names[name.(string)] {
-			c.tables.searched.Delete(name)
-		}
-	}
-	return tidyings.Wait()
+	result.err = tidyings.Wait()
+	return result
 }
 
-func (c *compactor) tidyTable(ctx context.Context, name string) error {
-	if c.State.Summary().Held || !c.tidies(c.standing()) {
-		return nil
+// tidyTable takes and returns the time of the table's last search for orphans.
+func (w *worker) tidyTable(ctx context.Context, name string, searched time.Time) (time.Time, error) {
+	if w.State.Summary().Held || !w.tidies() {
+		return searched, nil
 	}
-	values := c.Settings()
+	values := w.Settings()
 	how := table.Tidying{
 		SnapshotAge:   settings.TarnIcebergSnapshotAge.Of(values),
 		SnapshotCount: int(settings.TarnIcebergSnapshotCount.Of(values)),
-		Settle:        c.settleCatalog,
+		Settle:        w.settleCatalog,
 	}
 	orphanAge := settings.TarnIcebergOrphanAge.Of(values)
-	if last, known := c.tables.searched.Load(name); !known || time.Since(last.(time.Time)) >= orphanAge/4 {
+	if time.Since(searched) >= orphanAge/4 {
 		how.OrphanAge = orphanAge
 	}
-	t := &table.Table{Lake: *c.Lake, Name: name}
-	if err := contained(ctx, func(ctx context.Context) error { return t.Tidy(ctx, how) }); err != nil {
-		c.Metrics.tables.errors.WithLabelValues("tidy").Inc()
-		return err
+	t := &table.Table{Lake: *w.Lake, Name: name}
+	err := inTurn(ctx, nil, func() error { return t.Tidy(ctx, how) })
+	if err != nil {
+		w.Metrics.errors.WithLabelValues("tidy").Inc()
+	} else if how.OrphanAge > 0 {
+		searched = time.Now()
 	}
-	if how.OrphanAge > 0 {
-		c.tables.searched.Store(name, time.Now())
-	}
-	return nil
+	return searched, err
 }
 
 // settleCatalog has the raft state copied to the bucket before tidying deletes, so that no recovery will point
 // to what is gone. That is cheap on the node that keeps the copy, which this is unless that one writes no tables.
-func (c *compactor) settleCatalog(ctx context.Context) error {
-	if c.State.Summary().Held {
+func (w *worker) settleCatalog(ctx context.Context) error {
+	if w.State.Summary().Held {
 		return errHeld
 	}
-	return c.Copier.Reach(ctx, c.State.Image().Catalog.Changed)
+	return w.Copier.Reach(ctx, w.State.Image().Catalog.Changed)
 }

@@ -1,7 +1,9 @@
 package tables
 
 import (
+	"cmp"
 	"fmt"
+	"hash/crc64"
 	"slices"
 	"strings"
 
@@ -9,20 +11,20 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 )
 
-// TableWriters says which nodes may work on a table. The brokers' settings say where it is, since they
+// Writers says which nodes may work on a table. The brokers' settings say where it is, since they
 // tell clients, and a node with other settings would write a second table somewhere else.
-type TableWriters struct {
+type Writers struct {
 	// Nodes lists, by id, the live nodes that share the work.
 	Nodes []metadata.NodeID
 	// Problem says why there is none.
 	Problem string
 	// BrokersDiffer says that the table has no one place, as during a rolling change of catalog.
 	BrokersDiffer bool
+	// Forbidden says that every broker is known to have no catalog, so that nothing waits for a table.
+	Forbidden bool
 
 	// excluded says why each live compactor that is not in Nodes is left out.
 	excluded map[metadata.NodeID]string
-	// forbidden says that every broker is known to have no catalog, so that nothing waits for a table.
-	forbidden bool
 }
 
 // tableSetups is what one node knows of the table settings of the nodes that have a store.
@@ -33,9 +35,9 @@ type tableSetups struct {
 	usesRegistry bool
 }
 
-// WritersOfTables returns who writes the tables that use the schema registry, or those that do not, as
+// WritersOf returns who writes the tables that use the schema registry, or those that do not, as
 // the node self with these settings sees it.
-func WritersOfTables(image *metadata.Image, self metadata.NodeID, v *settings.Values, usesRegistry bool) TableWriters {
+func WritersOf(image *metadata.Image, self metadata.NodeID, v *settings.Values, usesRegistry bool) Writers {
 	s := tableSetups{known: map[metadata.NodeID]settings.TableSetup{}, usesRegistry: usesRegistry}
 	for id, defaults := range image.Defaults {
 		s.known[id] = defaults.Settings
@@ -59,22 +61,22 @@ func (s tableSetups) isUnknown(n *metadata.Node) bool {
 	return !known
 }
 
-func (s tableSetups) writers(onBrokers bool) TableWriters {
+func (s tableSetups) writers(onBrokers bool) Writers {
 	heard := slices.DeleteFunc(slices.Clone(s.brokers), s.isUnknown)
 	if len(heard) == 0 {
-		return TableWriters{Problem: "no broker has published its table settings, which takes format 2"}
+		return Writers{Problem: "no broker has published its table settings, which takes format 2"}
 	}
 	if difference := s.differenceAmong(heard); difference != "" {
 		problem := "the table waits until all registered brokers agree: " + difference
-		return TableWriters{BrokersDiffer: true, Problem: problem}
+		return Writers{BrokersDiffer: true, Problem: problem}
 	}
 	wanted := s.known[heard[0].ID]
 	if wanted.ForbidsTables() {
 		allHeard := len(heard) == len(s.brokers)
-		return TableWriters{Problem: "the brokers have tarn.iceberg.catalog=none", forbidden: allHeard}
+		return Writers{Problem: "the brokers have tarn.iceberg.catalog=none", Forbidden: allHeard}
 	}
 
-	w := TableWriters{excluded: map[metadata.NodeID]string{}}
+	w := Writers{excluded: map[metadata.NodeID]string{}}
 	var reasons []string
 	for _, n := range s.compactors {
 		reason := s.whyUnfit(n, wanted)
@@ -141,25 +143,42 @@ func (s tableSetups) liveBrokers() []metadata.NodeID {
 // UsesRegistry reports whether a table depends on the schema registry's address.
 func UsesRegistry(topic *settings.Topic) bool { return topic.Table.ValueFormat == "registry" }
 
-func (c *compactor) tableWriters(usesRegistry bool) TableWriters {
-	return WritersOfTables(c.State.Image(), c.Node, c.Settings(), usesRegistry)
+// tablesOf returns, by topic, the names of the tables that fall to a node. If the node has to leave any
+// unwritten or to others, it says why.
+func (s situation) tablesOf(node metadata.NodeID) (names map[metadata.TopicID]string, exclusion string) {
+	names = map[metadata.TopicID]string{}
+	for id, progress := range s.image.Progress.All() {
+		names[id] = progress.Table
+	}
+	for topic := range s.image.TopicsWithTables() {
+		names[topic.ID] = topic.Table
+	}
+	plain, withRegistry := WritersOf(s.image, node, s.values, false), WritersOf(s.image, node, s.values, true)
+	for id, name := range names {
+		writers := plain
+		if topic := s.image.StoredTopic(id); topic != nil && UsesRegistry(s.values.Topic(topic.Configs)) {
+			writers = withRegistry
+		}
+		exclusion = max(exclusion, writers.excluded[node], writers.Problem) // The same one, in whatever order.
+		if s.epoch == 0 || len(writers.Nodes) == 0 || writerOf(name, writers.Nodes) != node {
+			delete(names, id)
+		}
+	}
+	return names, exclusion
 }
 
-// writes reports whether a table falls to this node.
-func (c *compactor) writes(table string, w TableWriters) bool {
-	return len(w.Nodes) > 0 && writerOf(table, w.Nodes) == c.Node
+// writerOf shares tables among nodes by rendezvous hashing. Two writers at once only waste work.
+func writerOf(table string, candidates []metadata.NodeID) metadata.NodeID {
+	weight := func(id metadata.NodeID) uint64 {
+		sum := crc64.Checksum(fmt.Append(nil, id, " ", table), crc64.MakeTable(crc64.ECMA))
+		return (sum ^ sum>>31) * 0x9e3779b97f4a7c15
+	}
+	return slices.MaxFunc(candidates, func(a, b metadata.NodeID) int { return cmp.Compare(weight(a), weight(b)) })
 }
 
 // tidies reports whether the upkeep of all tables falls to this node.
-func (c *compactor) tidies(s standing) bool {
-	nodes := c.tableWriters(false).Nodes
-	return s.epoch != 0 && len(nodes) > 0 && nodes[0] == c.Node
-}
-
-// noteExclusion logs why this node leaves a table alone, when the reason is new. "" says that it leaves none.
-func (c *compactor) noteExclusion(reason string) {
-	if reason != "" && reason != c.tables.exclusion {
-		c.Log.Warn().Str("reason", reason).Msg("this node is leaving tables unwritten or to others")
-	}
-	c.tables.exclusion = reason
+func (c *Config) tidies() bool {
+	image := c.State.Image()
+	nodes := WritersOf(image, c.Node, c.Settings(), false).Nodes
+	return c.Epoch(image) != 0 && len(nodes) > 0 && nodes[0] == c.Node
 }

@@ -52,8 +52,8 @@ func TestACompactorWritesOnlyTheTablesThatTheBrokersWould(t *testing.T) {
 func TestRetentionIgnoresTablesOnlyIfEveryBrokerIsKnownToForbidThem(t *testing.T) {
 	s := setupsOf(t, "tarn.iceberg.catalog=none", "")
 	require.Empty(t, s.writers(true).Nodes)
-	require.True(t, s.writers(true).forbidden)
+	require.True(t, s.writers(true).Forbidden)
 
 	s.brokers = append(s.brokers, &metadata.Node{ID: 3})
-	require.False(t, s.writers(true).forbidden)
+	require.False(t, s.writers(true).Forbidden)
 }
