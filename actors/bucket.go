@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/actors/compactor"
 	"github.com/tarnlog/tarn/actors/flusher"
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/actors/tables"
 	"github.com/tarnlog/tarn/cluster/diskless"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -140,7 +141,7 @@ func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) 
 		Name: "tarn_state_copy_age_seconds", Help: "Time since the bucket's copy of the metadata was last up to date; 0 unless this node writes it.",
 	}, func() float64 { return copier.Age().Seconds() }))
 	config := compactor.Config{
-		Node: s.ID, State: s.State, Reader: reader, Copier: copier, Scribe: s.bucket.scribe, Lake: s.bucket.lake, Propose: s.Propose,
+		Node: s.ID, State: s.State, Reader: reader, Copier: copier, Propose: s.Propose,
 		Epoch: func(image *metadata.Image) metadata.NodeEpoch {
 			if !s.Membership.Active(image) {
 				return 0
@@ -151,4 +152,10 @@ func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) 
 		Log: s.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.State),
 	}
 	s.residents = append(s.residents, s.stage.Spawn("compactor", compactor.ErrStopped, func() shell.Behavior { return compactor.New(config) }))
+	forTables := tables.Config{
+		Node: s.ID, State: s.State, Reader: reader, Copier: copier, Scribe: s.bucket.scribe, Lake: s.bucket.lake,
+		Epoch: config.Epoch, Settings: s.Settings, Propose: s.Propose, AgreedTime: s.Quorum.AgreedTime,
+		Log: s.Log, Metrics: tables.NewMetrics(s.config.Metrics),
+	}
+	s.residents = append(s.residents, s.stage.Spawn("tables", tables.ErrStopped, func() shell.Behavior { return tables.New(forTables) }))
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tarnlog/tarn/actors/compactor"
+	"github.com/tarnlog/tarn/actors/tables"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/state"
@@ -54,7 +54,7 @@ func (t *Tables) judge(ctx context.Context, client acl.Client, topic, table stri
 	if t.Lake == nil {
 		return refusal.New(kerr.InvalidConfig, "this broker has no catalog in which to look for the table %s", table)
 	}
-	writers := compactor.WritersOfTables(t.Node.View().Image, t.Node.ID, t.Node.Settings(), false)
+	writers := tables.WritersOf(t.Node.View().Image, t.Node.ID, t.Node.Settings(), false)
 	if writers.BrokersDiffer { // This broker's catalog may not be the one that the table ends up in.
 		return refusal.New(kerr.InvalidConfig, "cannot tell whether the table %s is in use, as %s", table, writers.Problem)
 	}

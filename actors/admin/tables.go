@@ -3,9 +3,9 @@ package admin
 import (
 	"cmp"
 
-	"github.com/tarnlog/tarn/actors/compactor"
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/actors/tables"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/auth/authorizer"
 	"github.com/tarnlog/tarn/cluster/metadata"
@@ -41,7 +41,7 @@ func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead b
 		return nil
 	}
 	values, progress := view.Settings, view.Progress.Get(topic.ID)
-	writers := compactor.WritersOfTables(view.Image, t.Node.ID, values, compactor.UsesRegistry(topic.Settings))
+	writers := tables.WritersOf(view.Image, t.Node.ID, values, tables.UsesRegistry(topic.Settings))
 	state := settings.TableState{
 		Name: topic.Table, Lost: progress.Lost, Problem: cmp.Or(writers.Problem, progress.Problem),
 		Authentication: "none",
