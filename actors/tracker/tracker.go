@@ -51,11 +51,21 @@ type tracker struct {
 	running sync.WaitGroup
 }
 
+// The actor's messages.
+type (
+	roundDue   struct{}
+	roundEnded struct {
+		lag.Report
+		unmeasured int // The partitions that gave no outline.
+	}
+)
+
 // New returns an incarnation of the tracker.
 func New(config Config) shell.Behavior { return &tracker{Config: config} }
 
 func (t *tracker) Start(self *shell.Self) {
-	t.self, t.alarm = self, self.NewAlarm(t.begin)
+	t.self = self
+	t.alarm = self.NewAlarm(func() { t.Receive(roundDue{}) })
 	t.alarm.RingIn(t.interval())
 }
 
@@ -64,31 +74,30 @@ func (t *tracker) Stop() {
 	t.running.Wait() // Its context has ended.
 }
 
-// Receive has nothing to do: alarms and completions are the tracker's only messages.
-func (t *tracker) Receive(any) {}
+func (t *tracker) Receive(message any) {
+	switch m := message.(type) {
+	case roundDue:
+		t.running.Add(1)
+		t.self.Go(func(ctx context.Context) func() {
+			defer t.running.Done()
+			ended := t.round(ctx)
+			return func() { t.Receive(ended) }
+		})
+	case roundEnded:
+		t.Metrics.show(m.Rows, int(settings.TarnLagMaxSeries.Of(t.Settings())), m.unmeasured)
+		t.tell(zerolog.WarnLevel, m.Lost, "a group has lost records: they were deleted before it had read them")
+		t.tell(zerolog.WarnLevel, m.AtRisk, "a group is about to lose records to retention")
+		t.tell(zerolog.InfoLevel, m.Recovered, "a group is clear of retention again")
+		t.alarm.RingIn(t.interval())
+	}
+}
 
 func (t *tracker) interval() time.Duration {
 	values := t.Settings()
 	return max(min(settings.TarnLagCheckInterval.Of(values), settings.LogRetentionCheckInterval.Of(values)), minInterval)
 }
 
-func (t *tracker) begin() {
-	t.running.Add(1)
-	t.self.Go(func(ctx context.Context) func() {
-		defer t.running.Done()
-		report, unmeasured := t.round(ctx)
-		return func() {
-			t.Metrics.show(report.Rows, int(settings.TarnLagMaxSeries.Of(t.Settings())), unmeasured)
-			t.tell(zerolog.WarnLevel, report.Lost, "a group has lost records: they were deleted before it had read them")
-			t.tell(zerolog.WarnLevel, report.AtRisk, "a group is about to lose records to retention")
-			t.tell(zerolog.InfoLevel, report.Recovered, "a group is clear of retention again")
-			t.alarm.RingIn(t.interval())
-		}
-	})
-}
-
-// round also returns how many partitions gave no outline.
-func (t *tracker) round(ctx context.Context) (_ lag.Report, unmeasured int) {
+func (t *tracker) round(ctx context.Context) roundEnded {
 	standings := t.Standings(ctx)
 	round := t.machine.Begin(lag.RoundConfig{Interval: t.interval(), WarnMargin: settings.TarnLagWarnMargin.Of(t.Settings()), Topic: t.Topic})
 	for _, standing := range standings {
@@ -115,7 +124,7 @@ func (t *tracker) round(ctx context.Context) (_ lag.Report, unmeasured int) {
 		round.Learn(id, outline.Marks)
 		round.Learn(id, outline.DeletedBlanks(lookups[id]))
 	}
-	return round.Finish(), len(all) - len(outlines)
+	return roundEnded{Report: round.Finish(), unmeasured: len(all) - len(outlines)}
 }
 
 func (t *tracker) tell(level zerolog.Level, rows []lag.Row, news string) {
