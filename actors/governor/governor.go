@@ -121,6 +121,7 @@ type actor struct {
 func (a *actor) Start(self *shell.Self) {
 	a.self, a.now = self, a.situation.Load()
 	a.sharer, a.watched = quota.NewSharer(a.limits), map[string]*watchedVolume{}
+	a.own.matched = map[string][2][]metadata.PartitionID{}
 	a.payout, a.watch = self.NewAlarm(a.payOut), self.NewAlarm(a.look)
 	a.look()
 }

@@ -42,7 +42,7 @@ type volumeOutlook struct {
 // publish brings the record of every volume up to date, and shows it to the connections.
 func (a *actor) publish(now time.Time) {
 	image := a.now.image
-	if len(image.Volumes)+len(a.own.volumes)+len(a.watched) == 0 {
+	if len(image.Volumes)+len(a.own.volumes) == 0 && a.outlook.Load() == nil { // It may be an earlier incarnation's.
 		return
 	}
 	before, inTouch, brokers := a.watched, a.config.InTouch(), int64(max(len(image.LiveBrokers()), 1))
@@ -80,7 +80,7 @@ func (a *actor) publish(now time.Time) {
 			}
 		}
 	}
-	if changed || len(a.watched) != len(before) {
+	if changed || len(a.watched) != len(before) || len(before) == 0 {
 		a.metrics.showFactors(next)
 	}
 	if len(a.watched) == 0 {

@@ -36,6 +36,8 @@ type ownVolumes struct {
 
 	reporting  bool
 	nextReport time.Time
+	// matched has, by volume, the last two lists of its replicas that were found to be equal: ours, and the cluster's.
+	matched map[string][2][]metadata.PartitionID
 }
 
 // localLimit returns the limit that partition actors check before they write, or nil.
@@ -148,6 +150,17 @@ func (a *actor) takeMeasures(now time.Time, limits quota.StorageLimits, measured
 // unmeasuredRoomBytes stands for the room of a volume that has never told its size.
 const unmeasuredRoomBytes = 1 << 60
 
+// sameReplicas compares two lists only once, as it is asked at every look and neither list ever changes.
+func (own *ownVolumes) sameReplicas(ours, theirs metadata.Volume) bool {
+	last := own.matched[ours.Path]
+	seen := sameSlice(last[0], ours.Replicas) && sameSlice(last[1], theirs.Replicas)
+	same := ours.Path == theirs.Path && (seen || slices.Equal(ours.Replicas, theirs.Replicas))
+	if same {
+		own.matched[ours.Path] = [2][]metadata.PartitionID{ours.Replicas, theirs.Replicas}
+	}
+	return same
+}
+
 // report tells the cluster of the broker's volumes, if what it knows is out of date.
 func (a *actor) report(now time.Time) {
 	own, known := &a.own, a.now.image.Volumes[a.config.Node]
@@ -156,9 +169,7 @@ func (a *actor) report(now time.Time) {
 		return
 	}
 	record := &metadata.ReportVolumes{Node: a.config.Node, Epoch: a.now.epoch, Volumes: slices.Clone(own.volumes)}
-	record.SameReplicas = slices.EqualFunc(own.volumes, known, func(ours, theirs metadata.Volume) bool {
-		return ours.Path == theirs.Path && slices.Equal(ours.Replicas, theirs.Replicas)
-	})
+	record.SameReplicas = slices.EqualFunc(own.volumes, known, own.sameReplicas)
 	if record.SameReplicas {
 		due := false
 		for i, ours := range own.volumes {
