@@ -30,10 +30,7 @@ require (
 	software.sslmate.com/src/go-pkcs12 v0.8.0
 )
 
-require (
-	github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58 // indirect
-	github.com/sourcegraph/conc v0.3.0 // indirect
-)
+require github.com/pbnjay/memory v0.0.0-20210728143218-7b4eea64cf58 // indirect
 
 require (
 	cloud.google.com/go v0.123.0 // indirect

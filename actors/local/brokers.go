@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sourcegraph/conc"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/parallel"
 )
 
 // spreadTimeout bounds how long a broker that is stuck, and not yet fenced, can hold up a change's answer.
@@ -39,16 +39,16 @@ func (n *Node) AskBroker(ctx context.Context, broker metadata.NodeID, request km
 func (n *Node) Spread(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, spreadTimeout)
 	defer cancel()
-	var asked conc.WaitGroup
+	asked := parallel.Unlimited()
 	for _, broker := range n.View().LiveBrokers() {
 		if broker.ID == n.ID {
 			continue
 		}
-		asked.Go(func() {
+		asked.Run(func() {
 			// A broker passes a read barrier before it describes configs, and describing none needs no ACL.
 			// The change stands even if the broker does not answer.
 			_, _ = n.AskBroker(ctx, broker.ID, &kmsg.DescribeConfigsRequest{Version: 4})
 		})
 	}
-	asked.Wait()
+	asked.Join()
 }

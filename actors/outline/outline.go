@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
-	"github.com/sourcegraph/conc"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/local"
@@ -18,6 +17,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/diskless"
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
@@ -63,9 +63,9 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 			byLeader[p.Leader] = append(byLeader[p.Leader], id)
 		}
 	}
-	var asked conc.WaitGroup
+	asked := parallel.Unlimited()
 	for leader, ids := range byLeader {
-		asked.Go(func() {
+		asked.Run(func() {
 			if leader == o.Node.ID {
 				outlineLocal(ctx, view, ids, lookups, take)
 				return
@@ -91,7 +91,7 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 			take(id, outline)
 		}
 	}
-	asked.Wait()
+	asked.Join()
 	return outlines
 }
 
@@ -105,10 +105,10 @@ func spread(offsets []batch.Offset) []batch.Offset {
 }
 
 func outlineLocal(ctx context.Context, v *supervisor.View, ids []metadata.PartitionID, lookups Lookups, take func(metadata.PartitionID, lag.Outline)) {
-	var answers conc.WaitGroup
+	answers := parallel.Unlimited()
 	for _, id := range ids {
 		if p, err := v.TopicByID(id.Topic).Partition(id.Index); err == nil {
-			answers.Go(func() {
+			answers.Run(func() {
 				m := &msg.Outline{Lookups: spread(lookups[id])}
 				if outline, err := msg.Ask(ctx, p, m, &m.Reply); err == nil {
 					take(id, outline)
@@ -116,7 +116,7 @@ func outlineLocal(ctx context.Context, v *supervisor.View, ids []metadata.Partit
 			})
 		}
 	}
-	answers.Wait()
+	answers.Join()
 }
 
 func (o *Outliner) outlineAt(ctx context.Context, view *supervisor.View, leader metadata.NodeID, ids []metadata.PartitionID, lookups Lookups, take func(metadata.PartitionID, lag.Outline)) {

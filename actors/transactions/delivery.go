@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sourcegraph/conc"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/pause"
@@ -108,11 +108,11 @@ func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.P
 		byBroker[broker] = append(byBroker[broker], p)
 	}
 	var mu sync.Mutex
-	var sent conc.WaitGroup
+	sent := parallel.Unlimited()
 	for broker, partitions := range byBroker {
 		share := d
 		share.Partitions = partitions
-		sent.Go(func() {
+		sent.Run(func() {
 			began := time.Now()
 			for i, err := range k.writeMarkerAt(ctx, broker, share) {
 				// A partition that has seen a later epoch got this marker from an earlier attempt.
@@ -126,7 +126,7 @@ func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.P
 			}
 		})
 	}
-	sent.Wait()
+	sent.Join()
 	return left, cause
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/journal"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/compaction/backup"
@@ -48,7 +49,8 @@ func (k *Markers) Write(ctx context.Context, d txn.Delivery) []error {
 	record := &sequencer.Mark{Marker: sequencer.Marker(d.Marker), Bumped: d.Bumped, TimeMs: now.UnixMilli()}
 	outcomes := make([]error, len(d.Partitions))
 	var recorded []int // The positions of the partitions that the record is for.
-	var written sync.WaitGroup
+	var appended sync.WaitGroup
+	marking := parallel.Unlimited()
 	for i, p := range d.Partitions {
 		topic := view.TopicByName(p.Topic)
 		switch actor, err := topic.Partition(p.Index); {
@@ -58,15 +60,15 @@ func (k *Markers) Write(ctx context.Context, d txn.Delivery) []error {
 		case err != nil:
 			outcomes[i] = err
 		case p.Topic == metadata.OffsetsTopic:
-			written.Go(func() { outcomes[i] = markOffsets(ctx, groups.In(view).At(p.Index), d.Marker, terms) })
+			marking.Run(func() { outcomes[i] = markOffsets(ctx, groups.In(view).At(p.Index), d.Marker, terms) })
 		default:
 			m := &msg.Append{
 				Batch: d.Marker.Batch(now.UnixMilli()), Terms: terms, AllReplicas: true, Deadline: deadline, LeaderEpoch: msg.AnyEpoch,
 			}
-			written.Add(1)
+			appended.Add(1)
 			m.To = func(_ msg.Appended, err error) {
 				outcomes[i] = err
-				written.Done()
+				appended.Done()
 			}
 			actor.Append(m)
 		}
@@ -84,7 +86,8 @@ func (k *Markers) Write(ctx context.Context, d txn.Delivery) []error {
 			outcomes[i] = result.([]error)[inRecord]
 		}
 	}
-	written.Wait()
+	appended.Wait()
+	marking.Join()
 	for _, i := range namesakes {
 		outcomes[i] = cmp.Or(unrecorded, outcomes[i])
 	}

@@ -24,6 +24,20 @@ func New(ctx context.Context, limit int) (*Group, context.Context) {
 	return &Group{group: group}, ctx
 }
 
+// Unlimited returns a group without a limit.
+func Unlimited() *Group { return &Group{group: new(errgroup.Group)} }
+
+// Run is Go for work that cannot fail.
+func (g *Group) Run(work func()) {
+	g.Go(func() error {
+		work()
+		return nil
+	})
+}
+
+// Join is Wait for work that cannot fail.
+func (g *Group) Join() { _ = g.Wait() }
+
 // Go waits until fewer functions than the limit are running, and starts work.
 func (g *Group) Go(work func() error) {
 	g.group.Go(func() (err error) {
