@@ -1,7 +1,6 @@
 package tables
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc64"
 	"slices"
@@ -167,13 +166,12 @@ func (s situation) tablesOf(node metadata.NodeID) (names map[metadata.TopicID]st
 	return names, exclusion
 }
 
-// writerOf shares tables among nodes by rendezvous hashing. Two writers at once only waste work.
+// writerOf shares tables among nodes. Two writers at once only waste work.
 func writerOf(table string, candidates []metadata.NodeID) metadata.NodeID {
-	weight := func(id metadata.NodeID) uint64 {
+	return metadata.Owners(candidates).Pick(func(id metadata.NodeID) uint64 {
 		sum := crc64.Checksum(fmt.Append(nil, id, " ", table), crc64.MakeTable(crc64.ECMA))
 		return (sum ^ sum>>31) * 0x9e3779b97f4a7c15
-	}
-	return slices.MaxFunc(candidates, func(a, b metadata.NodeID) int { return cmp.Compare(weight(a), weight(b)) })
+	})
 }
 
 // tidies reports whether the upkeep of all tables falls to this node.

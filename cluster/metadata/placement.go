@@ -88,13 +88,19 @@ func (im *Image) Owners(listener, zone string) Owners {
 	return all
 }
 
-// Of picks a partition's owner by rendezvous hashing: a broker that joins or leaves takes or gives
-// up its own share, and no other partition moves. It is a routing hint; any broker would do.
+// Of picks a partition's owner. It is a routing hint; any broker would do.
 func (o Owners) Of(id PartitionID) NodeID {
 	partition := mix(binary.BigEndian.Uint64(id.Topic[:8]) ^ mix(binary.BigEndian.Uint64(id.Topic[8:])+uint64(id.Index)))
+	return o.Pick(func(node NodeID) uint64 { return mix(partition ^ mix(uint64(node)+1)) })
+}
+
+// Pick chooses a node by rendezvous hashing: one that joins or leaves takes or gives up its own share, and
+// nothing else moves. weigh hashes a node together with what is to be placed. Nodes of different releases
+// must agree on the choice, so a caller's hash can never change.
+func (o Owners) Pick(weigh func(NodeID) uint64) NodeID {
 	owner, highest := NoNode, uint64(0)
 	for _, node := range o {
-		if weight := mix(partition ^ mix(uint64(node)+1)); weight >= highest {
+		if weight := weigh(node); weight >= highest {
 			owner, highest = node, weight
 		}
 	}

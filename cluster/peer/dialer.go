@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 const (
@@ -72,8 +74,9 @@ func (m *Mesh) Identify(ctx context.Context, address string) (NodeID, error) {
 }
 
 func (m *Mesh) keepLinked(ctx context.Context, d *dialer, address string) {
-	delay := minRedialDelay
+	backoff := pause.Backoff{Shortest: minRedialDelay, Longest: maxRedialDelay}
 	for {
+		delay := backoff.Next()
 		l, err := m.connect(ctx, address)
 		switch {
 		case errors.Is(err, errSelf):
@@ -87,14 +90,13 @@ func (m *Mesh) keepLinked(ctx context.Context, d *dialer, address string) {
 			began := time.Now()
 			m.serve(l)
 			if time.Since(began) > delay {
-				delay = minRedialDelay
+				backoff.Reset()
 				continue // At once: whether this dial is refused tells a dead node from a cut link.
 			}
 		}
 		if !sleep(ctx, delay, d.hurry) {
 			return
 		}
-		delay = min(2*delay, maxRedialDelay)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 
 	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/findings"
 )
 
@@ -52,7 +53,7 @@ func SetAsideIfDamaged(ctx context.Context, config Config) error {
 	}
 	config.Log.Warn().Err(damage).Str("aside", aside).
 		Msg("The metadata log is damaged, and is copied afresh from the other voters")
-	return syncDir(filepath.Dir(config.Dir))
+	return datadir.Sync(filepath.Dir(config.Dir))
 }
 
 func asidePath(dir string) string {

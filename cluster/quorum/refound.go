@@ -14,6 +14,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 	"github.com/hashicorp/raft"
 	"github.com/rs/zerolog"
+
+	"github.com/tarnlog/tarn/storage/datadir"
 )
 
 // indexesPerTerm ties a refounded cluster's term to its index, so that it leaps when the index does.
@@ -123,7 +125,7 @@ func Refound(config Config, index uint64, writeState func(io.Writer) error) (err
 	if err := m.update(func(own *identity) { own.Awaited = config.seeds() }); err != nil {
 		return err
 	}
-	return syncDir(config.Dir)
+	return datadir.Sync(config.Dir)
 }
 
 // restoreVoters makes a voter of each controller that a refounded cluster awaits, once.

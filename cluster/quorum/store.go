@@ -15,6 +15,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/tarnlog/tarn/storage/datadir"
 )
 
 // Names in the node's raft folder.
@@ -85,7 +87,7 @@ func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt fun
 		return nil, fmt.Errorf("opening %s: %w", s.path, err)
 	}
 	if absent != nil {
-		if err := errors.Join(syncDir(dir), syncDir(filepath.Dir(dir))); err != nil {
+		if err := errors.Join(datadir.Sync(dir), datadir.Sync(filepath.Dir(dir))); err != nil {
 			return nil, err
 		}
 	}
@@ -95,15 +97,6 @@ func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt fun
 		return nil, err
 	}
 	return s, nil
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
 
 func (s *store) close() error { return s.db.Close() }

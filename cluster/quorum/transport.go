@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // errUndelivered marks the failures that are normal while nodes come and go, and are not logged.
@@ -93,7 +94,8 @@ func (t *transport) heartbeatDue(id NodeID, term uint64) time.Time {
 // persist sends a request until it is answered, or the node is no longer ours to lead.
 func (t *transport) persist(id NodeID, request *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
 	q := t.q
-	for delay := retryDelay; ; delay = min(2*delay, q.config.ElectionTimeout/4) {
+	backoff := pause.Backoff{Shortest: retryDelay, Longest: q.config.ElectionTimeout / 4}
+	for {
 		changed := q.changed.next()
 		if q.raft.CurrentTerm() != request.Term || q.raft.State() != raft.Leader {
 			return errUndelivered
@@ -104,7 +106,7 @@ func (t *transport) persist(id NodeID, request *raft.AppendEntriesRequest, reply
 			q.answered(id, sentAt, request, reply)
 			return nil
 		}
-		wait := delay
+		wait := backoff.Next()
 		if errors.Is(err, peer.ErrNoLink) {
 			wait = never
 		}

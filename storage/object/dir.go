@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/tarnlog/tarn/storage/datadir"
 )
 
 const (
@@ -65,7 +67,7 @@ func (d *dir) Put(ctx context.Context, key string, data []byte, known ...CRC32C)
 			return err
 		}
 		inPlace = true
-		return syncFolder(filepath.Dir(file))
+		return datadir.Sync(filepath.Dir(file))
 	})
 	if !inPlace {
 		return Unstored(err)
@@ -163,7 +165,7 @@ func (d *dir) makeFolder(folder string) error {
 	}
 	for child := folder; child != filepath.Dir(child); child = filepath.Dir(child) {
 		// The folders above the root may be closed to us, or on a file system that cannot sync.
-		if err := syncFolder(filepath.Dir(child)); err != nil && len(child) > len(d.root) {
+		if err := datadir.Sync(filepath.Dir(child)); err != nil && len(child) > len(d.root) {
 			return err
 		}
 	}
@@ -183,14 +185,6 @@ func writeSynced(file string, data []byte, mode fs.FileMode) error {
 		err = f.Sync()
 	}
 	return cmp.Or(err, f.Close())
-}
-
-func syncFolder(folder string) error {
-	f, err := os.Open(folder)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(f.Sync(), f.Close())
 }
 
 // removeAbandoned does what it can: a leftover only wastes space, and must not fail a Put.

@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 const (
@@ -36,7 +37,7 @@ func Measure(ctx context.Context, client *kgo.Client, filter Filter) ([]lag.Row,
 		m := &measurement{client: client, admin: kadm.NewClient(client), topics: map[string]*topic{}}
 		rows := m.run(ctx, filter)
 		err := m.failure()
-		if !m.passing || time.Since(began) > retryFor || !pause(ctx, retryPause) {
+		if !m.passing || time.Since(began) > retryFor || !pause.For(ctx, retryPause) {
 			return rows, err
 		}
 	}
@@ -152,13 +153,4 @@ func (m *measurement) failure() error {
 		return fmt.Errorf("%w (and %d more)", m.first, m.failures-1)
 	}
 	return m.first
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

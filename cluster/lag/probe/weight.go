@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // The write rate is that of the last recentWindow, else of the last longWindow. A partition with no
@@ -51,7 +52,7 @@ func (m *measurement) weigh(ctx context.Context) {
 	ends, began := map[*partition]batch.Offset{}, time.Now()
 	m.listOffsets(ctx, m.partitions(seemsIdle), latest, func(p *partition, end batch.Offset, _ int64) { ends[p] = end })
 	if len(ends) > 0 {
-		pause(ctx, watchFor)
+		pause.For(ctx, watchFor)
 		m.listOffsets(ctx, m.partitions(seemsIdle), latest, func(p *partition, end batch.Offset, _ int64) {
 			p.offsetsPerSecond = float64(max(end-ends[p], 0)) / time.Since(began).Seconds()
 		})
