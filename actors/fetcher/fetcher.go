@@ -15,7 +15,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/auth"
+	"github.com/tarnlog/tarn/cluster/client"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -97,7 +97,7 @@ func (f *fetcher) fetch() {
 	f.busy, f.link = true, nil
 	f.self.Go(func(ctx context.Context) func() {
 		var err error
-		if connection == nil || auth.Stale(connection.conn) {
+		if connection == nil || client.Stale(connection.conn) {
 			connection.close()
 			if connection, err = f.dialer.dial(ctx, f.Config); err != nil {
 				return func() { f.failed(err) }

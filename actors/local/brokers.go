@@ -24,7 +24,7 @@ func (n *Node) AddressOf(broker metadata.NodeID) (string, error) {
 	return "", fmt.Errorf("broker %d does not advertise the listener %s", broker, n.InterBrokerListener)
 }
 
-// AskBroker sends another broker a request, as courier.Courier does.
+// AskBroker sends another broker a request, as client.Courier does.
 func (n *Node) AskBroker(ctx context.Context, broker metadata.NodeID, request kmsg.Request) (kmsg.Response, error) {
 	address, err := n.AddressOf(broker)
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/actors/controller"
-	"github.com/tarnlog/tarn/actors/courier"
 	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/cluster/client"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -26,7 +26,7 @@ type Node struct {
 	Supervisor *supervisor.Supervisor
 	Membership *controller.Membership
 	Controller controller.Address
-	Courier    courier.Courier
+	Courier    client.Courier
 	// InterBrokerListener names the listener at which other brokers are asked.
 	InterBrokerListener string
 	// Dev says that the node belongs to `tarn dev`, whose internal topics fit any number of brokers.

@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/tarnlog/tarn/cluster/client"
 )
 
 // Login is what a client logs in with.
@@ -46,42 +47,23 @@ func (l Login) converse(ctx context.Context, ask func([]byte) ([]byte, error)) e
 // LogIn authenticates a new connection to a Kafka listener. It returns how long the session lasts,
 // or 0 if it does not end. The caller bounds the wait.
 func (l Login) LogIn(ctx context.Context, conn io.ReadWriter) (lifetime time.Duration, err error) {
-	var offer kmsg.SASLHandshakeResponse
-	if err := roundTrip(conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: string(l.Mechanism)}, &offer); err != nil {
+	reply, err := client.Exchange(conn, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: string(l.Mechanism)}, MaxTokenBytes)
+	if err != nil {
 		return 0, err
 	}
-	if offer.ErrorCode != 0 {
+	if offer := reply.(*kmsg.SASLHandshakeResponse); offer.ErrorCode != 0 {
 		return 0, fmt.Errorf("the listener takes the SASL mechanisms %v: %w", offer.SupportedMechanisms, kerr.ErrorForCode(offer.ErrorCode))
 	}
 	err = l.converse(ctx, func(message []byte) ([]byte, error) {
-		var answer kmsg.SASLAuthenticateResponse
-		if err := roundTrip(conn, &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}, &answer); err != nil {
+		reply, err := client.Exchange(conn, &kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: message}, MaxTokenBytes)
+		if err != nil {
 			return nil, err
 		}
+		answer := reply.(*kmsg.SASLAuthenticateResponse)
 		lifetime = time.Duration(answer.SessionLifetimeMillis) * time.Millisecond
 		return answer.SASLAuthBytes, kerr.ErrorForCode(answer.ErrorCode)
 	})
 	return lifetime, err
-}
-
-// roundTrip is for versions that are not flexible. It reads no byte beyond the reply.
-func roundTrip(conn io.ReadWriter, request kmsg.Request, response kmsg.Response) error {
-	if _, err := conn.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("tarn-broker")).AppendRequest(nil, request, 0)); err != nil {
-		return err
-	}
-	var size uint32
-	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
-		return err
-	}
-	if size < 4 || size > MaxTokenBytes {
-		return fmt.Errorf("the reply claims %d bytes", size)
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(conn, frame); err != nil {
-		return err
-	}
-	response.SetVersion(request.GetVersion())
-	return response.ReadFrom(frame[4:])
 }
 
 // DialBroker connects to this listener on another broker, as this node.
@@ -92,7 +74,7 @@ func (l *Listener) DialBroker(ctx context.Context, address string) (net.Conn, er
 		return err
 	})
 	if err == nil && lifetime > 0 {
-		conn = expiring{conn, began.Add(lifetime / 4 * 3)}
+		conn = client.Expiring{Conn: conn, Due: began.Add(lifetime / 4 * 3)}
 	}
 	return conn, err
 }
@@ -114,17 +96,4 @@ func (l *Listener) dial(ctx context.Context, address string, logIn func(net.Conn
 		return nil, fmt.Errorf("log in at %s as %s by %s: %w", address, l.Login.User, l.Login.Mechanism, err)
 	}
 	return conn, nil
-}
-
-// expiring is a connection whose login does not last.
-type expiring struct {
-	net.Conn
-	due time.Time
-}
-
-// Stale reports whether the login of a connection from DialBroker is about to end. The caller should
-// then dial again before its next request.
-func Stale(conn net.Conn) bool {
-	e, ok := conn.(expiring)
-	return ok && time.Now().After(e.due)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/actors"
-	"github.com/tarnlog/tarn/actors/courier"
+	"github.com/tarnlog/tarn/cluster/client"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -63,7 +63,7 @@ type Node struct {
 	serving atomic.Bool
 
 	httpSecurity settings.HTTPSecurity
-	courier      courier.Courier // For the API.
+	courier      client.Courier // For the API.
 }
 
 // Start returns once the node serves. It waits for a quorum for as long as ctx lasts, and answers

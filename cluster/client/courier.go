@@ -1,22 +1,13 @@
-// Package courier carries a broker's own Kafka requests to other brokers.
-//
-// A broker answers a connection's requests one at a time, and some of these wait for others. So each
-// request has a connection to itself, and each kind of request its own bounded pool of them.
-package courier
+package client
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/tarnlog/tarn/cluster/auth"
 )
 
 const (
@@ -25,7 +16,10 @@ const (
 	maxReplyBytes      = 16 << 20
 )
 
-// Courier keeps the connections. The zero value is ready, and safe for concurrent use.
+// Courier carries a broker's own requests to other brokers. The zero value is ready, and safe for concurrent use.
+//
+// A broker answers a connection's requests one at a time, and some of these wait for others. So each
+// request has a connection to itself, and each kind of request its own bounded pool of them.
 type Courier struct {
 	// Dial, if set before the first request, replaces plain TCP.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
@@ -50,7 +44,7 @@ type idleConn struct {
 	since time.Time
 }
 
-// Ask sends a request, whose version must be set and flexible, and returns the reply. After an error
+// Ask sends a request, whose version must be set, and returns the reply. After an error
 // it may have been carried out. Give ctx a deadline.
 func (c *Courier) Ask(ctx context.Context, address string, request kmsg.Request) (kmsg.Response, error) {
 	l := c.lane(route{address, request.Key()})
@@ -61,7 +55,7 @@ func (c *Courier) Ask(ctx context.Context, address string, request kmsg.Request)
 		return nil, ctx.Err()
 	}
 	conn := c.take(l)
-	for ; auth.Stale(conn); conn = c.take(l) {
+	for ; Stale(conn); conn = c.take(l) {
 		conn.Close()
 	}
 	if conn == nil {
@@ -71,8 +65,9 @@ func (c *Courier) Ask(ctx context.Context, address string, request kmsg.Request)
 		}
 	}
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	response, err := exchange(conn, request)
-	if c.putBack(l, conn, stop() && err == nil); err != nil {
+	response, err := Exchange(conn, request, maxReplyBytes)
+	c.putBack(l, conn, stop() && err == nil)
+	if err != nil {
 		return nil, fmt.Errorf("send %s to %s: %w", kmsg.NameForKey(request.Key()), address, err)
 	}
 	return response, nil
@@ -83,27 +78,6 @@ func (c *Courier) dial(ctx context.Context, address string) (net.Conn, error) {
 		return c.Dial(ctx, address)
 	}
 	return new(net.Dialer).DialContext(ctx, "tcp", address)
-}
-
-func exchange(conn net.Conn, request kmsg.Request) (kmsg.Response, error) {
-	if _, err := conn.Write(kmsg.NewRequestFormatter(kmsg.FormatterClientID("tarn-broker")).AppendRequest(nil, request, 1)); err != nil {
-		return nil, err
-	}
-	var size uint32
-	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
-		return nil, err
-	}
-	if size > maxReplyBytes {
-		return nil, fmt.Errorf("the reply claims %d bytes", size)
-	}
-	r := kbin.Reader{Src: make([]byte, size)}
-	if _, err := io.ReadFull(conn, r.Src); err != nil {
-		return nil, err
-	}
-	r.Int32() // The correlation id.
-	kmsg.SkipTags(&r)
-	response := request.ResponseKind()
-	return response, response.ReadFrom(r.Src)
 }
 
 func (c *Courier) lane(to route) *lane {
@@ -137,7 +111,8 @@ func (c *Courier) take(l *lane) net.Conn {
 func (c *Courier) putBack(l *lane, conn net.Conn, sound bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if l.idle = append(l.idle, idleConn{conn, time.Now()}); !sound || c.closed {
+	l.idle = append(l.idle, idleConn{conn, time.Now()})
+	if !sound || c.closed {
 		l.closeIdle()
 	}
 }
