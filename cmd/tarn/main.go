@@ -11,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarnlog/tarn/cmd/tarn/client"
-	_ "github.com/tarnlog/tarn/cmd/tarn/slack" // Saves a server CPU time.
+	"github.com/tarnlog/tarn/cmd/tarn/slack"
 )
 
 func main() {
+	slack.Loosen()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {

@@ -13,7 +13,8 @@ const (
 	keepVariable = "TARN_KEEP_TIMER_SLACK"
 )
 
-func init() {
+// Loosen starts the program over with more slack, if its command is a server. Call it first in main.
+func Loosen() {
 	if len(os.Args) < 2 || !slices.Contains([]string{"broker", "compactor", "dev"}, os.Args[1]) || os.Getenv(keepVariable) != "" {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 
 // TestMain stands in for the program when it is given a command, and prints what it is running with.
 func TestMain(m *testing.M) {
+	Loosen()
 	if len(os.Args) == 3 && os.Args[2] == "--report" {
 		now, _ := unix.PrctlRetInt(unix.PR_GET_TIMERSLACK, 0, 0, 0, 0)
 		fmt.Print(os.Getpid(), " ", now, " ", os.Getenv("INHERITED"))
