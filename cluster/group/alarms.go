@@ -2,7 +2,6 @@ package group
 
 import (
 	"container/heap"
-	"maps"
 	"slices"
 	"time"
 )
@@ -10,50 +9,40 @@ import (
 // Tick does whatever has fallen due. Calling it early is harmless.
 func (m *Machine) Tick(now time.Time) Effects {
 	m.now = now
-	for m.due(m.alarms.next()) {
+	for len(m.alarms) > 0 && !m.alarms.next().After(now) {
 		g := m.alarms[0]
-		m.wake(g)
+		g.wake()
 		m.alarms.cancel(g)
 		m.alarms.ringBy(g, g.nextDeadline())
 	}
 	return m.takeEffects()
 }
 
-func (m *Machine) wake(g *group) {
-	maps.DeleteFunc(g.pendingIDs, func(_ string, expiry time.Time) bool { return m.due(expiry) })
-	m.expireConsumers(g)
-	m.expireSessions(g)
-	m.endJoinPhaseIfReady(g)
-	if m.due(g.joinDeadline) {
-		m.joinPhaseTimedOut(g)
+func (g *Group) wake() {
+	if !g.dead {
+		g.membership.Wake()
 	}
-	if m.due(g.syncDeadline) {
-		m.syncPhaseTimedOut(g)
-	}
-	m.saveIfEmptied(g, func(error) {})
-	if m.due(g.cleanupAt) {
-		m.scheduleCleanup(g)
-		m.cleanUp(g)
+	if g.Due(g.cleanupAt) {
+		g.scheduleCleanup()
+		g.cleanUp()
 	}
 }
 
-func (m *Machine) due(deadline time.Time) bool {
-	return !deadline.IsZero() && !deadline.After(m.now)
-}
+// Now returns the time of the call in progress.
+func (g *Group) Now() time.Time { return g.machine.now }
 
-// after returns the deadline that lies delay ahead, having made sure that g is woken by then.
-func (m *Machine) after(g *group, delay time.Duration) time.Time {
-	deadline := m.now.Add(delay)
-	m.alarms.ringBy(g, deadline)
+// Due reports whether a deadline has come. The zero time never does.
+func (g *Group) Due(deadline time.Time) bool { return !deadline.IsZero() && !deadline.After(g.Now()) }
+
+// After returns the deadline that lies delay ahead, having made sure that the group is woken by then.
+func (g *Group) After(delay time.Duration) time.Time {
+	deadline := g.Now().Add(delay)
+	g.machine.alarms.ringBy(g, deadline)
 	return deadline
 }
 
-func (g *group) nextDeadline() time.Time {
-	deadlines := slices.AppendSeq([]time.Time{g.cleanupAt, g.joinDeadline, g.syncDeadline}, maps.Values(g.pendingIDs))
-	for _, member := range g.members {
-		deadlines = append(deadlines, member.expiresAt)
-	}
-	deadlines = append(deadlines, g.consumer.deadlines()...)
+func (g *Group) nextDeadline() time.Time {
+	deadlines := append(g.membership.Deadlines(), g.cleanupAt)
 	return slices.MinFunc(slices.DeleteFunc(deadlines, time.Time.IsZero), time.Time.Compare)
 }
 
@@ -65,7 +54,7 @@ type alarm struct {
 }
 
 // alarms is a heap of groups, the next to be woken first.
-type alarms []*group
+type alarms []*Group
 
 func (a alarms) next() time.Time {
 	if len(a) == 0 {
@@ -74,7 +63,7 @@ func (a alarms) next() time.Time {
 	return a[0].alarm.at
 }
 
-func (a *alarms) ringBy(g *group, deadline time.Time) {
+func (a *alarms) ringBy(g *Group, deadline time.Time) {
 	switch {
 	case g.alarm.at.IsZero():
 		g.alarm.at = deadline
@@ -85,7 +74,7 @@ func (a *alarms) ringBy(g *group, deadline time.Time) {
 	}
 }
 
-func (a *alarms) cancel(g *group) {
+func (a *alarms) cancel(g *Group) {
 	if !g.alarm.at.IsZero() {
 		heap.Remove(a, g.alarm.index)
 		g.alarm = alarm{}
@@ -99,7 +88,7 @@ func (a alarms) Less(i, j int) bool {
 	if order := a[i].alarm.at.Compare(a[j].alarm.at); order != 0 {
 		return order < 0
 	}
-	return a[i].id < a[j].id
+	return a[i].ID < a[j].ID
 }
 
 func (a alarms) Swap(i, j int) {
@@ -108,7 +97,7 @@ func (a alarms) Swap(i, j int) {
 }
 
 func (a *alarms) Push(x any) {
-	g := x.(*group)
+	g := x.(*Group)
 	g.alarm.index = len(*a)
 	*a = append(*a, g)
 }

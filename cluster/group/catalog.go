@@ -3,12 +3,11 @@ package group
 import (
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group/assignor"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/persistent"
+	"github.com/tarnlog/tarn/cluster/re2"
 )
 
 // Catalog is the topics that exist at one moment, and who may see them. It never changes.
@@ -47,6 +46,55 @@ func (c *Catalog) Without(id [16]byte) *Catalog {
 	return &next
 }
 
+// Under returns the catalog of the same topics under some ACLs, which is c itself if they are c's.
+func (c *Catalog) Under(policy *acl.Policy, acls acl.Set) *Catalog {
+	if policy == nil || c.policy == policy && c.acls.Is(acls) {
+		return c
+	}
+	next := *c
+	next.policy, next.acls = policy, acls
+	return &next
+}
+
+// Restricted reports whether ACLs are on.
+func (c *Catalog) Restricted() bool { return c.policy != nil }
+
+// Shows reports whether a client may describe a topic of a restricted catalog.
+func (c *Catalog) Shows(topic string, client acl.Client) bool {
+	return c.policy.Allows(c.acls, client, acl.Describe, acl.Topic(topic))
+}
+
+// Lookup finds a topic by name.
+func (c *Catalog) Lookup(name string) (topic assignor.Topic, exists bool) {
+	return c.byName.Lookup(name)
+}
+
+// Existing looks topics up, each once and in order of name. It reorders names.
+func (c *Catalog) Existing(names []string) (topics []assignor.Topic) {
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if topic, exists := c.byName.Lookup(name); exists {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
+
+// Matching lists, in order, the topics whose whole names match. An expression that does not compile
+// matches none.
+func (c *Catalog) Matching(regex string) (topics []string) {
+	compiled, err := re2.Compile(regex)
+	if err != nil {
+		return nil
+	}
+	for name := range c.byName.Keys() {
+		if compiled.Matches(name) {
+			topics = append(topics, name)
+		}
+	}
+	return topics
+}
+
 // TopicPartitions is some partitions of one topic.
 type TopicPartitions struct {
 	ID         [16]byte
@@ -54,8 +102,8 @@ type TopicPartitions struct {
 	Partitions []int32
 }
 
-// byTopic gathers sorted partitions under their topics.
-func byTopic(partitions []assignor.Partition) (topics []TopicPartitions) {
+// ByTopic gathers sorted partitions under their topics.
+func ByTopic(partitions []assignor.Partition) (topics []TopicPartitions) {
 	for _, p := range partitions {
 		if len(topics) == 0 || topics[len(topics)-1].ID != p.Topic {
 			topics = append(topics, TopicPartitions{ID: p.Topic})
@@ -66,29 +114,11 @@ func byTopic(partitions []assignor.Partition) (topics []TopicPartitions) {
 	return topics
 }
 
-// named is byTopic with names, and without the topics that are gone.
-func (c *Catalog) named(partitions []assignor.Partition) []TopicPartitions {
-	topics := byTopic(partitions)
+// Named is ByTopic with names, and without the topics that are gone.
+func (c *Catalog) Named(partitions []assignor.Partition) []TopicPartitions {
+	topics := ByTopic(partitions)
 	for i := range topics {
 		topics[i].Name = c.names.Get(topics[i].ID)
 	}
 	return slices.DeleteFunc(topics, func(t TopicPartitions) bool { return t.Name == "" })
-}
-
-// addTo puts the named topic's partitions in a set, at an epoch, if the topic exists.
-func (c *Catalog) addTo(set holdings, topic string, indexes []int32, epoch int32) {
-	if known, exists := c.byName.Lookup(topic); exists {
-		for _, index := range indexes {
-			set[assignor.Partition{Topic: known.ID, Index: index}] = epoch
-		}
-	}
-}
-
-// classicAssignment encodes partitions as a classic group's leader would. Every client reads version 0.
-func (c *Catalog) classicAssignment(set holdings) []byte {
-	var assignment kmsg.ConsumerMemberAssignment
-	for _, topic := range c.named(set.sorted()) {
-		assignment.Topics = append(assignment.Topics, kmsg.ConsumerMemberAssignmentTopic{Topic: topic.Name, Partitions: topic.Partitions})
-	}
-	return assignment.AppendTo(nil)
 }

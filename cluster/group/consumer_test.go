@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/group/kinds"
 )
 
 type heartbeat = group.ConsumerHeartbeatRequest
@@ -287,8 +288,8 @@ func TestADamagedOrNewerConsumerRecordStopsTheLoad(t *testing.T) {
 	a.beat()
 	for _, record := range r.log[from : len(r.log)-1] {
 		for length := range len(record.Value) {
-			require.Error(t, group.New(r.config).Apply(group.Record{Key: record.Key, Value: record.Value[:length]}))
+			require.Error(t, group.New(r.config, kinds.All).Apply(group.Record{Key: record.Key, Value: record.Value[:length]}))
 		}
-		require.ErrorContains(t, group.New(r.config).Apply(group.Record{Key: record.Key, Value: []byte{0, 1}}), "version 1")
+		require.ErrorContains(t, group.New(r.config, kinds.All).Apply(group.Record{Key: record.Key, Value: []byte{0, 1}}), "version 1")
 	}
 }

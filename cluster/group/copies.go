@@ -31,7 +31,7 @@ func (m *Machine) CopyOffsets(keepsOffsets func(topic string) bool) (records []R
 // now, so that none expires before its group is back. The result is never empty, which lets a log that
 // has been through this be told from one that has not.
 func FirstRecords(copied []Record, nowMs int64) ([]Record, error) {
-	records := []Record{groupTombstone("")} // No group with members has this name.
+	records := []Record{ClassicTombstone("")} // No group with members has this name.
 	for _, record := range copied {
 		offset, err := decodeOffset(record.Value)
 		if err != nil {

@@ -14,36 +14,39 @@ func (m *Machine) DeleteGroup(now time.Time, ticket Ticket, id string) Effects {
 	switch g := m.groups[id]; {
 	case g == nil:
 		m.reply(ticket, nil, kerr.GroupIDNotFound)
-	case g.state == Dead, g.state == Empty && g.consumer.busy():
+	case g.dead, g.membership.Status().Empty && g.Saving():
 		m.reply(ticket, nil, kerr.CoordinatorNotAvailable)
-	case g.state != Empty:
+	case !g.membership.Status().Empty:
 		m.reply(ticket, nil, kerr.NonEmptyGroup)
 	default:
-		m.deleteGroup(g, func(err error) { m.reply(ticket, nil, err) })
+		g.delete(func(err error) { m.reply(ticket, nil, err) })
 	}
 	return m.takeEffects()
 }
 
-// deleteGroup writes tombstones for a group and its offsets, including those still on their way to
+// delete writes tombstones for a group and its offsets, including those still on their way to
 // the log. The group is Dead meanwhile, so nothing else is written for it.
-func (m *Machine) deleteGroup(g *group, done func(error)) {
-	g.state = Dead
-	clear(g.pendingIDs)
+func (g *Group) delete(done func(error)) {
+	g.dead = true
+	g.membership.StopExpecting()
 	partitions := slices.AppendSeq(slices.Collect(maps.Keys(g.offsets)), maps.Keys(g.unsettled))
 	slices.SortFunc(partitions, TopicPartition.compare)
-	records := slices.Concat(g.tombstones(slices.Compact(partitions)), g.consumerTombstones(), []Record{groupTombstone(g.id)})
-	m.write(records, func(err error) {
+	records := g.tombstones(slices.Compact(partitions))
+	for _, kind := range g.machine.kinds {
+		records = append(records, kind.Tombstones(g)...)
+	}
+	g.Write(records, func(err error) {
 		if err != nil {
-			g.state = Empty
+			g.dead = false
 		}
 		done(err)
 	})
 }
 
-func (g *group) tombstones(partitions []TopicPartition) []Record {
+func (g *Group) tombstones(partitions []TopicPartition) []Record {
 	records := make([]Record, len(partitions))
 	for i, partition := range partitions {
-		records[i] = offsetTombstone(g.id, partition)
+		records[i] = offsetTombstone(g.ID, partition)
 	}
 	return records
 }
@@ -62,19 +65,19 @@ func (m *Machine) DeleteOffsets(now time.Time, ticket Ticket, r DeleteOffsetsReq
 		m.reply(ticket, nil, kerr.InvalidGroupID)
 	case g == nil:
 		m.reply(ticket, nil, kerr.GroupIDNotFound)
-	case g.state == Dead:
+	case g.dead:
 		m.reply(ticket, nil, kerr.CoordinatorNotAvailable)
-	case g.state != Empty && g.protocolType != consumerProtocolType:
+	case !g.membership.Status().Empty && g.membership.Status().ProtocolType != ConsumerProtocolType:
 		m.reply(ticket, nil, kerr.NonEmptyGroup)
 	default:
-		m.deleteOffsets(g, ticket, r.Partitions)
+		g.deleteOffsets(ticket, r.Partitions)
 	}
 	return m.takeEffects()
 }
 
-func (m *Machine) deleteOffsets(g *group, ticket Ticket, partitions []TopicPartition) {
+func (g *Group) deleteOffsets(ticket Ticket, partitions []TopicPartition) {
 	results := make([]error, len(partitions))
-	subscribed := g.subscription()
+	subscribed := g.membership.Subscription()
 	doomed := map[TopicPartition]bool{}
 	for i, partition := range partitions {
 		if subscribed(partition.Topic) {
@@ -84,5 +87,5 @@ func (m *Machine) deleteOffsets(g *group, ticket Ticket, partitions []TopicParti
 		}
 	}
 	sorted := slices.SortedFunc(maps.Keys(doomed), TopicPartition.compare)
-	m.writeOffsets(g, sorted, g.tombstones(sorted), func(err error) { m.reply(ticket, results, err) })
+	g.writeOffsets(nil, sorted, g.tombstones(sorted), func(err error) { g.Reply(ticket, results, err) })
 }

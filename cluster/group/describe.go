@@ -9,6 +9,20 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+// State is a group's state, spelled as on the wire.
+type State string
+
+// The states of a group.
+const (
+	Empty               State = "Empty"               // No members; offsets may remain.
+	PreparingRebalance  State = "PreparingRebalance"  // Waiting for the members to join.
+	CompletingRebalance State = "CompletingRebalance" // Waiting for the assignment to be durable.
+	Assigning           State = "Assigning"           // The target assignment is out of date.
+	Reconciling         State = "Reconciling"         // Some member has yet to reach the target.
+	Stable              State = "Stable"
+	Dead                State = "Dead" // Waiting for its deletion to be durable.
+)
+
 // ClassicType is the type of a group that rebalances with JoinGroup and SyncGroup.
 const ClassicType = "classic"
 
@@ -36,24 +50,11 @@ func (m *Machine) Describe(id string) (Description, error) {
 	if g == nil {
 		return Description{}, refusal.New(kerr.GroupIDNotFound, "there is no group %q", id)
 	}
-	if g.consumer != nil {
-		return Description{}, refusal.New(kerr.GroupIDNotFound, "group %q is a consumer group, not a classic one", id)
+	description, err := g.membership.Describe()
+	if err == nil && g.dead {
+		description.State = Dead
 	}
-	description := Description{State: g.state, ProtocolType: g.protocolType}
-	if g.state == Stable {
-		description.Protocol = g.protocol
-	}
-	for _, member := range g.members {
-		described := MemberDescription{Identity: member.Identity, ClientID: member.clientID, ClientHost: member.clientHost}
-		if g.state == Stable {
-			described.Metadata = member.metadata(g.protocol)
-		}
-		if awaitsLog := g.state == CompletingRebalance && g.assigned; !awaitsLog {
-			described.Assignment = member.assignment
-		}
-		description.Members = append(description.Members, described)
-	}
-	return description, nil
+	return description, err
 }
 
 // Filter selects groups by state and by type, ignoring case. An empty list selects all.
@@ -77,18 +78,27 @@ type Listing struct {
 
 // List returns the groups that pass the filter, sorted by name.
 func (m *Machine) List(filter Filter) (listings []Listing) {
-	types := map[string]bool{ClassicType: selects(filter.Types, ClassicType), ConsumerType: selects(filter.Types, ConsumerType)}
-	wanted := map[State]bool{}
-	for _, state := range []State{Empty, PreparingRebalance, CompletingRebalance, Assigning, Reconciling, Stable, Dead} {
-		wanted[state] = selects(filter.States, string(state))
-	}
+	passes := map[Listing]bool{} // By state and type, so that a long filter is not searched for every group.
 	for _, g := range m.groups {
-		if listing := g.listing(); wanted[listing.State] && types[listing.Type] {
+		listing := g.listing()
+		class := Listing{State: listing.State, Type: listing.Type}
+		if _, known := passes[class]; !known {
+			passes[class] = filter.Selects(class.State, class.Type)
+		}
+		if passes[class] {
 			listings = append(listings, listing)
 		}
 	}
 	slices.SortFunc(listings, func(a, b Listing) int { return strings.Compare(a.Group, b.Group) })
 	return listings
+}
+
+func (g *Group) listing() Listing {
+	status := g.membership.Status()
+	if g.dead {
+		return Listing{Group: g.ID, State: Dead, Type: ClassicType, ProtocolType: status.ProtocolType}
+	}
+	return Listing{Group: g.ID, State: g.membership.State(), Type: status.Type, ProtocolType: status.ProtocolType}
 }
 
 func selects(names []string, name string) bool {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/group/kinds"
 )
 
 // busyRig has a record of every kind in its log.
@@ -39,7 +40,7 @@ func FuzzAMachineRunsOnFromAnyRecordThatItTakes(f *testing.F) {
 		}
 		record := group.Record{Key: over(like.Key, key, 0), Value: over(like.Value, value, int(at))}
 		record.Value = record.Value[:max(len(record.Value)-int(cut), 0)]
-		if group.New(r.config).Apply(record) != nil {
+		if group.New(r.config, kinds.All).Apply(record) != nil {
 			return
 		}
 		r.log = append(r.log, record)

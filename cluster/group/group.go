@@ -1,31 +1,12 @@
 package group
 
 import (
-	"bytes"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/storage/refusal"
 )
-
-// State is a group's state, spelled as on the wire.
-type State string
-
-// The states of a group.
-const (
-	Empty               State = "Empty"               // No members; offsets may remain.
-	PreparingRebalance  State = "PreparingRebalance"  // Waiting for the members to join.
-	CompletingRebalance State = "CompletingRebalance" // Waiting for the assignment to be durable.
-	Stable              State = "Stable"
-	Dead                State = "Dead" // Waiting for its deletion to be durable.
-)
-
-// Protocol is one way of assigning work that a member supports. The metadata is opaque.
-type Protocol struct {
-	Name     string
-	Metadata []byte
-}
 
 // Identity is who a request claims to come from. Only a static member has an instance id.
 type Identity struct {
@@ -33,193 +14,112 @@ type Identity struct {
 	InstanceID *string
 }
 
-type group struct {
-	id string
+// Group is what groups of all kinds have. Its exported methods are for the kinds: they are a
+// Membership's only way to the clock, the log and the clients.
+type Group struct {
+	ID         string
+	machine    *Machine
+	membership Membership
 
 	// What the log holds. Only Apply changes these.
 	offsets map[TopicPartition]storedOffset
-	settled *kmsg.GroupMetadataValue // Nil until a generation has settled.
-	stored  map[recordKey][]byte     // The records of the consumer protocol.
+	stored  map[RecordKey][]byte // The records of every kind of group.
 
-	unsettled map[TopicPartition]int // How many writes to each offset are in flight, or await a marker.
+	unsettled Counts[TopicPartition] // How many writes to each offset are in flight, or await a marker.
+	dead      bool
 	cleanupAt time.Time
 	alarm     alarm
-
-	// In a consumer group, membership has no members, and is Stable while consumer has some.
-	membership
-	consumer *consumerGroup // Nil in a classic group.
+	saving
 }
 
-// membership is a group's side of the classic protocol.
-type membership struct {
-	state        State
-	emptySince   time.Time // Zero if unknown.
-	emptyUnsaved bool      // The group has emptied, and the log is yet to be told.
-	generation   int32
-	protocolType string // Empty in a group that only stores offsets.
-	protocol     string
-	leader       *member
-
-	members    []*member // In order of arrival.
-	byID       map[string]*member
-	byInstance map[string]*member
-	supporters map[string]int       // How many members support each protocol.
-	joined     int                  // How many members wait for a JoinGroup reply.
-	pendingIDs map[string]time.Time // Ids handed out and not used yet, with their expiry.
-
-	joinDeadline time.Time
-	initialDelay *initialDelay // Set while the first rebalance of an empty group is held open.
-	syncDeadline time.Time
-	assigned     bool // The leader has sent this generation's assignment.
+// group returns the named group. If there is none, it returns an empty one that the machine does not
+// keep until it is created.
+func (m *Machine) group(id string) *Group {
+	g := m.groups[id]
+	if g == nil {
+		g = &Group{ID: id, machine: m, offsets: map[TopicPartition]storedOffset{}, unsettled: Counts[TopicPartition]{}}
+		g.resume()
+	}
+	return g
 }
 
-type member struct {
-	Identity
-	clientID         string
-	clientHost       string
-	sessionTimeout   time.Duration
-	rebalanceTimeout time.Duration
-	protocols        []Protocol // Most preferred first; no name twice.
-	assignment       []byte
-
-	expiresAt time.Time
-	newcomer  bool // Has not been part of a generation yet.
-	owesSync  bool
-	joining   Ticket
-	syncing   Ticket
+// resume replaces the group's membership with the one that its records describe.
+func (g *Group) resume() {
+	for _, kind := range g.machine.kinds {
+		g.membership = kind.Resume(g)
+		if g.membership != nil {
+			return
+		}
+	}
 }
 
-func newGroup(id string) *group {
-	return &group{
-		id:        id,
-		offsets:   map[TopicPartition]storedOffset{},
-		unsettled: map[TopicPartition]int{},
-		membership: membership{
-			state:      Empty,
-			byID:       map[string]*member{},
-			byInstance: map[string]*member{},
-			supporters: map[string]int{},
-			pendingIDs: map[string]time.Time{},
-		},
+func (g *Group) exists() bool { return g.machine.groups[g.ID] != nil }
+
+// Create makes the group exist, if it does not yet, at a client's request. A full machine refuses that,
+// though it loads the groups in the log however many they are.
+func (g *Group) Create() error {
+	count, limit := len(g.machine.groups), g.Config().MaxGroups
+	if !g.exists() && limit > 0 && count >= limit {
+		return refusal.New(kerr.PolicyViolation,
+			"the coordinator has %d groups, and tarn.coordinator.max.groups is %d", count, limit)
+	}
+	g.keep()
+	return nil
+}
+
+// keep adds the group to the machine, unless it is there, and returns it.
+func (g *Group) keep() *Group {
+	if !g.exists() {
+		g.machine.groups[g.ID] = g
+		if started := !g.Now().IsZero(); started {
+			g.scheduleCleanup()
+		}
+	}
+	return g
+}
+
+// forgetIfUnused drops a group of which neither the log nor any client knows.
+func (g *Group) forgetIfUnused() {
+	if len(g.stored) == 0 && len(g.offsets) == 0 && len(g.unsettled) == 0 && g.idle() {
+		g.machine.alarms.cancel(g)
+		delete(g.machine.groups, g.ID)
 	}
 }
 
 // idle reports whether the group has no member, and expects none.
-func (g *membership) idle() bool {
-	return (g.state == Empty || g.state == Dead) && len(g.pendingIDs) == 0
+func (g *Group) idle() bool {
+	status := g.membership.Status()
+	return status.Empty && !status.Expecting
 }
 
-// identify finds the member that a request comes from.
-func (g *membership) identify(who Identity) (*member, error) {
-	if who.InstanceID != nil {
-		holder := g.byInstance[*who.InstanceID]
-		if holder == nil {
-			return nil, kerr.UnknownMemberID
-		}
-		if holder.MemberID != who.MemberID {
-			return nil, kerr.FencedInstanceID
-		}
-	}
-	if member := g.byID[who.MemberID]; member != nil {
-		return member, nil
-	}
-	return nil, kerr.UnknownMemberID
+// onlyStoresOffsets reports whether the group is alive and has never had a member.
+func (g *Group) onlyStoresOffsets() bool {
+	status := g.membership.Status()
+	return !g.dead && status.Empty && status.ProtocolType == ""
 }
 
-// identifyIn is identify for a request that is valid in one generation only.
-func (g *membership) identifyIn(generation int32, who Identity) (*member, error) {
-	member, err := g.identify(who)
-	if err == nil && generation != g.generation {
-		return nil, kerr.IllegalGeneration
-	}
-	return member, err
-}
+// Dead reports whether the group waits for its deletion to be durable. Nothing may be written for it.
+func (g *Group) Dead() bool { return g.dead }
 
-func (g *membership) add(member *member, protocols []Protocol) {
-	g.members = append(g.members, member)
-	g.byID[member.MemberID] = member
-	if member.InstanceID != nil {
-		g.byInstance[*member.InstanceID] = member
-	}
-	g.setProtocols(member, protocols)
-	if g.leader == nil {
-		g.leader = member
-	}
-}
+// Membership returns the group's members, of whatever kind it is at present.
+func (g *Group) Membership() Membership { return g.membership }
 
-func (g *membership) remove(gone *member) {
-	g.members = slices.DeleteFunc(g.members, func(m *member) bool { return m == gone })
-	delete(g.byID, gone.MemberID)
-	if gone.InstanceID != nil {
-		delete(g.byInstance, *gone.InstanceID)
-	}
-	g.setProtocols(gone, nil)
-	if g.leader == gone {
-		g.leader = nil
-		if len(g.members) > 0 {
-			g.leader = g.members[0]
-		}
-	}
-}
+// Become changes the group's kind at once. The caller must then save it.
+func (g *Group) Become(membership Membership) { g.membership = membership }
 
-func (g *membership) setProtocols(member *member, protocols []Protocol) {
-	for _, p := range member.protocols {
-		if g.supporters[p.Name]--; g.supporters[p.Name] == 0 {
-			delete(g.supporters, p.Name)
-		}
+// Config returns the machine's configuration, which must not be changed.
+func (g *Group) Config() *Config { return &g.machine.config }
+
+// Reply answers a request.
+func (g *Group) Reply(ticket Ticket, result any, err error) { g.machine.reply(ticket, result, err) }
+
+// Counts is a tally that holds no zeros.
+type Counts[K comparable] map[K]int
+
+// Add changes a key's count.
+func (c Counts[K]) Add(key K, delta int) {
+	c[key] += delta
+	if c[key] == 0 {
+		delete(c, key)
 	}
-	member.protocols = protocols
-	for _, p := range protocols {
-		g.supporters[p.Name]++
-	}
-}
-
-func (g *membership) supportedByAll(p Protocol) bool {
-	return g.supporters[p.Name] == len(g.members)
-}
-
-// compatible reports whether a member with these protocols leaves the group one in common.
-func (g *membership) compatible(protocolType string, protocols []Protocol) bool {
-	if g.state == Empty {
-		return canFound(protocolType, protocols)
-	}
-	return protocolType == g.protocolType && slices.ContainsFunc(protocols, g.supportedByAll)
-}
-
-// canFound reports whether a member with these protocols can be a group's first.
-func canFound(protocolType string, protocols []Protocol) bool {
-	return protocolType != "" && len(protocols) > 0
-}
-
-// electProtocol gives each member one vote, for its favourite among the protocols that all support.
-// The leader's preference breaks a tie.
-func (g *membership) electProtocol() string {
-	votes := map[string]int{}
-	for _, member := range g.members {
-		votes[member.protocols[slices.IndexFunc(member.protocols, g.supportedByAll)].Name]++
-	}
-	return slices.MaxFunc(g.leader.protocols, func(a, b Protocol) int { return votes[a.Name] - votes[b.Name] }).Name
-}
-
-// rebalanceTimeout is the longest that any member may take to rejoin.
-func (g *membership) rebalanceTimeout() (longest time.Duration) {
-	for _, member := range g.members {
-		longest = max(longest, member.rebalanceTimeout)
-	}
-	return longest
-}
-
-func (m *member) metadata(protocol string) []byte {
-	for _, p := range m.protocols {
-		if p.Name == protocol {
-			return p.Metadata
-		}
-	}
-	return nil
-}
-
-func (m *member) hasProtocols(protocols []Protocol) bool {
-	return slices.EqualFunc(m.protocols, protocols, func(a, b Protocol) bool {
-		return a.Name == b.Name && bytes.Equal(a.Metadata, b.Metadata)
-	})
 }

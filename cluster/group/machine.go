@@ -8,16 +8,15 @@
 // Sessions and rebalances in progress are not; a new machine starts from the settled generation and
 // members rejoin. So no offset or assignment is shown to anyone before it is durable.
 //
-// A group is classic, and assigned by its leader, or else a consumerGroup, which the machine assigns.
+// This package has what all groups share: requests, offsets, timers, saving and deletion. Members and
+// their assignments belong to a group's Kind, which is a package of its own behind Membership.
 package group
 
 import (
+	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/tarnlog/tarn/cluster/journal"
-	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // Config holds the broker's group settings and the machine's windows on the world.
@@ -59,7 +58,8 @@ type (
 // the slices in the requests it is given, and never changes those in the results it returns.
 type Machine struct {
 	config Config
-	groups map[string]*group
+	kinds  []Kind
+	groups map[string]*Group
 	alarms alarms
 	// sawOffset says that the log has a record of an offset, or of its deletion.
 	sawOffset bool
@@ -73,9 +73,9 @@ type Machine struct {
 	effects Effects   // Of the call in progress.
 }
 
-// New returns a machine with no groups.
-func New(config Config) *Machine {
-	return &Machine{config: config, groups: map[string]*group{}, transactions: newTransactions()}
+// New returns a machine with no groups. The last of the kinds must resume any group that the others do not.
+func New(config Config, kinds []Kind) *Machine {
+	return &Machine{config: config, kinds: kinds, groups: map[string]*Group{}, transactions: newTransactions()}
 }
 
 // Start ends recovery. Every member of a settled generation gets a full session in which to find
@@ -83,68 +83,24 @@ func New(config Config) *Machine {
 func (m *Machine) Start(now time.Time) Effects {
 	m.now = now
 	for _, g := range m.groups {
-		m.scheduleCleanup(g)
-		m.resume(g)
+		g.scheduleCleanup()
+		g.resume()
 	}
 	return m.takeEffects()
 }
 
-// resume gives a group that has no members those of its records.
-func (m *Machine) resume(g *group) {
-	if g.stored[epochKey] != nil {
-		m.resumeConsumers(g)
-		return
-	}
-	g.restore()
-	for _, member := range g.members {
-		m.renewSession(g, member)
-	}
-	if len(g.members) > m.config.MaxGroupSize || len(g.members) > 0 && g.settled.Leader == nil {
-		m.rebalance(g)
-	}
+// Ask hands a request about a group to the kind of the given type, which documents the reply.
+func (m *Machine) Ask(now time.Time, ticket Ticket, kindType, id string, request any) Effects {
+	m.now = now
+	kind := m.kinds[slices.IndexFunc(m.kinds, func(kind Kind) bool { return kind.Type == kindType })]
+	m.refuseIf(ticket, kind.Serve(m.group(id), ticket, request))
+	return m.takeEffects()
 }
 
-// checkRoomFor refuses a client's request that would add a group to a full machine. Those in the log
-// are loaded however many they are.
-func (m *Machine) checkRoomFor(id string) error {
-	if m.groups[id] == nil && m.config.MaxGroups > 0 && len(m.groups) >= m.config.MaxGroups {
-		return refusal.New(kerr.PolicyViolation, "the coordinator has %d groups, and tarn.coordinator.max.groups is %d", len(m.groups), m.config.MaxGroups)
-	}
-	return nil
-}
-
-// groupOrNew returns the named group, which is new and empty if there was none.
-func (m *Machine) groupOrNew(id string) *group {
-	g := m.groups[id]
-	if g == nil {
-		g = newGroup(id)
-		m.groups[id] = g
-		if started := !m.now.IsZero(); started {
-			m.scheduleCleanup(g)
-		}
-	}
-	return g
-}
-
-// forgetIfUnused drops a group of which neither the log nor any client knows.
-func (m *Machine) forgetIfUnused(g *group) {
-	if g.settled == nil && len(g.stored) == 0 && len(g.offsets) == 0 && len(g.unsettled) == 0 && g.idle() {
-		m.alarms.cancel(g)
-		delete(m.groups, g.id)
-	}
-}
-
-// liveGroup returns the group that a request from one of its members names.
-func (m *Machine) liveGroup(id string) (*group, error) {
-	switch g := m.groups[id]; {
-	case id == "":
-		return nil, kerr.InvalidGroupID
-	case g == nil:
-		return nil, kerr.UnknownMemberID
-	case g.state == Dead:
-		return nil, kerr.CoordinatorNotAvailable
-	default:
-		return g, nil
+// refuseIf answers a request with an error, unless that is nil.
+func (m *Machine) refuseIf(ticket Ticket, err error) {
+	if err != nil {
+		m.reply(ticket, nil, err)
 	}
 }
 

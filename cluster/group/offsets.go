@@ -70,21 +70,19 @@ type CommitRequest struct {
 // group that does not exist gets GROUP_ID_NOT_FOUND.
 func (m *Machine) Commit(now time.Time, ticket Ticket, r CommitRequest) Effects {
 	m.now = now
-	if err := m.commit(ticket, r); err != nil {
-		m.reply(ticket, nil, err)
-	}
+	m.refuseIf(ticket, m.group(r.Group).commit(ticket, r))
 	return m.takeEffects()
 }
 
-func (m *Machine) commit(ticket Ticket, r CommitRequest) error {
-	admit := m.admitCommit
+func (g *Group) commit(ticket Ticket, r CommitRequest) error {
+	admit := g.admitCommit
 	if r.Transaction != nil {
-		admit = m.admitInTransaction
+		admit = g.admitInTransaction
 	}
 	if err := admit(r); err != nil {
 		return err
 	}
-	nowMs, expiresAtMs := m.now.UnixMilli(), int64(noExpiry)
+	nowMs, expiresAtMs := g.Now().UnixMilli(), int64(noExpiry)
 	if r.RetentionMs != nil {
 		expiresAtMs = nowMs + min(max(*r.RetentionMs, 0), math.MaxInt64-nowMs)
 	}
@@ -93,69 +91,64 @@ func (m *Machine) commit(ticket Ticket, r CommitRequest) error {
 	records := make([]Record, 0, len(r.Offsets))
 	totalBytes := 0
 	for i, offset := range r.Offsets {
-		if len(offset.Metadata) > min(m.config.MaxMetadataBytes, maxStringBytes) {
+		if len(offset.Metadata) > min(g.Config().MaxMetadataBytes, MaxStringBytes) {
 			results[i] = kerr.OffsetMetadataTooLarge
 			continue
 		}
-		record := offsetRecord(r.Group, offset.TopicPartition, storedOffset{offset.Position, offset.TopicID, nowMs, expiresAtMs})
-		if totalBytes += record.SizeBytes(); totalBytes > maxCommitBytes {
+		stored := storedOffset{offset.Position, offset.TopicID, nowMs, expiresAtMs}
+		record := offsetRecord(r.Group, offset.TopicPartition, stored)
+		totalBytes += record.SizeBytes()
+		if totalBytes > maxCommitBytes {
 			return kerr.InvalidCommitOffsetSize
 		}
 		partitions, records = append(partitions, offset.TopicPartition), append(records, record)
 	}
 
 	if len(records) == 0 {
-		m.reply(ticket, results, nil)
+		g.Reply(ticket, results, nil)
 		return nil
 	}
-	if err := m.checkRoomFor(r.Group); err != nil {
+	if err := g.Create(); err != nil {
 		return err
 	}
-	g := m.groupOrNew(r.Group)
-	m.writeCommit(g, r.Transaction, partitions, records, func(err error) {
-		if err != nil && g.state == Empty && g.protocolType == "" {
-			m.forgetIfUnused(g)
+	g.writeOffsets(r.Transaction, partitions, records, func(err error) {
+		if err != nil && g.onlyStoresOffsets() {
+			g.forgetIfUnused()
 		}
-		m.reply(ticket, results, err)
+		g.Reply(ticket, results, err)
 	})
 	return nil
 }
 
-// admitCommit checks that the sender may commit. A member's commit counts as a heartbeat.
-func (m *Machine) admitCommit(r CommitRequest) error {
-	g := m.groups[r.Group]
+// admitCommit checks that the sender may commit.
+func (g *Group) admitCommit(r CommitRequest) error {
 	switch {
-	case len(r.Group) > maxStringBytes:
+	case len(r.Group) > MaxStringBytes:
 		return kerr.InvalidGroupID
-	case r.Generation < 0 && (g == nil || g.state == Empty):
-		return nil
-	case g == nil:
-		return kerr.GroupIDNotFound
-	case g.state == Dead:
+	case g.dead:
 		return kerr.CoordinatorNotAvailable
-	case g.consumer != nil:
-		return g.consumer.admitCommit(r)
+	case r.Generation < 0 && g.membership.Status().Empty:
+		return nil
+	case !g.exists():
+		return kerr.GroupIDNotFound
 	}
-	member, err := g.identifyIn(r.Generation, r.Identity)
-	if err != nil {
-		return err
-	}
-	if g.state == CompletingRebalance {
-		return kerr.RebalanceInProgress
-	}
-	m.renewSession(g, member)
-	return nil
+	return g.membership.AdmitCommit(r)
 }
 
-// writeOffsets is write for records that change the given offsets, which count as unsettled meanwhile.
-func (m *Machine) writeOffsets(g *group, partitions []TopicPartition, records []Record, done func(error)) {
-	for _, partition := range partitions {
-		addCount(g.unsettled, partition, +1)
-	}
-	m.write(records, func(err error) {
+// writeOffsets is Write for records that change the given offsets, which count as unsettled meanwhile.
+// The transaction may be nil.
+func (g *Group) writeOffsets(in *Transaction, partitions []TopicPartition, records []Record, done func(error)) {
+	count := func(delta int) {
 		for _, partition := range partitions {
-			addCount(g.unsettled, partition, -1)
+			g.unsettled.Add(partition, delta)
+			if in != nil {
+				g.machine.transactions.inFlight.Add(offsetKey{g.ID, partition}, delta)
+			}
 		}
+	}
+	count(+1)
+	g.machine.writeLike(in.write(), records, func(err error) {
+		count(-1)
 		done(err)
 	})
 }
@@ -167,6 +160,20 @@ type FetchRequest struct {
 	RequireStable bool
 	Partitions    []TopicPartition
 	Reader        *Reader // For AdmitFetch. Nil unless a member asks.
+}
+
+// Reader is the member that asks for a group's offsets.
+type Reader struct {
+	MemberID string
+	Epoch    int32
+}
+
+// AdmitFetch checks the reader of a group's offsets, if the request names one.
+func (m *Machine) AdmitFetch(r FetchRequest) error {
+	if r.Reader == nil {
+		return nil
+	}
+	return m.group(r.Group).membership.AdmitReader(*r.Reader)
 }
 
 // Fetch returns durable offsets, in the order asked for or else sorted. A partition that was asked

@@ -2,24 +2,25 @@ package group
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
-	"time"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// The formats are Kafka's, and docs/reference/formats/offsets.md describes them. A key starts with its kind
+// The formats are Kafka's, and docs/reference/formats/offsets.md describes them. A key starts with its type
 // and a value with its version.
 const (
-	legacyOffsetKind = 0
-	offsetKind       = 1
-	groupKind        = 2
+	legacyOffsetType = 0
+	offsetType       = 1
+	// ClassicRecordType is that of a classic group's one record.
+	ClassicRecordType = 2
 
 	offsetValueVersion = 3 // The last that Burrow decodes.
-	groupValueVersion  = 3
 	newestValueVersion = 4
 
 	// An offset of version 3 has no room for its topic's id or its expiry time. They follow its
@@ -27,26 +28,32 @@ const (
 	offsetFixedBytes   = 2 + 8 + 4 + 2 + 8
 	offsetTrailerBytes = 16 + 8
 
-	// maxStringBytes is the longest string that a record can hold.
-	maxStringBytes = math.MaxInt16
+	// MaxStringBytes is the longest string that a record can hold.
+	MaxStringBytes = math.MaxInt16
 )
 
-// Apply takes in a record that is durable in the log, keeping none of its bytes. It skips records of
-// other kinds, such as those of share groups, and fails on one that it ought to understand.
+// RecordKey names a record within its group.
+type RecordKey struct {
+	Type int16
+	Name string // Such as a member id, in the types of which a group has many.
+}
+
+// Apply takes in a record that is durable in the log, keeping none of its bytes. It skips records that
+// belong to no kind of group that it has, and fails on one that it ought to understand.
 func (m *Machine) Apply(r Record) error {
 	if len(r.Key) < 2 {
 		return errors.New("the record's key is too short to name a kind")
 	}
-	switch binary.BigEndian.Uint16(r.Key) {
-	case legacyOffsetKind, offsetKind:
+	recordType := int16(binary.BigEndian.Uint16(r.Key))
+	if recordType == legacyOffsetType || recordType == offsetType {
 		return m.applyOffset(r)
-	case groupKind:
-		return m.applyGroup(r)
-	case epochKind, memberKind, targetEpochKind, memberTargetKind, memberAssignmentKind, patternKind:
-		return m.applyConsumer(r)
-	default:
-		return nil
 	}
+	for _, kind := range m.kinds {
+		if slices.Contains(kind.RecordTypes, recordType) {
+			return m.store(kind, r)
+		}
+	}
+	return nil
 }
 
 func (m *Machine) applyOffset(r Record) error {
@@ -67,31 +74,49 @@ func (m *Machine) applyOffset(r Record) error {
 	if err != nil {
 		return fmt.Errorf("decode the offset of group %q in %s-%d: %w", key.Group, key.Topic, key.Partition, err)
 	}
-	m.groupOrNew(key.Group).offsets[partition] = offset
+	m.group(key.Group).keep().offsets[partition] = offset
 	return nil
 }
 
-func (m *Machine) applyGroup(r Record) error {
-	var key kmsg.GroupMetadataKey
-	if err := key.ReadFrom(r.Key); err != nil {
-		return fmt.Errorf("decode a group's key: %w", err)
+// store keeps the last value of each key, and no more. So it does not matter in which order log
+// compaction has left a group's records.
+func (m *Machine) store(kind Kind, r Record) error {
+	id, key, err := kind.Check(r)
+	if err != nil {
+		return err
 	}
+	g := m.group(id)
 	if r.Value == nil {
-		if g := m.groups[key.Group]; g != nil {
-			g.settled = nil
-			m.forgetIfUnused(g)
-		}
+		delete(g.stored, key)
+		g.forgetIfUnused()
 		return nil
 	}
-	value := new(kmsg.GroupMetadataValue)
-	if err := decodeValue(bytes.Clone(r.Value), value.ReadFrom); err != nil {
-		return fmt.Errorf("decode group %q: %w", key.Group, err)
+	if g.stored == nil {
+		g.stored = map[RecordKey][]byte{}
 	}
-	m.groupOrNew(key.Group).settled = value
+	g.stored[key] = bytes.Clone(r.Value)
+	g.keep()
 	return nil
 }
 
-func decodeValue(value []byte, read func([]byte) error) error {
+// Stored returns the value that the log holds for one of the group's records, or nil. It must not be changed.
+func (g *Group) Stored(key RecordKey) []byte { return g.stored[key] }
+
+// StoredKeys lists the group's records of some types, in order of type and name.
+func (g *Group) StoredKeys(types []int16) (keys []RecordKey) {
+	for key := range g.stored {
+		if slices.Contains(types, key.Type) {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b RecordKey) int {
+		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name))
+	})
+	return keys
+}
+
+// DecodeValue reads the value of an offset or of a classic group, unless its version is too new.
+func DecodeValue(value []byte, read func([]byte) error) error {
 	if len(value) >= 2 {
 		if version := binary.BigEndian.Uint16(value); version > newestValueVersion {
 			return fmt.Errorf("value version %d is unknown: this Tarn reads 0 to %d", version, newestValueVersion)
@@ -102,7 +127,7 @@ func decodeValue(value []byte, read func([]byte) error) error {
 
 func decodeOffset(encoded []byte) (storedOffset, error) {
 	var value kmsg.OffsetCommitValue
-	if err := decodeValue(encoded, value.ReadFrom); err != nil {
+	if err := DecodeValue(encoded, value.ReadFrom); err != nil {
 		return storedOffset{}, err
 	}
 	offset := storedOffset{
@@ -125,7 +150,7 @@ func decodeOffset(encoded []byte) (storedOffset, error) {
 }
 
 func offsetTombstone(groupID string, partition TopicPartition) Record {
-	key := kmsg.OffsetCommitKey{Version: offsetKind, Group: groupID, Topic: partition.Topic, Partition: partition.Partition}
+	key := kmsg.OffsetCommitKey{Version: offsetType, Group: groupID, Topic: partition.Topic, Partition: partition.Partition}
 	return Record{Key: key.AppendTo(nil)}
 }
 
@@ -147,68 +172,8 @@ func encodeOffset(offset storedOffset) []byte {
 	return binary.BigEndian.AppendUint64(encoded, uint64(offset.expiresAtMs))
 }
 
-func groupTombstone(groupID string) Record {
-	key := kmsg.GroupMetadataKey{Version: groupKind, Group: groupID}
+// ClassicTombstone deletes a classic group's record.
+func ClassicTombstone(groupID string) Record {
+	key := kmsg.GroupMetadataKey{Version: ClassicRecordType, Group: groupID}
 	return Record{Key: key.AppendTo(nil)}
-}
-
-// record describes the current generation, for restore to read back.
-func (g *group) record(now time.Time) Record {
-	value := kmsg.GroupMetadataValue{
-		Version:               groupValueVersion,
-		ProtocolType:          g.protocolType,
-		Generation:            g.generation,
-		CurrentStateTimestamp: g.emptySince.UnixMilli(),
-	}
-	if g.state != Empty {
-		value.Protocol, value.Leader, value.CurrentStateTimestamp = &g.protocol, &g.leader.MemberID, now.UnixMilli()
-	}
-	for _, member := range g.members {
-		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
-			MemberID:               member.MemberID,
-			InstanceID:             member.InstanceID,
-			ClientID:               member.clientID,
-			ClientHost:             member.clientHost,
-			RebalanceTimeoutMillis: int32(member.rebalanceTimeout.Milliseconds()),
-			SessionTimeoutMillis:   int32(member.sessionTimeout.Milliseconds()),
-			Subscription:           member.metadata(g.protocol),
-			Assignment:             member.assignment,
-		})
-	}
-	record := groupTombstone(g.id)
-	record.Value = value.AppendTo(nil)
-	return record
-}
-
-// restore makes the settled generation the current one.
-func (g *group) restore() {
-	settled := g.settled
-	if settled == nil {
-		return
-	}
-	g.generation, g.protocolType = settled.Generation, settled.ProtocolType
-	if len(settled.Members) == 0 || settled.Protocol == nil {
-		if settled.CurrentStateTimestamp >= 0 {
-			g.emptySince = time.UnixMilli(settled.CurrentStateTimestamp)
-		}
-		return
-	}
-	g.state, g.protocol = Stable, *settled.Protocol
-	for _, stored := range settled.Members {
-		member := &member{
-			Identity:         Identity{stored.MemberID, stored.InstanceID},
-			clientID:         stored.ClientID,
-			clientHost:       stored.ClientHost,
-			sessionTimeout:   time.Duration(stored.SessionTimeoutMillis) * time.Millisecond,
-			rebalanceTimeout: time.Duration(stored.RebalanceTimeoutMillis) * time.Millisecond,
-			assignment:       stored.Assignment,
-		}
-		if settled.Version == 0 {
-			member.rebalanceTimeout = member.sessionTimeout
-		}
-		g.add(member, []Protocol{{g.protocol, stored.Subscription}})
-		if settled.Leader != nil && *settled.Leader == member.MemberID {
-			g.leader = member
-		}
-	}
 }

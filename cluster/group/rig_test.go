@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/group/kinds"
 )
 
 const (
@@ -26,6 +27,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 type rig struct {
 	*testing.T
 	config  group.Config
+	kinds   []group.Kind
 	machine *group.Machine
 	topics  map[string][16]byte
 	log     []group.Record
@@ -40,7 +42,7 @@ type rig struct {
 
 func newRig(t *testing.T, options ...func(*group.Config)) *rig {
 	r := &rig{
-		T: t, now: epoch, replies: map[group.Ticket]group.Reply{},
+		T: t, kinds: kinds.All, now: epoch, replies: map[group.Ticket]group.Reply{},
 		topics: map[string][16]byte{"orders": {1}, "refunds": {2}},
 	}
 	ids := 0
@@ -59,7 +61,7 @@ func newRig(t *testing.T, options ...func(*group.Config)) *rig {
 }
 
 func (r *rig) restart() {
-	r.machine, r.held = group.New(r.config), nil
+	r.machine, r.held = group.New(r.config, r.kinds), nil
 	for _, record := range r.log {
 		require.NoError(r, r.machine.Apply(record))
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/group/kinds"
 )
 
 var (
@@ -227,7 +228,7 @@ func (s *simulation) append(write group.Write) {
 }
 
 func (s *simulation) replay() *group.Machine {
-	machine := group.New(s.config)
+	machine := group.New(s.config, kinds.All)
 	for _, record := range s.log {
 		err := machine.Apply(record)
 		s.check(err == nil, "cannot replay: %v", err)

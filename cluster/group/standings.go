@@ -27,7 +27,7 @@ func (m *Machine) Standings() []Standing {
 				offsets = append(offsets, Committed{TopicID: id, Partition: partition.Partition, Offset: stored.Offset})
 			}
 		}
-		standings = append(standings, Standing{Group: g.id, Offsets: offsets})
+		standings = append(standings, Standing{Group: g.ID, Offsets: offsets})
 	}
 	return standings
 }

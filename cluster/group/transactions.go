@@ -37,11 +37,13 @@ type pendingOffset struct {
 type transactions struct {
 	pending  map[offsetKey][]pendingOffset // In log order, one for each producer.
 	written  map[int64]map[offsetKey]bool  // What each producer has pending, or had until it was superseded.
-	inFlight map[offsetKey]int
+	inFlight Counts[offsetKey]
 }
 
 func newTransactions() transactions {
-	return transactions{pending: map[offsetKey][]pendingOffset{}, written: map[int64]map[offsetKey]bool{}, inFlight: map[offsetKey]int{}}
+	return transactions{
+		pending: map[offsetKey][]pendingOffset{}, written: map[int64]map[offsetKey]bool{}, inFlight: Counts[offsetKey]{},
+	}
 }
 
 // unstable reports whether an open transaction may yet change an offset.
@@ -50,11 +52,11 @@ func (t *transactions) unstable(key offsetKey) bool {
 }
 
 // admitInTransaction is admitCommit for a producer, which need not say for which member it acts.
-func (m *Machine) admitInTransaction(r CommitRequest) error {
-	if g := m.groups[r.Group]; g != nil && g.state != Dead && r.Generation < 0 && r.Identity == (Identity{}) {
+func (g *Group) admitInTransaction(r CommitRequest) error {
+	if g.exists() && !g.dead && r.Generation < 0 && r.Identity == (Identity{}) {
 		return nil
 	}
-	switch err := m.admitCommit(r); {
+	switch err := g.admitCommit(r); {
 	case errors.Is(err, kerr.RebalanceInProgress):
 		return nil
 	case errors.Is(err, kerr.GroupIDNotFound), errors.Is(err, kerr.StaleMemberEpoch):
@@ -64,32 +66,14 @@ func (m *Machine) admitInTransaction(r CommitRequest) error {
 	}
 }
 
-// writeCommit is writeOffsets for a commit, which may be part of a transaction.
-func (m *Machine) writeCommit(g *group, in *Transaction, partitions []TopicPartition, records []Record, done func(error)) {
-	if in == nil {
-		m.writeOffsets(g, partitions, records, done)
-		return
+// write returns a write with no records that is part of the transaction, or of none if that is nil.
+func (t *Transaction) write() Write {
+	if t == nil {
+		return Write{}
 	}
-	count := func(delta int) {
-		for _, partition := range partitions {
-			addCount(m.transactions.inFlight, offsetKey{g.id, partition}, delta)
-			addCount(g.unsettled, partition, delta)
-		}
-	}
-	count(+1)
-	like := Write{
-		Producer: &batch.Producer{ID: in.ProducerID, Epoch: in.ProducerEpoch, BaseSequence: -1, Transactional: true},
-		Terms:    producer.Terms{Guard: in.Guard},
-	}
-	m.writeLike(like, records, func(err error) {
-		count(-1)
-		done(err)
-	})
-}
-
-func addCount[K comparable](counts map[K]int, key K, delta int) {
-	if counts[key] += delta; counts[key] == 0 {
-		delete(counts, key)
+	return Write{
+		Producer: &batch.Producer{ID: t.ProducerID, Epoch: t.ProducerEpoch, BaseSequence: -1, Transactional: true},
+		Terms:    producer.Terms{Guard: t.Guard},
 	}
 }
 
@@ -104,7 +88,7 @@ func (m *Machine) Mark(now time.Time, ticket Ticket, marker batch.Marker, terms 
 // ApplyPending is Apply for a record of a producer's transaction.
 func (m *Machine) ApplyPending(producerID int64, r Record) error {
 	var stored kmsg.OffsetCommitKey
-	if err := stored.ReadFrom(r.Key); err != nil || stored.Version > offsetKind {
+	if err := stored.ReadFrom(r.Key); err != nil || stored.Version > offsetType {
 		return fmt.Errorf("producer %d has a record in its transaction that is not an offset", producerID)
 	}
 	offset, err := decodeOffset(r.Value)
@@ -130,12 +114,15 @@ func (m *Machine) ApplyMarker(marker batch.Marker) {
 		if i < 0 {
 			continue
 		}
-		g := m.groupOrNew(key.group)
+		g := m.group(key.group).keep()
 		if marker.Commit {
 			g.offsets[key.TopicPartition] = pending[i].storedOffset
 			m.setPending(key, pending[i+1:])
-		} else if m.setPending(key, slices.Delete(slices.Clone(pending), i, i+1)); g.state == Empty && g.protocolType == "" {
-			m.forgetIfUnused(g)
+			continue
+		}
+		m.setPending(key, slices.Delete(slices.Clone(pending), i, i+1))
+		if g.onlyStoresOffsets() {
+			g.forgetIfUnused()
 		}
 	}
 	delete(t.written, marker.ProducerID)
@@ -144,7 +131,7 @@ func (m *Machine) ApplyMarker(marker batch.Marker) {
 func (m *Machine) setPending(key offsetKey, pending []pendingOffset) {
 	t := &m.transactions
 	if delta := len(pending) - len(t.pending[key]); delta != 0 {
-		addCount(m.groupOrNew(key.group).unsettled, key.TopicPartition, delta)
+		m.group(key.group).keep().unsettled.Add(key.TopicPartition, delta)
 	}
 	if len(pending) == 0 {
 		delete(t.pending, key)

@@ -64,16 +64,19 @@ func (m *Machine) settle(w *pendingWrite) {
 	default:
 		w.change.err = errNotStored
 	}
-	if w.change.writesLeft--; w.change.writesLeft == 0 {
+	w.change.writesLeft--
+	if w.change.writesLeft == 0 {
 		w.change.done(w.change.err)
 	}
 }
 
-// write asks for records to be appended, and calls done once they have all been applied. If done
+// Write asks for records to be appended, and calls done once they have all been applied. If done
 // gets an error, some of them may have been.
-func (m *Machine) write(records []Record, done func(error)) { m.writeLike(Write{}, records, done) }
+func (g *Group) Write(records []Record, done func(error)) {
+	g.machine.writeLike(Write{}, records, done)
+}
 
-// writeLike is write for records whose writes take all else from like.
+// writeLike is Write for records whose writes take all else from like.
 func (m *Machine) writeLike(like Write, records []Record, done func(error)) {
 	if len(records) == 0 {
 		done(nil)

@@ -1,4 +1,4 @@
-package group
+package consumer
 
 import (
 	"encoding/binary"
@@ -7,17 +7,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/group/assignor"
+	"github.com/tarnlog/tarn/cluster/group/epochs"
 )
 
-// The kinds of a consumer group's records. Each has one version of its value, 0.
+// The types of a consumer group's records. Each has one version of its value, 0.
 const (
-	epochKind            = 3
-	memberKind           = 5
-	targetEpochKind      = 6
-	memberTargetKind     = 7
-	memberAssignmentKind = 8
-	patternKind          = 16
+	epochType            = 3
+	memberType           = 5
+	targetEpochType      = 6
+	memberTargetType     = 7
+	memberAssignmentType = 8
+	patternType          = 16
 
 	// emptySinceTag holds when the last member went. Kafka does not keep that.
 	emptySinceTag = 10000
@@ -30,60 +32,62 @@ const (
 	memberAwaiting
 )
 
-// recordKey names a record within its group.
-type recordKey struct {
-	kind int16
-	name string // A member id or a regular expression, in the kinds that have one.
-}
+// recordTypes is in the order in which changes are written.
+var recordTypes = []int16{epochType, memberType, patternType, memberTargetType, targetEpochType, memberAssignmentType}
 
-var epochKey = recordKey{kind: epochKind}
+var epochKey = group.RecordKey{Type: epochType}
 
-func (k recordKey) named() bool { return k.kind != epochKind && k.kind != targetEpochKind }
+// named reports whether a key ends with a name: a member id or a regular expression.
+func named(key group.RecordKey) bool { return key.Type != epochType && key.Type != targetEpochType }
 
-func (k recordKey) encode(groupID string) []byte {
-	key := kbin.AppendString(kbin.AppendInt16(nil, k.kind), groupID)
-	if k.named() {
-		key = kbin.AppendString(key, k.name)
+func encodeKey(groupID string, key group.RecordKey) []byte {
+	encoded := kbin.AppendString(kbin.AppendInt16(nil, key.Type), groupID)
+	if named(key) {
+		encoded = kbin.AppendString(encoded, key.Name)
 	}
-	return key
+	return encoded
 }
 
-// encode returns the value that a record should have, or nil if there should be none.
-func (g *group) encode(key recordKey) []byte {
-	c, value := g.consumer, kbin.AppendInt16(nil, 0)
+// record returns a record as it should be, which is a tombstone if there should be none.
+func (c *membership) record(key group.RecordKey) group.Record {
+	return group.Record{Key: encodeKey(c.host.ID, key), Value: c.encodeValue(key)}
+}
+
+func (c *membership) encodeValue(key group.RecordKey) []byte {
+	value := kbin.AppendInt16(nil, 0)
 	var tags kmsg.Tags
-	switch member := c.members[key.name]; {
-	case key.kind == epochKind:
-		value = kbin.AppendInt32(value, c.epoch)
+	switch member := c.members[key.Name]; {
+	case key.Type == epochType:
+		value = kbin.AppendInt32(value, c.Epoch)
 		setNumber(&tags, 0, c.topicsHash)
 		if len(c.members) == 0 {
-			setNumber(&tags, emptySinceTag, millisOf(g.emptySince))
+			setNumber(&tags, emptySinceTag, millisOf(c.emptySince))
 		}
-	case key.kind == targetEpochKind:
-		value = kbin.AppendInt32(value, c.targetEpoch)
-		setNumber(&tags, 0, millisOf(c.assignedAt))
-	case key.kind == patternKind:
-		p := c.patterns[key.name]
+	case key.Type == targetEpochType:
+		value = kbin.AppendInt32(value, c.TargetEpoch)
+		setNumber(&tags, 0, millisOf(c.AssignedAt))
+	case key.Type == patternType:
+		p := c.patterns[key.Name]
 		if p == nil {
 			return nil
 		}
 		value = kbin.AppendInt64(kbin.AppendInt64(appendTexts(value, p.topics), 0), millisOf(p.resolvedAt))
 	case member == nil:
 		return nil
-	case key.kind == memberKind:
+	case key.Type == memberType:
 		value = member.appendDescription(value)
 		if member.classic != nil {
 			tags.Set(0, member.classic.encode())
 		}
-	case key.kind == memberTargetKind:
-		value = appendPartitions(value, member.target, nil)
+	case key.Type == memberTargetType:
+		value = appendPartitions(value, member.Target, nil)
 	default:
 		value = member.appendAssignment(value)
 	}
 	return appendTags(value, &tags)
 }
 
-func (m *consumer) appendDescription(value []byte) []byte {
+func (m *member) appendDescription(value []byte) []byte {
 	value = kbin.AppendCompactNullableString(kbin.AppendCompactNullableString(value, m.InstanceID), m.rack)
 	value = kbin.AppendCompactString(kbin.AppendCompactString(value, m.clientID), m.clientHost)
 	value = kbin.AppendCompactString(appendTexts(value, m.topics), m.regex)
@@ -100,30 +104,30 @@ func (t *classicTerms) encode() []byte {
 	return appendTags(value, new(kmsg.Tags))
 }
 
-func (m *consumer) appendAssignment(value []byte) []byte {
+func (m *member) appendAssignment(value []byte) []byte {
 	state := int8(memberStable)
-	if len(m.revoking) > 0 {
+	if len(m.Revoking) > 0 {
 		state = memberRevoking
-	} else if m.awaiting {
+	} else if m.Awaiting {
 		state = memberAwaiting
 	}
-	value = kbin.AppendInt8(kbin.AppendInt32(kbin.AppendInt32(value, m.epoch), m.previousEpoch), state)
-	return appendPartitions(appendPartitions(value, m.assigned.sorted(), m.assigned), m.revoking.sorted(), m.revoking)
+	value = kbin.AppendInt8(kbin.AppendInt32(kbin.AppendInt32(value, m.Epoch), m.PreviousEpoch), state)
+	return appendPartitions(appendPartitions(value, m.Assigned.Sorted(), m.Assigned), m.Revoking.Sorted(), m.Revoking)
 }
 
-// appendPartitions encodes sorted partitions, with their epochs unless that is nil.
-func appendPartitions(value []byte, partitions []assignor.Partition, epochs holdings) []byte {
-	topics := byTopic(partitions)
+// appendPartitions encodes sorted partitions, with their epochs unless held is nil.
+func appendPartitions(value []byte, partitions []assignor.Partition, held epochs.Holdings) []byte {
+	topics := group.ByTopic(partitions)
 	value = kbin.AppendCompactArrayLen(value, len(topics))
 	for _, topic := range topics {
 		value = kbin.AppendCompactArrayLen(kbin.AppendUuid(value, topic.ID), len(topic.Partitions))
 		since := kbin.AppendCompactArrayLen(nil, len(topic.Partitions))
 		for _, index := range topic.Partitions {
 			value = kbin.AppendInt32(value, index)
-			since = kbin.AppendInt32(since, epochs[assignor.Partition{Topic: topic.ID, Index: index}])
+			since = kbin.AppendInt32(since, held[assignor.Partition{Topic: topic.ID, Index: index}])
 		}
 		var tags kmsg.Tags
-		if epochs != nil {
+		if held != nil {
 			tags.Set(0, since)
 		}
 		value = appendTags(value, &tags)

@@ -1,10 +1,12 @@
-package group
+package classic
 
 import (
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/cluster/group"
 )
 
 // minJoinPhaseExtension stops a group whose rebalance timeout is tiny from spinning while it waits
@@ -20,93 +22,94 @@ type initialDelay struct {
 
 // rebalance reacts to a change of membership: it begins the join phase unless that is under way,
 // and ends it if nobody is missing.
-func (m *Machine) rebalance(g *group) {
+func (g *Membership) rebalance() {
 	switch g.state {
-	case Empty:
-		g.initialDelay = &initialDelay{limit: m.now.Add(g.rebalanceTimeout())}
-		g.joinDeadline = m.after(g, m.config.InitialRebalanceDelay)
-	case CompletingRebalance:
-		m.abandonAssignment(g, kerr.RebalanceInProgress)
+	case group.Empty:
+		g.initialDelay = &initialDelay{limit: g.host.Now().Add(g.rebalanceTimeout())}
+		g.joinDeadline = g.host.After(g.host.Config().InitialRebalanceDelay)
+	case group.CompletingRebalance:
+		g.abandonAssignment(kerr.RebalanceInProgress)
 		fallthrough
-	case Stable:
+	case group.Stable:
 		g.syncDeadline = time.Time{}
-		g.joinDeadline = m.after(g, g.rebalanceTimeout())
+		g.joinDeadline = g.host.After(g.rebalanceTimeout())
 	}
-	g.state = PreparingRebalance
-	m.endJoinPhaseIfReady(g)
+	g.state = group.PreparingRebalance
+	g.endJoinPhaseIfReady()
 }
 
-func (m *Machine) endJoinPhaseIfReady(g *group) {
-	if g.state != PreparingRebalance {
+func (g *Membership) endJoinPhaseIfReady() {
+	if g.state != group.PreparingRebalance {
 		return
 	}
 	if g.initialDelay != nil && len(g.members) > 0 {
-		if m.config.InitialRebalanceDelay == 0 {
-			m.endJoinPhase(g)
+		if g.host.Config().InitialRebalanceDelay == 0 {
+			g.endJoinPhase()
 		}
 	} else if g.joined == len(g.members) && len(g.pendingIDs) == 0 {
-		m.endJoinPhase(g)
+		g.endJoinPhase()
 	}
 }
 
-func (m *Machine) joinPhaseTimedOut(g *group) {
-	if delay := g.initialDelay; delay != nil && delay.sawArrival && !m.due(delay.limit) {
+func (g *Membership) joinPhaseTimedOut() {
+	if delay := g.initialDelay; delay != nil && delay.sawArrival && !g.host.Due(delay.limit) {
 		delay.sawArrival = false
-		g.joinDeadline = m.after(g, min(m.config.InitialRebalanceDelay, delay.limit.Sub(m.now)))
+		g.joinDeadline = g.host.After(min(g.host.Config().InitialRebalanceDelay, delay.limit.Sub(g.host.Now())))
 		return
 	}
-	m.endJoinPhase(g)
+	g.endJoinPhase()
 }
 
 // endJoinPhase begins the next generation with the members that have joined. An absent static member
 // keeps its place until its session expires.
-func (m *Machine) endJoinPhase(g *group) {
+func (g *Membership) endJoinPhase() {
 	g.initialDelay, g.joinDeadline = nil, time.Time{}
 	for _, member := range slices.Clone(g.members) {
 		if member.joining == 0 && member.InstanceID == nil {
-			m.evict(g, member)
+			g.evict(member)
 		}
 	}
 	switch {
 	case len(g.members) == 0:
 		g.generation++
-		g.state, g.protocol, g.emptySince, g.emptyUnsaved = Empty, "", m.now, true
+		g.state, g.protocol = group.Empty, ""
+		g.emptySince, g.emptyUnsaved = g.host.Now(), true
 	case g.joined == 0:
-		g.joinDeadline = m.after(g, max(g.rebalanceTimeout(), minJoinPhaseExtension))
+		g.joinDeadline = g.host.After(max(g.rebalanceTimeout(), minJoinPhaseExtension))
 	default:
-		m.beginSyncPhase(g)
+		g.beginSyncPhase()
 	}
 }
 
-func (m *Machine) beginSyncPhase(g *group) {
+func (g *Membership) beginSyncPhase() {
 	if g.leader.joining == 0 {
 		g.leader = g.members[slices.IndexFunc(g.members, func(each *member) bool { return each.joining != 0 })]
 	}
 	g.generation++
-	g.state, g.protocol, g.assigned = CompletingRebalance, g.electProtocol(), false
-	g.syncDeadline = m.after(g, g.rebalanceTimeout())
+	g.state, g.protocol, g.assigned = group.CompletingRebalance, g.electProtocol(), false
+	g.syncDeadline = g.host.After(g.rebalanceTimeout())
 	for _, member := range g.members {
 		member.newcomer, member.owesSync = false, true
-		m.renewSession(g, member)
-		m.answerJoin(g, member, g.joinResult(member), nil)
+		g.renewSession(member)
+		g.answerJoin(member, g.joinResult(member), nil)
 	}
 }
 
 // syncPhaseTimedOut evicts the members that never asked for their assignment.
-func (m *Machine) syncPhaseTimedOut(g *group) {
+func (g *Membership) syncPhaseTimedOut() {
 	g.syncDeadline = time.Time{}
-	m.evictAll(g, func(member *member) bool { return member.owesSync })
+	g.evictAll(func(member *member) bool { return member.owesSync })
 }
 
 // saveIfEmptied records that the last member has gone, which starts the retention of the group's
 // offsets, and then calls done. A refused write is tried again when the group is next woken.
-func (m *Machine) saveIfEmptied(g *group, done func(error)) {
-	if g.state != Empty || !g.emptyUnsaved {
+func (g *Membership) saveIfEmptied(done func(error)) {
+	if g.state != group.Empty || !g.emptyUnsaved {
 		done(nil)
 		return
 	}
 	g.emptyUnsaved = false
-	m.write([]Record{g.record(m.now)}, func(err error) {
+	g.save(func(err error) {
 		g.emptyUnsaved = g.emptyUnsaved || err != nil
 		done(err)
 	})
