@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/group"
+	"github.com/tarnlog/tarn/cluster/group/kinds"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
@@ -60,7 +61,7 @@ func (config Config) newMachine() *group.Machine {
 		UniqueID:               uuid.NewString,
 		Catalog:                config.Catalog,
 		Consumers:              config.Consumers,
-	})
+	}, kinds.All)
 }
 
 func replayGroups(machine *group.Machine, b batch.Batch) error {
