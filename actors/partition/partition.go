@@ -93,7 +93,7 @@ type Assignment struct {
 
 // New returns an incarnation of a partition's actor.
 func New(env *Env, slot *Slot) shell.Behavior {
-	if slot.Assignment.Load().Topic.Diskless {
+	if slot.Assignment.Load().Partition.Mode() == metadata.Diskless {
 		return &disklessActor{env: env, slot: slot}
 	}
 	return &classic{env: env, slot: slot}

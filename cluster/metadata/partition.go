@@ -45,6 +45,23 @@ type Partition struct {
 	Damaged NodeSet `cbor:"15,keyasint,omitempty"`
 }
 
+// Mode says where a partition takes its writes.
+type Mode uint8
+
+// The modes.
+const (
+	Classic  Mode = iota // In a log on the disks of its replicas.
+	Diskless             // In the WAL, which lies in the bucket.
+)
+
+// Mode is not stored: a classic partition always has a replica, and a diskless one never has.
+func (p *Partition) Mode() Mode {
+	if len(p.Replicas) == 0 {
+		return Diskless
+	}
+	return Classic
+}
+
 // LogEnd is how far a replica's log reaches.
 type LogEnd struct {
 	Node  NodeID            `cbor:"1,keyasint"`

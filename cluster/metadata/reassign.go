@@ -29,8 +29,9 @@ func (r *Reassign) applyTo(d *draft) (any, error) {
 		if errs[i] = d.checkPartition(move.Partition); errs[i] != nil {
 			continue
 		}
-		if topic := d.Topics.Get(move.Partition.Topic); topic.Diskless && !move.Cancel {
-			errs[i] = refusal.New(kerr.InvalidReplicaAssignment, "topic %q is diskless: it has no replicas to move", topic.Name)
+		if d.Partition(move.Partition).Mode() == Diskless && !move.Cancel {
+			name := d.Topics.Get(move.Partition.Topic).Name
+			errs[i] = refusal.New(kerr.InvalidReplicaAssignment, "topic %q is diskless: it has no replicas to move", name)
 			continue
 		}
 		d.editPartition(move.Partition, func(p *Partition) {

@@ -140,7 +140,7 @@ func (e *ElectLeaders) applyTo(d *draft) (any, error) {
 		if errs[i] = d.checkPartition(id); errs[i] != nil {
 			continue
 		}
-		if d.Topics.Get(id.Topic).Diskless {
+		if d.Partition(id).Mode() == Diskless {
 			errs[i] = refusal.New(kerr.ElectionNotNeeded, "any broker serves a diskless partition")
 			continue
 		}

@@ -58,8 +58,9 @@ type PartitionID struct {
 
 // Topic is a topic of either mode.
 type Topic struct {
-	ID       TopicID           `cbor:"1,keyasint"`
-	Name     string            `cbor:"2,keyasint"`
+	ID   TopicID `cbor:"1,keyasint"`
+	Name string  `cbor:"2,keyasint"`
+	// Diskless is the mode that new partitions get. For that of a partition, see Partition.Mode.
 	Diskless bool              `cbor:"3,keyasint,omitempty"`
 	Configs  map[string]string `cbor:"4,keyasint,omitempty"`
 	// Partitions of a diskless topic have no replicas and no leader: see Owners.
@@ -83,11 +84,15 @@ func (t *Topic) Has(index int32) bool { return 0 <= index && int(index) < len(t.
 // PartitionID names one of the topic's partitions.
 func (t *Topic) PartitionID(index int32) PartitionID { return PartitionID{Topic: t.ID, Index: index} }
 
-// Classic yields the partitions of a classic topic, and none of a diskless one.
-func (t *Topic) Classic() iter.Seq2[PartitionID, *Partition] {
+// Classic yields the topic's classic partitions.
+func (t *Topic) Classic() iter.Seq2[PartitionID, *Partition] { return t.InMode(Classic) }
+
+// InMode yields the topic's partitions that have a mode. All of a topic's partitions have the same, so
+// it looks no further than the first that has another.
+func (t *Topic) InMode(mode Mode) iter.Seq2[PartitionID, *Partition] {
 	return func(yield func(PartitionID, *Partition) bool) {
-		for index := 0; !t.Diskless && index < len(t.Partitions); index++ {
-			if !yield(t.PartitionID(int32(index)), t.Partitions[index]) {
+		for index, p := range t.Partitions {
+			if p.Mode() != mode || !yield(t.PartitionID(int32(index)), p) {
 				return
 			}
 		}

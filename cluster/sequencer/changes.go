@@ -183,7 +183,8 @@ func (s *Sequencer) partition(image *metadata.Image, id metadata.PartitionID) (*
 	if p := s.edit(id); p != nil {
 		return p, nil
 	}
-	if topic := image.StoredTopic(id.Topic); topic == nil || !topic.Diskless || !topic.Has(id.Index) {
+	topic := image.StoredTopic(id.Topic)
+	if topic == nil || !topic.Has(id.Index) || topic.Partitions[id.Index].Mode() != metadata.Diskless {
 		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s has no partition %d", id.Topic, id.Index)
 	}
 	p := &partition{producers: &producer.Table{}, version: s.version}

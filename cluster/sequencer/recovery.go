@@ -54,8 +54,7 @@ func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, unusedPr
 	s.tell(timeMs)
 	held := &HeldMarker{Marker: Marker{ProducerID: unusedProducer}, Added: index}
 	for topic := range image.Topics.Values() {
-		for i := 0; topic.Diskless && i < len(topic.Partitions); i++ {
-			id := topic.PartitionID(int32(i))
+		for id := range topic.InMode(metadata.Diskless) {
 			p, _ := s.partition(image, id) // It is in the image.
 			end := ((p.End+eraOffsets/2)/eraOffsets + batch.Offset(eras)) * eraOffsets
 			gaps[id] = metadata.Blank{From: p.End, To: end}
