@@ -25,6 +25,26 @@ func (s *Sequencer) StoredIndex(id metadata.PartitionID) Index {
 	return Index{}
 }
 
+// TableCursor is where a topic's table stands in one partition.
+type TableCursor struct {
+	// Next is the first stored offset that the table may have yet to read.
+	Next batch.Offset
+	// Committed is the offset of the group that stands for the table. It lies before the start that consumers
+	// see by as many offsets as the table has lost, so it passes over the hidden ones, which are not lost.
+	Committed batch.Offset
+}
+
+// TableCursor sets a partition's stored index against the tables' progress. A table that has yet to begin
+// stands at the start.
+func (x Index) TableCursor(tables metadata.ByTopic[metadata.TableProgress], id metadata.PartitionID) TableCursor {
+	reported := x.Start
+	if progress, begun := tables.Lookup(id.Topic); begun {
+		reported = progress.Cursor(id.Index)
+	}
+	next := max(reported, x.Start)
+	return TableCursor{Next: next, Committed: reported + max(x.Hidden-next, 0)}
+}
+
 func (p *partition) visible() Index {
 	index := p.Index
 	if p.Hidden > p.Start {
