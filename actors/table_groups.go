@@ -43,17 +43,12 @@ func (v *View) tableOf(id string) *metadata.Topic {
 	return v.TopicOfTable(id[len(lag.TableGroupPrefix):])
 }
 
-// tableCursor is the partition's start for a table that has yet to begin. It passes over the deleted records
-// that are kept for the table, which lie before the start that consumers see and are not lost.
+// tableCursor returns the offset of a table's group in a partition.
 func (s *System) tableCursor(topic *metadata.Topic, partition int32) int64 {
-	index, _ := s.state.StoredIndex(topic.PartitionID(partition))
-	progress, begun := s.state.Image().Progress.Lookup(topic.ID) // No older than the index, which follows it.
-	cursor := progress.Cursor(partition)
-	if !begun {
-		cursor = index.Start
-	}
-	kept := max(index.Hidden-max(index.Start, cursor), 0)
-	return int64(cursor + kept)
+	id := topic.PartitionID(partition)
+	index, _ := s.state.StoredIndex(id)
+	progress := s.state.Image().Progress // No older than the index, which follows it.
+	return int64(index.TableCursor(progress, id).Committed)
 }
 
 func (s *System) listTables(filter group.Filter) (listings []group.Listing) {

@@ -104,11 +104,9 @@ func (s *System) TableState(view *View, topic *Topic, mayRead bool) *settings.Ta
 		Authentication: "none",
 	}
 	for p := range topic.Partitions {
-		index, _ := s.state.StoredIndex(topic.PartitionID(int32(p)))
-		cursor := index.Start
-		if p < len(progress.Cursors) {
-			cursor = max(cursor, progress.Cursors[p])
-		}
+		id := topic.PartitionID(int32(p))
+		index, _ := s.state.StoredIndex(id)
+		cursor := index.TableCursor(view.Progress, id).Next
 		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
 	}
 	view.describeLetters(&state, topic, mayRead)

@@ -35,7 +35,7 @@ func SourceOf(s *state.State, reader *diskless.Reader, id metadata.TopicID, valu
 		source.Partitions = append(source.Partitions, spanOf(indexes[p]))
 		source.Undecided = source.Undecided || indexes[p].Stable() < indexes[p].End
 		source.Notes = append(source.Notes, cmp.Or(s.Image().NotesOf(topic.PartitionID(p)), topic.Partitions[p].Notes))
-		cursor := progress.Cursor(p)
+		cursor := indexes[p].TableCursor(image.Progress, topic.PartitionID(p)).Next
 		for extent := range indexes[p].Extents.From(cursor).All() {
 			backlog += extent.BytesFrom(cursor)
 		}

@@ -50,11 +50,9 @@ func (c call) tables() (any, error) {
 func (c call) behindMs(topic *metadata.Topic, nowMs int64) int64 {
 	progress, oldestMs := c.view.Progress.Get(topic.ID), nowMs
 	for p := range topic.Partitions {
-		index, _ := c.system.State().StoredIndex(topic.PartitionID(int32(p)))
-		cursor := index.Start
-		if p < len(progress.Cursors) {
-			cursor = max(cursor, progress.Cursors[p])
-		}
+		id := topic.PartitionID(int32(p))
+		index, _ := c.system.State().StoredIndex(id)
+		cursor := index.TableCursor(c.view.Progress, id).Next
 		if pending, ok := index.Extents.From(cursor).First(); ok && cursor < index.End {
 			oldestMs = min(oldestMs, pending.FirstTimestamp)
 		}
