@@ -41,17 +41,13 @@ type diskState struct {
 }
 
 func (a *classic) logConfig() locallog.Config {
-	topic := a.assigned.Topic
-	config := locallog.Config{
+	topic, limits := a.assigned.Topic, a.assigned.Topic.Retention()
+	return locallog.Config{
 		SegmentBytes: topic.SegmentBytes, SegmentMs: topic.SegmentMs, SegmentJitterMs: topic.SegmentJitterMs,
 		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
-		RetentionMs: -1, RetentionBytes: -1, Descriptors: a.env.Files.logs, Findings: a.env.Findings,
+		RetentionMs: limits.Ms, RetentionBytes: limits.Bytes, Descriptors: a.env.Files.logs, Findings: a.env.Findings,
 		OthersInSync: len(a.assigned.Partition.ISR.Without(a.env.Node)) > 0,
 	}
-	if topic.Delete {
-		config.RetentionMs, config.RetentionBytes = topic.RetentionMs, topic.RetentionBytes
-	}
-	return config
 }
 
 func (a *classic) close() {

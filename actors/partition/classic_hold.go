@@ -4,36 +4,32 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
-	"github.com/tarnlog/tarn/storage/locallog"
+	"github.com/tarnlog/tarn/storage/retention"
 )
 
 // yieldInterval gives a volume time to show the room that one segment has made, before the next goes.
 const yieldInterval = 900 * time.Millisecond
 
 // hold returns what retention must leave for the groups that the topic names, or nil.
-func (a *classic) hold(now time.Time) *locallog.Hold {
-	image, settings := a.env.State.Image(), a.assigned.Topic
-	topic := image.Topics.Get(a.slot.ID.Topic)
-	if topic == nil || len(settings.Hold.Groups) == 0 {
+func (a *classic) hold(now time.Time) *retention.Hold {
+	image := a.env.State.Image()
+	hold := lag.HoldOn(image, a.slot.ID, a.assigned.Topic, now.UnixMilli())
+	if hold == nil {
 		return nil
 	}
 	if a.leading == nil { // It may lead next, so it deletes only what the leader has.
-		return &locallog.Hold{RetentionMs: -1, RetentionBytes: -1}
+		return &retention.Hold{Caps: retention.Unlimited}
 	}
-	caps := settings.Held(settings.Hold.Max, settings.Hold.MaxBytes)
 	short := image.ShortOfSpace(a.slot.ID) || slices.Contains(a.env.Dirs.Short(), a.dir)
-	return &locallog.Hold{
-		From:        topic.HeldFrom(a.slot.ID.Index, settings.Hold.Groups),
-		RetentionMs: caps.RetentionMs, RetentionBytes: caps.RetentionBytes,
-		ServedTo: image.NotesOf(a.slot.ID).OverdueBy(now.UnixMilli() - settings.Hold.Max.Milliseconds()),
-		Yield:    now.Sub(a.disk.yielded) >= yieldInterval && short,
-	}
+	hold.Yield = short && now.Sub(a.disk.yielded) >= yieldInterval
+	return hold
 }
 
 // overdue returns what the hold, which may be nil, keeps from retention now.
-func (a *classic) overdue(now time.Time, hold *locallog.Hold) metadata.Overdue {
+func (a *classic) overdue(now time.Time, hold *retention.Hold) metadata.Overdue {
 	if hold == nil || a.leading == nil {
 		return metadata.Overdue{}
 	}

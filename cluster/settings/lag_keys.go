@@ -1,6 +1,10 @@
 package settings
 
-import "time"
+import (
+	"time"
+
+	"github.com/tarnlog/tarn/storage/retention"
+)
 
 // Watching how far groups are behind.
 var (
@@ -40,6 +44,14 @@ var holdKeys = []*topicKey{
 	topic(HoldMaxBytesKey, longFrom(-1), "-1",
 		"How much larger than `retention.bytes` a held partition may grow. Where that is -1, how large. -1 means no limit.",
 		func(t *Topic, bytes int64) { t.Hold.MaxBytes = bytes }),
+}
+
+// Retention returns the limits past which the topic's records are deleted.
+func (t *Topic) Retention() retention.Limits {
+	if !t.Delete {
+		return retention.Unlimited
+	}
+	return retention.Limits{Ms: t.RetentionMs, Bytes: t.RetentionBytes}
 }
 
 // Held returns the settings under which retention deletes records that are held for so long, and for

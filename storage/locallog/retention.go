@@ -7,6 +7,7 @@ import (
 
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
+	"github.com/tarnlog/tarn/storage/retention"
 )
 
 // TrimTo raises Start, and the high watermark with it. The next sync makes that durable and deletes
@@ -23,17 +24,6 @@ func (l *Log) TrimTo(start batch.Offset) error {
 	return nil
 }
 
-// Hold keeps the segments that have offsets at or after From, unless they are past its own limits too.
-type Hold struct {
-	From                        batch.Offset
-	RetentionMs, RetentionBytes int64 // -1: no limit.
-	// ServedTo is the end of the offsets that have been held for as long as the hold allows. RetentionMs
-	// lets only those go, since a record's timestamp may be far older than its stay in the log.
-	ServedTo batch.Offset
-	// Yield lets one more segment go.
-	Yield bool
-}
-
 // Retain drops the oldest segments that are trimmed, too old or beyond the size limit, as far as
 // they are committed. Start moves at once, and the next sync deletes the files. Retain also frees
 // what the log has cached, so that an idle log stays small.
@@ -42,35 +32,29 @@ func (l *Log) Retain(nowMs int64) (deletedSegments int, err error) {
 }
 
 // RetainHolding is Retain with a hold, which may be nil.
-func (l *Log) RetainHolding(nowMs int64, hold *Hold) (deletedSegments int, err error) {
+func (l *Log) RetainHolding(nowMs int64, hold *retention.Hold) (deletedSegments int, err error) {
 	return l.DropSegmentsBefore(l.Expiry(nowMs, hold))
 }
 
 // Expiry returns the end of the segments that RetainHolding would drop, or 0.
-func (l *Log) Expiry(nowMs int64, hold *Hold) (end batch.Offset) {
-	remainingBytes, yield := l.sizeBytes, hold != nil && hold.Yield
-	for _, s := range l.segments {
-		remainingBytes -= s.SizeBytes
-		if s.SizeBytes == 0 || s.End > l.highWatermark || !l.expendable(s, remainingBytes, nowMs) {
-			break
-		}
-		if hold != nil && s.End > l.start && hold.keeps(s, remainingBytes, nowMs) {
-			if !yield {
-				break
+func (l *Log) Expiry(nowMs int64, hold *retention.Hold) (end batch.Offset) {
+	committed := func(yield func(retention.Unit) bool) {
+		bytesAfter := l.sizeBytes
+		for _, s := range l.segments {
+			bytesAfter -= s.SizeBytes
+			switch {
+			case s.SizeBytes == 0 || s.End > l.highWatermark:
+				return
+			case s.End <= l.start: // It is trimmed, so it goes whatever the limits and the hold say.
+				end = s.End
+			case !yield(retention.Unit{End: s.End, LatestMs: s.latestMs(), BytesAfter: bytesAfter}):
+				return
 			}
-			yield = false
 		}
-		end = s.End
 	}
-	return end
-}
-
-func (h *Hold) keeps(s *segment, remainingBytes, nowMs int64) bool {
-	retentionMs := h.RetentionMs
-	if s.End > h.ServedTo {
-		retentionMs = -1
-	}
-	return s.End > h.From && !s.past(retentionMs, h.RetentionBytes, remainingBytes, nowMs)
+	limits := retention.Limits{Ms: l.config.RetentionMs, Bytes: l.config.RetentionBytes}
+	floor := retention.Floor(committed, limits, hold, nowMs)
+	return max(end, floor)
 }
 
 // DropSegmentsBefore is the part of Retain that changes the log. It drops the segments that end at or
@@ -109,14 +93,6 @@ func (l *Log) LastAppendMs() int64 {
 		}
 	}
 	return 0
-}
-
-func (l *Log) expendable(s *segment, remainingBytes, nowMs int64) bool {
-	return s.End <= l.start || s.past(l.config.RetentionMs, l.config.RetentionBytes, remainingBytes, nowMs)
-}
-
-func (s *segment) past(retentionMs, retentionBytes, remainingBytes, nowMs int64) bool {
-	return retentionBytes >= 0 && remainingBytes >= retentionBytes || retentionMs >= 0 && nowMs-s.latestMs() > retentionMs
 }
 
 func (l *Log) raiseStart(start batch.Offset) {

@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/locallog"
 	"github.com/tarnlog/tarn/storage/packed"
+	"github.com/tarnlog/tarn/storage/retention"
 )
 
 // A record of about 1 kB is written every second. A segment or a row group spans several checks.
@@ -87,9 +88,9 @@ func (c classic) write(nowMs int64) {
 }
 
 func (c classic) retain(nowMs int64, held batch.Offset) {
-	var hold *locallog.Hold
+	var hold *retention.Hold
 	if caps := c.topic.Held(c.topic.Hold.Max, c.topic.Hold.MaxBytes); c.topic.Hold.Groups != nil {
-		hold = &locallog.Hold{From: held, RetentionMs: caps.RetentionMs, RetentionBytes: caps.RetentionBytes}
+		hold = &retention.Hold{From: held, Caps: caps.Retention()}
 		hold.ServedTo = c.image.NotesOf(id).OverdueBy(nowMs - c.topic.Hold.Max.Milliseconds())
 		if end := c.Expiry(nowMs, nil); end > held {
 			c.noteOverdue(c.T, c.Start(), end, nowMs)
