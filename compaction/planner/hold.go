@@ -3,6 +3,7 @@ package planner
 import (
 	"math"
 
+	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -14,46 +15,28 @@ import (
 func ExpireHolding(
 	survey *sequencer.Survey, id metadata.PartitionID, index sequencer.Index, topic *settings.Topic, nowMs int64,
 ) Expiry {
-	held := survey.Image.Topics.Get(id.Topic).HeldFrom(id.Index, topic.Hold.Groups)
 	expiry := Expire(survey, index, topic, nowMs)
-	expiry.Ceiling = held
-	if expiry.Start < held {
+	expiry.Ceiling = noHold
+	hold := lag.HoldOn(survey.Image, id, topic, nowMs)
+	if hold != nil {
+		expiry.Ceiling = hold.From
+	}
+	if expiry.Start < expiry.Ceiling {
 		return expiry
 	}
-	capped := expireToCaps(survey, index, topic, expiry, held, nowMs)
-	capped.Overdue = expiry.reach()
-	if capped.Overdue <= held {
-		capped.Overdue = 0
+	capped := expire(survey, index, topic.Retention(), hold, nowMs)
+	if overdue := expiry.reach(); overdue > hold.From {
+		capped.Overdue = overdue
 	}
 
-	// A timestamp may be far older than the record's stay here, so the cap on age lets go only what
-	// has also been held for that long. The cap on size needs no such wait.
-	bySize := topic.Held(topic.Hold.Max, topic.Hold.MaxBytes)
-	bySize.RetentionMs = -1
-	served := survey.Image.NotesOf(id).OverdueBy(nowMs - topic.Hold.Max.Milliseconds())
-	limit := max(held, served, Expire(survey, index, bySize, nowMs).Start)
-	capped.Start, capped.Ceiling = min(capped.Start, limit), min(capped.Ceiling, limit)
-	if capped.Start == limit {
-		capped.Inspect = nil
+	// Exceeding the hold's cap on size only ends the hold. Whether a record is then deleted is for the
+	// topic's own limits to decide, so an inspection goes by age alone.
+	capped.KeepBytes, capped.Ceiling = keepAll, hold.ServedTo
+	if topic.RetentionMs < 0 { // Otherwise what is past the cap's age is past the topic's.
+		capped.Ceiling = min(capped.Ceiling, expiry.Start)
 	}
-	return capped
-}
-
-// expireToCaps returns what is past both the topic's own expiry and the hold's caps, going by timestamps.
-func expireToCaps(
-	survey *sequencer.Survey, index sequencer.Index, topic *settings.Topic,
-	expiry Expiry, held batch.Offset, nowMs int64,
-) Expiry {
-	capped := Expire(survey, index, topic.Held(topic.Hold.Max, topic.Hold.MaxBytes), nowMs)
-	capped.Start, capped.Ceiling = min(max(capped.Start, held), expiry.Start), expiry.Start
-	capped.KeepBytes = keepAll // What is past the cap's size need not be past any limit of the topic's.
-	if capped.Inspect != nil && (capped.Inspect.End <= capped.Start || !capped.ByAge()) {
-		capped.Inspect = nil
-	}
-	if capped.Inspect != nil && topic.RetentionMs >= 0 { // What is past the cap's age is past the topic's.
-		capped.Ceiling = math.MaxInt64
-	} else if capped.Start == capped.Ceiling {
-		capped.Inspect = nil
+	if !capped.ByAge() || capped.Ceiling <= capped.Start {
+		capped.Inspect, capped.Ceiling = nil, capped.Start
 	}
 	return capped
 }

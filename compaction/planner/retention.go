@@ -8,6 +8,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
+	"github.com/tarnlog/tarn/storage/retention"
 )
 
 // Expiry is what retention asks of a partition.
@@ -50,40 +51,53 @@ func (e Expiry) Among(rows []packed.Row) (start batch.Offset, timestampMs int64)
 
 // Expire applies retention.ms and retention.bytes to a partition.
 func Expire(survey *sequencer.Survey, index sequencer.Index, topic *settings.Topic, nowMs int64) Expiry {
-	expiry, cutoffMs := Expiry{Start: index.Start, CutoffMs: noCutoff, KeepBytes: keepAll}, nowMs-topic.RetentionMs
-	if !topic.Delete {
+	return expire(survey, index, topic.Retention(), nil, nowMs)
+}
+
+// expire finds the floor, and whether the row group there is worth a look inside: by the limits, or with a
+// hold by its caps.
+func expire(
+	survey *sequencer.Survey, index sequencer.Index, limits retention.Limits, hold *retention.Hold, nowMs int64,
+) Expiry {
+	var last sequencer.Extent // The one at which the search for the floor ended.
+	var unit retention.Unit
+	units := func(yield func(retention.Unit) bool) {
+		unit.BytesAfter, unit.Divisible = index.Bytes, true
+		for last = range index.Extents.All() {
+			unit.BytesAfter -= int64(last.Length)
+			if last.Object.Packed() && last.Length == packed.EmptySpanBytes { // It has no age, and goes with what follows.
+				continue
+			}
+			unit.End, unit.LatestMs = last.End, last.MaxTimestamp
+			if unit.LatestMs < 0 { // Records without timestamps age from when they were stored.
+				unit.LatestMs = survey.Ledger.Get(last.Object).AddedMs
+			}
+			if !yield(unit) {
+				return
+			}
+		}
+		last = sequencer.Extent{}
+	}
+	floor := retention.Floor(units, limits, hold, nowMs)
+	expiry := Expiry{Start: max(floor, index.Start), CutoffMs: noCutoff, KeepBytes: keepAll}
+	if hold != nil {
+		limits = hold.Caps
+	}
+	if !last.Object.Packed() || limits.Exceeded(unit, nowMs) {
 		return expiry
 	}
-	bytes := index.Bytes
-	for e := range index.Extents.All() {
-		if e.Object.Packed() && e.Length == packed.EmptySpanBytes { // It has no age, and goes with what follows.
-			bytes -= int64(e.Length)
-			continue
-		}
-		latest := e.MaxTimestamp
-		if latest < 0 { // Records without timestamps age from when they were stored.
-			latest = survey.Ledger.Get(e.Object).AddedMs
-		}
-		tooOld := topic.RetentionMs >= 0 && latest < cutoffMs
-		tooMuch := topic.RetentionBytes >= 0 && bytes-int64(e.Length) >= topic.RetentionBytes
-		if tooOld || tooMuch {
-			expiry.Start, bytes = e.End, bytes-int64(e.Length)
-			continue
-		}
-		// A merged row group can span days. Looking inside costs a GET, so some slack is allowed.
-		first := e.FirstTimestamp
-		if e.Base < expiry.Start {
-			first = index.StartTimestamp
-		}
-		slackMs := lag.RetentionSlackMs(topic.RetentionMs)
-		if topic.RetentionMs >= 0 && e.Object.Packed() && e.MaxTimestamp >= 0 && first < cutoffMs-slackMs {
-			expiry.Inspect, expiry.CutoffMs = &e, cutoffMs
-		}
-		keep := topic.RetentionBytes - (bytes - int64(e.Length))
-		if topic.RetentionBytes >= 0 && e.Object.Packed() && e.BytesFrom(expiry.Start)-keep > topic.RetentionBytes/lag.SlackDivisor {
-			expiry.Inspect, expiry.KeepBytes = &e, keep
-		}
-		break
+
+	// A merged row group can span days. Looking inside costs a GET, so some slack is allowed.
+	first, cutoffMs := last.FirstTimestamp, nowMs-limits.Ms
+	if last.Base < index.Start {
+		first = index.StartTimestamp
+	}
+	if limits.Ms >= 0 && last.MaxTimestamp >= 0 && first < cutoffMs-lag.RetentionSlackMs(limits.Ms) {
+		expiry.Inspect, expiry.CutoffMs = &last, cutoffMs
+	}
+	keep := limits.Bytes - unit.BytesAfter
+	if limits.Bytes >= 0 && last.BytesFrom(expiry.Start)-keep > limits.Bytes/lag.SlackDivisor {
+		expiry.Inspect, expiry.KeepBytes = &last, keep
 	}
 	return expiry
 }
