@@ -47,8 +47,9 @@ func NewCleaners(metrics prometheus.Registerer) *Cleaners {
 	}
 }
 
-// cleaningState is what a replica knows about compacting its log by key.
-type cleaningState struct {
+// logCleaner does the log compaction of a replica, with one run at a time.
+type logCleaner struct {
+	part
 	alarm     *shell.Alarm
 	notBefore time.Time
 	cancel    context.CancelFunc // Set while a run is under way or waits for its turn.
@@ -58,62 +59,63 @@ type cleaningState struct {
 }
 
 // abandon tells a run to stop. It installs nothing from now on.
-func (c *cleaningState) abandon() {
+func (c *logCleaner) abandon() {
 	if c.cancel != nil {
 		c.cancel()
 	}
 }
 
-func (a *classic) cleanerBackoff() time.Duration {
-	return max(settings.LogCleanerBackoff.Of(a.assigned.Broker), shortestCleanerBackoff)
+func (c *logCleaner) backoff() time.Duration {
+	return max(settings.LogCleanerBackoff.Of(c.assigned.Broker), shortestCleanerBackoff)
 }
 
-// scheduleCleaning reports whether the replica is to be cleaned at all. Only then does it keep a timer.
-func (a *classic) scheduleCleaning() bool {
-	if a.log == nil || !a.assigned.Topic.Compact || !settings.LogCleanerEnable.Of(a.assigned.Broker) {
-		a.cleaning.abandon()
+// schedule reports whether the replica is to be cleaned at all. Only then does it keep a timer.
+func (c *logCleaner) schedule() bool {
+	if c.log == nil || !c.assigned.Topic.Compact || !settings.LogCleanerEnable.Of(c.assigned.Broker) {
+		c.abandon()
 		return false
 	}
-	a.cleaning.alarm.RingIn(a.cleanerBackoff())
+	c.alarm.RingIn(c.backoff())
 	return true
 }
 
-// considerCleaning closes an active segment that has waited long enough, and starts a run if one is due.
-func (a *classic) considerCleaning() {
-	if !a.scheduleCleaning() {
+// consider closes an active segment that has waited long enough, and starts a run if one is due.
+func (c *logCleaner) consider() {
+	if !c.schedule() {
 		return
 	}
-	c, topic, now := &a.cleaning, a.assigned.Topic, time.Now()
-	if err := a.log.RollIfOlder(min(topic.SegmentMs, topic.MaxCompactionLagMs), now.UnixMilli()); err != nil {
-		if _ = a.diskError(err); a.log == nil {
+	topic, now := c.assigned.Topic, time.Now()
+	if err := c.log.RollIfOlder(min(topic.SegmentMs, topic.MaxCompactionLagMs), now.UnixMilli()); err != nil {
+		_ = c.head.diskError(err)
+		if c.log == nil {
 			return
 		}
 	}
-	a.considerSync(now)
-	a.raiseCopiedTo()
-	if _, due := a.cleaningDue(now); !due || c.cancel != nil || now.Before(c.notBefore) {
+	c.head.syncer.consider(now)
+	c.raiseCopiedTo()
+	if _, due := c.due(now); !due || c.cancel != nil || now.Before(c.notBefore) {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	c.cancel = cancel
-	c.running.Go(func() {
-		err := a.clean(ctx)
-		a.later(func() { a.cleaned(err, ctx.Err() != nil) })
+	c.spawn(&c.running, func() chore {
+		err := c.clean(ctx)
+		return func() { c.cleaned(err, ctx.Err() != nil) }
 	})
 }
 
-func (a *classic) cleaningDue(now time.Time) (upTo batch.Offset, due bool) {
+func (c *logCleaner) due(now time.Time) (upTo batch.Offset, due bool) {
 	// A move's copy may hold a value whose tombstone it has yet to reach. And until the broker has
 	// registered, the topic's settings may be stale. A damaged log stays as like the others as it is.
-	if a.move != nil || a.assigned.NodeEpoch == 0 || a.damage.unsound {
+	if c.head.mover.move != nil || c.assigned.NodeEpoch == 0 || c.head.repairer.unsound {
 		return 0, false
 	}
 	var pieces []cleaner.Piece
-	for _, segment := range a.log.Cleanable() {
+	for _, segment := range c.log.Cleanable() {
 		pieces = append(pieces, cleaner.Piece(segment))
 	}
-	progress := a.cleaning.withheld.Apply(cleaner.Progress(a.log.CleanProgress()), a.deletionLimit())
-	return cleaner.Due(a.assigned.Topic, progress, pieces, now.UnixMilli())
+	progress := c.withheld.Apply(cleaner.Progress(c.log.CleanProgress()), c.deletionLimit())
+	return cleaner.Due(c.assigned.Topic, progress, pieces, now.UnixMilli())
 }
 
 // cleaningPlan is all that a run's goroutine may know of the replica.
@@ -127,29 +129,29 @@ type cleaningPlan struct {
 	nowMs         int64
 }
 
-func (a *classic) planCleaning() (cleaningPlan, error) {
+func (c *logCleaner) plan() (cleaningPlan, error) {
 	now := time.Now()
-	upTo, due := a.cleaningDue(now)
+	upTo, due := c.due(now)
 	if !due {
 		return cleaningPlan{}, errNotDue
 	}
 	return cleaningPlan{
-		segments: a.log.BeginCleaning(upTo), topic: a.assigned.Topic, progress: cleaner.Progress(a.log.CleanProgress()),
-		start: a.log.Start(), upTo: upTo, deletionLimit: a.deletionLimit(), nowMs: now.UnixMilli(),
-		memoryBytes: settings.LogCleanerDedupeBufferSize.Of(a.assigned.Broker) / concurrentCleanings,
+		segments: c.log.BeginCleaning(upTo), topic: c.assigned.Topic, progress: cleaner.Progress(c.log.CleanProgress()),
+		start: c.log.Start(), upTo: upTo, deletionLimit: c.deletionLimit(), nowMs: now.UnixMilli(),
+		memoryBytes: settings.LogCleanerDedupeBufferSize.Of(c.assigned.Broker) / concurrentCleanings,
 	}, nil
 }
 
 // clean is one run, on its own goroutine. It plans only when its turn has come.
-func (a *classic) clean(ctx context.Context) error {
-	shared := a.env.Cleaners
+func (c *logCleaner) clean(ctx context.Context) error {
+	shared := c.env.Cleaners
 	if err := shared.turns.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer shared.turns.Release(1)
 
 	var p cleaningPlan
-	if err := a.inActor(ctx, func() (err error) { p, err = a.planCleaning(); return err }); err != nil {
+	if err := c.inActor(ctx, func() (err error) { p, err = c.plan(); return err }); err != nil {
 		return err
 	}
 	run, err := cleaner.Begin(ctx, p.topic, p.progress, p.start, p.upTo, p.segments.Scan, p.segments.Aborted, p.memoryBytes, p.nowMs)
@@ -158,30 +160,30 @@ func (a *classic) clean(ctx context.Context) error {
 	}
 	run.KeepDeletionsFrom(p.deletionLimit)
 	err = p.segments.Rewrite(ctx, run.End(), run.Filter, func(r *locallog.Replacement) error {
-		return a.inActor(ctx, func() error {
-			if err := a.log.Install(r); err != nil {
+		return c.inActor(ctx, func() error {
+			if err := c.log.Install(r); err != nil {
 				return err
 			}
 			shared.removedBytes.Add(float64(max(r.SavedBytes(), 0)))
-			a.considerSync(time.Now())
+			c.head.syncer.consider(time.Now())
 			return nil
 		})
 	})
 	if err != nil {
 		return err
 	}
-	return a.inActor(ctx, func() error {
-		defer a.considerSync(time.Now())
-		a.cleaning.withheld = run.Withheld()
-		return a.log.FinishCleaning(p.segments, locallog.CleanProgress(run.Progress()))
+	return c.inActor(ctx, func() error {
+		defer c.head.syncer.consider(time.Now())
+		c.withheld = run.Withheld()
+		return c.log.FinishCleaning(p.segments, locallog.CleanProgress(run.Progress()))
 	})
 }
 
 // inActor has the actor take a step of a run, and waits for it. Only the actor cancels a run, so
 // the step is either taken whole before inActor returns, or never.
-func (a *classic) inActor(ctx context.Context, step func() error) error {
+func (c *logCleaner) inActor(ctx context.Context, step func() error) error {
 	done := make(chan error, 1)
-	a.later(func() {
+	c.later(func() {
 		if ctx.Err() == nil {
 			done <- step()
 		}
@@ -195,8 +197,8 @@ func (a *classic) inActor(ctx context.Context, step func() error) error {
 }
 
 // cleaned takes note of a run's end. A failed run leaves the log as usable as it was.
-func (a *classic) cleaned(err error, canceled bool) {
-	c, runs := &a.cleaning, a.env.Cleaners.runs
+func (c *logCleaner) cleaned(err error, canceled bool) {
+	runs := c.env.Cleaners.runs
 	c.cancel()
 	c.cancel = nil
 	switch {
@@ -207,9 +209,9 @@ func (a *classic) cleaned(err error, canceled bool) {
 		runs.WithLabelValues("abandoned").Inc()
 	default:
 		runs.WithLabelValues("failed").Inc()
-		pause := backoffsAfterFailure * a.cleanerBackoff()
+		pause := backoffsAfterFailure * c.backoff()
 		c.notBefore = time.Now().Add(pause)
-		a.logger.Error().Err(err).Dur("retry_in", pause).Msg("cannot clean the log")
-		a.suspectDamage(err)
+		c.logger.Error().Err(err).Dur("retry_in", pause).Msg("cannot clean the log")
+		c.head.repairer.suspectDamage(err)
 	}
 }

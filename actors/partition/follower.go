@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -18,8 +19,9 @@ const (
 	longestPause  = time.Second
 )
 
-// followership is what a replica keeps while it follows.
+// followership is a replica's role while it copies from one leader.
 type followership struct {
+	part
 	fetcher  msg.Receiver
 	standing *msg.Follow // What the fetcher is working on. Nil during a pause.
 	backoff  time.Duration
@@ -37,116 +39,117 @@ func (f *followership) pause() {
 }
 
 // follow ends a pause, unless its cause remains.
-func (a *classic) follow() {
-	if f := a.following; f != nil && f.standing == nil {
-		if next := a.nextFollow(); next != nil {
+func (h *localHead) follow() {
+	if f := h.following; f != nil && f.standing == nil {
+		if next := f.next(); next != nil {
 			f.fetcher.Send(next)
 		}
 	}
 }
 
 // followAgain repeats a Follow whose answer the replica could not take, unless it has moved on.
-func (a *classic) followAgain(dropped *msg.Follow) {
-	if f := a.following; f != nil && f.standing == dropped {
+func (h *localHead) followAgain(dropped *msg.Follow) {
+	if f := h.following; f != nil && f.standing == dropped {
 		f.standing = nil
-		a.follow()
+		h.follow()
 	}
 }
 
-// nextFollow returns nil if the follower has to wait: fetching tells the leader that what came
+// next returns nil if the follower has to wait: fetching tells the leader that what came
 // before is stored, so an fsync that is due must finish first.
-func (a *classic) nextFollow() *msg.Follow {
-	if a.disk.ceiling != replica.NoCeiling {
+func (f *followership) next() *msg.Follow {
+	if f.head.syncer.ceiling != replica.NoCeiling {
 		return nil
 	}
-	if a.followerThrottled() && !a.assigned.Partition.ISR.Has(a.env.Node) {
-		if wait := a.env.FollowerRate.Wait(time.Now()); wait > 0 {
-			a.followerAlarm.RingIn(min(wait, longestPause))
+	if f.throttled() && !f.assigned.Partition.ISR.Has(f.env.Node) {
+		if wait := f.env.FollowerRate.Wait(time.Now()); wait > 0 {
+			f.head.followerAlarm.RingIn(min(wait, longestPause))
 			return nil
 		}
 	}
-	a.following.standing = &msg.Follow{
-		Partition: a.slot.ID, Follower: a.self.Ref(), NodeEpoch: a.assigned.NodeEpoch,
-		LeaderEpoch: a.assigned.Partition.LeaderEpoch, LastEpoch: a.log.LastEpoch(),
-		Span: msg.Span{Start: a.log.Start(), End: a.log.End()},
+	f.standing = &msg.Follow{
+		Partition: f.slot.ID, Follower: f.self.Ref(), NodeEpoch: f.assigned.NodeEpoch,
+		LeaderEpoch: f.assigned.Partition.LeaderEpoch, LastEpoch: f.log.LastEpoch(),
+		Span: msg.Span{Start: f.log.Start(), End: f.log.End()},
 	}
-	return a.following.standing
+	return f.standing
 }
 
-func (a *classic) followerThrottled() bool {
-	return a.assigned.Topic.FollowerThrottled.Contains(a.slot.ID.Index, int32(a.env.Node))
+func (f *followership) throttled() bool {
+	return f.assigned.Topic.FollowerThrottled.Contains(f.slot.ID.Index, int32(f.env.Node))
 }
 
-// take acts on the leader's answer, and returns what to ask next.
-func (a *classic) take(m *msg.Deliver) *msg.Follow {
-	f := a.following
+// take acts on the leader's answer, and returns what to ask next. A replica that does not follow has a nil f.
+func (f *followership) take(m *msg.Deliver) *msg.Follow {
 	if f == nil || f.standing != m.For {
 		return nil
 	}
 	f.standing = nil
 	switch {
 	case errors.Is(m.Err, kerr.OffsetOutOfRange) && m.Start >= 0:
-		a.logger.Info().Int64("end", int64(a.log.End())).Int64("leader_start", int64(m.Start)).Msg("the leader's log does not join this one; starting over")
-		a.rewind(a.log.ResetTo, m.Start)
+		f.logger.Info().Int64("end", int64(f.log.End())).Int64("leader_start", int64(m.Start)).
+			Msg("the leader's log does not join this one; starting over")
+		f.rewind(f.log.ResetTo, m.Start)
 	case m.Err != nil:
-		a.backOff(m.Err)
+		f.backOff(m.Err)
 	case m.Diverged != nil:
-		point := replica.TruncationPoint(a.log, a.log.End(), *m.Diverged)
-		a.logger.Info().Int64("from", int64(a.log.End())).Int64("to", int64(point)).Msg("truncating a tail that the leader does not have")
-		a.rewind(a.log.TruncateTo, point)
-	case !f.joined && a.mayHaveMissedDeletions(m.HighWatermark, time.Now()):
-		a.logger.Warn().Int64("end", int64(a.log.End())).
+		point := replica.TruncationPoint(f.log, f.log.End(), *m.Diverged)
+		f.logger.Info().Int64("from", int64(f.log.End())).Int64("to", int64(point)).
+			Msg("truncating a tail that the leader does not have")
+		f.rewind(f.log.TruncateTo, point)
+	case !f.joined && f.mayHaveMissedDeletions(m.HighWatermark, time.Now()):
+		f.logger.Warn().Int64("end", int64(f.log.End())).
 			Msg("the leader may have removed tombstones or markers that this log lacks; starting over")
-		a.rewind(a.log.ResetTo, m.Start)
-	case a.doubts(m.Records):
+		f.rewind(f.log.ResetTo, m.Start)
+	case f.doubts(m.Records):
 		f.doubted = true
-		return a.nextFollow()
+		return f.next()
 	default:
 		f.joined, f.doubted = true, false
-		if err := a.replicate(m); err != nil {
-			a.backOff(a.diskError(err))
+		if err := f.replicate(m); err != nil {
+			f.backOff(f.head.diskError(err))
 			return nil
 		}
 		f.backoff = 0
-		a.noteCopied(m.HighWatermark)
-		return a.nextFollow()
+		f.head.repairer.noteCopied(m.HighWatermark)
+		return f.next()
 	}
 	return nil
 }
 
-func (a *classic) replicate(m *msg.Deliver) error {
+func (f *followership) replicate(m *msg.Deliver) error {
 	now := time.Now()
 	// Without room for the records, the leader's start and high watermark are the way to make some.
-	records, noRoom := a.admitReplicated(m.Records)
-	if err := a.log.AppendReplicated(upToEpoch(records, m.For.LeaderEpoch), now.UnixMilli()); err != nil {
+	records, noRoom := f.admitReplicated(m.Records)
+	if err := f.log.AppendReplicated(upToEpoch(records, m.For.LeaderEpoch), now.UnixMilli()); err != nil {
 		return err
 	}
-	if a.followerThrottled() {
-		a.env.FollowerRate.Spend(now, len(records))
+	if f.throttled() {
+		f.env.FollowerRate.Spend(now, len(records))
 	}
-	if m.HighWatermark > a.log.HighWatermark() {
-		a.log.SetHighWatermark(m.HighWatermark)
-		a.slot.Committed.Signal()
+	if m.HighWatermark > f.log.HighWatermark() {
+		f.log.SetHighWatermark(m.HighWatermark)
+		f.slot.Committed.Signal()
 	}
-	if start := min(m.Start, a.log.End()); start > a.log.Start() {
-		if err := a.log.TrimTo(start); err != nil {
+	if start := min(m.Start, f.log.End()); start > f.log.Start() {
+		if err := f.log.TrimTo(start); err != nil {
 			return err
 		}
 	}
-	a.considerSync(now)
+	f.head.syncer.consider(now)
 	return noRoom
 }
 
 // doubts reports whether the follower should fetch some records again before it takes them, since the
 // leader verifies what it is asked for twice. No checksum covers a batch's leader epoch, which should never
 // fall, nor its base offset, which should skip none where nothing is compacted.
-func (a *classic) doubts(records []byte) bool {
-	if a.following.doubted {
+func (f *followership) doubts(records []byte) bool {
+	if f.doubted {
 		return false
 	}
-	next, epoch, odd := a.log.End(), a.log.LastEpoch(), false
+	next, epoch, odd := f.log.End(), f.log.LastEpoch(), false
 	leadingBatches(records, func(b batch.Batch) bool {
-		odd = b.LeaderEpoch() < epoch || b.BaseOffset() > next && !a.assigned.Topic.Compact
+		odd = b.LeaderEpoch() < epoch || b.BaseOffset() > next && !f.assigned.Topic.Compact
 		next, epoch = b.EndOffset(), b.LeaderEpoch()
 		return !odd
 	})
@@ -174,33 +177,52 @@ func leadingBatches(records []byte, wanted func(batch.Batch) bool) []byte {
 	return records
 }
 
-func (a *classic) rewind(cut func(batch.Offset) error, offset batch.Offset) {
-	a.restartMove()
-	a.cleaning.abandon()
+func (f *followership) rewind(cut func(batch.Offset) error, offset batch.Offset) {
+	f.head.mover.restart()
+	f.head.cleaner.abandon()
 	work := func() error { return cut(offset) }
-	a.lend(func() error { return a.urgently(work) }, func(err error) {
-		if a.suspectDamage(err) { // It was met before anything was cut.
-			a.backOff(err)
+	f.lend(func() error { return f.urgently(work) }, func(err error) {
+		if f.head.repairer.suspectDamage(err) { // It was met before anything was cut.
+			f.backOff(err)
 			return
 		}
 		if err != nil {
-			a.suspend(err)
+			f.head.suspend(err)
 			return
 		}
-		a.disk.ceiling, a.disk.syncedStart = replica.NoCeiling, a.log.Start()
-		a.considerSync(time.Now())
-		a.follow()
+		f.head.syncer.allSynced()
+		f.head.syncer.consider(time.Now())
+		f.head.follow()
 	})
 }
 
-func (a *classic) backOff(cause error) {
-	f := a.following
-	if f == nil {
+func (f *followership) backOff(cause error) {
+	if f.head.following != f { // The cause has taken the replica offline.
 		return
 	}
 	if f.backoff < longestPause && 2*f.backoff >= longestPause {
-		a.logger.Warn().Err(cause).Int32("leader", int32(a.assigned.Partition.Leader)).Msg("cannot follow the leader; still trying")
+		f.logger.Warn().Err(cause).Int32("leader", int32(f.assigned.Partition.Leader)).
+			Msg("cannot follow the leader; still trying")
 	}
 	f.backoff = min(max(2*f.backoff, shortestPause), longestPause)
-	a.followerAlarm.RingIn(f.backoff)
+	f.head.followerAlarm.RingIn(f.backoff)
+}
+
+// admitReplicated returns the records that there is room for, and why there is none for the rest.
+// A follower in the ISR takes what its leader let in, which kept to this volume's limit. One that
+// is catching up must keep to the limit itself, but for markers, which no limit holds back.
+func (f *followership) admitReplicated(records []byte) ([]byte, error) {
+	catchingUp := !f.assigned.Partition.ISR.Has(f.env.Node)
+	overLimit := f.checkLimit(len(records) > 0 && catchingUp && !metadata.IsInternal(f.slot.Topic))
+	if overLimit != nil {
+		markers := leadingBatches(records, batch.Batch.Control)
+		if len(markers) == len(records) {
+			overLimit = nil
+		}
+		records = markers
+	}
+	if err := f.env.Dirs.AdmitCopy(f.dir, len(records)); err != nil {
+		return nil, err
+	}
+	return records, overLimit
 }

@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,219 +18,223 @@ import (
 
 var (
 	errTimedOut = refusal.New(kerr.RequestTimedOut, "the in-sync replicas did not all confirm in time")
-	errISRLost  = refusal.New(kerr.NotEnoughReplicasAfterAppend, "the batch was appended, but too few replicas are in sync to commit it")
+	errISRLost  = refusal.New(kerr.NotEnoughReplicasAfterAppend,
+		"the batch was appended, but too few replicas are in sync to commit it")
 )
 
-// leadership is what a replica keeps while it leads.
+// notEstablished is why a leader cannot yet say where the committed records end.
+const notEstablished = "the new leader does not know yet how much is committed"
+
+// leadership is a replica's role for one leader epoch. It appends, and answers as the followers confirm.
 type leadership struct {
+	part
 	*replica.Leader
 	pending
 	unsettledUntil time.Time
 	lowering       bool // A lower CopiedTo is with the controller.
 }
 
-func (a *classic) lead() {
-	now, p := time.Now(), a.assigned.Partition
-	limits := replica.Limits{MinISR: a.assigned.Topic.MinInsyncReplicas, MaxLag: settings.ReplicaLagTimeMax.Of(a.assigned.Broker)}
-	if a.leading != nil {
-		a.leading.Update(now, p, limits)
+// lead begins a leadership, or tells the one that the replica has of a new assignment.
+func (h *localHead) lead() {
+	now, p := time.Now(), h.assigned.Partition
+	maxLag := settings.ReplicaLagTimeMax.Of(h.assigned.Broker)
+	limits := replica.Limits{MinISR: h.assigned.Topic.MinInsyncReplicas, MaxLag: maxLag}
+	if h.leading != nil {
+		h.leading.Update(now, p, limits)
 	} else {
-		a.log.BeginEpoch(p.LeaderEpoch)
-		a.leading = &leadership{Leader: replica.NewLeader(now, p, limits, a.log.HighWatermark(), a.log.End())}
-		if p.LeaderEpoch > 0 && len(a.env.State.Image().Nodes) > 1 {
-			a.leading.unsettledUntil = now.Add(unsettledPeriod)
+		h.log.BeginEpoch(p.LeaderEpoch)
+		h.leading = &leadership{part: h.part(), Leader: replica.NewLeader(now, p, limits, h.log.HighWatermark(), h.log.End())}
+		if p.LeaderEpoch > 0 && len(h.env.State.Image().Nodes) > 1 {
+			h.leading.unsettledUntil = now.Add(unsettledPeriod)
 		}
-		a.lowerCopiedTo(a.leading, a.log.End())
+		h.leading.lowerCopiedTo(h.log.End())
 	}
-	a.progress(now)
+	h.leading.progress(now)
 }
 
-func (a *classic) append(m *msg.Append) {
-	l, err := a.leader(m.LeaderEpoch)
+// ended reports whether the replica has resigned this leadership, and so failed what waited on it.
+func (l *leadership) ended() bool { return l.head.leading != l }
+
+func (h *localHead) append(m *msg.Append) {
+	l, err := h.leader(m.LeaderEpoch)
 	if err != nil {
 		m.Fail(err)
 		return
 	}
 	if m.AllReplicas && !l.HasMinISR() {
-		m.Fail(refusal.New(kerr.NotEnoughReplicas, "only %d of the %d replicas that min.insync.replicas asks for are in sync", len(a.assigned.Partition.ISR), l.MinISR()))
+		m.Fail(refusal.New(kerr.NotEnoughReplicas, "only %d of the %d replicas that min.insync.replicas asks for are in sync",
+			len(h.assigned.Partition.ISR), l.MinISR()))
 		return
 	}
-	if err := a.checkLimit(m.WithinLimit); err != nil {
+	if err := h.checkLimit(m.WithinLimit); err != nil {
 		m.Fail(err)
 		return
 	}
 	now := time.Now()
-	written, err := a.store(now, m)
+	written, err := l.store(now, m)
 	if err != nil {
-		a.refuseAppend(m, err)
+		h.gaps.refuse(m, err)
 		return
 	}
 	// A broker that has lost touch with the controller may have been replaced. Its followers know.
-	l.addAppend(m, written, m.AllReplicas || !a.env.Leased())
-	a.considerSync(now)
-	l.Appended(now, a.log.End(), a.disk.ceiling)
-	a.slot.Appended.Signal()
-	a.progress(now)
+	l.addAppend(m, written, m.AllReplicas || !h.env.Leased())
+	h.syncer.consider(now)
+	l.Appended(now, h.log.End(), h.syncer.ceiling)
+	h.slot.Appended.Signal()
+	l.progress(now)
 	if l.hasAppends() {
-		a.leaderAlarm.RingBy(m.Deadline)
+		h.leaderAlarm.RingBy(m.Deadline)
 	}
 }
 
 // store appends a batch, unless it is a duplicate, and returns where it lies.
-func (a *classic) store(now time.Time, m *msg.Append) (producer.Written, error) {
+func (l *leadership) store(now time.Time, m *msg.Append) (producer.Written, error) {
 	if marker, ok := m.Batch.Marker(); ok {
-		if err := a.log.Producers().CheckMarker(marker, m.Terms.Bumped); err != nil {
+		if err := l.log.Producers().CheckMarker(marker, m.Terms.Bumped); err != nil {
 			return producer.Written{}, err
 		}
 	} else if stamp := producer.StampOf(m.Batch); stamp.ID >= 0 {
-		if !a.log.Producers().Knows(stamp.ID) {
+		if !l.log.Producers().Knows(stamp.ID) {
 			if err := m.Stream.CheckFirst(stamp); err != nil {
 				return producer.Written{}, err
 			}
-			if stamp.FirstSequence > 0 && now.Before(a.leading.unsettledUntil) {
+			if stamp.FirstSequence > 0 && now.Before(l.unsettledUntil) {
 				return producer.Written{}, sequencer.ErrUnknownProducer
 			}
 		}
-		if first, duplicate, err := a.log.Producers().Check(stamp); duplicate || err != nil {
+		if first, duplicate, err := l.log.Producers().Check(stamp); duplicate || err != nil {
 			return first, err
 		}
-		if err := a.log.Producers().CheckGuard(stamp, m.Terms.Guard); err != nil {
+		if err := l.log.Producers().CheckGuard(stamp, m.Terms.Guard); err != nil {
 			return producer.Written{}, err
 		}
 	}
-	if err := a.env.Dirs.Admit(a.dir, len(m.Batch)); err != nil {
-		return producer.Written{}, a.diskError(err)
+	if err := l.env.Dirs.Admit(l.dir, len(m.Batch)); err != nil {
+		return producer.Written{}, l.head.diskError(err)
 	}
-	base, err := a.log.Append(m.Batch, a.assigned.Partition.LeaderEpoch, now.UnixMilli())
+	base, err := l.log.Append(m.Batch, l.assigned.Partition.LeaderEpoch, now.UnixMilli())
 	if err != nil {
-		return producer.Written{}, a.diskError(err)
+		return producer.Written{}, l.head.diskError(err)
 	}
-	return producer.Written{Base: base, Last: a.log.End() - 1, Timestamp: m.Batch.MaxTimestamp()}, nil
+	return producer.Written{Base: base, Last: l.log.End() - 1, Timestamp: m.Batch.MaxTimestamp()}, nil
 }
 
 // progress acts on whatever has changed for the leader: it publishes the high watermark, answers
 // the requests that were waiting, and proposes the ISR change that is due.
-func (a *classic) progress(now time.Time) {
-	l := a.leading
-	if l.HighWatermark() > a.log.HighWatermark() {
-		a.log.SetHighWatermark(l.HighWatermark())
-		a.slot.Committed.Signal()
-		if a.followersServe() {
-			a.slot.Appended.Signal()
+func (l *leadership) progress(now time.Time) {
+	if l.HighWatermark() > l.log.HighWatermark() {
+		l.log.SetHighWatermark(l.HighWatermark())
+		l.slot.Committed.Signal()
+		if l.followersServe() {
+			l.slot.Appended.Signal()
 		}
 	}
 	l.answerDue(standpoint{
-		start: a.log.Start(), highWatermark: l.HighWatermark(), ceiling: a.disk.ceiling, hasMinISR: l.HasMinISR(),
+		start: l.log.Start(), highWatermark: l.HighWatermark(), ceiling: l.head.syncer.ceiling, hasMinISR: l.HasMinISR(),
 	})
+	l.trims = slices.DeleteFunc(l.trims, l.answerTrim)
 
-	if change := l.Propose(now, a.isCurrent); change != nil {
-		if left := a.assigned.Partition.ISR.Without(change.ISR...); len(left) > 0 {
-			a.logger.Warn().Ints32("followers", left.Int32s()).Msg("followers have fallen behind and leave the ISR")
+	if change := l.Propose(now, l.isCurrent); change != nil {
+		if left := l.assigned.Partition.ISR.Without(change.ISR...); len(left) > 0 {
+			l.logger.Warn().Ints32("followers", left.Int32s()).Msg("followers have fallen behind and leave the ISR")
 		}
-		a.update(metadata.ReplicaUpdate{ISR: change}, func() {
-			if a.leading == l {
+		l.update(metadata.ReplicaUpdate{ISR: change}, func() {
+			if !l.ended() {
 				l.Answered()
-				a.progress(time.Now())
+				l.progress(time.Now())
 			}
 		})
 	}
-	a.beginCopiedTo()
-	a.leaderAlarm.RingBy(l.NextCheck())
-}
-
-func (a *classic) isCurrent(id metadata.NodeID, epoch metadata.NodeEpoch) bool {
-	image := a.env.State.Image()
-	return image.CanServe(a.assigned.Partition, id) && image.Nodes[id].Epoch == epoch &&
-		!a.assigned.Partition.Damaged.Has(id)
+	l.head.cleaner.beginCopiedTo()
+	l.head.leaderAlarm.RingBy(l.NextCheck())
 }
 
 // checkLeadership runs when a request's deadline or a follower's time may be up.
-func (a *classic) checkLeadership() {
-	l, now := a.leading, time.Now()
-	if l == nil {
-		return
-	}
-	a.leaderAlarm.RingBy(l.expire(now))
-	a.progress(now)
-}
-
-func (a *classic) wait(w waiter) {
-	if !w.answer() {
-		a.leading.waiters = append(a.leading.waiters, w)
-		a.leaderAlarm.RingBy(w.deadline)
+func (h *localHead) checkLeadership() {
+	if l := h.leading; l != nil {
+		now := time.Now()
+		h.leaderAlarm.RingBy(l.expire(now))
+		l.progress(now)
 	}
 }
 
-func (a *classic) awaitCommit(m *msg.AwaitCommit) {
-	l, err := a.leader(m.LeaderEpoch)
+func (h *localHead) awaitCommit(m *msg.AwaitCommit) {
+	l, err := h.leader(m.LeaderEpoch)
 	if err != nil {
 		m.Fail(err)
 		return
 	}
-	end := a.log.End()
+	end := h.log.End()
 	if end <= l.HighWatermark() {
-		m.Answer(msg.Span{Start: a.log.Start(), End: end}, nil)
+		m.Answer(msg.Span{Start: h.log.Start(), End: end}, nil)
 		return
 	}
 	l.commits.add(end, pendingCommit{request: m, end: end})
-	a.leaderAlarm.RingBy(m.Deadline)
+	h.leaderAlarm.RingBy(m.Deadline)
 }
 
-func (a *classic) trim(m *msg.Trim) {
-	start, err := a.checkTrim(m.Start)
+func (h *localHead) trim(m *msg.Trim) {
+	start, err := h.checkTrim(m.Start)
 	if err != nil {
 		m.Fail(err)
 		return
 	}
-	note := metadata.RetentionNote{Start: a.log.Start(), Blank: a.blankBefore(start)}
-	l := a.leading
+	note := metadata.RetentionNote{Start: h.log.Start(), Blank: h.retainer.blankBefore(start)}
+	l := h.leading
 	l.addTrim(m)
-	a.noteThen(note, func() {
-		if a.leading == l { // Otherwise it was failed when the leadership ended.
-			a.trimTo(start, m)
+	h.retainer.noteThen(note, func() {
+		if !l.ended() {
+			l.trimTo(start, m)
 			l.dropTrim(m)
 		}
 	})
 }
 
-func (a *classic) trimTo(start batch.Offset, m *msg.Trim) {
-	if _, err := a.checkTrim(start); err != nil { // The topic's policy may have changed while the note was made.
+func (l *leadership) trimTo(start batch.Offset, m *msg.Trim) {
+	if _, err := l.head.checkTrim(start); err != nil { // The topic's policy may have changed while the note was made.
 		m.Fail(err)
 		return
 	}
-	if err := a.log.TrimTo(start); err != nil {
-		m.Fail(a.diskError(err))
+	if err := l.log.TrimTo(start); err != nil {
+		m.Fail(l.head.diskError(err))
 		return
 	}
-	start = a.log.Start()
-	a.signal()
-	a.considerSync(time.Now())
-	a.wait(waiter{request: m, deadline: m.Deadline, answer: func() bool {
-		if a.disk.syncedStart < start || !a.leading.TrimmedTo(start) {
-			return false
-		}
-		m.Answer(start, nil)
-		return true
-	}})
+	start = l.log.Start()
+	l.signal()
+	l.head.syncer.consider(time.Now())
+	t := pendingTrim{request: m, start: start}
+	if !l.answerTrim(t) {
+		l.trims = append(l.trims, t)
+		l.head.leaderAlarm.RingBy(m.Deadline)
+	}
+}
+
+// answerTrim answers a request once its start is on disk here and known to the followers. It reports whether it did.
+func (l *leadership) answerTrim(t pendingTrim) bool {
+	if l.head.syncer.syncedStart < t.start || !l.TrimmedTo(t.start) {
+		return false
+	}
+	t.request.Answer(t.start, nil)
+	return true
 }
 
 // checkTrim returns the offset that a request to delete records stands for, or a refusal.
-func (a *classic) checkTrim(start batch.Offset) (batch.Offset, error) {
-	l, err := a.leader(msg.AnyEpoch)
+func (h *localHead) checkTrim(start batch.Offset) (batch.Offset, error) {
+	l, err := h.leader(msg.AnyEpoch)
 	if err != nil {
 		return 0, err
 	}
-	if err := checkTrimmable(a.assigned.Topic); err != nil {
+	if err := checkTrimmable(h.assigned.Topic); err != nil {
 		return 0, err
 	}
 	if !l.Established() && (start == -1 || start > l.HighWatermark()) {
-		return 0, refusal.New(kerr.LeaderNotAvailable, "the new leader does not know yet how much is committed")
+		return 0, refusal.New(kerr.LeaderNotAvailable, notEstablished)
 	}
 	if start == -1 {
 		start = l.HighWatermark()
 	}
 	if start < 0 || start > l.HighWatermark() {
-		return 0, outOfRange(start, a.log.Start(), l.HighWatermark())
+		return 0, outOfRange(start, h.log.Start(), l.HighWatermark())
 	}
 	return start, nil
 }

@@ -1,11 +1,9 @@
 package partition
 
 import (
-	"context"
 	"slices"
 	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
@@ -13,283 +11,250 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
-	"github.com/tarnlog/tarn/storage/locallog"
+	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-// classic serves one replica of a classic partition. This file has its life cycle and roles; the
-// others have what it does as leader, as follower, and on disk.
-type classic struct {
-	env    *Env
-	slot   *Slot
-	self   *shell.Self
-	logger zerolog.Logger
-
-	assigned *Assignment
-	dir      string
-	log      *locallog.Log // Nil if it could not be opened, or has failed.
-	failure  error         // Why log is nil.
-
+// localHead is a classic partition's head: one replica of its log, which leads or follows as the metadata says.
+// It opens the log, takes the roles and passes each message to the part whose job it is.
+type localHead struct {
+	localReplica
 	leading   *leadership // At most one of these two is set.
 	following *followership
-	disk      diskState
-	move      *move
-	cleaning  cleaningState
-	damage    damageState
-	reporting bool // An update other than an ISR change is with the controller.
+	syncer    syncer
+	retainer  retainer
+	cleaner   logCleaner
+	mover     mover
+	repairer  repairer
+	gaps      gapChecker
 
-	// While the log is lent to a goroutine, lent is open and messages wait in backlog.
-	lent    chan struct{}
-	backlog []any
-	// resuming is the part of the backlog that has yet to be received, once the log is back. It is kept
-	// here so that a panic on the way leaves no request unanswered.
-	resuming []any
-	opening  *opening // Set while that goroutine opens the log.
+	opening      *opening // Set while a goroutine opens the log.
+	suspended    bool     // The log is closed until a shortage has passed.
+	reporting    bool     // The controller has yet to answer report.
+	lastComplain time.Time
 
-	alarms []*shell.Alarm
 	// leaderAlarm and followerAlarm belong to the roles, and outlive them only to be reused.
-	leaderAlarm, followerAlarm *shell.Alarm
+	leaderAlarm, followerAlarm, reopenAlarm *shell.Alarm
 }
 
-// chore is a completion or an alarm, on its way through the same gate as messages.
-type chore func()
-
-func (a *classic) Start(self *shell.Self) {
-	a.self, a.assigned = self, a.slot.Assignment.Load()
-	a.logger = a.env.Log.With().Stringer("partition", a.name()).Logger()
-	a.leaderAlarm, a.followerAlarm = a.newAlarm(a.checkLeadership), a.newAlarm(a.follow)
-	a.cleaning.alarm = a.newAlarm(a.considerCleaning)
-	a.damage.alarm = a.newAlarm(a.retryRepair)
-	a.disk.syncAlarm, a.disk.retainAlarm = a.newAlarm(a.sync), a.newAlarm(a.retain)
-	a.disk.expireAlarm, a.disk.reopenAlarm = a.newAlarm(a.expireProducers), a.newAlarm(a.reopen)
-	a.open(a.assign)
+// part is what a role, or a job such as repair, has besides its own state. It reaches the others through head.
+type part struct {
+	*localReplica
+	head *localHead
 }
 
-func (a *classic) Stop() {
-	a.cleaning.abandon()
-	a.cleaning.running.Wait()
-	if a.lent != nil {
-		<-a.lent
-	}
-	for _, message := range slices.Concat(a.resuming, a.backlog) {
-		if request, ok := message.(shell.Request); ok {
-			request.Fail(ErrNotLeader)
-		}
-	}
-	for _, alarm := range a.alarms {
-		alarm.Clear()
-	}
-	a.resign(ErrNotLeader)
-	a.close()
+// newLocalHead takes the actor's Receive, to which it returns the messages that it has put off.
+func newLocalHead(c *common, receive func(message any)) *localHead {
+	h := &localHead{localReplica: localReplica{lender: lender{common: c, deliver: receive}}}
+	h.logger = h.env.Log.With().Stringer("partition", h.name()).Logger()
+	h.leaderAlarm = h.newAlarm(h.checkLeadership)
+	h.followerAlarm = h.newAlarm(h.follow)
+	h.reopenAlarm = h.newAlarm(h.reopen)
+	p := h.part()
+	h.syncer = syncer{part: p, alarm: h.newAlarm(h.syncer.sync)}
+	h.retainer = retainer{part: p, alarm: h.newAlarm(h.retainer.check)}
+	h.retainer.producersAlarm = h.newAlarm(h.retainer.expireProducers)
+	h.cleaner = logCleaner{part: p, alarm: h.newAlarm(h.cleaner.consider)}
+	h.mover = mover{part: p}
+	h.repairer = repairer{part: p, alarm: h.newAlarm(h.repairer.retry)}
+	h.gaps = gapChecker{common: c}
+	return h
 }
 
-func (a *classic) Receive(message any) {
-	if a.lent != nil {
-		a.putOff(message)
-		return
+func (h *localHead) part() part { return part{&h.localReplica, h} }
+
+func (h *localHead) start() { h.open(h.assign) }
+
+func (h *localHead) stop() {
+	h.cleaner.abandon()
+	h.cleaner.running.Wait()
+	h.reclaim()
+	h.gaps.stop()
+	h.resign(ErrNotLeader)
+	h.close()
+}
+
+func (h *localHead) receive(message any) bool {
+	if h.lent != nil {
+		h.putOff(message)
+		return true
 	}
 	switch m := message.(type) {
 	case *msg.Append:
-		a.append(m)
+		h.append(m)
 	case *msg.Read:
-		m.Answer(a.read(m))
+		m.Answer(h.read(m))
 	case *msg.Deliver:
-		m.Answer(a.take(m), nil)
+		m.Answer(h.following.take(m), nil)
 	case chore:
 		m()
 	case msg.Assign:
-		a.assign()
-		a.hastenRepair()
+		h.assign()
+		h.repairer.hasten()
 	case *msg.Locate:
-		m.Answer(a.locate(m))
+		m.Answer(h.locate(m))
 	case *msg.EndOfEpoch:
-		m.Answer(a.endOfEpoch(m))
+		m.Answer(h.endOfEpoch(m))
 	case *msg.Guard:
-		m.Answer(a.guard(m))
+		m.Answer(h.guard(m))
 	case *msg.Producers:
-		m.Answer(a.producers())
+		m.Answer(h.producers())
 	case *msg.Trim:
-		a.trim(m)
+		h.trim(m)
 	case *msg.AwaitCommit:
-		a.awaitCommit(m)
+		h.awaitCommit(m)
 	case *msg.Inspect:
-		m.Answer(a.inspect())
+		m.Answer(h.inspect())
 	case *msg.MoveReplica:
-		m.Answer(struct{}{}, a.startMove(m.Dir))
+		m.Answer(struct{}{}, h.mover.start(m.Dir))
 	case msg.DirFailed:
-		a.dirFailed(m)
+		if h.log != nil && m.Dir == h.dir {
+			h.fail(m.Cause)
+		}
 	case msg.DirsShort:
-		a.dirsShort(m)
+		if slices.Contains(m.Dirs, h.dir) {
+			h.retainer.check()
+		}
 	case *msg.Outline:
-		m.Answer(a.outline(m))
+		m.Answer(h.outline(m))
 	case msg.YieldHold:
-		a.retain()
+		h.retainer.check()
 	case *msg.Examine:
-		m.Answer(a.lendToScrub(m))
+		m.Answer(h.repairer.lendToScrub(m))
 	case msg.Suspect:
-		a.suspect(m.Examination)
+		h.repairer.suspect(m.Examination)
 	}
-}
-
-// assign takes the role that the metadata gives this replica.
-func (a *classic) assign() {
-	before := a.assigned
-	a.assigned = a.slot.Assignment.Load()
-	p := a.assigned.Partition
-	if p.LeaderEpoch != before.Partition.LeaderEpoch || a.assigned.NodeEpoch != before.NodeEpoch {
-		a.resign(ErrNotLeader)
-	}
-	if p.Leader == a.env.Node {
-		a.env.ISRShrinks.Add(float64(len(before.Partition.ISR.Without(p.ISR...))))
-	}
-	if a.log != nil {
-		a.log.Configure(a.logConfig())
-		a.considerSync(time.Now())
-	}
-	a.scheduleCleaning()
-	switch {
-	case a.assigned.NodeEpoch == 0:
-	case a.log == nil || p.Leader == metadata.NoNode:
-		a.report()
-	case p.Failed.Has(a.env.Node) && !a.damage.copying:
-	case p.Leader == a.env.Node:
-		a.noteCopied(0) // After an unclean election, there is nobody to copy from.
-		a.lead()
-	case a.damage.unsound && !p.ISR.Has(a.env.Node): // Following would get it back into the ISR.
-		a.resign(ErrNotLeader)
-	case a.following == nil:
-		a.following = &followership{fetcher: a.env.Fetcher(p.Leader), copiedTo: p.CopiedTo}
-		a.follow()
-	}
-	a.reportDamage()
-	a.releaseAside()
-	a.signal()
-}
-
-// resign ends whichever role the replica has, and fails what waited on it.
-func (a *classic) resign(cause error) {
-	if a.leading != nil {
-		a.leading.failAll(cause)
-	}
-	if a.following != nil {
-		a.following.pause()
-	}
-	a.leading, a.following = nil, nil
-	a.signal()
-}
-
-func (a *classic) signal() {
-	a.slot.Committed.Signal()
-	a.slot.Appended.Signal()
-}
-
-// report tells the controller that the replica has failed, or what an election is waiting to hear.
-func (a *classic) report() {
-	p, update := a.assigned.Partition, metadata.ReplicaUpdate{}
-	switch {
-	case a.reporting || a.disk.suspended || a.assigned.NodeEpoch == 0 || p.Failed.Has(a.env.Node):
-		return
-	case a.log == nil:
-		update.Failed = true
-	case p.AwaitsReport(a.env.Node) && a.env.State.Image().IsLive(a.env.Node):
-		update.Report = &metadata.ReportLog{LeaderEpoch: p.LeaderEpoch, LastEpoch: a.log.LastEpoch(), End: a.log.End()}
-	default:
-		return
-	}
-	a.reporting = true
-	a.update(update, func() {
-		a.reporting = false
-		a.report()
-	})
-}
-
-// rejectionPause keeps a replica whose updates are rejected from repeating them in a tight loop.
-const rejectionPause = 50 * time.Millisecond
-
-// update sends the controller an update. By the time answered runs, its result has been assigned.
-func (a *classic) update(update metadata.ReplicaUpdate, answered func()) {
-	update.Partition = a.slot.ID
-	request := &msg.UpdateReplica{Update: update}
-	request.To = func(_ struct{}, err error) {
-		if err == nil {
-			a.later(answered)
-		} else {
-			time.AfterFunc(rejectionPause, func() { a.later(answered) })
-		}
-	}
-	a.env.Controller.Send(request)
-}
-
-// leader returns the leadership, if this replica has it at the epoch that the sender knows.
-func (a *classic) leader(epoch batch.LeaderEpoch) (*leadership, error) {
-	if a.log == nil {
-		return nil, a.failure
-	}
-	if err := checkEpoch(epoch, a.assigned.Partition.LeaderEpoch); err != nil {
-		return nil, err
-	}
-	if a.leading == nil {
-		return nil, ErrNotLeader
-	}
-	return a.leading, nil
-}
-
-func (a *classic) endOfEpoch(m *msg.EndOfEpoch) (replica.EpochEnd, error) {
-	if _, err := a.leader(m.LeaderEpoch); err != nil {
-		return replica.EpochEnd{Epoch: -1, End: -1}, err
-	}
-	epoch, end := a.log.EndOfEpoch(m.Epoch)
-	return replica.EpochEnd{Epoch: epoch, End: end}, nil
-}
-
-// lend gives the log to a goroutine for work that must fsync, and calls then with the outcome.
-func (a *classic) lend(work func() error, then func(error)) {
-	lent := make(chan struct{})
-	a.lent = lent
-	a.self.Go(func(context.Context) func() {
-		defer close(lent)
-		err := work()
-		return func() {
-			a.resuming = a.backlog
-			a.lent, a.backlog = nil, nil
-			then(err)
-			for len(a.resuming) > 0 {
-				a.Receive(a.resuming[0])
-				a.resuming = a.resuming[1:]
-			}
-			a.resuming = nil
-		}
-	})
+	return true
 }
 
 // putOff keeps a message until the log is back. What belongs to a fetch is turned away instead, because
 // the fetch has other partitions to get on with.
-func (a *classic) putOff(message any) {
-	if a.opening != nil && a.opening.turnsAway(message) {
+func (h *localHead) putOff(message any) {
+	if h.opening != nil && h.opening.turnsAway(message) {
 		return
 	}
 	switch m := message.(type) {
 	case *msg.Deliver:
 		m.Answer(nil, nil)
-		a.backlog = append(a.backlog, chore(func() { a.followAgain(m.For) }))
+		h.backlog = append(h.backlog, chore(func() { h.followAgain(m.For) }))
 		return
 	case *msg.Read:
-		if a.opening == nil {
+		if h.opening == nil {
 			m.Fail(refusal.New(kerr.NotLeaderForPartition, "the replica is rearranging its files"))
 			return
 		}
 	}
-	a.backlog = append(a.backlog, message)
+	h.backlog = append(h.backlog, message)
 }
 
-func (a *classic) later(run func()) { a.self.Later(func() { a.Receive(chore(run)) }) }
-
-func (a *classic) newAlarm(ring func()) *shell.Alarm {
-	alarm := a.self.NewAlarm(func() { a.Receive(chore(ring)) })
-	a.alarms = append(a.alarms, alarm)
-	return alarm
+// assign takes the role that the metadata gives this replica.
+func (h *localHead) assign() {
+	before := h.assigned
+	h.assigned = h.slot.Assignment.Load()
+	p := h.assigned.Partition
+	if p.LeaderEpoch != before.Partition.LeaderEpoch || h.assigned.NodeEpoch != before.NodeEpoch {
+		h.resign(ErrNotLeader)
+	}
+	if p.Leader == h.env.Node {
+		h.env.ISRShrinks.Add(float64(len(before.Partition.ISR.Without(p.ISR...))))
+	}
+	if h.log != nil {
+		h.log.Configure(h.logConfig())
+		h.syncer.consider(time.Now())
+	}
+	h.cleaner.schedule()
+	switch {
+	case h.assigned.NodeEpoch == 0:
+	case h.log == nil || p.Leader == metadata.NoNode:
+		h.report()
+	case p.Failed.Has(h.env.Node) && !h.repairer.copying:
+	case p.Leader == h.env.Node:
+		h.repairer.noteCopied(0) // After an unclean election, there is nobody to copy from.
+		h.lead()
+	case h.repairer.unsound && !p.ISR.Has(h.env.Node): // Following would get it back into the ISR.
+		h.resign(ErrNotLeader)
+	case h.following == nil:
+		h.following = &followership{part: h.part(), fetcher: h.env.Fetcher(p.Leader), copiedTo: p.CopiedTo}
+		h.follow()
+	}
+	h.repairer.report()
+	h.repairer.releaseAside()
+	h.signal()
 }
 
-func (a *classic) name() locallog.Name {
-	return locallog.Name{Topic: a.slot.Topic, TopicID: a.slot.ID.Topic, Partition: a.slot.ID.Index}
+// resign ends whichever role the replica has, and fails what waited on it.
+func (h *localHead) resign(cause error) {
+	if h.leading != nil {
+		h.leading.failAll(cause)
+	}
+	if h.following != nil {
+		h.following.pause()
+	}
+	h.leading, h.following = nil, nil
+	h.signal()
+}
+
+// report tells the controller that the replica has failed, or what an election is waiting to hear.
+func (h *localHead) report() {
+	p, update := h.assigned.Partition, metadata.ReplicaUpdate{}
+	switch {
+	case h.reporting || h.suspended || h.assigned.NodeEpoch == 0 || p.Failed.Has(h.env.Node):
+		return
+	case h.log == nil:
+		update.Failed = true
+	case p.AwaitsReport(h.env.Node) && h.env.State.Image().IsLive(h.env.Node):
+		update.Report = &metadata.ReportLog{LeaderEpoch: p.LeaderEpoch, LastEpoch: h.log.LastEpoch(), End: h.log.End()}
+	default:
+		return
+	}
+	h.updateWhile(&h.reporting, update, h.report)
+}
+
+// leader returns the leadership, if this replica has it at the epoch that the sender knows.
+func (h *localHead) leader(epoch batch.LeaderEpoch) (*leadership, error) {
+	if h.log == nil {
+		return nil, h.failure
+	}
+	if err := checkEpoch(epoch, h.assigned.Partition.LeaderEpoch); err != nil {
+		return nil, err
+	}
+	if h.leading == nil {
+		return nil, ErrNotLeader
+	}
+	return h.leading, nil
+}
+
+func (h *localHead) endOfEpoch(m *msg.EndOfEpoch) (replica.EpochEnd, error) {
+	if _, err := h.leader(m.LeaderEpoch); err != nil {
+		return replica.EpochEnd{Epoch: -1, End: -1}, err
+	}
+	epoch, end := h.log.EndOfEpoch(m.Epoch)
+	return replica.EpochEnd{Epoch: epoch, End: end}, nil
+}
+
+// guard goes by the high watermark, which unlike the log's end survives a change of leader.
+func (h *localHead) guard(m *msg.Guard) (msg.Guarded, error) {
+	l, err := h.leader(msg.AnyEpoch)
+	if err != nil {
+		return msg.Guarded{}, err
+	}
+	return guarded(m, h.log.Producers(), l.HighWatermark()), nil
+}
+
+func (h *localHead) producers() ([]producer.Description, error) {
+	if h.log == nil {
+		return nil, h.failure
+	}
+	return h.log.Producers().Describe(), nil
+}
+
+func (h *localHead) inspect() (msg.ReplicaFiles, error) {
+	if h.log == nil {
+		return msg.ReplicaFiles{}, h.failure
+	}
+	files := msg.ReplicaFiles{Current: msg.Copy{Dir: h.dir, Bytes: h.log.SizeBytes()}}
+	if m := h.mover.move; m != nil {
+		files.Future = &msg.Copy{Dir: m.dir, Bytes: m.bytes, Lag: int64(h.log.End() - m.end)}
+	}
+	return files, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -18,164 +19,185 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (a *classic) read(m *msg.Read) (msg.Batches, error) {
+func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 	if m.Reader.Salvages {
-		return a.salvage(m)
+		return h.salvage(m)
 	}
-	_, err := a.leader(m.LeaderEpoch)
-	if errors.Is(err, ErrNotLeader) && a.servesAsFollower(m) {
-		return a.readUpTo(m, a.log.HighWatermark())
+	l, err := h.leader(m.LeaderEpoch)
+	if errors.Is(err, ErrNotLeader) && h.servesAsFollower(m) {
+		return h.readUpTo(m, h.log.HighWatermark())
 	}
 	if err != nil {
 		return msg.Batches{}, err
 	}
-	answer := a.bounds()
-	at, diverged := replica.Diverges(a.log, replica.EpochEnd{Epoch: m.LastEpoch, End: m.Offset})
+	answer := h.bounds()
+	at, diverged := replica.Diverges(h.log, replica.EpochEnd{Epoch: m.LastEpoch, End: m.Offset})
 	switch {
-	case m.Offset < a.log.Start() || at.End < 0 || (!diverged && m.Offset > a.log.End()):
-		return answer, outOfRange(m.Offset, a.log.Start(), a.log.End())
+	case m.Offset < h.log.Start() || at.End < 0 || (!diverged && m.Offset > h.log.End()):
+		return answer, outOfRange(m.Offset, h.log.Start(), h.log.End())
 	case diverged:
 		answer.Diverged, answer.Urgent = &at, true
 		return answer, nil
 	case m.Reader.Replica != metadata.NoNode:
-		return a.readForFollower(m)
+		return l.readForFollower(m)
 	}
-	if nearer, ok := a.nearerReplica(m); ok {
+	if nearer, ok := l.nearerReplica(m); ok {
 		answer.Redirect, answer.Urgent = &nearer, true
 		return answer, nil
 	}
-	return a.readUpTo(m, a.log.HighWatermark())
+	return h.readUpTo(m, h.log.HighWatermark())
 }
 
 // servesAsFollower reports whether a consumer may read here. For an offset that it lacks, a
 // follower sends the consumer to the leader: only that one can say that it is out of range.
-func (a *classic) servesAsFollower(m *msg.Read) bool {
-	return a.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
-		a.assigned.Partition.ISR.Has(a.env.Node) && a.log.Start() <= m.Offset && m.Offset <= a.log.End()
-}
-
-// followersServe reports whether consumers are sent to followers, which then need to hear of each
-// rise of the high watermark.
-func (a *classic) followersServe() bool {
-	return settings.ReplicaSelectorClass.Of(a.assigned.Broker) == settings.RackAwareReplicaSelector
+func (h *localHead) servesAsFollower(m *msg.Read) bool {
+	return h.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
+		h.assigned.Partition.ISR.Has(h.env.Node) && h.log.Start() <= m.Offset && m.Offset <= h.log.End()
 }
 
 // nearerReplica finds a follower in the consumer's rack, if the leader is not in it.
-func (a *classic) nearerReplica(m *msg.Read) (metadata.NodeID, bool) {
-	if m.Reader.Rack == "" || !a.followersServe() || m.Reader.Rack == settings.BrokerRack.Of(a.assigned.Broker) {
+func (l *leadership) nearerReplica(m *msg.Read) (metadata.NodeID, bool) {
+	if m.Reader.Rack == "" || !l.followersServe() || m.Reader.Rack == settings.BrokerRack.Of(l.assigned.Broker) {
 		return 0, false
 	}
-	nodes := a.env.State.Image().Nodes
-	for _, id := range a.assigned.Partition.ISR {
-		if node := nodes[id]; node != nil && node.Rack == m.Reader.Rack && a.leading.Holds(id, m.Offset) {
+	nodes := l.env.State.Image().Nodes
+	for _, id := range l.assigned.Partition.ISR {
+		if node := nodes[id]; node != nil && node.Rack == m.Reader.Rack && l.Holds(id, m.Offset) {
 			return id, true
 		}
 	}
 	return 0, false
 }
 
-func (a *classic) readForFollower(m *msg.Read) (msg.Batches, error) {
+func (l *leadership) readForFollower(m *msg.Read) (msg.Batches, error) {
 	now, follower := time.Now(), m.Reader.Replica
-	if !a.leading.Fetched(now, follower, m.Reader.ReplicaEpoch, m.Start, m.Offset) {
-		return msg.Batches{}, refusal.New(kerr.NotLeaderForPartition, "this run of broker %d does not follow the partition", follower)
+	if !l.Fetched(now, follower, m.Reader.ReplicaEpoch, m.Start, m.Offset) {
+		return msg.Batches{}, refusal.New(kerr.NotLeaderForPartition,
+			"this run of broker %d does not follow the partition", follower)
 	}
-	a.progress(now)
-	listed := a.assigned.Topic.LeaderThrottled.Contains(a.slot.ID.Index, int32(a.env.Node))
-	if listed && !a.assigned.Partition.ISR.Has(follower) && a.env.LeaderRate.Wait(now) > 0 {
-		answer := a.bounds()
+	l.progress(now)
+	listed := l.assigned.Topic.LeaderThrottled.Contains(l.slot.ID.Index, int32(l.env.Node))
+	if listed && !l.assigned.Partition.ISR.Has(follower) && l.env.LeaderRate.Wait(now) > 0 {
+		answer := l.bounds()
 		answer.Withheld = true
 		return answer, nil
 	}
-	answer, err := a.readUpTo(m, a.log.End())
+	answer, err := l.head.readUpTo(m, l.log.End())
 	if listed && answer.Records != nil {
-		a.env.LeaderRate.Spend(now, answer.Records.Size())
+		l.env.LeaderRate.Spend(now, answer.Records.Size())
 	}
 	answer.Urgent = m.Start < answer.Start
 	return answer, err
 }
 
-func (a *classic) bounds() msg.Batches {
-	return msg.Batches{Start: a.log.Start(), HighWatermark: a.log.HighWatermark(), Stable: a.log.Stable()}
+func (r *localReplica) bounds() msg.Batches {
+	return msg.Batches{Start: r.log.Start(), HighWatermark: r.log.HighWatermark(), Stable: r.log.Stable()}
 }
 
-func (a *classic) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error) {
-	answer := a.bounds()
+func (h *localHead) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error) {
+	answer := h.bounds()
 	if m.Reader.Committed {
 		upTo = answer.Stable
 	}
 	if m.Offset >= upTo {
 		return answer, nil
 	}
-	read := a.log.Read
+	read := h.log.Read
 	if m.Reader.Replica == metadata.NoNode {
-		read = a.log.ReadForConsumer
+		read = h.log.ReadForConsumer
 	}
 	section, err := read(m.Offset, upTo, m.MaxBytes, m.AtLeastOne)
 	if section != nil && m.Verify {
-		err = a.log.Verify(section)
+		err = h.log.Verify(section)
 	}
 	if err != nil {
-		return answer, a.diskError(err)
+		return answer, h.diskError(err)
 	}
-	if answer.Withheld = section == nil; section == nil {
+	if section == nil {
+		answer.Withheld = true
 		return answer, nil
 	}
-	records := &fileRecords{Section: section, replica: a, forConsumer: m.Reader.Replica == metadata.NoNode}
+	records := &fileRecords{Section: section, repairer: &h.repairer, forConsumer: m.Reader.Replica == metadata.NoNode}
 	if m.Reader.Committed {
-		if records.aborted, err = a.log.Aborted(m.Offset, section.Ceiling()); err != nil {
+		records.aborted, err = h.log.Aborted(m.Offset, section.Ceiling())
+		if err != nil {
 			section.Release()
-			return answer, a.diskError(err)
+			return answer, h.diskError(err)
 		}
 	}
 	answer.Records = records
 	return answer, nil
 }
 
-func (a *classic) locate(m *msg.Locate) (msg.Located, error) {
-	l, err := a.leader(m.LeaderEpoch)
+func (h *localHead) locate(m *msg.Locate) (msg.Located, error) {
+	l, err := h.leader(m.LeaderEpoch)
 	if err != nil {
 		return msg.Nowhere, err
 	}
 	found, ok, end := locallog.Found{}, false, l.HighWatermark()
 	if m.Committed {
-		end = a.log.Stable()
+		end = h.log.Stable()
 	}
 	switch m.Timestamp {
 	case msg.Earliest, msg.EarliestLocal:
-		return msg.Located{Offset: a.log.Start(), Timestamp: -1, Epoch: a.epochAt(a.log.Start())}, nil
+		return msg.Located{Offset: h.log.Start(), Timestamp: -1, Epoch: h.epochAt(h.log.Start())}, nil
 	case msg.Latest:
-		found, ok = locallog.Found{Offset: end, Timestamp: -1, Epoch: a.assigned.Partition.LeaderEpoch}, true
+		found, ok = locallog.Found{Offset: end, Timestamp: -1, Epoch: h.assigned.Partition.LeaderEpoch}, true
 	case msg.MaxTimestamp:
-		found, ok, err = a.log.MaxTimestamp(end)
+		found, ok, err = h.log.MaxTimestamp(end)
 	default:
 		if m.Timestamp >= 0 {
-			found, ok, err = a.log.FindTime(m.Timestamp, end)
+			found, ok, err = h.log.FindTime(m.Timestamp, end)
 		}
 	}
 	switch {
 	case err != nil:
-		return msg.Nowhere, a.diskError(err)
+		return msg.Nowhere, h.diskError(err)
 	case !l.Established() && (!ok || m.Timestamp < 0): // The answer could be lower than an earlier leader's.
-		return msg.Nowhere, refusal.New(kerr.OffsetNotAvailable, "the new leader does not know yet how much is committed")
+		return msg.Nowhere, refusal.New(kerr.OffsetNotAvailable, notEstablished)
 	case !ok:
 		return msg.Nowhere, nil
 	}
 	return msg.Located(found), nil
 }
 
-func (a *classic) epochAt(offset batch.Offset) batch.LeaderEpoch {
-	if offset == a.log.End() {
-		return a.assigned.Partition.LeaderEpoch
+func (r *localReplica) epochAt(offset batch.Offset) batch.LeaderEpoch {
+	if offset == r.log.End() {
+		return r.assigned.Partition.LeaderEpoch
 	}
-	return a.log.EpochAt(offset)
+	return r.log.EpochAt(offset)
+}
+
+func (h *localHead) outline(m *msg.Outline) (lag.Outline, error) {
+	l, err := h.leader(msg.AnyEpoch)
+	if err != nil {
+		return lag.Outline{}, err
+	}
+	if !l.Established() {
+		return lag.Outline{}, refusal.New(kerr.OffsetNotAvailable, notEstablished)
+	}
+	outline := lag.OutlineLog(h.log)
+	outline.Notes = lag.NotesOf(h.env.State.Image(), h.slot.ID)
+	for _, offset := range m.Lookups[:min(len(m.Lookups), msg.MaxLookups)] {
+		// A batch that cannot be read goes without a mark. What to do about the damage is for a fetch to decide.
+		next, err := h.log.NextRecord(offset)
+		if err == nil && next > offset {
+			outline.Marks = append(outline.Marks, lag.Mark{Offset: offset, Ms: batch.NoTimestamp, SkipTo: next})
+			offset = next
+		}
+		_ = h.log.HeaderAt(offset, func(header batch.Batch) {
+			outline.Marks = append(outline.Marks, lag.MarkOf(offset, header, header.EndOffset()))
+		})
+	}
+	return outline, nil
 }
 
 // fileRecords is msg.Records for a section of a segment.
 type fileRecords struct {
 	*locallog.Section
-	replica *classic
-	loaded  *buffer.Buffer
-	aborted []producer.Transaction
+	repairer *repairer
+	loaded   *buffer.Buffer
+	aborted  []producer.Transaction
 
 	forConsumer bool
 }
@@ -200,8 +222,8 @@ func (r *fileRecords) Check() error {
 
 // reported tells the replica of an error that may be damage, and returns it.
 func (r *fileRecords) reported(err error) error {
-	if a := r.replica; err != nil {
-		a.later(func() { a.suspectDamage(err) })
+	if repairer := r.repairer; err != nil {
+		repairer.later(func() { repairer.suspectDamage(err) })
 	}
 	return err
 }

@@ -16,8 +16,13 @@ import (
 
 const moveStepBytes = 1 << 20
 
-// move copies a replica to another log directory, step by step on a goroutine, while it goes on
+// mover copies a replica to another log directory, step by step on a goroutine, while it goes on
 // serving. Only the last step and the swap hold up its requests.
+type mover struct {
+	part
+	move *move // Nil unless one is under way.
+}
+
 type move struct {
 	dir   string
 	end   batch.Offset // How far the copy had got after the last step.
@@ -30,123 +35,127 @@ type move struct {
 	future  *locallog.Log // Belongs to the running step.
 }
 
-func (a *classic) startMove(dir string) error {
-	if a.log == nil {
-		return a.failure
+func (mv *mover) start(dir string) error {
+	if mv.log == nil {
+		return mv.failure
 	}
-	if a.damage.unsound || a.damage.aside {
+	if mv.head.repairer.unsound || mv.head.repairer.aside {
 		return refusal.New(kerr.KafkaStorageError, "the replica cannot move until its damage is repaired")
 	}
-	if a.move != nil {
-		if dir != a.move.dir || a.move.redirect != "" {
-			a.move.redirect = dir
+	if mv.move != nil {
+		if dir != mv.move.dir || mv.move.redirect != "" {
+			mv.move.redirect = dir
 		}
-	} else if dir != a.dir {
-		a.logger.Info().Str("from", a.dir).Str("to", dir).Msg("moving the replica")
-		a.move = &move{dir: dir, end: -1}
-		a.cleaning.abandon()
+	} else if dir != mv.dir {
+		mv.logger.Info().Str("from", mv.dir).Str("to", dir).Msg("moving the replica")
+		mv.move = &move{dir: dir, end: -1}
+		mv.head.cleaner.abandon()
 	}
-	a.continueMove()
+	mv.proceed()
 	return nil
 }
 
-// restartMove is for a log that is about to lose records which the copy may hold.
-func (a *classic) restartMove() {
-	if a.move != nil && a.move.redirect == "" {
-		a.move.redirect = a.move.dir
+// restart is for a log that is about to lose records which the copy may hold.
+func (mv *mover) restart() {
+	if mv.move != nil && mv.move.redirect == "" {
+		mv.move.redirect = mv.move.dir
 	}
 }
 
-func (a *classic) continueMove() {
-	m := a.move
-	if m == nil || m.busy || a.log == nil {
+func (mv *mover) proceed() {
+	m := mv.move
+	if m == nil || m.busy || mv.log == nil {
 		return
 	}
 	if m.redirect != "" {
-		a.lend(func() error { a.dropMove(); return nil }, func(error) { _ = a.startMove(m.redirect) })
+		mv.dropThen(func() { _ = mv.start(m.redirect) })
 		return
 	}
-	if wait := a.env.MoveRate.Wait(time.Now()); wait > 0 {
+	if wait := mv.env.MoveRate.Wait(time.Now()); wait > 0 {
 		m.busy = true
-		time.AfterFunc(min(wait, time.Second), func() { a.later(func() { m.busy = false; a.continueMove() }) })
+		mv.after(min(wait, time.Second), func() {
+			m.busy = false
+			mv.proceed()
+		})
 		return
 	}
-	from := max(m.end, a.log.Start())
-	section, err := a.log.Read(from, a.log.End(), moveStepBytes, true)
+	from := max(m.end, mv.log.Start())
+	section, err := mv.log.Read(from, mv.log.End(), moveStepBytes, true)
 	if err != nil {
-		_ = a.diskError(err)
-		a.abandonMove(err)
+		_ = mv.head.diskError(err)
+		mv.abandon(err)
 		return
 	}
-	if err := errors.Join(a.env.Dirs.CheckLimit(m.dir), a.env.Dirs.Admit(m.dir, section.Size())); err != nil {
+	if err := errors.Join(mv.env.Dirs.CheckLimit(m.dir), mv.env.Dirs.Admit(m.dir, section.Size())); err != nil {
 		section.Release()
-		a.abandonMove(err)
+		mv.abandon(err)
 		return
 	}
-	a.env.MoveRate.Spend(time.Now(), section.Size())
+	mv.env.MoveRate.Spend(time.Now(), section.Size())
 	if section.More() || m.future == nil {
-		a.stepMove(m, from, section)
-	} else if a.disk.syncing { // The swap must not run beside a sync, whose end brings us back.
+		mv.step(m, from, section)
+	} else if mv.head.syncer.syncing { // The swap must not run beside a sync, whose end brings us back.
 		section.Release()
 	} else {
-		a.finishMove(m, from, section)
+		mv.finish(m, from, section)
 	}
 }
 
-func (a *classic) stepMove(m *move, from batch.Offset, section *locallog.Section) {
+func (mv *mover) step(m *move, from batch.Offset, section *locallog.Section) {
 	m.busy = true
-	name, config := a.name(), a.logConfig()
-	m.running.Go(func() {
+	name, config := mv.name(), mv.logConfig()
+	mv.spawn(&m.running, func() chore {
 		defer section.Release()
 		var err error
 		if m.future == nil {
-			m.future, err = locallog.OpenFuture(m.dir, name, config, a.logger)
+			m.future, err = locallog.OpenFuture(m.dir, name, config, mv.logger)
 		}
 		if err == nil {
 			err = m.copy(from, section)
 		}
-		a.later(func() {
-			if m.busy = false; a.move != m {
+		return func() {
+			m.busy = false
+			if mv.move != m {
 				return
 			}
 			if err != nil && m.redirect == "" {
-				a.abandonMove(err)
+				mv.abandon(err)
 				return
 			}
 			if err == nil {
 				m.end, m.bytes = m.future.End(), m.future.SizeBytes()
 			}
-			a.continueMove()
-		})
+			mv.proceed()
+		}
 	})
 }
 
-func (a *classic) finishMove(m *move, from batch.Offset, section *locallog.Section) {
-	a.lend(func() error {
+func (mv *mover) finish(m *move, from batch.Offset, section *locallog.Section) {
+	mv.lend(func() error {
 		defer section.Release()
-		if err := errors.Join(m.copy(from, section), m.future.TrimTo(a.log.Start())); err != nil {
+		if err := errors.Join(m.copy(from, section), m.future.TrimTo(mv.log.Start())); err != nil {
 			return err
 		}
-		m.future.SetHighWatermark(a.log.HighWatermark())
-		if err := locallog.Promote(m.future, a.log); err != nil {
+		m.future.SetHighWatermark(mv.log.HighWatermark())
+		if err := locallog.Promote(m.future, mv.log); err != nil {
 			return err
 		}
-		a.env.Dirs.Moved(a.name(), m.dir)
-		a.log, a.dir, a.move = m.future, m.dir, nil
+		mv.env.Dirs.Moved(mv.name(), m.dir)
+		mv.log, mv.dir, mv.move = m.future, m.dir, nil
 		return nil
 	}, func(err error) {
 		if err != nil {
-			a.abandonMove(err)
+			mv.abandon(err)
 			return
 		}
-		a.logger.Info().Str("dir", a.dir).Msg("moved the replica")
-		if a.disk.ceiling = replica.NoCeiling; a.leading != nil {
-			a.log.BeginEpoch(a.assigned.Partition.LeaderEpoch)
-			a.leading.Appended(time.Now(), a.log.End(), replica.NoCeiling)
+		mv.logger.Info().Str("dir", mv.dir).Msg("moved the replica")
+		mv.head.syncer.allSynced()
+		if mv.head.leading != nil {
+			mv.log.BeginEpoch(mv.assigned.Partition.LeaderEpoch)
+			mv.head.leading.Appended(time.Now(), mv.log.End(), replica.NoCeiling)
 		}
-		a.disk.syncedStart = a.log.Start()
-		a.assign()
-		a.follow()
+		mv.head.assign()
+		mv.head.follow()
 	})
 }
 
@@ -174,25 +183,29 @@ func (m *move) copy(from batch.Offset, section *locallog.Section) error {
 	return job.Run()
 }
 
-func (a *classic) abandonMove(cause error) {
-	a.logger.Error().Err(cause).Msg("cannot move the replica; it stays where it is")
-	a.suspectDamage(cause)
-	if a.lent == nil {
-		a.lend(func() error { a.dropMove(); return nil }, func(error) {})
+func (mv *mover) abandon(cause error) {
+	mv.logger.Error().Err(cause).Msg("cannot move the replica; it stays where it is")
+	mv.head.repairer.suspectDamage(cause)
+	if mv.lent == nil {
+		mv.dropThen(func() {})
 	}
 }
 
-// dropMove deletes the unfinished copy. It waits on the disk.
-func (a *classic) dropMove() {
-	m := a.move
+func (mv *mover) dropThen(then func()) {
+	mv.lend(func() error { mv.drop(); return nil }, func(error) { then() })
+}
+
+// drop deletes the unfinished copy. It waits on the disk.
+func (mv *mover) drop() {
+	m := mv.move
 	if m == nil {
 		return
 	}
-	a.move = nil
+	mv.move = nil
 	m.running.Wait()
 	if m.future != nil {
-		if err := errors.Join(m.future.Close(), locallog.RemoveFuture(m.dir, a.name())); err != nil {
-			a.logger.Warn().Err(err).Msg("cannot delete an unfinished copy; the next start will")
+		if err := errors.Join(m.future.Close(), locallog.RemoveFuture(m.dir, mv.name())); err != nil {
+			mv.logger.Warn().Err(err).Msg("cannot delete an unfinished copy; the next start will")
 		}
 	}
 }

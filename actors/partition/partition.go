@@ -1,8 +1,8 @@
-// Package partition has the actor that serves one partition on one broker, in its two modes.
+// Package partition has the actor that serves one partition on one broker.
 //
-// A classic actor owns a replica's log, and leads or follows as the metadata says. A diskless actor
-// passes writes to the flusher and reads from the sequencer's index. Both take the messages of
-// msg/partition.go, so nothing above them knows the difference.
+// A partition is a head, which takes the writes, and a body, which is what the bucket holds of it. Its mode
+// says which head it has: a classic partition's is a replica's log on disk, and a diskless one's is the WAL.
+// The actor takes the messages of msg/partition.go in either mode, so its senders need not know which.
 package partition
 
 import (
@@ -25,6 +25,7 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
+	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -91,13 +92,51 @@ type Assignment struct {
 	OwnersChanged uint64
 }
 
-// New returns an incarnation of a partition's actor.
-func New(env *Env, slot *Slot) shell.Behavior {
-	if slot.Assignment.Load().Partition.Mode() == metadata.Diskless {
-		return &disklessActor{env: env, slot: slot}
-	}
-	return &classic{env: env, slot: slot}
+// common is what the parts of an actor all work with.
+type common struct {
+	env      *Env
+	slot     *Slot
+	self     *shell.Self
+	assigned *Assignment // As of the last msg.Assign that the head has taken.
 }
+
+// head is the part of a partition that takes its writes.
+type head interface {
+	start()
+	// receive takes a message, or reports false to leave it to the body.
+	receive(message any) (taken bool)
+	// stop answers every request that the head still holds.
+	stop()
+}
+
+type actor struct {
+	common
+	head head
+	body body
+}
+
+// New returns an incarnation of a partition's actor.
+func New(env *Env, slot *Slot) shell.Behavior { return &actor{common: common{env: env, slot: slot}} }
+
+func (a *actor) Start(self *shell.Self) {
+	a.self, a.assigned = self, a.slot.Assignment.Load()
+	a.body = body{&a.common}
+	switch a.assigned.Partition.Mode() {
+	case metadata.Classic:
+		a.head = newLocalHead(&a.common, a.Receive)
+	case metadata.Diskless:
+		a.head = &walHead{common: &a.common, body: a.body}
+	}
+	a.head.start()
+}
+
+func (a *actor) Receive(message any) {
+	if !a.head.receive(message) {
+		a.body.receive(message)
+	}
+}
+
+func (a *actor) Stop() { a.head.stop() }
 
 // checkEpoch compares the leader epoch that a sender knows with the current one.
 func checkEpoch(sent, current batch.LeaderEpoch) error {
@@ -119,4 +158,9 @@ func checkTrimmable(topic *settings.Topic) error {
 		return refusal.New(kerr.PolicyViolation, "records cannot be deleted while cleanup.policy is compact alone")
 	}
 	return nil
+}
+
+func guarded(m *msg.Guard, table *producer.Table, highWatermark batch.Offset) msg.Guarded {
+	open := table.IsOpen(m.ProducerID, m.ProducerEpoch)
+	return msg.Guarded{Guard: highWatermark, MarkedEnd: table.MarkedEnd(m.ProducerID), Open: open}
 }

@@ -20,7 +20,7 @@ type pending struct {
 	committing offsetQueue[pendingAppend] // They wait for the high watermark.
 	syncing    offsetQueue[pendingAppend] // They wait only for an fsync that is due.
 	commits    offsetQueue[pendingCommit]
-	waiters    []waiter
+	trims      []pendingTrim
 	noting     []*msg.Trim // They wait for their retention notes, and go on by themselves if those are late.
 }
 
@@ -36,12 +36,10 @@ type pendingCommit struct {
 	end     batch.Offset
 }
 
-// waiter is any other request that waits on the replicas. There are few.
-type waiter struct {
-	request  shell.Request
-	deadline time.Time
-	// answer answers the request if it can, and reports whether it did.
-	answer func() bool
+// pendingTrim has moved the log's start, and waits for that to be durable. There are few.
+type pendingTrim struct {
+	request *msg.Trim
+	start   batch.Offset
 }
 
 // standpoint is what the answers depend on.
@@ -68,7 +66,7 @@ func (p *pending) dropTrim(m *msg.Trim) {
 
 func (p *pending) hasAppends() bool { return p.committing.len()+p.syncing.len() > 0 }
 
-// answerDue answers every request whose wait is over.
+// answerDue answers every append and commit whose wait is over.
 func (p *pending) answerDue(at standpoint) {
 	acknowledge := func(a pendingAppend) {
 		a.request.Answer(msg.Appended{Base: a.written.Base, Start: at.start, Timestamp: a.written.Timestamp}, nil)
@@ -81,7 +79,6 @@ func (p *pending) answerDue(at standpoint) {
 	p.commits.takeUpTo(at.highWatermark, func(c pendingCommit) {
 		c.request.Answer(msg.Span{Start: at.start, End: c.end}, nil)
 	})
-	p.waiters = slices.DeleteFunc(p.waiters, func(w waiter) bool { return w.answer() })
 }
 
 // expire fails the requests whose time is up. It returns when to call it again, or the zero time.
@@ -118,5 +115,5 @@ func (p *pending) takeIf(take func(request shell.Request, deadline time.Time) bo
 	p.syncing.takeIf(takeAppend)
 	p.committing.takeIf(takeAppend)
 	p.commits.takeIf(func(c pendingCommit) bool { return take(c.request, c.request.Deadline) })
-	p.waiters = slices.DeleteFunc(p.waiters, func(w waiter) bool { return take(w.request, w.deadline) })
+	p.trims = slices.DeleteFunc(p.trims, func(t pendingTrim) bool { return take(t.request, t.request.Deadline) })
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/tarnlog/tarn/storage/locallog"
 )
 
-// This file has how a replica makes sure of damage and makes it known. classic_repair.go has the repair.
+// This file has how a replica makes sure of damage and makes it known. repairer_mend.go has the repair.
 //
 // Whatever runs into damage only makes a segment a suspect. The replica examines its suspects one at a
 // time, and counts as damaged from when it finds a flaw in one until it has none left.
@@ -25,8 +25,9 @@ const (
 	longestRepairPause  = 15 * time.Second
 )
 
-// damageState is what a replica knows about damage to its log.
-type damageState struct {
+// repairer examines the segments that may be damaged, and repairs those that are.
+type repairer struct {
+	part
 	suspects []*locallog.Examination
 	// waiting has the suspects whose flaws could not be repaired, until the alarm rings.
 	waiting []*locallog.Examination
@@ -49,70 +50,67 @@ type damageState struct {
 }
 
 // suspectDamage reports whether err is damage, and if so has the damaged segment examined.
-func (a *classic) suspectDamage(err error) bool {
+func (r *repairer) suspectDamage(err error) bool {
 	damage, isDamage := errors.AsType[*locallog.DamageError](err)
-	if !isDamage || a.log == nil {
+	if !isDamage || r.log == nil {
 		return isDamage
 	}
 	base, isSegment := damage.Segment()
 	if !isSegment {
-		base = a.log.End()
+		base = r.log.End()
 	}
-	a.suspect(a.log.ExamineAt(base))
+	r.suspect(r.log.ExamineAt(base))
 	return true
 }
 
-func (a *classic) suspect(e *locallog.Examination) {
-	d := &a.damage
+func (r *repairer) suspect(e *locallog.Examination) {
 	same := func(other *locallog.Examination) bool { return other.Base() == e.Base() }
-	if a.log == nil || !a.log.Holds(e) || slices.ContainsFunc(d.suspects, same) || slices.ContainsFunc(d.waiting, same) {
+	if r.log == nil || !r.log.Holds(e) || slices.ContainsFunc(r.suspects, same) || slices.ContainsFunc(r.waiting, same) {
 		return
 	}
-	d.suspects = append(d.suspects, e)
-	a.later(a.examineNext) // The caller may be in the middle of a request.
+	r.suspects = append(r.suspects, e)
+	r.later(r.examineNext) // The caller may be in the middle of a request.
 }
 
-func (a *classic) lendToScrub(m *msg.Examine) (msg.Examined, error) {
-	if a.log == nil {
-		return msg.Examined{}, a.failure
+func (r *repairer) lendToScrub(m *msg.Examine) (msg.Examined, error) {
+	if r.log == nil {
+		return msg.Examined{}, r.failure
 	}
-	return msg.Examined{Examination: a.log.Examine(m.From), LogEnd: a.log.End()}, nil
+	return msg.Examined{Examination: r.log.Examine(m.From), LogEnd: r.log.End()}, nil
 }
 
-// recallDamage takes up, for a log that has just been opened, what an earlier run or an earlier attempt
+// recall takes up, for a log that has just been opened, what an earlier run or an earlier attempt
 // left unfinished. Where the flaw was is not recorded, so every segment is examined.
-func (a *classic) recallDamage() {
-	d := &a.damage
-	d.unopenable, d.suspects, d.waiting = nil, nil, nil
-	d.aside = locallog.HasAside(a.dir, a.name())
-	d.copying = d.aside
-	d.unsound = d.unsound || a.log.MarkedDamaged() || a.assigned.Partition.Damaged.Has(a.env.Node)
-	if !d.unsound {
+func (r *repairer) recall() {
+	r.unopenable, r.suspects, r.waiting = nil, nil, nil
+	r.aside = locallog.HasAside(r.dir, r.name())
+	r.copying = r.aside
+	r.unsound = r.unsound || r.log.MarkedDamaged() || r.assigned.Partition.Damaged.Has(r.env.Node)
+	if !r.unsound {
 		return
 	}
-	if d.aside && !d.confirmed {
-		a.env.Findings.Found(findings.Replica, a.name().String(), errors.New("damage that was found before the restart"))
+	if r.aside && !r.confirmed {
+		r.env.Findings.Found(findings.Replica, r.name().String(), errors.New("damage that was found before the restart"))
 	}
-	for e := a.log.Examine(0); e != nil; e = a.log.Examine(e.Base() + 1) {
-		d.suspects = append(d.suspects, e)
+	for e := r.log.Examine(0); e != nil; e = r.log.Examine(e.Base() + 1) {
+		r.suspects = append(r.suspects, e)
 	}
-	a.later(a.examineNext)
+	r.later(r.examineNext)
 }
 
 // examineNext takes the next step, unless one is under way.
-func (a *classic) examineNext() {
-	d := &a.damage
+func (r *repairer) examineNext() {
 	switch {
-	case d.busy:
-	case len(d.suspects) > 0:
-		a.examine(d.suspects[0])
-	case len(d.waiting) == 0 && a.log != nil && d.unsound:
-		a.becomeSound()
+	case r.busy:
+	case len(r.suspects) > 0:
+		r.examine(r.suspects[0])
+	case len(r.waiting) == 0 && r.log != nil && r.unsound:
+		r.becomeSound()
 	}
 }
 
-func (a *classic) examine(e *locallog.Examination) {
-	a.inBackground(func(ctx context.Context) (err error) {
+func (r *repairer) examine(e *locallog.Examination) {
+	r.inBackground(func(ctx context.Context) (err error) {
 		for err == nil && !e.Done() {
 			_, err = e.Run(examinationStepBytes)
 			if e.Flaw() != nil {
@@ -123,27 +121,27 @@ func (a *classic) examine(e *locallog.Examination) {
 		return err
 	}, func(err error) {
 		switch {
-		case a.outdated(e):
+		case r.outdated(e):
 		case err != nil:
-			a.postpone(e, err)
+			r.postpone(e, err)
 		case e.Flaw() != nil:
-			a.confirm(e)
+			r.confirm(e)
 		default:
-			a.acquit(e)
+			r.acquit(e)
 		}
 	})
 }
 
 // inBackground runs one step off the actor. If then starts no other, the next suspect has its turn.
-func (a *classic) inBackground(work func(context.Context) error, then func(error)) {
-	a.damage.busy = true
-	a.self.Go(func(ctx context.Context) func() {
+func (r *repairer) inBackground(work func(context.Context) error, then func(error)) {
+	r.busy = true
+	r.self.Go(func(ctx context.Context) func() {
 		err := work(ctx)
 		return func() {
-			a.Receive(chore(func() {
-				a.damage.busy = false
+			r.deliver(chore(func() {
+				r.busy = false
 				then(err)
-				a.examineNext()
+				r.examineNext()
 			}))
 		}
 	})
@@ -151,160 +149,148 @@ func (a *classic) inBackground(work func(context.Context) error, then func(error
 
 // outdated reports whether a suspect's segment has been deleted, cut or cleaned meanwhile. Whatever has
 // taken its place is then examined instead.
-func (a *classic) outdated(e *locallog.Examination) bool {
-	d := &a.damage
-	listed := slices.Contains(d.suspects, e)
-	if listed && (d.unopenable != nil || a.log != nil && a.log.Holds(e)) {
+func (r *repairer) outdated(e *locallog.Examination) bool {
+	listed := slices.Contains(r.suspects, e)
+	if listed && (r.unopenable != nil || r.log != nil && r.log.Holds(e)) {
 		return false
 	}
-	d.dismiss(e)
-	if listed && a.log != nil {
-		d.remedy = "the damaged records have been deleted"
-		a.suspect(a.log.ExamineAt(e.Base()))
+	r.dismiss(e)
+	if listed && r.log != nil {
+		r.remedy = "the damaged records have been deleted"
+		r.suspect(r.log.ExamineAt(e.Base()))
 	}
 	return true
 }
 
-func (d *damageState) dismiss(e *locallog.Examination) {
-	d.suspects = slices.DeleteFunc(d.suspects, func(other *locallog.Examination) bool { return other == e })
+func (r *repairer) dismiss(e *locallog.Examination) {
+	r.suspects = slices.DeleteFunc(r.suspects, func(other *locallog.Examination) bool { return other == e })
 }
 
 // acquit ends the examination of a segment whose records are sound.
-func (a *classic) acquit(e *locallog.Examination) {
-	if a.log == nil { // Then what keeps it from being opened is nothing that can be mended.
-		a.giveUpMending(e)
+func (r *repairer) acquit(e *locallog.Examination) {
+	if r.log == nil { // Then what keeps it from being opened is nothing that can be mended.
+		r.giveUpMending(e)
 		return
 	}
-	a.damage.dismiss(e)
-	a.log.Trust(e)
+	r.dismiss(e)
+	r.log.Trust(e)
 	if !e.NeedsRebuild() {
 		return
 	}
-	if err := a.log.Rebuild(e); err != nil {
-		a.logger.Error().Err(err).Msg("cannot write a damaged file again")
-		a.suspectDamage(err)
+	if err := r.log.Rebuild(e); err != nil {
+		r.logger.Error().Err(err).Msg("cannot write a damaged file again")
+		r.suspectDamage(err)
 	}
-	a.considerSync(time.Now())
+	r.head.syncer.consider(time.Now())
 }
 
 // confirm acts on a flaw: the replica steps back, and then tries to mend it.
-func (a *classic) confirm(e *locallog.Examination) {
-	if a.log == nil {
-		a.mend(e)
+func (r *repairer) confirm(e *locallog.Examination) {
+	if r.log == nil {
+		r.mend(e)
 		return
 	}
-	wasUnsound := a.damage.unsound
-	a.log.Distrust(e)
-	a.noteDamage(e.Flaw())
-	a.cleaning.abandon()
-	a.assign()
+	wasUnsound := r.unsound
+	r.log.Distrust(e)
+	r.noteDamage(e.Flaw())
+	r.head.cleaner.abandon()
+	r.head.assign()
 	if wasUnsound {
-		a.mend(e)
+		r.mend(e)
 		return
 	}
-	syncMark, err := a.log.MarkDamaged()
-	a.inBackground(func(context.Context) error { return errors.Join(err, syncMark()) }, func(err error) {
+	syncMark, err := r.log.MarkDamaged()
+	r.inBackground(func(context.Context) error { return errors.Join(err, syncMark()) }, func(err error) {
 		if err != nil {
-			a.logger.Warn().Err(err).Msg("cannot mark the replica's folder as damaged")
+			r.logger.Warn().Err(err).Msg("cannot mark the replica's folder as damaged")
 		}
-		if !a.outdated(e) {
-			a.mend(e)
+		if !r.outdated(e) {
+			r.mend(e)
 		}
 	})
 }
 
-func (a *classic) noteDamage(cause error) {
-	d := &a.damage
-	if !d.confirmed {
-		a.logger.Error().Err(cause).Msg("the replica is damaged")
+func (r *repairer) noteDamage(cause error) {
+	if !r.confirmed {
+		r.logger.Error().Err(cause).Msg("the replica is damaged")
 	}
-	d.unsound, d.confirmed = true, true
-	a.env.Findings.Found(findings.Replica, a.name().String(), cause)
+	r.unsound, r.confirmed = true, true
+	r.env.Findings.Found(findings.Replica, r.name().String(), cause)
 }
 
 // postpone leaves a suspect, or with nil a log that cannot be opened, for a later attempt.
-func (a *classic) postpone(e *locallog.Examination, cause error) {
-	d := &a.damage
+func (r *repairer) postpone(e *locallog.Examination, cause error) {
 	if e != nil {
-		d.dismiss(e)
-		d.waiting = append(d.waiting, e)
+		r.dismiss(e)
+		r.waiting = append(r.waiting, e)
 	}
-	if d.pause < longestRepairPause && 2*d.pause >= longestRepairPause {
-		a.logger.Error().Err(cause).Msg("cannot repair the replica; still trying")
+	if r.pause < longestRepairPause && 2*r.pause >= longestRepairPause {
+		r.logger.Error().Err(cause).Msg("cannot repair the replica; still trying")
 	}
-	d.pause = min(max(2*d.pause, shortestRepairPause), longestRepairPause)
-	d.alarm.RingIn(d.pause)
+	r.pause = min(max(2*r.pause, shortestRepairPause), longestRepairPause)
+	r.alarm.RingIn(r.pause)
 }
 
-// hastenRepair cuts a pause short, as a replica or a leader that can help may have come.
-func (a *classic) hastenRepair() {
-	if a.damage.pause > 0 {
-		a.damage.pause = 0
-		a.damage.alarm.RingIn(0)
+// hasten cuts a pause short, as a replica or a leader that can help may have come.
+func (r *repairer) hasten() {
+	if r.pause > 0 {
+		r.pause = 0
+		r.alarm.RingIn(0)
 	}
 }
 
-func (a *classic) retryRepair() {
-	d := &a.damage
-	a.reportDamage() // The cluster's format may have risen.
-	d.suspects, d.waiting = append(d.suspects, d.waiting...), nil
-	if d.unopenable != nil && len(d.suspects) == 0 && !d.busy {
-		a.giveUpMending(nil)
+func (r *repairer) retry() {
+	r.report() // The cluster's format may have risen.
+	r.suspects, r.waiting = append(r.suspects, r.waiting...), nil
+	if r.unopenable != nil && len(r.suspects) == 0 && !r.busy {
+		r.giveUpMending(nil)
 	}
-	a.examineNext()
+	r.examineNext()
 }
 
-func (a *classic) becomeSound() {
-	d := &a.damage
-	if err := a.log.MarkSound(); err != nil {
-		a.logger.Warn().Err(err).Msg("cannot remove the mark of damage; the next start examines the log again")
+func (r *repairer) becomeSound() {
+	if err := r.log.MarkSound(); err != nil {
+		r.logger.Warn().Err(err).Msg("cannot remove the mark of damage; the next start examines the log again")
 	}
-	d.unsound, d.confirmed, d.pause = false, false, 0
-	if !d.copying {
-		a.noteRepaired()
+	r.unsound, r.confirmed, r.pause = false, false, 0
+	if !r.copying {
+		r.noteRepaired()
 	}
-	a.assign()
+	r.head.assign()
 }
 
-func (a *classic) noteRepaired() {
-	remedy := a.damage.remedy
+func (r *repairer) noteRepaired() {
+	remedy := r.remedy
 	if remedy == "" {
 		remedy = "no damage is left"
 	}
-	a.damage.remedy = ""
-	a.cleaning.notBefore = time.Time{} // If the cleaner has failed, that was most likely over this damage.
-	a.logger.Info().Str("how", remedy).Msg("the replica is repaired")
-	a.env.Findings.Repaired(a.name().String(), remedy)
+	r.remedy = ""
+	r.head.cleaner.notBefore = time.Time{} // If the cleaner has failed, that was most likely over this damage.
+	r.logger.Info().Str("how", remedy).Msg("the replica is repaired")
+	r.env.Findings.Repaired(r.name().String(), remedy)
 }
 
-// reportDamage brings the partition's metadata in line with what the replica knows of itself.
-func (a *classic) reportDamage() {
-	d, p, self := &a.damage, a.assigned.Partition, a.env.Node
+// report brings the partition's metadata in line with what the replica knows of itself.
+func (r *repairer) report() {
+	p, self := r.assigned.Partition, r.env.Node
 	var update metadata.ReplicaUpdate
 	switch {
-	case d.reporting || a.assigned.NodeEpoch == 0:
+	case r.reporting || r.assigned.NodeEpoch == 0:
 		return
-	case !d.confirmed && !p.Damaged.Has(self) && !p.Failed.Has(self):
+	case !r.confirmed && !p.Damaged.Has(self) && !p.Failed.Has(self):
 		return
-	case !a.mayRepair():
+	case !r.hasFormat2():
 		// Format 1 knows only replicas that are offline. The last one in sync stays, to serve the rest.
-		if !d.confirmed || p.Failed.Has(self) || len(p.ISR.Without(self)) == 0 {
+		if !r.confirmed || p.Failed.Has(self) || len(p.ISR.Without(self)) == 0 {
 			return
 		}
 		update.Failed = true
-	case d.confirmed && !p.Damaged.Has(self):
+	case r.confirmed && !p.Damaged.Has(self):
 		update.Damage = metadata.DamageFound
-	case a.log != nil && !d.unsound && !d.copying:
+	case r.log != nil && !r.unsound && !r.copying:
 		update.Damage = metadata.DamageRepaired
 	default:
 		return
 	}
-	d.reporting = true
-	a.update(update, func() {
-		d.reporting = false
-		a.reportDamage()
-	})
+	r.updateWhile(&r.reporting, update, r.report)
 }
-
-// mayRepair reports whether every node knows about damaged replicas, and how to help one.
-func (a *classic) mayRepair() bool { return a.env.State.Image().Format() >= metadata.Format2 }

@@ -1,0 +1,104 @@
+package partition
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/storage/locallog"
+)
+
+// rejectionPause keeps a replica whose updates are rejected from repeating them in a tight loop.
+const rejectionPause = 50 * time.Millisecond
+
+// localReplica is the log, and what all the parts of a localHead do with it alike.
+type localReplica struct {
+	lender
+	logger  zerolog.Logger
+	dir     string
+	log     *locallog.Log  // Nil if it could not be opened, or has failed.
+	failure error          // Why log is nil.
+	onDisk  sync.WaitGroup // The goroutines that must end before the log is closed.
+}
+
+func (r *localReplica) name() locallog.Name {
+	return locallog.Name{Topic: r.slot.Topic, TopicID: r.slot.ID.Topic, Partition: r.slot.ID.Index}
+}
+
+func (r *localReplica) logConfig() locallog.Config {
+	topic, limits := r.assigned.Topic, r.assigned.Topic.Retention()
+	return locallog.Config{
+		SegmentBytes: topic.SegmentBytes, SegmentMs: topic.SegmentMs, SegmentJitterMs: topic.SegmentJitterMs,
+		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
+		RetentionMs: limits.Ms, RetentionBytes: limits.Bytes, Descriptors: r.env.Files.logs, Findings: r.env.Findings,
+		OthersInSync: len(r.assigned.Partition.ISR.Without(r.env.Node)) > 0,
+	}
+}
+
+func (r *localReplica) signal() {
+	r.slot.Committed.Signal()
+	r.slot.Appended.Signal()
+}
+
+// update sends the controller an update. By the time answered runs, its result has been assigned.
+func (r *localReplica) update(update metadata.ReplicaUpdate, answered func()) {
+	update.Partition = r.slot.ID
+	request := &msg.UpdateReplica{Update: update}
+	request.To = func(_ struct{}, err error) {
+		if err == nil {
+			r.later(answered)
+		} else {
+			r.after(rejectionPause, answered)
+		}
+	}
+	r.env.Controller.Send(request)
+}
+
+// updateWhile is update for a sender that has one out at a time: pending is true until the answer.
+func (r *localReplica) updateWhile(pending *bool, update metadata.ReplicaUpdate, answered func()) {
+	*pending = true
+	r.update(update, func() {
+		*pending = false
+		answered()
+	})
+}
+
+func (r *localReplica) withDisk(work func() error) error {
+	_ = r.env.DiskWork.Acquire(context.Background(), 1) // Fails only with its context.
+	defer r.env.DiskWork.Release(1)
+	return work()
+}
+
+// urgently is withDisk for work that requests are waiting for.
+func (r *localReplica) urgently(work func() error) error {
+	_ = r.env.Files.urgentWork.Acquire(context.Background(), 1) // Fails only with its context.
+	defer r.env.Files.urgentWork.Release(1)
+	return work()
+}
+
+func (r *localReplica) checkLimit(applies bool) error {
+	if !applies {
+		return nil
+	}
+	return r.env.Dirs.CheckLimit(r.dir)
+}
+
+func (r *localReplica) isCurrent(id metadata.NodeID, epoch metadata.NodeEpoch) bool {
+	image := r.env.State.Image()
+	return image.CanServe(r.assigned.Partition, id) && image.Nodes[id].Epoch == epoch &&
+		!r.assigned.Partition.Damaged.Has(id)
+}
+
+// followersServe reports whether consumers are sent to followers, which then need to hear of each
+// rise of the high watermark.
+func (r *localReplica) followersServe() bool {
+	return settings.ReplicaSelectorClass.Of(r.assigned.Broker) == settings.RackAwareReplicaSelector
+}
+
+// hasFormat2 reports whether every node knows about CopiedTo, and about damaged replicas and how to help one.
+func (r *localReplica) hasFormat2() bool { return r.env.State.Image().Format() >= metadata.Format2 }
