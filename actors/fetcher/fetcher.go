@@ -46,6 +46,8 @@ type fetcher struct {
 	link    *link  // Nil until dialled, and while a round has it.
 	busy    bool   // A round is out, or its records are with the followers.
 	hurry   context.CancelFunc
+	// replies has what the followers ask next, while the records are with them. They store into it.
+	replies []atomic.Pointer[msg.Follow]
 }
 
 // New returns an incarnation of a fetcher.
@@ -60,11 +62,21 @@ func (f *fetcher) Start(self *shell.Self) {
 
 func (f *fetcher) Stop() {
 	for _, follow := range f.wanted {
+		dismiss(follow)
+	}
+	for i := range f.replies {
+		dismiss(f.replies[i].Load())
+	}
+	f.link.close()
+}
+
+// dismiss tells a follower that its Follow, unless nil, is lost with the fetcher. It then sends another.
+func dismiss(follow *msg.Follow) {
+	if follow != nil {
 		deliver := &msg.Deliver{For: follow, Err: ErrStopped}
 		deliver.To = func(*msg.Follow, error) {}
 		follow.Follower.Send(deliver)
 	}
-	f.link.close()
 }
 
 func (f *fetcher) Receive(message any) {
@@ -81,7 +93,8 @@ func (f *fetcher) Receive(message any) {
 }
 
 func (f *fetcher) want(id metadata.PartitionID, follow *msg.Follow) {
-	if f.wanted[id] = follow; follow == nil {
+	f.wanted[id] = follow
+	if follow == nil {
 		delete(f.wanted, id)
 	}
 	f.session.changed[id] = struct{}{}
@@ -99,11 +112,12 @@ func (f *fetcher) fetch() {
 		var err error
 		if connection == nil || auth.Stale(connection.conn) {
 			connection.close()
-			if connection, err = f.dialer.dial(ctx, f.Config); err != nil {
+			connection, err = f.dialer.dial(ctx, f.Config)
+			if err != nil {
 				return func() { f.failed(err) }
 			}
 		}
-		response, frame, err := connection.fetch(request, hurried)
+		response, frame, err := f.roundTrip(hurried, connection, request)
 		if err != nil {
 			connection.close()
 			return func() { f.failed(err) }
@@ -113,6 +127,23 @@ func (f *fetcher) fetch() {
 			f.fetched(response, frame)
 		}
 	})
+}
+
+// roundTrip runs outside the actor. If hurried ends before the answer comes, it hurries the leader.
+func (f *fetcher) roundTrip(
+	hurried context.Context, connection *link, request *kmsg.FetchRequest,
+) (*kmsg.FetchResponse, *buffer.Buffer, error) {
+	if err := connection.send(request); err != nil {
+		return nil, nil, err
+	}
+	stop := context.AfterFunc(hurried, func() {
+		f.self.Go(func(context.Context) func() {
+			connection.hurry()
+			return func() {}
+		})
+	})
+	defer stop()
+	return connection.receive()
 }
 
 // failed hands every follower the error. They pause, and then ask again.
@@ -159,16 +190,17 @@ func delivery(follow *msg.Follow, p *kmsg.FetchResponseTopicPartition) *msg.Deli
 
 // deliver lends the followers their parts of a frame, and fetches again when all have answered.
 func (f *fetcher) deliver(deliveries []*msg.Deliver, frame *buffer.Buffer) {
-	next := make([]*msg.Follow, len(deliveries))
+	replies := make([]atomic.Pointer[msg.Follow], len(deliveries))
+	f.replies = replies
 	finish := func() {
 		frame.Release()
 		for i, deliver := range deliveries {
 			// A follower that changed its role meanwhile has already replaced or withdrawn its wish.
 			if id := deliver.For.Partition; f.wanted[id] == deliver.For {
-				f.want(id, next[i])
+				f.want(id, replies[i].Load())
 			}
 		}
-		f.busy = false
+		f.busy, f.replies = false, nil
 		f.fetch()
 	}
 	if len(deliveries) == 0 {
@@ -179,7 +211,10 @@ func (f *fetcher) deliver(deliveries []*msg.Deliver, frame *buffer.Buffer) {
 	waiting.Store(int64(len(deliveries)))
 	for i, deliver := range deliveries {
 		deliver.To = func(follow *msg.Follow, _ error) {
-			if next[i] = follow; waiting.Add(-1) == 0 {
+			replies[i].Store(follow)
+			if f.self.Context().Err() != nil { // Stop may have looked too early to see it.
+				dismiss(follow)
+			} else if waiting.Add(-1) == 0 {
 				f.self.Later(finish)
 			}
 		}

@@ -71,19 +71,22 @@ func (l *link) Read(p []byte) (int, error) {
 	return l.conn.Read(p)
 }
 
-// fetch makes one round trip. The response's records lie in the frame. If hurried ends first, a
-// second request goes out, which makes the leader answer a follower's parked fetch at once.
-func (l *link) fetch(request *kmsg.FetchRequest, hurried context.Context) (*kmsg.FetchResponse, *buffer.Buffer, error) {
+// send begins a round trip, which receive ends.
+func (l *link) send(request *kmsg.FetchRequest) error {
 	l.patience = time.Duration(request.MaxWaitMillis)*time.Millisecond + silenceTimeout
 	_ = l.conn.SetWriteDeadline(time.Now().Add(l.patience))
 	l.scratch = l.formatter.AppendRequest(l.scratch[:0], request, fetchID)
-	if _, err := l.conn.Write(l.scratch); err != nil {
-		return nil, nil, err
-	}
-	defer context.AfterFunc(hurried, func() {
-		_, _ = l.conn.Write(l.formatter.AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), hurryID))
-	})()
+	_, err := l.conn.Write(l.scratch)
+	return err
+}
 
+// hurry sends a second request, which makes the leader answer a follower's parked fetch at once.
+func (l *link) hurry() {
+	_, _ = l.conn.Write(l.formatter.AppendRequest(nil, kmsg.NewPtrApiVersionsRequest(), hurryID))
+}
+
+// receive returns the answer to a fetch. Its records lie in the frame.
+func (l *link) receive() (*kmsg.FetchResponse, *buffer.Buffer, error) {
 	for {
 		frame, err := l.readFrame()
 		if err != nil {
@@ -93,7 +96,7 @@ func (l *link) fetch(request *kmsg.FetchRequest, hurried context.Context) (*kmsg
 			frame.Release()
 			continue
 		}
-		response := &kmsg.FetchResponse{Version: request.Version}
+		response := &kmsg.FetchResponse{Version: fetchVersion}
 		if err := response.ReadFrom(frame.Bytes[5:]); err != nil { // After the id and the empty tags.
 			frame.Release()
 			return nil, nil, fmt.Errorf("decode a fetch response from %s: %w", l.conn.RemoteAddr(), err)

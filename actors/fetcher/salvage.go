@@ -36,7 +36,10 @@ func Salvage(ctx context.Context, config Config, id metadata.PartitionID, from b
 	request.MaxBytes, request.MaxWaitMillis = salvageBytes, salvageWaitMillis
 	request.Topics = []kmsg.FetchRequestTopic{{TopicID: id.Topic, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
 
-	response, frame, err := connection.fetch(request, context.Background())
+	if err := connection.send(request); err != nil {
+		return nil, err
+	}
+	response, frame, err := connection.receive()
 	if err != nil {
 		return nil, err
 	}
