@@ -92,7 +92,7 @@ func (f *flusher) commit(fl *flush) {
 		})
 	}
 	if delay := f.backlogDelay(); delay > 0 {
-		time.AfterFunc(delay, func() { f.Controller.Send(proposal) })
+		f.self.NewAlarm(func() { f.Controller.Send(proposal) }).RingIn(delay)
 	} else {
 		f.Controller.Send(proposal)
 	}

@@ -102,6 +102,8 @@ type flusher struct {
 	Config
 	self *shell.Self
 
+	// adding is the connection of the batch in hand. If that fails in a panic, none behind it may be stored.
+	adding       *msg.Origin
 	filling      []*entry
 	fillingBytes int
 	lastBegan    time.Time
@@ -158,13 +160,16 @@ func (f *flusher) Stop() {
 		failAll(fl.entries, ErrStopped)
 	}
 	failAll(f.filling, ErrStopped)
+	f.adding.Break()
 	f.Metrics.pending.Set(0)
 }
 
 func (f *flusher) Receive(message any) {
 	switch m := message.(type) {
 	case msg.Flush:
+		f.adding = m.Stream.Origin
 		f.add(m)
+		f.adding = nil
 	case Drain:
 		f.Interval = 0
 		f.begin()
