@@ -109,7 +109,8 @@ func (b body) currentIndex(epoch batch.LeaderEpoch, deadline time.Time) (sequenc
 	ctx, cancel := context.WithDeadline(b.self.Context(), deadline)
 	defer cancel()
 	if err := b.env.Barrier(ctx); err != nil {
-		return sequencer.Index{}, refusal.New(kerr.KafkaStorageError, "the metadata quorum cannot confirm the partition's end: %v", err)
+		return sequencer.Index{}, refusal.New(kerr.KafkaStorageError,
+			"the metadata quorum cannot confirm the partition's end: %v", err)
 	}
 	index, exists := b.env.State.Index(b.slot.ID)
 	if !exists {

@@ -39,7 +39,8 @@ func NewCleaners(metrics prometheus.Registerer) *Cleaners {
 	return &Cleaners{
 		turns: semaphore.NewWeighted(concurrentCleanings),
 		runs: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "tarn_log_cleaner_runs_total", Help: "Runs of the key cleaner over classic replicas: finished, abandoned or failed.",
+			Name: "tarn_log_cleaner_runs_total",
+			Help: "Runs of the key cleaner over classic replicas: finished, abandoned or failed.",
 		}, []string{"outcome"}),
 		removedBytes: promauto.With(metrics).NewCounter(prometheus.CounterOpts{
 			Name: "tarn_log_cleaner_removed_bytes_total", Help: "Bytes that the key cleaner has removed from classic replicas.",
@@ -154,7 +155,8 @@ func (c *logCleaner) clean(ctx context.Context) error {
 	if err := c.inActor(ctx, func() (err error) { p, err = c.plan(); return err }); err != nil {
 		return err
 	}
-	run, err := cleaner.Begin(ctx, p.topic, p.progress, p.start, p.upTo, p.segments.Scan, p.segments.Aborted, p.memoryBytes, p.nowMs)
+	run, err := cleaner.Begin(ctx, p.topic, p.progress, p.start, p.upTo,
+		p.segments.Scan, p.segments.Aborted, p.memoryBytes, p.nowMs)
 	if err != nil {
 		return err
 	}
