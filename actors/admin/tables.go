@@ -47,11 +47,9 @@ func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead b
 		Authentication: "none",
 	}
 	for p := range topic.Partitions {
-		index, _ := t.Node.State.StoredIndex(topic.PartitionID(int32(p)))
-		cursor := index.Start
-		if p < len(progress.Cursors) {
-			cursor = max(cursor, progress.Cursors[p])
-		}
+		id := topic.PartitionID(int32(p))
+		index, _ := t.Node.State.StoredIndex(id)
+		cursor := index.TableCursor(view.Progress, id).Next
 		state.Pending += int64(max(index.End-cursor, 0)) - topic.Partitions[p].Notes.GapOffsets(cursor, index.End)
 	}
 	if view.Format() >= metadata.Format2 {

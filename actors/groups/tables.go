@@ -33,17 +33,12 @@ func (g *Groups) tableOf(id string) *metadata.Topic {
 	return g.node.View().TopicOfTable(id[len(lag.TableGroupPrefix):])
 }
 
-// tableCursor is the partition's start for a table that has yet to begin. It passes over the deleted records
-// that are kept for the table, which lie before the start that consumers see and are not lost.
+// tableCursor returns the offset of a table's group in a partition.
 func (g *Groups) tableCursor(topic *metadata.Topic, partition int32) int64 {
-	index, _ := g.node.State.StoredIndex(topic.PartitionID(partition))
-	progress, begun := g.node.State.Image().Progress.Lookup(topic.ID) // No older than the index, which follows it.
-	cursor := progress.Cursor(partition)
-	if !begun {
-		cursor = index.Start
-	}
-	kept := max(index.Hidden-max(index.Start, cursor), 0)
-	return int64(cursor + kept)
+	id := topic.PartitionID(partition)
+	index, _ := g.node.State.StoredIndex(id)
+	progress := g.node.State.Image().Progress // No older than the index, which follows it.
+	return int64(index.TableCursor(progress, id).Committed)
 }
 
 func (g *Groups) listTables(filter group.Filter) (listings []group.Listing) {

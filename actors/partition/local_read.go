@@ -1,0 +1,237 @@
+package partition
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/lag"
+	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/replica"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/buffer"
+	"github.com/tarnlog/tarn/storage/locallog"
+	"github.com/tarnlog/tarn/storage/producer"
+	"github.com/tarnlog/tarn/storage/refusal"
+)
+
+func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
+	if m.Reader.Salvages {
+		return h.salvage(m)
+	}
+	l, err := h.leader(m.LeaderEpoch)
+	if errors.Is(err, ErrNotLeader) && h.servesAsFollower(m) {
+		return h.readUpTo(m, h.log.HighWatermark())
+	}
+	if err != nil {
+		return msg.Batches{}, err
+	}
+	answer := h.bounds()
+	at, diverged := replica.Diverges(h.log, replica.EpochEnd{Epoch: m.LastEpoch, End: m.Offset})
+	switch {
+	case m.Offset < h.log.Start() || at.End < 0 || (!diverged && m.Offset > h.log.End()):
+		return answer, outOfRange(m.Offset, h.log.Start(), h.log.End())
+	case diverged:
+		answer.Diverged, answer.Urgent = &at, true
+		return answer, nil
+	case m.Reader.Replica != metadata.NoNode:
+		return l.readForFollower(m)
+	}
+	if nearer, ok := l.nearerReplica(m); ok {
+		answer.Redirect, answer.Urgent = &nearer, true
+		return answer, nil
+	}
+	return h.readUpTo(m, h.log.HighWatermark())
+}
+
+// servesAsFollower reports whether a consumer may read here. For an offset that it lacks, a
+// follower sends the consumer to the leader: only that one can say that it is out of range.
+func (h *localHead) servesAsFollower(m *msg.Read) bool {
+	return h.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
+		h.assigned.Partition.ISR.Has(h.env.Node) && h.log.Start() <= m.Offset && m.Offset <= h.log.End()
+}
+
+// nearerReplica finds a follower in the consumer's rack, if the leader is not in it.
+func (l *leadership) nearerReplica(m *msg.Read) (metadata.NodeID, bool) {
+	if m.Reader.Rack == "" || !l.followersServe() || m.Reader.Rack == settings.BrokerRack.Of(l.assigned.Broker) {
+		return 0, false
+	}
+	nodes := l.env.State.Image().Nodes
+	for _, id := range l.assigned.Partition.ISR {
+		if node := nodes[id]; node != nil && node.Rack == m.Reader.Rack && l.Holds(id, m.Offset) {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
+func (l *leadership) readForFollower(m *msg.Read) (msg.Batches, error) {
+	now, follower := time.Now(), m.Reader.Replica
+	if !l.Fetched(now, follower, m.Reader.ReplicaEpoch, m.Start, m.Offset) {
+		return msg.Batches{}, refusal.New(kerr.NotLeaderForPartition,
+			"this run of broker %d does not follow the partition", follower)
+	}
+	l.progress(now)
+	listed := l.assigned.Topic.LeaderThrottled.Contains(l.slot.ID.Index, int32(l.env.Node))
+	if listed && !l.assigned.Partition.ISR.Has(follower) && l.env.LeaderRate.Wait(now) > 0 {
+		answer := l.bounds()
+		answer.Withheld = true
+		return answer, nil
+	}
+	answer, err := l.head.readUpTo(m, l.log.End())
+	if listed && answer.Records != nil {
+		l.env.LeaderRate.Spend(now, answer.Records.Size())
+	}
+	answer.Urgent = m.Start < answer.Start
+	return answer, err
+}
+
+func (r *localReplica) bounds() msg.Batches {
+	return msg.Batches{Start: r.log.Start(), HighWatermark: r.log.HighWatermark(), Stable: r.log.Stable()}
+}
+
+func (h *localHead) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error) {
+	answer := h.bounds()
+	if m.Reader.Committed {
+		upTo = answer.Stable
+	}
+	if m.Offset >= upTo {
+		return answer, nil
+	}
+	read := h.log.Read
+	if m.Reader.Replica == metadata.NoNode {
+		read = h.log.ReadForConsumer
+	}
+	section, err := read(m.Offset, upTo, m.MaxBytes, m.AtLeastOne)
+	if section != nil && m.Verify {
+		err = h.log.Verify(section)
+	}
+	if err != nil {
+		return answer, h.diskError(err)
+	}
+	if section == nil {
+		answer.Withheld = true
+		return answer, nil
+	}
+	records := &fileRecords{Section: section, repairer: &h.repairer, forConsumer: m.Reader.Replica == metadata.NoNode}
+	if m.Reader.Committed {
+		records.aborted, err = h.log.Aborted(m.Offset, section.Ceiling())
+		if err != nil {
+			section.Release()
+			return answer, h.diskError(err)
+		}
+	}
+	answer.Records = records
+	return answer, nil
+}
+
+func (h *localHead) locate(m *msg.Locate) (msg.Located, error) {
+	l, err := h.leader(m.LeaderEpoch)
+	if err != nil {
+		return msg.Nowhere, err
+	}
+	found, ok, end := locallog.Found{}, false, l.HighWatermark()
+	if m.Committed {
+		end = h.log.Stable()
+	}
+	switch m.Timestamp {
+	case msg.Earliest, msg.EarliestLocal:
+		return msg.Located{Offset: h.log.Start(), Timestamp: -1, Epoch: h.epochAt(h.log.Start())}, nil
+	case msg.Latest:
+		found, ok = locallog.Found{Offset: end, Timestamp: -1, Epoch: h.assigned.Partition.LeaderEpoch}, true
+	case msg.MaxTimestamp:
+		found, ok, err = h.log.MaxTimestamp(end)
+	default:
+		if m.Timestamp >= 0 {
+			found, ok, err = h.log.FindTime(m.Timestamp, end)
+		}
+	}
+	switch {
+	case err != nil:
+		return msg.Nowhere, h.diskError(err)
+	case !l.Established() && (!ok || m.Timestamp < 0): // The answer could be lower than an earlier leader's.
+		return msg.Nowhere, refusal.New(kerr.OffsetNotAvailable, notEstablished)
+	case !ok:
+		return msg.Nowhere, nil
+	}
+	return msg.Located(found), nil
+}
+
+func (r *localReplica) epochAt(offset batch.Offset) batch.LeaderEpoch {
+	if offset == r.log.End() {
+		return r.assigned.Partition.LeaderEpoch
+	}
+	return r.log.EpochAt(offset)
+}
+
+func (h *localHead) outline(m *msg.Outline) (lag.Outline, error) {
+	l, err := h.leader(msg.AnyEpoch)
+	if err != nil {
+		return lag.Outline{}, err
+	}
+	if !l.Established() {
+		return lag.Outline{}, refusal.New(kerr.OffsetNotAvailable, notEstablished)
+	}
+	outline := lag.OutlineLog(h.log)
+	outline.Notes = lag.NotesOf(h.env.State.Image(), h.slot.ID)
+	for _, offset := range m.Lookups[:min(len(m.Lookups), msg.MaxLookups)] {
+		// A batch that cannot be read goes without a mark. What to do about the damage is for a fetch to decide.
+		next, err := h.log.NextRecord(offset)
+		if err == nil && next > offset {
+			outline.Marks = append(outline.Marks, lag.Mark{Offset: offset, Ms: batch.NoTimestamp, SkipTo: next})
+			offset = next
+		}
+		_ = h.log.HeaderAt(offset, func(header batch.Batch) {
+			outline.Marks = append(outline.Marks, lag.MarkOf(offset, header, header.EndOffset()))
+		})
+	}
+	return outline, nil
+}
+
+// fileRecords is msg.Records for a section of a segment.
+type fileRecords struct {
+	*locallog.Section
+	repairer *repairer
+	loaded   *buffer.Buffer
+	aborted  []producer.Transaction
+
+	forConsumer bool
+}
+
+func (r *fileRecords) Aborted() []producer.Transaction { return r.aborted }
+
+func (r *fileRecords) Remote() bool { return false }
+
+func (r *fileRecords) Load(context.Context) error {
+	r.loaded = buffer.Get(r.Size())
+	return r.reported(r.ReadInto(r.loaded.Bytes))
+}
+
+// Check leaves the checksums only to followers. By default librdkafka's consumers do not verify them, and
+// Java's throw on a damaged batch again and again without asking for it a second time.
+func (r *fileRecords) Check() error {
+	if r.forConsumer {
+		return r.reported(r.Section.Check())
+	}
+	return r.reported(r.CheckHeaders())
+}
+
+// reported tells the replica of an error that may be damage, and returns it.
+func (r *fileRecords) reported(err error) error {
+	if repairer := r.repairer; err != nil {
+		repairer.later(func() { repairer.suspectDamage(err) })
+	}
+	return err
+}
+
+func (r *fileRecords) Bytes() []byte { return r.loaded.Bytes }
+
+func (r *fileRecords) Release() {
+	r.Section.Release()
+	r.loaded.Release()
+	r.loaded = nil
+}
