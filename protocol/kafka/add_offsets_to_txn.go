@@ -8,7 +8,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/txn"
 )
 
-func (c *call) addOffsetsToTxn(request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
+func addOffsetsToTxn(c *call, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
 	partition, err := c.system.OffsetsPartition(ctx, request.Group)

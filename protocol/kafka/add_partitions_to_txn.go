@@ -15,10 +15,10 @@ import (
 const addPartitionsForBrokersSince = 4
 
 // addPartitionsToTxn serves producers up to version 3, and other brokers from version 4.
-func (c *call) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+func addPartitionsToTxn(c *call, request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	response := kmsg.NewPtrAddPartitionsToTxnResponse()
 	for _, asked := range request.Transactions {
-		response.Transactions = append(response.Transactions, c.addPartitions(asked, request.Version))
+		response.Transactions = append(response.Transactions, addPartitions(c, asked, request.Version))
 	}
 	if request.Version >= addPartitionsForBrokersSince {
 		return response
@@ -27,7 +27,7 @@ func (c *call) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest) *kmsg
 	for _, topic := range request.Topics {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(topic))
 	}
-	for _, topic := range c.addPartitions(asked, request.Version).Topics {
+	for _, topic := range addPartitions(c, asked, request.Version).Topics {
 		older := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
 			older.Partitions = append(older.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(p))
@@ -37,7 +37,7 @@ func (c *call) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest) *kmsg
 	return response
 }
 
-func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, version int16) kmsg.AddPartitionsToTxnResponseTransaction {
+func addPartitions(c *call, asked kmsg.AddPartitionsToTxnRequestTransaction, version int16) kmsg.AddPartitionsToTxnResponseTransaction {
 	add := txn.AddRequest{
 		ID: asked.TransactionalID, Producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
 		VerifyOnly: asked.VerifyOnly, Bumps: version >= addPartitionsForBrokersSince,
@@ -47,7 +47,7 @@ func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, ve
 			add.Partitions = append(add.Partitions, txn.Partition{Topic: topic.Topic, Index: index})
 		}
 	}
-	outcomes := c.checkAll(add.Partitions, version >= addPartitionsForBrokersSince)
+	outcomes := checkAll(c, add.Partitions, version >= addPartitionsForBrokersSince)
 	if outcomes == nil {
 		outcomes = c.system.AddToTransaction(c.ctx, add)
 	}
@@ -63,7 +63,7 @@ func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, ve
 }
 
 // checkAll returns nil, or the refusal for each partition: one that is forbidden or unknown fails them all.
-func (c *call) checkAll(partitions []txn.Partition, forBroker bool) []error {
+func checkAll(c *call, partitions []txn.Partition, forBroker bool) []error {
 	outcomes, unknown := make([]error, len(partitions)), false
 	view := c.system.View()
 	for i, p := range partitions {

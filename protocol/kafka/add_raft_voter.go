@@ -15,11 +15,11 @@ import (
 
 // addRaftVoter ignores the directory id: a voter is known by its node id, and one that has lost its
 // disk holds back its vote by itself.
-func (c *call) addRaftVoter(request *kmsg.AddRaftVoterRequest) *kmsg.AddRaftVoterResponse {
+func addRaftVoter(c *call, request *kmsg.AddRaftVoterRequest) *kmsg.AddRaftVoterResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
-	address, err := c.voterAddress(request.Listeners)
-	if wrongCluster := c.checkClusterID(request.ClusterID); wrongCluster != nil {
+	address, err := voterAddress(c, request.Listeners)
+	if wrongCluster := checkClusterID(c, request.ClusterID); wrongCluster != nil {
 		err = wrongCluster
 	}
 	if err == nil {
@@ -29,18 +29,18 @@ func (c *call) addRaftVoter(request *kmsg.AddRaftVoterRequest) *kmsg.AddRaftVote
 }
 
 // voterAddress picks the listener that has the controllers' name, else the first.
-func (c *call) voterAddress(listeners []kmsg.AddRaftVoterRequestListener) (string, error) {
+func voterAddress(c *call, listeners []kmsg.AddRaftVoterRequestListener) (string, error) {
 	if len(listeners) == 0 {
 		return "", refusal.New(kerr.InvalidRequest, "a voter needs a listener")
 	}
 	named := slices.IndexFunc(listeners, func(l kmsg.AddRaftVoterRequestListener) bool {
-		return strings.EqualFold(l.Name, c.controllerListener())
+		return strings.EqualFold(l.Name, controllerListener(c))
 	})
 	listener := listeners[max(named, 0)]
 	return net.JoinHostPort(listener.Host, strconv.Itoa(int(listener.Port))), nil
 }
 
-func (c *call) checkClusterID(id *string) error {
+func checkClusterID(c *call, id *string) error {
 	if id != nil && *id != c.system.ClusterID() {
 		return refusal.New(kerr.InconsistentClusterID, "this is cluster %s, not %.40q", c.system.ClusterID(), *id)
 	}

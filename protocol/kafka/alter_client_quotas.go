@@ -24,7 +24,7 @@ const (
 // maxEntityNameBytes is well within what a connection's read buffer shows of a client id.
 const maxEntityNameBytes = 4096
 
-func (c *call) alterClientQuotas(request *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
+func alterClientQuotas(c *call, request *kmsg.AlterClientQuotasRequest) *kmsg.AlterClientQuotasResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrAlterClientQuotasResponse()

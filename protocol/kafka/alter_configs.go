@@ -12,7 +12,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func alterConfigs(c *call, request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	edits := make([]actors.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = actors.ConfigEdit{
@@ -23,7 +23,7 @@ func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfig
 		}
 	}
 	response := kmsg.NewPtrAlterConfigsResponse()
-	for resource, err := range c.editConfigs(edits) {
+	for resource, err := range editConfigs(c, edits) {
 		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
 			ResourceType: resource.Type, ResourceName: resource.Name, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
 		})
@@ -32,14 +32,14 @@ func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfig
 }
 
 // editConfigs makes the edits in turn, and yields the outcome for each resource.
-func (c *call) editConfigs(edits []actors.ConfigEdit) iter.Seq2[actors.Resource, error] {
+func editConfigs(c *call, edits []actors.ConfigEdit) iter.Seq2[actors.Resource, error] {
 	return func(yield func(actors.Resource, error) bool) {
 		ctx, cancel := c.within(adminTimeoutMillis)
 		defer cancel()
 		_, stale := c.system.Confirm(ctx)
 		for edit, err := range eachOnce(edits, func(edit actors.ConfigEdit) actors.Resource { return edit.Resource }) {
 			if err = cmp.Or(err, stale); err == nil {
-				err = c.authorizeConfigs(acl.AlterConfigs, edit.Type, edit.Name)
+				err = authorizeConfigs(c, acl.AlterConfigs, edit.Type, edit.Name)
 			}
 			if edit.By = c.client; err == nil {
 				err = c.system.AlterConfigs(ctx, edit)

@@ -9,7 +9,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) alterPartitionAssignments(request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func alterPartitionAssignments(c *call, request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	view, stale := c.system.Confirm(ctx)

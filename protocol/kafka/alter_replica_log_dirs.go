@@ -6,7 +6,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) alterReplicaLogDirs(request *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
+func alterReplicaLogDirs(c *call, request *kmsg.AlterReplicaLogDirsRequest) *kmsg.AlterReplicaLogDirsResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
 	c.system.Refresh(ctx)

@@ -16,7 +16,7 @@ type userChange struct {
 	fault error
 }
 
-func (c *call) alterUserScramCredentials(request *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
+func alterUserScramCredentials(c *call, request *kmsg.AlterUserSCRAMCredentialsRequest) *kmsg.AlterUserSCRAMCredentialsResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
@@ -24,7 +24,7 @@ func (c *call) alterUserScramCredentials(request *kmsg.AlterUserSCRAMCredentials
 		if err != nil {
 			err = errRepeatedUser
 		}
-		if err = cmp.Or(err, c.mayAlterUser(change.Name), change.Check(), change.fault); err == nil {
+		if err = cmp.Or(err, mayAlterUser(c, change.Name), change.Check(), change.fault); err == nil {
 			_, err = c.system.Propose(ctx, &change.AlterUser)
 		}
 		response.Results = append(response.Results,

@@ -11,7 +11,7 @@ import (
 
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
-func (c *call) apiVersions(request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+func apiVersions(c *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	response := kmsg.NewPtrApiVersionsResponse()
 	if request.Version > c.route.maxVersion { // Every client can read version 0, and learn what to send instead.
 		response.ErrorCode = kerr.UnsupportedVersion.Code

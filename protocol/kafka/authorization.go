@@ -30,7 +30,7 @@ func rules() map[kmsg.Key]rule {
 		kmsg.ListOffsets:          byResource,
 		kmsg.Metadata:             byResource,
 		kmsg.OffsetForLeaderEpoch: byResource,
-		kmsg.InitProducerID:       whole((*call).mayInitProducer, refuseInitProducerID),
+		kmsg.InitProducerID:       whole(mayInitProducer, refuseInitProducerID),
 
 		kmsg.FindCoordinator:        byResource,
 		kmsg.JoinGroup:              onGroup(acl.Read, func(r *kmsg.JoinGroupRequest) string { return r.Group }, refuseAtTop),
@@ -43,14 +43,14 @@ func rules() map[kmsg.Key]rule {
 		kmsg.DescribeGroups:         byResource,
 		kmsg.ListGroups:             byResource,
 		kmsg.DeleteGroups:           byResource,
-		kmsg.ConsumerGroupHeartbeat: whole((*call).maySubscribe, refuseAtTop),
+		kmsg.ConsumerGroupHeartbeat: whole(maySubscribe, refuseAtTop),
 		kmsg.ConsumerGroupDescribe:  byResource,
 
-		kmsg.AddPartitionsToTxn:   whole((*call).mayAddPartitions, refuseAddPartitionsToTxn),
-		kmsg.AddOffsetsToTxn:      whole((*call).mayAddOffsets, refuseAtTop),
-		kmsg.EndTxn:               whole((*call).mayEndTxn, refuseAtTop),
-		kmsg.WriteTxnMarkers:      whole((*call).mayWriteMarkers, refuseWriteTxnMarkers),
-		kmsg.TxnOffsetCommit:      whole((*call).mayCommitInTxn, refuseTxnOffsetCommit),
+		kmsg.AddPartitionsToTxn:   whole(mayAddPartitions, refuseAddPartitionsToTxn),
+		kmsg.AddOffsetsToTxn:      whole(mayAddOffsets, refuseAtTop),
+		kmsg.EndTxn:               whole(mayEndTxn, refuseAtTop),
+		kmsg.WriteTxnMarkers:      whole(mayWriteMarkers, refuseWriteTxnMarkers),
+		kmsg.TxnOffsetCommit:      whole(mayCommitInTxn, refuseTxnOffsetCommit),
 		kmsg.DescribeProducers:    byResource,
 		kmsg.DescribeTransactions: byResource,
 		kmsg.ListTransactions:     byResource,
@@ -123,7 +123,7 @@ func (c *call) authorizeUnless(onCluster, operation acl.Operation, resource acl.
 }
 
 // authorizeConfigs judges by the topic or group that has the configs. All others are the cluster's.
-func (c *call) authorizeConfigs(operation acl.Operation, of kmsg.ConfigResourceType, name string) error {
+func authorizeConfigs(c *call, operation acl.Operation, of kmsg.ConfigResourceType, name string) error {
 	switch of {
 	case kmsg.ConfigResourceTypeTopic:
 		return c.authorize(operation, acl.Topic(name))
@@ -133,7 +133,7 @@ func (c *call) authorizeConfigs(operation acl.Operation, of kmsg.ConfigResourceT
 	return c.authorize(operation, acl.Cluster())
 }
 
-func (c *call) mayInitProducer(r *kmsg.InitProducerIDRequest) error {
+func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
 	if r.TransactionalID != nil {
 		return c.authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
 	}
@@ -145,7 +145,7 @@ func (c *call) mayInitProducer(r *kmsg.InitProducerIDRequest) error {
 
 // maySubscribe judges the topics that a member names. Its group leaves those that it may not describe
 // out of a regular expression's matches.
-func (c *call) maySubscribe(r *kmsg.ConsumerGroupHeartbeatRequest) error {
+func maySubscribe(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
 	err := c.authorize(acl.Read, acl.Group(r.Group))
 	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
 		err = c.authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
@@ -153,28 +153,28 @@ func (c *call) maySubscribe(r *kmsg.ConsumerGroupHeartbeatRequest) error {
 	return err
 }
 
-func (c *call) mayAddPartitions(r *kmsg.AddPartitionsToTxnRequest) error {
+func mayAddPartitions(c *call, r *kmsg.AddPartitionsToTxnRequest) error {
 	if r.Version >= addPartitionsForBrokersSince {
 		return c.authorize(acl.ClusterAction, acl.Cluster())
 	}
 	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
 }
 
-func (c *call) mayAddOffsets(r *kmsg.AddOffsetsToTxnRequest) error {
+func mayAddOffsets(c *call, r *kmsg.AddOffsetsToTxnRequest) error {
 	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
 }
 
-func (c *call) mayCommitInTxn(r *kmsg.TxnOffsetCommitRequest) error {
+func mayCommitInTxn(c *call, r *kmsg.TxnOffsetCommitRequest) error {
 	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
 }
 
-func (c *call) mayEndTxn(r *kmsg.EndTxnRequest) error {
+func mayEndTxn(c *call, r *kmsg.EndTxnRequest) error {
 	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
 }
 
 // mayWriteMarkers lets in other brokers, and operators who abort a hanging transaction. Without
 // ACLs, those are the super users.
-func (c *call) mayWriteMarkers(*kmsg.WriteTxnMarkersRequest) error {
+func mayWriteMarkers(c *call, _ *kmsg.WriteTxnMarkersRequest) error {
 	if !c.system.HasAuthorizer() {
 		return c.authorize(acl.ClusterAction, acl.Cluster())
 	}
@@ -183,7 +183,7 @@ func (c *call) mayWriteMarkers(*kmsg.WriteTxnMarkersRequest) error {
 
 // mayAlterUser keeps a client from making itself a node by setting a node's password. With ACLs,
 // whoever may alter users may also grant themselves anything.
-func (c *call) mayAlterUser(name string) error {
+func mayAlterUser(c *call, name string) error {
 	if c.system.HasAuthorizer() || !c.system.IsNodeUser(name) {
 		return nil
 	}
@@ -191,7 +191,7 @@ func (c *call) mayAlterUser(name string) error {
 }
 
 // operationsOn returns what the client may do to a resource, with a bit for each operation.
-func (c *call) operationsOn(resource acl.Resource) (bits int32) {
+func operationsOn(c *call, resource acl.Resource) (bits int32) {
 	applicable := []acl.Operation{acl.Describe, acl.DescribeConfigs, acl.AlterConfigs}
 	switch resource.Type {
 	case kmsg.ACLResourceTypeTopic:

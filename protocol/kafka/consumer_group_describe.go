@@ -14,16 +14,16 @@ import (
 // The protocol that a member speaks.
 const classicMemberType, consumerMemberType = 0, 1
 
-func (c *call) consumerGroupDescribe(request *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
+func consumerGroupDescribe(c *call, request *kmsg.ConsumerGroupDescribeRequest) *kmsg.ConsumerGroupDescribeResponse {
 	response := kmsg.NewPtrConsumerGroupDescribeResponse()
 	for _, id := range distinct(request.Groups) {
-		description, err := c.visibleConsumerGroup(id)
+		description, err := visibleConsumerGroup(c, id)
 		described := kmsg.NewConsumerGroupDescribeResponseGroup()
 		described.Group, described.ErrorCode, described.ErrorMessage = id, refusal.Code(err), refusal.Message(err)
 		described.State, described.AssignorName = string(description.State), description.Assignor
 		described.Epoch, described.AssignmentEpoch = description.Epoch, description.TargetEpoch
 		if err == nil && request.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = c.operationsOn(acl.Group(id))
+			described.AuthorizedOperations = operationsOn(c, acl.Group(id))
 		}
 		for _, member := range description.Members {
 			described.Members = append(described.Members, describeConsumer(member))
@@ -34,7 +34,7 @@ func (c *call) consumerGroupDescribe(request *kmsg.ConsumerGroupDescribeRequest)
 }
 
 // visibleConsumerGroup refuses a group whose assignments name a topic that the client may not describe.
-func (c *call) visibleConsumerGroup(id string) (none group.ConsumerDescription, err error) {
+func visibleConsumerGroup(c *call, id string) (none group.ConsumerDescription, err error) {
 	if err := c.authorize(acl.Describe, acl.Group(id)); err != nil {
 		return none, err
 	}

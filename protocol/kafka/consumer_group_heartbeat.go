@@ -9,10 +9,10 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) consumerGroupHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
+func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
 	heartbeat := group.ConsumerHeartbeatRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
-		Epoch: request.MemberEpoch, ClientID: c.clientID, ClientHost: c.clientHost(), Client: c.client, Rack: request.RackID,
+		Epoch: request.MemberEpoch, ClientID: c.clientID, ClientHost: clientHost(c), Client: c.client, Rack: request.RackID,
 		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Assignor: request.ServerAssignor,
 		MayLackMemberID: request.Version == 0,
 	}

@@ -15,7 +15,7 @@ var (
 )
 
 // createACLs stores the valid ACLs of a request together.
-func (c *call) createACLs(request *kmsg.CreateACLsRequest) kmsg.Response {
+func createACLs(c *call, request *kmsg.CreateACLsRequest) kmsg.Response {
 	switch {
 	case !c.system.HasAuthorizer():
 		return refuseCreateACLs(request, errNoAuthorizer)

@@ -11,14 +11,14 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) createPartitions(request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
+func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	_, stale := c.system.Confirm(ctx)
 	response := kmsg.NewPtrCreatePartitionsResponse()
 	for topic, err := range eachOnce(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 		if err = cmp.Or(err, stale); err == nil {
-			err = c.growTopic(ctx, topic, request.ValidateOnly)
+			err = growTopic(ctx, c, topic, request.ValidateOnly)
 		}
 		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: topic.Topic, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
@@ -27,7 +27,7 @@ func (c *call) createPartitions(request *kmsg.CreatePartitionsRequest) *kmsg.Cre
 	return response
 }
 
-func (c *call) growTopic(ctx context.Context, topic kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
+func growTopic(ctx context.Context, c *call, topic kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
 	if err := c.authorize(acl.Alter, acl.Topic(topic.Topic)); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func createTopics(c *call, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	_, stale := c.system.Confirm(ctx)
@@ -40,7 +40,7 @@ func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopic
 		case partitions > actors.MaxNewPartitions:
 			err = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions, not %d", actors.MaxNewPartitions, partitions)
 		default:
-			err = c.createTopic(ctx, topic, request.ValidateOnly, &created)
+			err = createTopic(ctx, c, topic, request.ValidateOnly, &created)
 		}
 		created.ErrorCode, created.ErrorMessage = refusal.Code(err), refusal.Message(err)
 		response.Topics = append(response.Topics, created)
@@ -48,7 +48,7 @@ func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopic
 	return response
 }
 
-func (c *call) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTopic, validateOnly bool, created *kmsg.CreateTopicsResponseTopic) error {
+func createTopic(ctx context.Context, c *call, topic kmsg.CreateTopicsRequestTopic, validateOnly bool, created *kmsg.CreateTopicsResponseTopic) error {
 	spec, err := topicSpec(topic)
 	if err != nil {
 		return err

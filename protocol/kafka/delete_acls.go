@@ -10,7 +10,7 @@ import (
 )
 
 // deleteACLs matches the filters here and proposes what they picked, so that raft's Apply does no search.
-func (c *call) deleteACLs(request *kmsg.DeleteACLsRequest) kmsg.Response {
+func deleteACLs(c *call, request *kmsg.DeleteACLsRequest) kmsg.Response {
 	if !c.system.HasAuthorizer() {
 		return refuseDeleteACLs(request, errNoAuthorizer)
 	}

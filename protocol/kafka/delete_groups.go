@@ -13,7 +13,7 @@ import (
 // concurrentGroupDeletions lets the deletions in one request wait for replicas together.
 const concurrentGroupDeletions = 64
 
-func (c *call) deleteGroups(request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+func deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	ids := slices.Compact(slices.Sorted(slices.Values(request.Groups)))
 	response := &kmsg.DeleteGroupsResponse{Groups: make([]kmsg.DeleteGroupsResponseGroup, len(ids))}
 	var deletions errgroup.Group

@@ -14,7 +14,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) deleteRecords(request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	deadline, _ := ctx.Deadline()

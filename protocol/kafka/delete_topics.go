@@ -14,7 +14,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) deleteTopics(request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
+func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	view, stale := c.system.Confirm(ctx)
@@ -36,7 +36,7 @@ func (c *call) deleteTopics(request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopic
 	for asked, err := range eachOnce(wanted, keyOf) {
 		deleted := kmsg.DeleteTopicsResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID}
 		if err = cmp.Or(disabled, err, stale); err == nil {
-			err = c.deleteTopic(ctx, view, &deleted)
+			err = deleteTopic(ctx, c, view, &deleted)
 		}
 		deleted.ErrorCode, deleted.ErrorMessage = refusal.Code(err), refusal.Message(err)
 		response.Topics = append(response.Topics, deleted)
@@ -45,7 +45,7 @@ func (c *call) deleteTopics(request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopic
 }
 
 // deleteTopic deletes the topic that has the given name or id, and fills in the other.
-func (c *call) deleteTopic(ctx context.Context, view *actors.View, deleted *kmsg.DeleteTopicsResponseTopic) (err error) {
+func deleteTopic(ctx context.Context, c *call, view *actors.View, deleted *kmsg.DeleteTopicsResponseTopic) (err error) {
 	byID := deleted.TopicID != [16]byte{}
 	topic := view.TopicByID(deleted.TopicID)
 	switch {

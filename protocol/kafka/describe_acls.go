@@ -6,7 +6,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
-func (c *call) describeACLs(request *kmsg.DescribeACLsRequest) kmsg.Response {
+func describeACLs(c *call, request *kmsg.DescribeACLsRequest) kmsg.Response {
 	if !c.system.HasAuthorizer() {
 		return refuseAtTop(request, errNoAuthorizer)
 	}

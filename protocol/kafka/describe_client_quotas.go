@@ -15,7 +15,7 @@ import (
 // quotaFilter is a request's components, by type of entity.
 type quotaFilter map[string]kmsg.DescribeClientQuotasRequestComponent
 
-func (c *call) describeClientQuotas(request *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
+func describeClientQuotas(c *call, request *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
 	response := kmsg.NewPtrDescribeClientQuotasResponse()
 	filter, err := quotaFilterOf(request)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 
 const brokerEndpoints, controllerEndpoints = 1, 2
 
-func (c *call) describeCluster(request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
+func describeCluster(c *call, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {
 	response := kmsg.NewPtrDescribeClusterResponse()
 	if request.Version >= 1 && request.EndpointType != brokerEndpoints {
 		if response.ErrorCode = kerr.UnsupportedEndpointType.Code; request.EndpointType == controllerEndpoints {
@@ -19,8 +19,8 @@ func (c *call) describeCluster(request *kmsg.DescribeClusterRequest) *kmsg.Descr
 		return response
 	}
 	view := c.system.View()
-	response.ClusterID, response.ControllerID = c.system.ClusterID(), c.adminBroker(view)
-	brokers := c.visibleBrokers(view)
+	response.ClusterID, response.ControllerID = c.system.ClusterID(), adminBroker(c, view)
+	brokers := visibleBrokers(c, view)
 	if request.IncludeFencedBrokers {
 		brokers = view.Brokers()
 	}
@@ -32,7 +32,7 @@ func (c *call) describeCluster(request *kmsg.DescribeClusterRequest) *kmsg.Descr
 		}
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.ClusterAuthorizedOperations = c.operationsOn(acl.Cluster())
+		response.ClusterAuthorizedOperations = operationsOn(c, acl.Cluster())
 	}
 	return response
 }

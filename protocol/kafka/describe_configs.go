@@ -11,7 +11,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeConfigs(request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
+func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	view, response := c.system.Refresh(c.ctx), kmsg.NewPtrDescribeConfigsResponse()
 	type question struct {
 		of   kmsg.ConfigResourceType
@@ -28,7 +28,7 @@ func (c *call) describeConfigs(request *kmsg.DescribeConfigsRequest) *kmsg.Descr
 	for _, asked := range resources {
 		resource := actors.Resource{Type: asked.ResourceType, Name: asked.ResourceName}
 		var configs []settings.Description
-		err := c.authorizeConfigs(acl.DescribeConfigs, resource.Type, resource.Name)
+		err := authorizeConfigs(c, acl.DescribeConfigs, resource.Type, resource.Name)
 		if err == nil {
 			configs, err = c.system.DescribeConfigs(view, resource, c.client)
 		}

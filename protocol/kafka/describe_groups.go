@@ -11,7 +11,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeGroups(request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+func describeGroups(c *call, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range distinct(request.Groups) {
 		var description group.Description
@@ -28,7 +28,7 @@ func (c *call) describeGroups(request *kmsg.DescribeGroupsRequest) *kmsg.Describ
 		described.Group, described.ErrorCode, described.ErrorMessage = id, refusal.Code(err), refusal.Message(err)
 		described.State, described.ProtocolType, described.Protocol = string(description.State), description.ProtocolType, description.Protocol
 		if err == nil && request.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = c.operationsOn(acl.Group(id))
+			described.AuthorizedOperations = operationsOn(c, acl.Group(id))
 		}
 		for _, member := range description.Members {
 			described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{

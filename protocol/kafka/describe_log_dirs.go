@@ -11,7 +11,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeLogDirs(request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
+func describeLogDirs(c *call, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
 	type replica struct {

@@ -15,7 +15,7 @@ import (
 const parallelDescriptions = 256
 
 // describeProducers asks a topic's partitions at once, so that diskless ones share a read barrier.
-func (c *call) describeProducers(request *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
+func describeProducers(c *call, request *kmsg.DescribeProducersRequest) *kmsg.DescribeProducersResponse {
 	view, response := c.system.View(), kmsg.NewPtrDescribeProducersResponse()
 	named := mentions[partitionKey]{}
 	for _, asked := range request.Topics {
@@ -25,7 +25,7 @@ func (c *call) describeProducers(request *kmsg.DescribeProducersRequest) *kmsg.D
 		var described errgroup.Group
 		described.SetLimit(parallelDescriptions)
 		for i, index := range asked.Partitions {
-			described.Go(func() error { partitions[i] = c.producersOf(topic, index, denied); return nil })
+			described.Go(func() error { partitions[i] = producersOf(c, topic, index, denied); return nil })
 		}
 		_ = described.Wait() // Each partition keeps its own error.
 		response.Topics = append(response.Topics, kmsg.DescribeProducersResponseTopic{Topic: asked.Topic, Partitions: partitions})
@@ -33,7 +33,7 @@ func (c *call) describeProducers(request *kmsg.DescribeProducersRequest) *kmsg.D
 	return response
 }
 
-func (c *call) producersOf(topic *actors.Topic, index int32, denied error) kmsg.DescribeProducersResponseTopicPartition {
+func producersOf(c *call, topic *actors.Topic, index int32, denied error) kmsg.DescribeProducersResponseTopicPartition {
 	var producers []producer.Description
 	actor, err := topic.Partition(index)
 	if err = cmp.Or(denied, err); err == nil {

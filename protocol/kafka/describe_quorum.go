@@ -19,7 +19,7 @@ import (
 const quorumLeaderWait = 3 * time.Second
 
 // describeQuorum gives raft indexes as offsets. They count from 1, so the last index is the end.
-func (c *call) describeQuorum(request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+func describeQuorum(c *call, request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, quorumLeaderWait)
 	defer cancel()
 	response := kmsg.NewPtrDescribeQuorumResponse()
@@ -52,7 +52,7 @@ func (c *call) describeQuorum(request *kmsg.DescribeQuorumRequest) *kmsg.Describ
 		node := kmsg.DescribeQuorumResponseNode{NodeID: int32(voter.ID)}
 		if host, port, err := net.SplitHostPort(voter.Address); err == nil { // A sole voter needs no listener.
 			number, _ := strconv.ParseUint(port, 10, 16)
-			node.Listeners = append(node.Listeners, kmsg.DescribeQuorumResponseNodeListener{Name: c.controllerListener(), Host: host, Port: uint16(number)})
+			node.Listeners = append(node.Listeners, kmsg.DescribeQuorumResponseNodeListener{Name: controllerListener(c), Host: host, Port: uint16(number)})
 		}
 		response.Nodes = append(response.Nodes, node)
 	}
@@ -75,7 +75,7 @@ func replicaStates(members []quorum.Member) (states []kmsg.DescribeQuorumRespons
 }
 
 // controllerListener returns the name of the listener on which controllers are reached.
-func (c *call) controllerListener() string {
+func controllerListener(c *call) string {
 	if names := settings.ControllerListenerNames.Of(c.system.View().Settings); len(names) > 0 {
 		return names[0]
 	}

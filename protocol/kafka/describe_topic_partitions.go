@@ -13,9 +13,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeTopicPartitions(request *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
+func describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
 	view, response := c.system.Refresh(c.ctx), kmsg.NewPtrDescribeTopicPartitionsResponse()
-	names, from := c.topicsToDescribe(view, request), kmsg.DescribeTopicPartitionsRequestCursor{}
+	names, from := topicsToDescribe(c, view, request), kmsg.DescribeTopicPartitionsRequestCursor{}
 	if request.Cursor != nil {
 		from = *request.Cursor
 		if from.Partition < 0 || (len(request.Topics) > 0 && !slices.Contains(names, from.Topic)) {
@@ -33,7 +33,7 @@ func (c *call) describeTopicPartitions(request *kmsg.DescribeTopicPartitionsRequ
 		return err != nil
 	})
 	room := max(min(request.ResponsePartitionLimit, settings.MaxRequestPartitionSizeLimit.Of(view.Settings)), 1)
-	owners := c.owners(view)
+	owners := ownersFor(c, view)
 	start, _ := slices.BinarySearch(names, from.Topic)
 	for _, name := range names[start:] {
 		if room == 0 {
@@ -43,19 +43,19 @@ func (c *call) describeTopicPartitions(request *kmsg.DescribeTopicPartitionsRequ
 		topic := view.TopicByName(name)
 		if topic == nil {
 			unknown := undescribedTopic(name, firstError(metadata.CheckTopicName(name), kerr.UnknownTopicOrPartition))
-			unknown.AuthorizedOperations = c.operationsOn(acl.Topic(name))
+			unknown.AuthorizedOperations = operationsOn(c, acl.Topic(name))
 			response.Topics = append(response.Topics, unknown)
 			continue
 		}
 		described := kmsg.DescribeTopicPartitionsResponseTopic{
-			Topic: &topic.Name, TopicID: topic.ID, IsInternal: metadata.IsInternal(name), AuthorizedOperations: c.operationsOn(acl.Topic(name)),
+			Topic: &topic.Name, TopicID: topic.ID, IsInternal: metadata.IsInternal(name), AuthorizedOperations: operationsOn(c, acl.Topic(name)),
 		}
 		var index int32
 		if name == from.Topic {
 			index = from.Partition
 		}
 		for ; topic.Has(index) && room > 0; index, room = index+1, room-1 {
-			described.Partitions = append(described.Partitions, c.describePartition(view, index, topic.Leadership(index, owners)))
+			described.Partitions = append(described.Partitions, describePartition(c, view, index, topic.Leadership(index, owners)))
 		}
 		if response.Topics = append(response.Topics, described); topic.Has(index) {
 			response.NextCursor = &kmsg.DescribeTopicPartitionsResponseNextCursor{Topic: name, Partition: index}
@@ -67,7 +67,7 @@ func (c *call) describeTopicPartitions(request *kmsg.DescribeTopicPartitionsRequ
 
 // topicsToDescribe returns the names in order, each once. A request that has none means all that
 // the client may describe.
-func (c *call) topicsToDescribe(view *actors.View, request *kmsg.DescribeTopicPartitionsRequest) (names []string) {
+func topicsToDescribe(c *call, view *actors.View, request *kmsg.DescribeTopicPartitionsRequest) (names []string) {
 	for _, asked := range request.Topics {
 		names = append(names, asked.Topic)
 	}
@@ -88,8 +88,8 @@ func undescribedTopic(name string, cause error) kmsg.DescribeTopicPartitionsResp
 	return topic
 }
 
-func (c *call) describePartition(view *actors.View, index int32, p *metadata.Partition) kmsg.DescribeTopicPartitionsResponseTopicPartition {
-	leader, _ := c.reachableLeader(view, p) // Unlike in Metadata, having no leader is not an error.
+func describePartition(c *call, view *actors.View, index int32, p *metadata.Partition) kmsg.DescribeTopicPartitionsResponseTopicPartition {
+	leader, _ := reachableLeader(c, view, p) // Unlike in Metadata, having no leader is not an error.
 	return kmsg.DescribeTopicPartitionsResponseTopicPartition{
 		Partition: index, LeaderID: leader, LeaderEpoch: int32(p.LeaderEpoch),
 		Replicas: p.Replicas.Int32s(), ISR: p.ISR.Int32s(), OfflineReplicas: offlineReplicas(view, p),

@@ -8,7 +8,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeTransactions(request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range distinct(request.TransactionalIDs) {
 		var status txn.Status

@@ -19,7 +19,7 @@ var (
 	errNoSuchUser   = refusal.New(kerr.ResourceNotFound, "the user has no SCRAM credential")
 )
 
-func (c *call) describeUserScramCredentials(request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func describeUserScramCredentials(c *call, request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	accounts := c.system.Refresh(c.ctx).Users.Accounts
 	var names []string
 	for _, user := range request.Users {

@@ -14,7 +14,7 @@ import (
 
 const preferredElection, uncleanElection = 0, 1
 
-func (c *call) electLeaders(request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func electLeaders(c *call, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrElectLeadersResponse()

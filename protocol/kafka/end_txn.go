@@ -6,7 +6,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/txn"
 )
 
-func (c *call) endTxn(request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
+func endTxn(c *call, request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 	next, err := c.system.EndTransaction(c.ctx, txn.EndRequest{
 		ID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch},
 		Commit: request.Commit, Bumps: request.Version >= 5,

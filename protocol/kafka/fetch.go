@@ -38,7 +38,7 @@ type fetching struct {
 	answered chan struct{}
 }
 
-func (c *call) fetch(request *kmsg.FetchRequest) *fetchReply {
+func fetchRecords(c *call, request *kmsg.FetchRequest) *fetchReply {
 	reply := &fetchReply{FetchResponse: kmsg.NewPtrFetchResponse(), server: c.conn.server}
 	reply.Version = request.Version
 	values := c.system.View().Settings

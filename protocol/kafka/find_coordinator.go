@@ -14,22 +14,22 @@ import (
 // coordinatorTopics has, for each type of coordinator, the topic whose leaders they are.
 var coordinatorTopics = map[int8]string{0: metadata.OffsetsTopic, 1: metadata.TransactionsTopic}
 
-func (c *call) findCoordinator(request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+func findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
 	response := kmsg.NewPtrFindCoordinatorResponse()
 	if request.Version < 4 {
-		found := c.coordinatorFor(ctx, request.CoordinatorType, request.CoordinatorKey)
+		found := coordinatorFor(ctx, c, request.CoordinatorType, request.CoordinatorKey)
 		response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
 		response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
 	}
 	for _, key := range request.CoordinatorKeys {
-		response.Coordinators = append(response.Coordinators, c.coordinatorFor(ctx, request.CoordinatorType, key))
+		response.Coordinators = append(response.Coordinators, coordinatorFor(ctx, c, request.CoordinatorType, key))
 	}
 	return response
 }
 
-func (c *call) coordinatorFor(ctx context.Context, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func coordinatorFor(ctx context.Context, c *call, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	refuse := func(err error) kmsg.FindCoordinatorResponseCoordinator {
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) heartbeat(request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+func heartbeat(c *call, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	err := c.system.GroupHeartbeat(c.ctx, group.HeartbeatRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation,

@@ -8,7 +8,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func incrementalAlterConfigs(c *call, request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	edits := make([]actors.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = actors.ConfigEdit{Resource: actors.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
@@ -20,7 +20,7 @@ func (c *call) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequ
 		}
 	}
 	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	for resource, err := range c.editConfigs(edits) {
+	for resource, err := range editConfigs(c, edits) {
 		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: resource.Type, ResourceName: resource.Name, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
 		})

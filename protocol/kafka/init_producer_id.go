@@ -10,7 +10,7 @@ import (
 )
 
 // initProducerID gives an idempotent producer a new id, even one that has an id already, as Kafka does.
-func (c *call) initProducerID(request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func initProducerID(c *call, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
 	var issued txn.Producer
 	var err error
 	switch {

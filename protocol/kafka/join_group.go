@@ -11,12 +11,12 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) joinGroup(request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	join := group.JoinRequest{
 		Group:             request.Group,
 		Identity:          group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		ClientID:          c.clientID,
-		ClientHost:        c.clientHost(),
+		ClientHost:        clientHost(c),
 		SessionTimeout:    time.Duration(request.SessionTimeoutMillis) * time.Millisecond,
 		RebalanceTimeout:  time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond,
 		ProtocolType:      request.ProtocolType,
@@ -49,7 +49,7 @@ func (c *call) joinGroup(request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse
 }
 
 // clientHost returns the client's address as Java prints one, which tools expect.
-func (c *call) clientHost() string {
+func clientHost(c *call) string {
 	host, _, _ := net.SplitHostPort(c.conn.conn.RemoteAddr().String())
 	return "/" + host
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) leaveGroup(request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
+func leaveGroup(c *call, request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	leave, single := group.LeaveRequest{Group: request.Group}, request.Version < 3
 	if single {
 		leave.Members = []group.Identity{{MemberID: request.MemberID}}

@@ -8,7 +8,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) listConfigResources(request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func listConfigResources(c *call, request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	kinds := slices.Compact(slices.Sorted(slices.Values(request.ResourceTypes)))
 	if request.Version == 0 { // The request began as ListClientMetricsResources.
 		kinds = []int8{int8(kmsg.ConfigResourceTypeClientMetrics)}

@@ -8,7 +8,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) listGroups(request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
+func listGroups(c *call, request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	listings, err := c.system.ListGroups(c.ctx, group.Filter{States: request.StatesFilter, Types: request.TypesFilter})
 	response := &kmsg.ListGroupsResponse{ErrorCode: refusal.Code(err)}
 	all := c.may(acl.Describe, acl.Cluster())

@@ -20,7 +20,7 @@ import (
 var specialTimestampSince = map[int64]int16{msg.Latest: 0, msg.Earliest: 0, msg.MaxTimestamp: 7, msg.EarliestLocal: 8, -5: 9, -6: 11}
 
 // listOffsets asks all partitions at once, so that the diskless ones share a read barrier.
-func (c *call) listOffsets(request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
 	mentions, refused := map[partitionKey]int{}, map[partitionKey]bool{} // A partition that is named twice is refused once.
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
@@ -48,7 +48,7 @@ func (c *call) listOffsets(request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRe
 			m.To = func(at msg.Located, err error) {
 				partitions[i] = describeLocated(asked, at, err, request.Version)
 				if err == nil {
-					c.addRetentionNotes(topic.Topic, asked, &partitions[i])
+					addRetentionNotes(c, topic.Topic, asked, &partitions[i])
 				}
 				answers.Done()
 			}
@@ -89,8 +89,8 @@ func describeLocated(asked kmsg.ListOffsetsRequestTopicPartition, at msg.Located
 
 // addRetentionNotes answers lag.NotesTag, if it was sent. The view is taken after the offset was found,
 // so it has the note of whatever deletion the offset shows.
-func (c *call) addRetentionNotes(
-	topic string, asked kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
+func addRetentionNotes(
+	c *call, topic string, asked kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
 ) {
 	asked.UnknownTags.Each(func(key uint32, _ []byte) {
 		view := c.system.View()

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func (c *call) listPartitionReassignments(request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func listPartitionReassignments(c *call, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
 	wanted := map[string][]int32{}
 	for _, topic := range request.Topics {
 		wanted[topic.Topic] = append(wanted[topic.Topic], topic.Partitions...)

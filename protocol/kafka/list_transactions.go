@@ -17,7 +17,7 @@ import (
 // concurrentPatterns bounds the compiled patterns in memory, as any client may send one.
 const concurrentPatterns = 4
 
-func (c *call) listTransactions(request *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func listTransactions(c *call, request *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
 	response, filter := kmsg.NewPtrListTransactionsResponse(), txn.Filter{States: request.StateFilters, ProducerIDs: request.ProducerIDFilters}
 	if ms := request.DurationFilterMillis; request.Version >= 1 && ms >= 0 {
 		filter.OlderThan = new(time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond)

@@ -20,16 +20,16 @@ import (
 // autoCreateTimeout bounds the wait for topics that a request causes to be created.
 const autoCreateTimeout = 3 * time.Second
 
-func (c *call) metadata(request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
-	uncreated := c.createMissing(request)
+func describeMetadata(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	uncreated := createMissing(c, request)
 	view, response := c.system.View(), kmsg.NewPtrMetadataResponse()
-	response.ClusterID, response.ControllerID = new(c.system.ClusterID()), c.adminBroker(view)
-	for _, node := range c.visibleBrokers(view) {
+	response.ClusterID, response.ControllerID = new(c.system.ClusterID()), adminBroker(c, view)
+	for _, node := range visibleBrokers(c, view) {
 		at, _ := c.endpoint(node)
 		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(node.ID), Host: at.Host, Port: at.Port, Rack: rackOf(node)})
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = c.operationsOn(acl.Cluster())
+		response.AuthorizedOperations = operationsOn(c, acl.Cluster())
 	}
 
 	wanted := request.Topics
@@ -40,7 +40,7 @@ func (c *call) metadata(request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 			}
 		}
 	}
-	owners, seen := c.owners(view), map[partitionKey]bool{}
+	owners, seen := ownersFor(c, view), map[partitionKey]bool{}
 	for _, asked := range wanted {
 		described := kmsg.NewMetadataResponseTopic()
 		described.Topic, described.TopicID = asked.Topic, asked.TopicID
@@ -65,10 +65,10 @@ func (c *call) metadata(request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
 		if topic == nil {
 			described.ErrorCode = refusal.Code(err)
 		} else {
-			c.describeTopic(&described, view, topic, owners)
+			describeTopic(c, &described, view, topic, owners)
 		}
 		if request.IncludeTopicAuthorizedOperations && named && described.ErrorCode != kerr.TopicAuthorizationFailed.Code {
-			described.AuthorizedOperations = c.operationsOn(resource)
+			described.AuthorizedOperations = operationsOn(c, resource)
 		}
 		response.Topics = append(response.Topics, described)
 	}
@@ -84,7 +84,7 @@ func firstError(errs ...error) error {
 }
 
 // createMissing creates the topics that the request may cause to be, and says why any was not.
-func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[string]error) {
+func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string]error) {
 	view := c.system.View()
 	missing := func(asked kmsg.MetadataRequestTopic) bool {
 		return byName(asked) && view.Topic(*asked.Topic) == nil && metadata.CheckTopicName(*asked.Topic) == nil &&
@@ -119,16 +119,16 @@ func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[strin
 		}
 		uncreated[*asked.Topic] = err
 	}
-	c.spreadChangesSince(view)
+	spreadChangesSince(c, view)
 	return uncreated
 }
 
-func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *actors.View, topic *actors.Topic, owners metadata.Owners) {
+func describeTopic(c *call, described *kmsg.MetadataResponseTopic, view *actors.View, topic *actors.Topic, owners metadata.Owners) {
 	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, metadata.IsInternal(topic.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i := range described.Partitions {
 		p := topic.Leadership(int32(i), owners)
-		leader, err := c.reachableLeader(view, p)
+		leader, err := reachableLeader(c, view, p)
 		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
 			ErrorCode: refusal.Code(err), Partition: int32(i), Leader: leader, LeaderEpoch: int32(p.LeaderEpoch),
 			Replicas: p.Replicas.Int32s(), ISR: p.ISR.Int32s(), OfflineReplicas: offlineReplicas(view, p),
@@ -137,7 +137,7 @@ func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *actors
 }
 
 // reachableLeader returns a partition's leader, or -1 and the reason why this client has none.
-func (c *call) reachableLeader(view *actors.View, p *metadata.Partition) (int32, error) {
+func reachableLeader(c *call, view *actors.View, p *metadata.Partition) (int32, error) {
 	if p.Leader == metadata.NoNode {
 		return -1, kerr.LeaderNotAvailable
 	}
@@ -156,7 +156,7 @@ func offlineReplicas(view *actors.View, p *metadata.Partition) []int32 {
 
 // visibleBrokers lists the live brokers that serve this client's listener. If there is none, it
 // lists this one, so that the client keeps somewhere to ask.
-func (c *call) visibleBrokers(view *actors.View) []*metadata.Node {
+func visibleBrokers(c *call, view *actors.View) []*metadata.Node {
 	brokers := slices.DeleteFunc(view.LiveBrokers(), func(node *metadata.Node) bool {
 		_, serves := c.endpoint(node)
 		return !serves
@@ -169,15 +169,15 @@ func (c *call) visibleBrokers(view *actors.View) []*metadata.Node {
 
 // adminBroker is the controller id that clients are given. Any broker takes admin requests, and the
 // one that answered is the surest to be alive.
-func (c *call) adminBroker(view *actors.View) int32 {
-	if brokers := c.visibleBrokers(view); !view.IsLive(c.system.NodeID()) && len(brokers) > 0 {
+func adminBroker(c *call, view *actors.View) int32 {
+	if brokers := visibleBrokers(c, view); !view.IsLive(c.system.NodeID()) && len(brokers) > 0 {
 		return int32(brokers[0].ID)
 	}
 	return int32(c.system.NodeID())
 }
 
-// owners returns the brokers among which this client's diskless partitions are spread.
-func (c *call) owners(view *actors.View) metadata.Owners {
+// ownersFor returns the brokers among which this client's diskless partitions are spread.
+func ownersFor(c *call, view *actors.View) metadata.Owners {
 	return view.Owners(c.conn.listener, zoneOf(c.clientID))
 }
 

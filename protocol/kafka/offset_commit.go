@@ -16,7 +16,7 @@ import (
 // brokersRetention is the retention time of a commit that does not choose its own.
 const brokersRetention = -1
 
-func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+func offsetCommit(c *call, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	commit := group.CommitRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation, PredatesEpochs: request.Version < 9,
@@ -30,9 +30,9 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 		var topic *metadata.Topic
 		unknown := kerr.UnknownTopicID
 		if request.Version < 10 {
-			topic, unknown = c.consumedTopic(view, asked.Topic)
+			topic, unknown = consumedTopic(c, view, asked.Topic)
 		} else if known := view.Topics.Get(asked.TopicID); known != nil {
-			topic, unknown = c.consumedTopic(view, known.Name)
+			topic, unknown = consumedTopic(c, view, known.Name)
 		}
 		partitions := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		response.Topics = append(response.Topics, kmsg.OffsetCommitResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: partitions})
@@ -61,7 +61,7 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 
 // consumedTopic returns a topic whose offsets the client may change, or nil, and the error for each
 // partition that it then does not find.
-func (c *call) consumedTopic(view *actors.View, name string) (*metadata.Topic, *kerr.Error) {
+func consumedTopic(c *call, view *actors.View, name string) (*metadata.Topic, *kerr.Error) {
 	if c.authorize(acl.Read, acl.Topic(name)) != nil {
 		return nil, kerr.TopicAuthorizationFailed
 	}

@@ -7,12 +7,12 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) offsetDelete(request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+func offsetDelete(c *call, request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	view, response := c.system.View(), kmsg.NewPtrOffsetDeleteResponse()
 	deletion := group.DeleteOffsetsRequest{Group: request.Group}
 	var codes []*int16 // Where the outcome of each of deletion.Partitions goes.
 	for _, asked := range request.Topics {
-		topic, unknown := c.consumedTopic(view, asked.Topic)
+		topic, unknown := consumedTopic(c, view, asked.Topic)
 		partitions := make([]kmsg.OffsetDeleteResponseTopicPartition, len(asked.Partitions))
 		response.Topics = append(response.Topics, kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic, Partitions: partitions})
 		for i, p := range asked.Partitions {

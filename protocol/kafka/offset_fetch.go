@@ -11,9 +11,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) offsetFetch(request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+func offsetFetch(c *call, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	if request.Version < 8 {
-		return c.offsetFetchOfOneGroup(request)
+		return offsetFetchOfOneGroup(c, request)
 	}
 	response := kmsg.NewPtrOffsetFetchResponse()
 	type question struct {
@@ -26,14 +26,14 @@ func (c *call) offsetFetch(request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchRe
 			first.Topics = append(first.Topics, later.Topics...)
 		})
 	for _, asked := range groups {
-		topics, err := c.groupOffsets(asked, request.Version >= 10)
+		topics, err := groupOffsets(c, asked, request.Version >= 10)
 		response.Groups = append(response.Groups, kmsg.OffsetFetchResponseGroup{Group: asked.Group, Topics: topics, ErrorCode: refusal.Code(err)})
 	}
 	return response
 }
 
 // offsetFetchOfOneGroup serves the older layout, by way of the newer.
-func (c *call) offsetFetchOfOneGroup(request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
+func offsetFetchOfOneGroup(c *call, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	asked := kmsg.OffsetFetchRequestGroup{Group: request.Group, MemberEpoch: -1}
 	if all := request.Topics == nil && request.Version >= 2; !all {
 		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(request.Topics))
@@ -41,7 +41,7 @@ func (c *call) offsetFetchOfOneGroup(request *kmsg.OffsetFetchRequest) *kmsg.Off
 	for i, topic := range request.Topics {
 		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions}
 	}
-	topics, err := c.groupOffsets(asked, false)
+	topics, err := groupOffsets(c, asked, false)
 	if err != nil && request.Version < 2 { // There is no field for the group's error.
 		for _, topic := range asked.Topics {
 			topics = append(topics, withoutOffsets(topic, err))
@@ -59,18 +59,18 @@ func (c *call) offsetFetchOfOneGroup(request *kmsg.OffsetFetchRequest) *kmsg.Off
 }
 
 // groupOffsets looks up the offsets of one group. A null list of topics asks for all of them.
-func (c *call) groupOffsets(asked kmsg.OffsetFetchRequestGroup, byTopicID bool) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
+func groupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup, byTopicID bool) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
 	if err := c.authorize(acl.Describe, acl.Group(asked.Group)); err != nil {
 		return nil, err
 	}
 	if asked.Topics == nil {
-		return c.allGroupOffsets(asked)
+		return allGroupOffsets(c, asked)
 	}
 	named := mentions[partitionKey]{}
 	for i, topic := range asked.Topics {
 		asked.Topics[i].Partitions = newPartitions(named, partitionKey{topic: topic.Topic, id: topic.TopicID}, topic.Partitions)
 	}
-	view, fetch := c.system.View(), group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), RequireStable: c.requiresStable()}
+	view, fetch := c.system.View(), group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), RequireStable: requiresStable(c)}
 	var topics []kmsg.OffsetFetchResponseGroupTopic
 	var slots []*kmsg.OffsetFetchResponseGroupTopicPartition // Where the offset in each of fetch.Partitions goes.
 	for i, topic := range asked.Topics {
@@ -102,8 +102,8 @@ func (c *call) groupOffsets(asked kmsg.OffsetFetchRequestGroup, byTopicID bool) 
 	return topics, nil
 }
 
-func (c *call) allGroupOffsets(asked kmsg.OffsetFetchRequestGroup) (topics []kmsg.OffsetFetchResponseGroupTopic, err error) {
-	offsets, err := c.system.FetchOffsets(c.ctx, c.received, group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), All: true, RequireStable: c.requiresStable()})
+func allGroupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup) (topics []kmsg.OffsetFetchResponseGroupTopic, err error) {
+	offsets, err := c.system.FetchOffsets(c.ctx, c.received, group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), All: true, RequireStable: requiresStable(c)})
 	for _, offset := range offsets {
 		if !c.may(acl.Describe, acl.Topic(offset.Topic)) {
 			continue
@@ -117,7 +117,7 @@ func (c *call) allGroupOffsets(asked kmsg.OffsetFetchRequestGroup) (topics []kms
 	return topics, err
 }
 
-func (c *call) requiresStable() bool { return c.request.(*kmsg.OffsetFetchRequest).RequireStable }
+func requiresStable(c *call) bool { return c.request.(*kmsg.OffsetFetchRequest).RequireStable }
 
 // offsetsReader returns the member that asks, or nil for an administrator or a client that does not say.
 func offsetsReader(asked kmsg.OffsetFetchRequestGroup) *group.Reader {

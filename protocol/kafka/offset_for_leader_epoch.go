@@ -14,7 +14,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	view, response := c.system.View(), kmsg.NewPtrOffsetForLeaderEpochResponse()
 	var answers sync.WaitGroup
 	for _, topic := range request.Topics {

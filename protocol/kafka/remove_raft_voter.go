@@ -8,10 +8,10 @@ import (
 )
 
 // removeRaftVoter ignores the directory id, like addRaftVoter.
-func (c *call) removeRaftVoter(request *kmsg.RemoveRaftVoterRequest) *kmsg.RemoveRaftVoterResponse {
+func removeRaftVoter(c *call, request *kmsg.RemoveRaftVoterRequest) *kmsg.RemoveRaftVoterResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
-	err := c.checkClusterID(request.ClusterID)
+	err := checkClusterID(c, request.ClusterID)
 	if err == nil {
 		err = c.system.Quorum().RemoveVoter(ctx, quorum.NodeID(request.VoterID))
 	}

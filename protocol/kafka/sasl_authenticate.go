@@ -13,7 +13,7 @@ import (
 
 var errNoExchange = errors.New("no SASL handshake came first")
 
-func (c *call) saslAuthenticate(request *kmsg.SASLAuthenticateRequest) kmsg.Response {
+func saslAuthenticate(c *call, request *kmsg.SASLAuthenticateRequest) kmsg.Response {
 	l, response := &c.conn.login, kmsg.NewPtrSASLAuthenticateResponse()
 	if l.exchange == nil {
 		if response.ErrorCode, response.ErrorMessage = kerr.IllegalSaslState.Code, new(errNoExchange.Error()); !c.conn.authenticated() {
@@ -22,7 +22,7 @@ func (c *call) saslAuthenticate(request *kmsg.SASLAuthenticateRequest) kmsg.Resp
 		return response
 	}
 	bare := l.bare
-	if l.failure = c.stepLogin(request.SASLAuthBytes, response); l.failure != nil {
+	if l.failure = stepLogin(c, request.SASLAuthBytes, response); l.failure != nil {
 		response.ErrorCode, response.ErrorMessage = kerr.SaslAuthenticationFailed.Code, new("Authentication failed: "+l.failure.Error())
 		l.listener.DelayFailure(c.ctx)
 	}
@@ -32,7 +32,7 @@ func (c *call) saslAuthenticate(request *kmsg.SASLAuthenticateRequest) kmsg.Resp
 	return response
 }
 
-func (c *call) stepLogin(message []byte, response *kmsg.SASLAuthenticateResponse) error {
+func stepLogin(c *call, message []byte, response *kmsg.SASLAuthenticateResponse) error {
 	l := &c.conn.login
 	if len(message) > auth.MaxTokenBytes {
 		return fmt.Errorf("a SASL message may have up to %d bytes", auth.MaxTokenBytes)

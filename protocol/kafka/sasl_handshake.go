@@ -11,7 +11,7 @@ import (
 )
 
 // saslHandshake begins a login, or on a connection that has one, its renewal (KIP-368).
-func (c *call) saslHandshake(request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
+func saslHandshake(c *call, request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
 	l, mechanism := &c.conn.login, auth.Mechanism(request.Mechanism)
 	response := kmsg.NewPtrSASLHandshakeResponse()
 	for _, enabled := range l.listener.Mechanisms {

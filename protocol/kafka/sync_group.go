@@ -11,7 +11,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) syncGroup(request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func syncGroup(c *call, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	response := kmsg.NewPtrSyncGroupResponse()
 	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
 		response.ErrorCode = kerr.InconsistentGroupProtocol.Code

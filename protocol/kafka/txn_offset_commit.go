@@ -9,7 +9,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) txnOffsetCommit(request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
+func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.CommitRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation,
@@ -17,7 +17,7 @@ func (c *call) txnOffsetCommit(request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOf
 	view, response := c.system.View(), kmsg.NewPtrTxnOffsetCommitResponse()
 	var codes []*int16 // Where the outcome of each of commit.Offsets goes.
 	for _, asked := range request.Topics {
-		topic, unknown := c.consumedTopic(view, asked.Topic)
+		topic, unknown := consumedTopic(c, view, asked.Topic)
 		partitions := make([]kmsg.TxnOffsetCommitResponseTopicPartition, len(asked.Partitions))
 		response.Topics = append(response.Topics, kmsg.TxnOffsetCommitResponseTopic{Topic: asked.Topic, Partitions: partitions})
 		for i, p := range asked.Partitions {

@@ -7,7 +7,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) unregisterBroker(request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+func unregisterBroker(c *call, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
 	err := c.system.Unregister(ctx, metadata.NodeID(request.BrokerID))

@@ -11,7 +11,7 @@ import (
 const firstUpgradeType, lastUpgradeType = 1, 3
 
 // updateFeatures accepts only updates that change nothing. As in Kafka, one refusal fails them all.
-func (c *call) updateFeatures(request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFeaturesResponse {
+func updateFeatures(c *call, request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFeaturesResponse {
 	response := kmsg.NewPtrUpdateFeaturesResponse()
 	for _, update := range request.FeatureUpdates {
 		var err error

@@ -9,7 +9,7 @@ import (
 )
 
 // writeTxnMarkers serves other brokers' coordinators, and operators who abort a hanging transaction.
-func (c *call) writeTxnMarkers(request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
 	for _, asked := range request.Markers {
 		delivery := txn.Delivery{
