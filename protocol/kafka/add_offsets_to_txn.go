@@ -1,12 +1,16 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
 )
+
+func init() { register(addOffsetsToTxn, versions{0, 4}, whole(mayAddOffsets, refuseAtTop)) }
 
 func addOffsetsToTxn(c *call, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOffsetsToTxnResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
@@ -18,4 +22,8 @@ func addOffsetsToTxn(c *call, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOff
 		})[0]
 	}
 	return &kmsg.AddOffsetsToTxnResponse{ErrorCode: fencedCode(err, request.Version < 2)}
+}
+
+func mayAddOffsets(c *call, r *kmsg.AddOffsetsToTxnRequest) error {
+	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
 }

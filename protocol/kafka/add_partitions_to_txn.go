@@ -12,6 +12,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/txn"
 )
 
+func init() {
+	register(addPartitionsToTxn, versions{0, 5}, whole(mayAddPartitions, refuseAddPartitionsToTxn))
+}
+
 const addPartitionsForBrokersSince = 4
 
 // addPartitionsToTxn serves producers up to version 3, and other brokers from version 4.
@@ -91,4 +95,16 @@ func checkAll(c *call, partitions []txn.Partition, forBroker bool) []error {
 func hasPartition(view *actors.View, p txn.Partition) bool {
 	topic := view.Topic(p.Topic)
 	return topic != nil && topic.Has(p.Index)
+}
+
+func mayAddPartitions(c *call, r *kmsg.AddPartitionsToTxnRequest) error {
+	if r.Version >= addPartitionsForBrokersSince {
+		return c.authorize(acl.ClusterAction, acl.Cluster())
+	}
+	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
+}
+
+// refuseAddPartitionsToTxn names a producer's partitions, but not a broker's transactions.
+func refuseAddPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest, err error) kmsg.Response {
+	return refuseThroughout(&kmsg.AddPartitionsToTxnRequest{Topics: request.Topics}, err)
 }

@@ -9,9 +9,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() { register(addRaftVoter, versions{0, 1}, onCluster(acl.Alter, refuseAtTop[kmsg.Request])) }
 
 // addRaftVoter ignores the directory id: a voter is known by its node id, and one that has lost its
 // disk holds back its vote by itself.

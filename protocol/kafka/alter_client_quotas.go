@@ -9,10 +9,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(alterClientQuotas), versions{0, 1}, onCluster(acl.AlterConfigs, refuseThroughout[kmsg.Request]))
+}
 
 // The types of entity that quotas are given to.
 const (

@@ -12,6 +12,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(changing(alterConfigs), versions{0, 2}, perResource) }
+
 func alterConfigs(c *call, request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	edits := make([]actors.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {

@@ -5,9 +5,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(alterPartitionAssignments), versions{0, 1}, onCluster(acl.Alter, refuseThroughout[kmsg.Request]))
+}
 
 func alterPartitionAssignments(c *call, request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)

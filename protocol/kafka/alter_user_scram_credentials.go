@@ -2,13 +2,19 @@ package kafka
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(alterUserScramCredentials), versions{0, 0}, onCluster(acl.Alter, refuseAlterUsers))
+}
 
 // userChange is a record, with the fault of its request that the record no longer shows.
 type userChange struct {
@@ -48,4 +54,26 @@ func userChangesOf(request *kmsg.AlterUserSCRAMCredentialsRequest) (changes []us
 		changes = append(changes, change)
 	}
 	return changes
+}
+
+// mayAlterUser keeps a client from making itself a node by setting a node's password. With ACLs,
+// whoever may alter users may also grant themselves anything.
+func mayAlterUser(c *call, name string) error {
+	if c.system.HasAuthorizer() || !c.system.IsNodeUser(name) {
+		return nil
+	}
+	return c.authorize(acl.ClusterAction, acl.Cluster())
+}
+
+func refuseAlterUsers(request *kmsg.AlterUserSCRAMCredentialsRequest, err error) kmsg.Response {
+	users := slices.Concat(
+		each(request.Deletions, func(d kmsg.AlterUserSCRAMCredentialsRequestDeletion) string { return d.Name }),
+		each(request.Upsertions, func(u kmsg.AlterUserSCRAMCredentialsRequestUpsertion) string { return u.Name }),
+	)
+	slices.Sort(users)
+	response := kmsg.NewPtrAlterUserSCRAMCredentialsResponse()
+	for _, user := range slices.Compact(users) {
+		response.Results = append(response.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{User: user, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)})
+	}
+	return response
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+func init() { register(apiVersions, versions{0, 4}, public) }
+
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
 func apiVersions(c *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {

@@ -1,98 +1,60 @@
 package kafka
 
 import (
-	"cmp"
+	"fmt"
+	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
-// rule says how a request is authorized. It returns the reply to one that is refused whole, or nil.
-type rule func(*call, kmsg.Request) kmsg.Response
+// rule says how a request is authorized. It stands between the request and its handler, also on a node
+// without ACLs, since some requests are for nodes alone.
+type rule func(c *call, request kmsg.Request, handle handler) kmsg.Response
 
-// rules has a rule for each row of the dispatch table. A request without one is not served.
-func rules() map[kmsg.Key]rule {
-	var (
-		// public requests are how a client finds its way in.
-		public rule = func(*call, kmsg.Request) kmsg.Response { return nil }
-		// byResource requests name or list resources, each of which the handler judges.
-		byResource = public
-	)
-	return map[kmsg.Key]rule{
-		kmsg.ApiVersions:      public,
-		kmsg.SASLHandshake:    public,
-		kmsg.SASLAuthenticate: public,
-		kmsg.DescribeCluster:  public,
+// public is the rule of the requests by which a client finds its way in.
+func public(c *call, request kmsg.Request, handle handler) kmsg.Response { return handle(c, request) }
 
-		kmsg.Produce:              byResource,
-		kmsg.Fetch:                byResource,
-		kmsg.ListOffsets:          byResource,
-		kmsg.Metadata:             byResource,
-		kmsg.OffsetForLeaderEpoch: byResource,
-		kmsg.InitProducerID:       whole(mayInitProducer, refuseInitProducerID),
-
-		kmsg.FindCoordinator:        byResource,
-		kmsg.JoinGroup:              onGroup(acl.Read, func(r *kmsg.JoinGroupRequest) string { return r.Group }, refuseAtTop),
-		kmsg.SyncGroup:              onGroup(acl.Read, func(r *kmsg.SyncGroupRequest) string { return r.Group }, refuseAtTop),
-		kmsg.Heartbeat:              onGroup(acl.Read, func(r *kmsg.HeartbeatRequest) string { return r.Group }, refuseAtTop),
-		kmsg.LeaveGroup:             onGroup(acl.Read, func(r *kmsg.LeaveGroupRequest) string { return r.Group }, refuseAtTop),
-		kmsg.OffsetCommit:           onGroup(acl.Read, func(r *kmsg.OffsetCommitRequest) string { return r.Group }, refuseOffsetCommit),
-		kmsg.OffsetDelete:           onGroup(acl.Delete, func(r *kmsg.OffsetDeleteRequest) string { return r.Group }, refuseAtTop),
-		kmsg.OffsetFetch:            byResource,
-		kmsg.DescribeGroups:         byResource,
-		kmsg.ListGroups:             byResource,
-		kmsg.DeleteGroups:           byResource,
-		kmsg.ConsumerGroupHeartbeat: whole(maySubscribe, refuseAtTop),
-		kmsg.ConsumerGroupDescribe:  byResource,
-
-		kmsg.AddPartitionsToTxn:   whole(mayAddPartitions, refuseAddPartitionsToTxn),
-		kmsg.AddOffsetsToTxn:      whole(mayAddOffsets, refuseAtTop),
-		kmsg.EndTxn:               whole(mayEndTxn, refuseAtTop),
-		kmsg.WriteTxnMarkers:      whole(mayWriteMarkers, refuseWriteTxnMarkers),
-		kmsg.TxnOffsetCommit:      whole(mayCommitInTxn, refuseTxnOffsetCommit),
-		kmsg.DescribeProducers:    byResource,
-		kmsg.DescribeTransactions: byResource,
-		kmsg.ListTransactions:     byResource,
-
-		kmsg.CreateTopics:            byResource,
-		kmsg.DeleteTopics:            byResource,
-		kmsg.CreatePartitions:        byResource,
-		kmsg.DeleteRecords:           byResource,
-		kmsg.DescribeTopicPartitions: byResource,
-		kmsg.DescribeConfigs:         byResource,
-		kmsg.AlterConfigs:            byResource,
-		kmsg.IncrementalAlterConfigs: byResource,
-		kmsg.ListConfigResources:     onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]),
-		kmsg.DescribeClientQuotas:    onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]),
-		kmsg.AlterClientQuotas:       onCluster(acl.AlterConfigs, refuseAlterClientQuotas),
-
-		kmsg.DescribeACLs:                 onCluster(acl.Describe, refuseAtTop[kmsg.Request]),
-		kmsg.CreateACLs:                   onCluster(acl.Alter, refuseCreateACLs),
-		kmsg.DeleteACLs:                   onCluster(acl.Alter, refuseDeleteACLs),
-		kmsg.DescribeUserSCRAMCredentials: onCluster(acl.Describe, refuseDescribeUsers),
-		kmsg.AlterUserSCRAMCredentials:    onCluster(acl.Alter, refuseAlterUsers),
-
-		kmsg.DescribeLogDirs:            onCluster(acl.Describe, refuseAtTop[kmsg.Request]),
-		kmsg.AlterReplicaLogDirs:        onCluster(acl.Alter, refuseAlterReplicaLogDirs),
-		kmsg.ElectLeaders:               onCluster(acl.Alter, refuseElectLeaders),
-		kmsg.AlterPartitionAssignments:  onCluster(acl.Alter, refuseAlterPartitionAssignments),
-		kmsg.ListPartitionReassignments: onCluster(acl.Describe, refuseListPartitionReassignments),
-		kmsg.DescribeQuorum:             onCluster(acl.Describe, refuseAtTop[kmsg.Request]),
-		kmsg.UnregisterBroker:           onCluster(acl.Alter, refuseAtTop[kmsg.Request]),
-		kmsg.AddRaftVoter:               onCluster(acl.Alter, refuseAtTop[kmsg.Request]),
-		kmsg.RemoveRaftVoter:            onCluster(acl.Alter, refuseAtTop[kmsg.Request]),
-		kmsg.UpdateFeatures:             onCluster(acl.Alter, refuseAtTop[kmsg.Request]),
+// perResource is the rule of a request that names or lists resources, each of which its handler must
+// authorize. If the handler never asks the authorizer, its reply is sent only if it grants nothing. So
+// a handler that forgets to ask cannot serve anyone, whether ACLs are on or off.
+func perResource(c *call, request kmsg.Request, handle handler) kmsg.Response {
+	response := handle(c, request)
+	if !c.consulted.Load() && response != nil && grants(reflect.ValueOf(response).Elem(), true) {
+		panic(fmt.Sprintf("%s was answered without asking the authorizer", kmsg.NameForKey(request.Key())))
 	}
+	return response
+}
+
+// grants reports whether a reply, or an item in one, answers for some resource without an error.
+func grants(answer reflect.Value, top bool) bool {
+	code := answer.FieldByName("ErrorCode")
+	if code.IsValid() && (code.Int() != 0 || !top) {
+		return code.Int() == 0
+	}
+	hasLists := false
+	for _, field := range reflect.VisibleFields(answer.Type()) {
+		if !listsItems(field.Type) || field.Name == "Brokers" { // Anyone may know the brokers.
+			continue
+		}
+		hasLists = true
+		for _, item := range answer.FieldByIndex(field.Index).Seq2() {
+			if grants(item, false) {
+				return true
+			}
+		}
+	}
+	return !hasLists
 }
 
 // whole makes a rule of a check and of the reply that carries its refusal.
 func whole[Request kmsg.Request](check func(*call, Request) error, refuse func(Request, error) kmsg.Response) rule {
-	return func(c *call, request kmsg.Request) kmsg.Response {
+	return func(c *call, request kmsg.Request, handle handler) kmsg.Response {
 		if err := check(c, request.(Request)); err != nil {
 			return refuse(request.(Request), err)
 		}
-		return nil
+		return handle(c, request)
 	}
 }
 
@@ -106,11 +68,13 @@ func onGroup[Request kmsg.Request](operation acl.Operation, groupOf func(Request
 
 // authorize returns the refusal of what the client has asked for, which is logged and counted.
 func (c *call) authorize(operation acl.Operation, resource acl.Resource) error {
+	c.consulted.Store(true)
 	return c.system.Authorize(c.client, operation, resource)
 }
 
 // may is for listings, and for a permission that has an alternative.
 func (c *call) may(operation acl.Operation, resource acl.Resource) bool {
+	c.consulted.Store(true)
 	return c.system.Allows(c.client, operation, resource)
 }
 
@@ -131,63 +95,6 @@ func authorizeConfigs(c *call, operation acl.Operation, of kmsg.ConfigResourceTy
 		return c.authorize(operation, acl.Group(name))
 	}
 	return c.authorize(operation, acl.Cluster())
-}
-
-func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
-	if r.TransactionalID != nil {
-		return c.authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
-	}
-	if c.system.AllowsSome(c.client, acl.Write, kmsg.ACLResourceTypeTopic) {
-		return nil
-	}
-	return c.authorize(acl.IdempotentWrite, acl.Cluster())
-}
-
-// maySubscribe judges the topics that a member names. Its group leaves those that it may not describe
-// out of a regular expression's matches.
-func maySubscribe(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
-	err := c.authorize(acl.Read, acl.Group(r.Group))
-	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
-		err = c.authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
-	}
-	return err
-}
-
-func mayAddPartitions(c *call, r *kmsg.AddPartitionsToTxnRequest) error {
-	if r.Version >= addPartitionsForBrokersSince {
-		return c.authorize(acl.ClusterAction, acl.Cluster())
-	}
-	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
-}
-
-func mayAddOffsets(c *call, r *kmsg.AddOffsetsToTxnRequest) error {
-	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
-}
-
-func mayCommitInTxn(c *call, r *kmsg.TxnOffsetCommitRequest) error {
-	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
-}
-
-func mayEndTxn(c *call, r *kmsg.EndTxnRequest) error {
-	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
-}
-
-// mayWriteMarkers lets in other brokers, and operators who abort a hanging transaction. Without
-// ACLs, those are the super users.
-func mayWriteMarkers(c *call, _ *kmsg.WriteTxnMarkersRequest) error {
-	if !c.system.HasAuthorizer() {
-		return c.authorize(acl.ClusterAction, acl.Cluster())
-	}
-	return c.authorizeUnless(acl.Alter, acl.ClusterAction, acl.Cluster())
-}
-
-// mayAlterUser keeps a client from making itself a node by setting a node's password. With ACLs,
-// whoever may alter users may also grant themselves anything.
-func mayAlterUser(c *call, name string) error {
-	if c.system.HasAuthorizer() || !c.system.IsNodeUser(name) {
-		return nil
-	}
-	return c.authorize(acl.ClusterAction, acl.Cluster())
 }
 
 // operationsOn returns what the client may do to a resource, with a bit for each operation.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -19,6 +20,10 @@ import (
 
 // Kafka treats an admin request's timeout of 0 as "do not wait". We wait, but not for long.
 const minAdminTimeout = 5 * time.Second
+
+// adminTimeoutMillis bounds the admin requests that have no timeout of their own. It is below the
+// 30 s after which clients give up, so that they hear the cause.
+const adminTimeoutMillis = int32(20 * time.Second / time.Millisecond)
 
 // call is one request on its way through a connection.
 type call struct {
@@ -37,6 +42,7 @@ type call struct {
 	share         share
 	produce       *produceCall // Set once a Produce request has been started.
 	piece         *piece       // Set if the call is only a part of its request.
+	consulted     atomic.Bool  // The authorizer has been asked.
 	metering
 }
 

@@ -219,7 +219,7 @@ func (c *connection) answer(in *call) {
 	defer in.releaseShare()
 	var response kmsg.Response
 	if in.produce != nil {
-		response = in.finishProduce()
+		response = dispatch(in, in.request)
 	} else {
 		defer c.exclusive.Done()
 		defer in.frame.release()

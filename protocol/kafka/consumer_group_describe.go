@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(consumerGroupDescribe, versions{0, 1}, perResource) }
+
 // The protocol that a member speaks.
 const classicMemberType, consumerMemberType = 0, 1
 

@@ -5,9 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() { register(consumerGroupHeartbeat, versions{0, 1}, whole(maySubscribe, refuseAtTop)) }
 
 func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
 	heartbeat := group.ConsumerHeartbeatRequest{
@@ -41,4 +44,14 @@ func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest
 		}
 	}
 	return response
+}
+
+// maySubscribe judges the topics that a member names. Its group leaves those that it may not describe
+// out of a regular expression's matches.
+func maySubscribe(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
+	err := c.authorize(acl.Read, acl.Group(r.Group))
+	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
+		err = c.authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
+	}
+	return err
 }

@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -8,6 +10,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(createACLs), versions{0, 3}, onCluster(acl.Alter, refuseCreateACLs))
+}
 
 var (
 	errNoAuthorizer = refusal.New(kerr.SecurityDisabled, "ACLs are off: authorizer.class.name is not set on the brokers")
@@ -44,4 +50,9 @@ func createACLs(c *call, request *kmsg.CreateACLsRequest) kmsg.Response {
 		}
 		return kmsg.CreateACLsResponseResult{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 	})}
+}
+
+func refuseCreateACLs(request *kmsg.CreateACLsRequest, err error) kmsg.Response {
+	refused := []kmsg.CreateACLsResponseResult{{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}}
+	return &kmsg.CreateACLsResponse{Results: slices.Repeat(refused, len(request.Creations))}
 }

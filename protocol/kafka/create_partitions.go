@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(changing(createPartitions), versions{0, 3}, perResource) }
+
 func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) *kmsg.CreatePartitionsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()

@@ -12,6 +12,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(changing(createTopics), versions{0, 7}, perResource) }
+
 func createTopics(c *call, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()

@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -8,6 +10,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(deleteACLs), versions{0, 3}, onCluster(acl.Alter, refuseDeleteACLs))
+}
 
 // deleteACLs matches the filters here and proposes what they picked, so that raft's Apply does no search.
 func deleteACLs(c *call, request *kmsg.DeleteACLsRequest) kmsg.Response {
@@ -53,4 +59,9 @@ func deletedACL(e acl.Entry) kmsg.DeleteACLsResponseResultMatchingACL {
 		ResourceType: e.Type, ResourcePatternType: e.Pattern, ResourceName: e.Name,
 		Principal: e.Principal, Host: e.Host, Operation: e.Operation, PermissionType: e.Permission,
 	}
+}
+
+func refuseDeleteACLs(request *kmsg.DeleteACLsRequest, err error) kmsg.Response {
+	refused := []kmsg.DeleteACLsResponseResult{{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}}
+	return &kmsg.DeleteACLsResponse{Results: slices.Repeat(refused, len(request.Filters))}
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(deleteGroups, versions{0, 2}, perResource) }
+
 // concurrentGroupDeletions lets the deletions in one request wait for replicas together.
 const concurrentGroupDeletions = 64
 

@@ -14,6 +14,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(deleteRecords, versions{0, 2}, perResource) }
+
 func deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()

@@ -14,6 +14,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(changing(deleteTopics), versions{0, 6}, perResource) }
+
 func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopicsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()

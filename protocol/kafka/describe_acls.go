@@ -6,6 +6,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
+func init() {
+	register(describeACLs, versions{0, 3}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
+}
+
 func describeACLs(c *call, request *kmsg.DescribeACLsRequest) kmsg.Response {
 	if !c.system.HasAuthorizer() {
 		return refuseAtTop(request, errNoAuthorizer)

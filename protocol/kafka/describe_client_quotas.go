@@ -7,10 +7,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(describeClientQuotas, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]))
+}
 
 // quotaFilter is a request's components, by type of entity.
 type quotaFilter map[string]kmsg.DescribeClientQuotasRequestComponent

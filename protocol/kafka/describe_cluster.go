@@ -7,6 +7,8 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
+func init() { register(describeCluster, versions{0, 2}, public) }
+
 const brokerEndpoints, controllerEndpoints = 1, 2
 
 func describeCluster(c *call, request *kmsg.DescribeClusterRequest) *kmsg.DescribeClusterResponse {

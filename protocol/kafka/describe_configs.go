@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeConfigs, versions{0, 4}, perResource) }
+
 func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) *kmsg.DescribeConfigsResponse {
 	view, response := c.system.Refresh(c.ctx), kmsg.NewPtrDescribeConfigsResponse()
 	type question struct {

@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeGroups, versions{0, 6}, perResource) }
+
 func describeGroups(c *call, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range distinct(request.Groups) {

@@ -7,9 +7,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(describeLogDirs, versions{0, 5}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
+}
 
 func describeLogDirs(c *call, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)

@@ -12,6 +12,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeProducers, versions{0, 0}, perResource) }
+
 const parallelDescriptions = 256
 
 // describeProducers asks a topic's partitions at once, so that diskless ones share a read barrier.

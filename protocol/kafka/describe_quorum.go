@@ -9,11 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(describeQuorum, versions{0, 2}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
+}
 
 // quorumLeaderWait covers an election, yet soon tells an operator that there is no quorum.
 const quorumLeaderWait = 3 * time.Second

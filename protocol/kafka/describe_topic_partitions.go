@@ -13,6 +13,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeTopicPartitions, versions{0, 0}, perResource) }
+
 func describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsRequest) *kmsg.DescribeTopicPartitionsResponse {
 	view, response := c.system.Refresh(c.ctx), kmsg.NewPtrDescribeTopicPartitionsResponse()
 	names, from := topicsToDescribe(c, view, request), kmsg.DescribeTopicPartitionsRequestCursor{}

@@ -8,6 +8,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeTransactions, versions{0, 0}, perResource) }
+
 func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range distinct(request.TransactionalIDs) {

@@ -8,8 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(describeUserScramCredentials, versions{0, 0}, onCluster(acl.Describe, refuseDescribeUsers))
+}
 
 // scramMechanisms has the mechanisms by their numbers in the protocol.
 var scramMechanisms = map[int8]auth.Mechanism{1: auth.ScramSHA256, 2: auth.ScramSHA512}
@@ -46,4 +51,11 @@ func describeUserScramCredentials(c *call, request *kmsg.DescribeUserSCRAMCreden
 		response.Results = append(response.Results, result)
 	}
 	return response
+}
+
+func refuseDescribeUsers(request *kmsg.DescribeUserSCRAMCredentialsRequest, err error) kmsg.Response {
+	refused := []kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}}
+	return &kmsg.DescribeUserSCRAMCredentialsResponse{
+		ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err), Results: slices.Repeat(refused, len(request.Users)),
+	}
 }

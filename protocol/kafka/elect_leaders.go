@@ -8,9 +8,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(electLeaders), versions{0, 2}, onCluster(acl.Alter, refuseThroughout[kmsg.Request]))
+}
 
 const preferredElection, uncleanElection = 0, 1
 

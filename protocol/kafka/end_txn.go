@@ -3,8 +3,11 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
 )
+
+func init() { register(endTxn, versions{0, 5}, whole(mayEndTxn, refuseAtTop)) }
 
 func endTxn(c *call, request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 	next, err := c.system.EndTransaction(c.ctx, txn.EndRequest{
@@ -15,4 +18,8 @@ func endTxn(c *call, request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 		next = txn.NoProducer
 	}
 	return &kmsg.EndTxnResponse{ErrorCode: fencedCode(err, request.Version < 2), ProducerID: next.ID, ProducerEpoch: next.Epoch}
+}
+
+func mayEndTxn(c *call, r *kmsg.EndTxnRequest) error {
+	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
 }

@@ -1,8 +1,6 @@
 package kafka
 
-import (
-	"github.com/twmb/franz-go/pkg/kmsg"
-)
+import "github.com/twmb/franz-go/pkg/kmsg"
 
 // feature is one of Kafka's feature flags, at the level whose behaviour Tarn has. That is the only
 // level it supports, so the feature is finalized there in every cluster.

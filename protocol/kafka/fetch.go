@@ -15,6 +15,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(fetchRecords, versions{4, 18}, perResource) }
+
 // quorumPatience is how long a fetch waits to learn whether an offset is out of range.
 const quorumPatience = 2 * time.Second
 
@@ -55,6 +57,9 @@ func fetchRecords(c *call, request *kmsg.FetchRequest) *fetchReply {
 		return reply
 	}
 	defer c.conn.server.sessions.finish(f.session)
+	if request.SessionEpoch > openingEpoch { // Its entries were authorized by earlier requests.
+		c.consulted.Store(true)
+	}
 	f.tellWatermarks = f.isFollower() && f.session.id != 0 && settings.ReplicaSelectorClass.Of(values) == settings.RackAwareReplicaSelector
 
 	f.limitToPortion()

@@ -18,8 +18,8 @@ import (
 )
 
 func TestAFetchReplyHasTheBytesThatKmsgWouldGiveItAtEveryVersion(t *testing.T) {
-	served := apis()[slices.IndexFunc(apis(), func(row api) bool { return row.key == kmsg.Fetch })]
-	for version := served.minVersion; version <= served.maxVersion; version++ {
+	served := apis[kmsg.Fetch]
+	for version := served.min; version <= served.max; version++ {
 		for seed := range uint64(100) {
 			reply := randomFetchReply(rand.New(rand.NewPCG(seed, 0)), version)
 			want := []byte{0, 0, 0, 0, 0, 0, 0, 42}

@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(findCoordinator, versions{0, 6}, perResource) }
+
 // coordinatorTopics has, for each type of coordinator, the topic whose leaders they are.
 var coordinatorTopics = map[int8]string{0: metadata.OffsetsTopic, 1: metadata.TransactionsTopic}
 

@@ -6,9 +6,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	groupOf := func(r *kmsg.HeartbeatRequest) string { return r.Group }
+	register(heartbeat, versions{0, 4}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
 
 func heartbeat(c *call, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	err := c.system.GroupHeartbeat(c.ctx, group.HeartbeatRequest{

@@ -8,6 +8,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(changing(incrementalAlterConfigs), versions{0, 1}, perResource) }
+
 func incrementalAlterConfigs(c *call, request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	edits := make([]actors.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {

@@ -6,8 +6,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(initProducerID, versions{0, 5}, whole(mayInitProducer, refuseInitProducerID))
+}
 
 // initProducerID gives an idempotent producer a new id, even one that has an id already, as Kafka does.
 func initProducerID(c *call, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
@@ -28,4 +34,18 @@ func initProducerID(c *call, request *kmsg.InitProducerIDRequest) *kmsg.InitProd
 		issued = txn.NoProducer
 	}
 	return &kmsg.InitProducerIDResponse{ErrorCode: fencedCode(err, request.Version < 4), ProducerID: issued.ID, ProducerEpoch: issued.Epoch}
+}
+
+func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
+	if r.TransactionalID != nil {
+		return c.authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
+	}
+	if c.system.AllowsSome(c.client, acl.Write, kmsg.ACLResourceTypeTopic) {
+		return nil
+	}
+	return c.authorize(acl.IdempotentWrite, acl.Cluster())
+}
+
+func refuseInitProducerID(_ *kmsg.InitProducerIDRequest, err error) kmsg.Response {
+	return &kmsg.InitProducerIDResponse{ErrorCode: refusal.Code(err), ProducerID: -1, ProducerEpoch: -1}
 }

@@ -7,9 +7,15 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	groupOf := func(r *kmsg.JoinGroupRequest) string { return r.Group }
+	register(joinGroup, versions{0, 9}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
 
 func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	join := group.JoinRequest{

@@ -38,10 +38,10 @@ const (
 )
 
 // layoutsOf returns the layout of each version of a request, made on first use.
-func layoutsOf(row api) (layouts []func() layout) {
-	for version := range row.maxVersion + 1 {
+func layoutsOf(key kmsg.Key, maxVersion int16) (layouts []func() layout) {
+	for version := range maxVersion + 1 {
 		layouts = append(layouts, sync.OnceValue(func() layout {
-			request := row.key.Request()
+			request := key.Request()
 			request.SetVersion(version)
 			return prober{request}.value(reflect.ValueOf(request).Elem())
 		}))

@@ -53,9 +53,12 @@ func elementsOf(v reflect.Value) (count int) {
 
 // eachRequest visits every version of every request that is served, with all its fields set.
 func eachRequest(visit func(request kmsg.Request, l layout)) {
-	for _, row := range apis() {
-		for version, l := range layoutsOf(row) {
-			request := row.key.Request()
+	for key, a := range apis {
+		if a == nil {
+			continue
+		}
+		for version, l := range layoutsOf(kmsg.Key(key), a.max) {
+			request := kmsg.Key(key).Request()
 			populate(reflect.ValueOf(request).Elem())
 			request.SetVersion(int16(version))
 			visit(request, l())

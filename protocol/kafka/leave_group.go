@@ -3,9 +3,15 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	groupOf := func(r *kmsg.LeaveGroupRequest) string { return r.Group }
+	register(leaveGroup, versions{0, 5}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
 
 func leaveGroup(c *call, request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	leave, single := group.LeaveRequest{Group: request.Group}, request.Version < 3

@@ -5,8 +5,13 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(listConfigResources, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]))
+}
 
 func listConfigResources(c *call, request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	kinds := slices.Compact(slices.Sorted(slices.Values(request.ResourceTypes)))

@@ -8,6 +8,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(listGroups, versions{0, 5}, perResource) }
+
 func listGroups(c *call, request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	listings, err := c.system.ListGroups(c.ctx, group.Filter{States: request.StatesFilter, Types: request.TypesFilter})
 	response := &kmsg.ListGroupsResponse{ErrorCode: refusal.Code(err)}

@@ -16,6 +16,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(listOffsets, versions{0, 11}, perResource) }
+
 // specialTimestampSince gives, for each negative timestamp, the first version that may ask for it.
 var specialTimestampSince = map[int64]int16{msg.Latest: 0, msg.Earliest: 0, msg.MaxTimestamp: 7, msg.EarliestLocal: 8, -5: 9, -6: 11}
 

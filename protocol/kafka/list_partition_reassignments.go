@@ -4,7 +4,13 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
+
+func init() {
+	register(listPartitionReassignments, versions{0, 0}, onCluster(acl.Describe, refuseThroughout[kmsg.Request]))
+}
 
 func listPartitionReassignments(c *call, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
 	wanted := map[string][]int32{}

@@ -14,6 +14,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(listTransactions, versions{0, 2}, perResource) }
+
 // concurrentPatterns bounds the compiled patterns in memory, as any client may send one.
 const concurrentPatterns = 4
 

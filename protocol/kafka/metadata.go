@@ -17,6 +17,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeMetadata, versions{0, 13}, perResource) }
+
 // autoCreateTimeout bounds the wait for topics that a request causes to be created.
 const autoCreateTimeout = 3 * time.Second
 

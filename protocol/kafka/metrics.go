@@ -49,24 +49,23 @@ func (m serverMetrics) countError(request kmsg.Key, code int16) {
 	m.errors.WithLabelValues(request.Name(), kerr.TypedErrorForCode(code).Message).Inc()
 }
 
-// route is a row of the dispatch table with its rule and its metric, which appears when first used.
+// route is a row of the dispatch table with its metric, which appears when first used.
 type route struct {
-	api
-	rule    rule
-	layouts []func() layout // By version.
-	seconds func() prometheus.Observer
+	key                    kmsg.Key
+	minVersion, maxVersion int16
+	layouts                []func() layout // By version.
+	seconds                func() prometheus.Observer
 }
 
-func (m serverMetrics) routes(table []api) map[kmsg.Key]*route {
-	routes := make(map[kmsg.Key]*route, len(table))
-	ruleOf := rules()
-	for _, row := range table {
-		if ruleOf[row.key] == nil {
-			continue
+func (m serverMetrics) routes() map[kmsg.Key]*route {
+	routes := map[kmsg.Key]*route{}
+	for i, a := range apis {
+		if key := kmsg.Key(i); a != nil {
+			routes[key] = &route{
+				key: key, minVersion: a.min, maxVersion: a.max, layouts: layoutsOf(key, a.max),
+				seconds: sync.OnceValue(func() prometheus.Observer { return m.seconds.WithLabelValues(key.Name()) }),
+			}
 		}
-		routes[row.key] = &route{api: row, rule: ruleOf[row.key], layouts: layoutsOf(row), seconds: sync.OnceValue(func() prometheus.Observer {
-			return m.seconds.WithLabelValues(row.key.Name())
-		})}
 	}
 	return routes
 }

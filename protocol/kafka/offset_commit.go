@@ -13,6 +13,11 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	groupOf := func(r *kmsg.OffsetCommitRequest) string { return r.Group }
+	register(offsetCommit, versions{0, 10}, onGroup(acl.Read, groupOf, refuseThroughout))
+}
+
 // brokersRetention is the retention time of a commit that does not choose its own.
 const brokersRetention = -1
 

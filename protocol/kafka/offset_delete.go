@@ -3,9 +3,15 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	groupOf := func(r *kmsg.OffsetDeleteRequest) string { return r.Group }
+	register(offsetDelete, versions{0, 0}, onGroup(acl.Delete, groupOf, refuseAtTop))
+}
 
 func offsetDelete(c *call, request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	view, response := c.system.View(), kmsg.NewPtrOffsetDeleteResponse()

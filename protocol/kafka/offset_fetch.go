@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(offsetFetch, versions{0, 10}, perResource) }
+
 func offsetFetch(c *call, request *kmsg.OffsetFetchRequest) *kmsg.OffsetFetchResponse {
 	if request.Version < 8 {
 		return offsetFetchOfOneGroup(c, request)

@@ -14,6 +14,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(offsetForLeaderEpoch, versions{0, 4}, perResource) }
+
 func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	view, response := c.system.View(), kmsg.NewPtrOffsetForLeaderEpochResponse()
 	var answers sync.WaitGroup

@@ -19,6 +19,11 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	// Versions 0 to 2 are refused, but librdkafka compresses only if they are listed.
+	register(finishProduce, versions{0, 13}, perResource)
+}
+
 const (
 	// minProduceTimeout keeps a timeout of 0, which Kafka ignores unless it waits for followers, from
 	// failing a batch that waits for an fsync.
@@ -154,9 +159,9 @@ func (c *call) admit(request *kmsg.ProduceRequest, b *producedBatch, records []b
 
 // finishProduce waits for the batches. It returns nil for acks=0, where closing the connection is
 // the only way to report an error.
-func (c *call) finishProduce() kmsg.Response {
+func finishProduce(c *call, request *kmsg.ProduceRequest) kmsg.Response {
 	<-c.produce.done
-	request, response, next := c.request.(*kmsg.ProduceRequest), kmsg.NewPtrProduceResponse(), c.produce.batches
+	response, next := kmsg.NewPtrProduceResponse(), c.produce.batches
 	response.Topics = make([]kmsg.ProduceResponseTopic, len(request.Topics))
 	var stored int
 	var failure error

@@ -3,9 +3,14 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(removeRaftVoter, versions{0, 0}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
+}
 
 // removeRaftVoter ignores the directory id, like addRaftVoter.
 func removeRaftVoter(c *call, request *kmsg.RemoveRaftVoterRequest) *kmsg.RemoveRaftVoterResponse {

@@ -1,6 +1,13 @@
 package kafka
 
-import "slices"
+import (
+	"iter"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/storage/refusal"
+)
 
 // A request that names one large thing many times could ask for a reply of any size. So whatever
 // describes such things answers each once.
@@ -39,4 +46,34 @@ func merged[Item any, Key comparable](items []Item, keyOf func(Item) Key, join f
 		}
 	}
 	return kept
+}
+
+// eachOnce yields one item for each key, in order. Where several share a key, it comes with the
+// refusal that answers them all.
+func eachOnce[Item any, Key comparable](items []Item, keyOf func(Item) Key) iter.Seq2[Item, error] {
+	return func(yield func(Item, error) bool) {
+		mentions := map[Key]int{}
+		for _, item := range items {
+			mentions[keyOf(item)]++
+		}
+		for _, item := range items {
+			var err error
+			count := mentions[keyOf(item)]
+			if mentions[keyOf(item)] = 0; count > 1 {
+				err = refusal.New(kerr.InvalidRequest, "the request names it more than once")
+			}
+			if count > 0 && !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
+// each answers every item of a request's list.
+func each[Asked, Answer any](items []Asked, answer func(Asked) Answer) []Answer {
+	answers := make([]Answer, len(items))
+	for i, item := range items {
+		answers[i] = answer(item)
+	}
+	return answers
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth"
 )
 
+func init() { register(saslAuthenticate, versions{0, 2}, public) }
+
 var errNoExchange = errors.New("no SASL handshake came first")
 
 func saslAuthenticate(c *call, request *kmsg.SASLAuthenticateRequest) kmsg.Response {

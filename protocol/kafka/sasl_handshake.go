@@ -10,6 +10,8 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth"
 )
 
+func init() { register(saslHandshake, versions{0, 1}, public) }
+
 // saslHandshake begins a login, or on a connection that has one, its renewal (KIP-368).
 func saslHandshake(c *call, request *kmsg.SASLHandshakeRequest) *kmsg.SASLHandshakeResponse {
 	l, mechanism := &c.conn.login, auth.Mechanism(request.Mechanism)

@@ -87,7 +87,7 @@ func NewServer(config Config) *Server {
 	s.records.capacity = settings.TarnFetchMemoryBytes.Of(values)
 	s.records.free = semaphore.NewWeighted(s.records.capacity)
 	s.unread.limit = settings.TarnUnreadRepliesBytes.Of(values)
-	s.apis = s.metrics.routes(apis())
+	s.apis = s.metrics.routes()
 	return s
 }
 

@@ -7,9 +7,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	groupOf := func(r *kmsg.SyncGroupRequest) string { return r.Group }
+	register(syncGroup, versions{0, 5}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
 
 func syncGroup(c *call, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
 	response := kmsg.NewPtrSyncGroupResponse()

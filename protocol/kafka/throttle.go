@@ -107,7 +107,7 @@ func (c *connection) peekClientID(size int) (string, error) {
 func (c *call) start() {
 	conn := c.conn
 	conn.meter = conn.server.Governor.Meter(conn.meter, conn.client(c.clientID), conn.listener)
-	if conn.authenticated() && !isSASL(c.route.key) && (!conn.isFromBroker(c.request) || !c.may(acl.ClusterAction, acl.Cluster())) {
+	if conn.authenticated() && !isSASL(c.route.key) && (!conn.isFromBroker(c.request) || !c.system.Allows(c.client, acl.ClusterAction, acl.Cluster())) {
 		c.meter = conn.meter
 	}
 	var decoding time.Duration
@@ -203,10 +203,7 @@ func (c *call) handle() kmsg.Response {
 	if c.route.key != kmsg.Fetch { // A fetch knows which of its time is work.
 		defer c.endWork(c.beginWork(), maxHandlerWork)
 	}
-	if refused := c.route.rule(c, c.request); refused != nil { // Without ACLs too: some requests are for nodes alone.
-		return refused
-	}
-	return c.route.handle(c, c.request)
+	return dispatch(c, c.request)
 }
 
 // limitToPortion keeps a reply small enough that the pause after it is short.

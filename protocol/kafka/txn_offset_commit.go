@@ -1,13 +1,18 @@
 package kafka
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() { register(txnOffsetCommit, versions{0, 5}, whole(mayCommitInTxn, refuseThroughout)) }
 
 func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOffsetCommitResponse {
 	commit := group.CommitRequest{
@@ -40,4 +45,8 @@ func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOff
 		}
 	}
 	return response
+}
+
+func mayCommitInTxn(c *call, r *kmsg.TxnOffsetCommitRequest) error {
+	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
 }

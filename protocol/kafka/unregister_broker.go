@@ -3,9 +3,14 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(changing(unregisterBroker), versions{0, 0}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
+}
 
 func unregisterBroker(c *call, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)

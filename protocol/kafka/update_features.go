@@ -4,8 +4,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(updateFeatures, versions{0, 2}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
+}
 
 // The types of a feature update run from upgrade to unsafe downgrade.
 const firstUpgradeType, lastUpgradeType = 1, 3

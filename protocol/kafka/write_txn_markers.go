@@ -3,10 +3,13 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() { register(writeTxnMarkers, versions{0, 2}, whole(mayWriteMarkers, refuseThroughout)) }
 
 // writeTxnMarkers serves other brokers' coordinators, and operators who abort a hanging transaction.
 func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
@@ -32,4 +35,13 @@ func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteT
 		response.Markers = append(response.Markers, answer)
 	}
 	return response
+}
+
+// mayWriteMarkers lets in other brokers, and operators who abort a hanging transaction. Without
+// ACLs, those are the super users.
+func mayWriteMarkers(c *call, _ *kmsg.WriteTxnMarkersRequest) error {
+	if !c.system.HasAuthorizer() {
+		return c.authorize(acl.ClusterAction, acl.Cluster())
+	}
+	return c.authorizeUnless(acl.Alter, acl.ClusterAction, acl.Cluster())
 }
