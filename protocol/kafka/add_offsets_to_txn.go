@@ -25,5 +25,5 @@ func addOffsetsToTxn(c *call, request *kmsg.AddOffsetsToTxnRequest) *kmsg.AddOff
 }
 
 func mayAddOffsets(c *call, r *kmsg.AddOffsetsToTxnRequest) error {
-	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
+	return cmp.Or(c.Authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.Authorize(acl.Read, acl.Group(r.Group)))
 }

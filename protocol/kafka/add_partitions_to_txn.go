@@ -13,7 +13,8 @@ import (
 )
 
 func init() {
-	register(addPartitionsToTxn, versions{0, 5}, whole(mayAddPartitions, refuseAddPartitionsToTxn))
+	a := register(addPartitionsToTxn, versions{0, 5}, whole(mayAddPartitions, refuseAddPartitionsToTxn))
+	a.fromBroker = func(_ *peer, r kmsg.Request) bool { return r.GetVersion() >= addPartitionsForBrokersSince }
 }
 
 const addPartitionsForBrokersSince = 4
@@ -72,7 +73,7 @@ func checkAll(c *call, partitions []txn.Partition, forBroker bool) []error {
 	view := c.system.View()
 	for i, p := range partitions {
 		if !forBroker {
-			if outcomes[i] = c.authorize(acl.Write, acl.Topic(p.Topic)); metadata.IsInternal(p.Topic) {
+			if outcomes[i] = c.Authorize(acl.Write, acl.Topic(p.Topic)); metadata.IsInternal(p.Topic) {
 				outcomes[i] = kerr.TopicAuthorizationFailed
 			}
 		}
@@ -99,9 +100,9 @@ func hasPartition(view *actors.View, p txn.Partition) bool {
 
 func mayAddPartitions(c *call, r *kmsg.AddPartitionsToTxnRequest) error {
 	if r.Version >= addPartitionsForBrokersSince {
-		return c.authorize(acl.ClusterAction, acl.Cluster())
+		return c.Authorize(acl.ClusterAction, acl.Cluster())
 	}
-	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
+	return c.Authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
 }
 
 // refuseAddPartitionsToTxn names a producer's partitions, but not a broker's transactions.

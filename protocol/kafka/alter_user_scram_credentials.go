@@ -62,7 +62,7 @@ func mayAlterUser(c *call, name string) error {
 	if c.system.HasAuthorizer() || !c.system.IsNodeUser(name) {
 		return nil
 	}
-	return c.authorize(acl.ClusterAction, acl.Cluster())
+	return c.Authorize(acl.ClusterAction, acl.Cluster())
 }
 
 func refuseAlterUsers(request *kmsg.AlterUserSCRAMCredentialsRequest, err error) kmsg.Response {

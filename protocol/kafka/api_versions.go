@@ -1,23 +1,25 @@
 package kafka
 
 import (
-	"cmp"
 	"regexp"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func init() { register(apiVersions, versions{0, 4}, public) }
+func init() {
+	a := register(apiVersions, versions{0, 4}, public)
+	// A follower sends this request to end its fetch's wait.
+	a.fromBroker = func(from *peer, _ kmsg.Request) bool { return from.follower }
+}
 
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
-func apiVersions(c *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+func apiVersions(_ *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	response := kmsg.NewPtrApiVersionsResponse()
-	if request.Version > c.route.maxVersion { // Every client can read version 0, and learn what to send instead.
+	if request.Version > apis[kmsg.ApiVersions].max { // Every client can read version 0, and learn what to send instead.
 		response.ErrorCode = kerr.UnsupportedVersion.Code
-		response.ApiKeys = append(response.ApiKeys, advertise(c.route))
+		response.ApiKeys = append(response.ApiKeys, advertise(int(kmsg.ApiVersions)))
 		return response
 	}
 	response.Version = request.Version
@@ -25,14 +27,15 @@ func apiVersions(c *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsRes
 		response.ErrorCode = kerr.InvalidRequest.Code
 		return response
 	}
-	for _, route := range c.conn.server.apis {
-		response.ApiKeys = append(response.ApiKeys, advertise(route))
+	for key, a := range apis {
+		if a != nil {
+			response.ApiKeys = append(response.ApiKeys, advertise(key))
+		}
 	}
-	slices.SortFunc(response.ApiKeys, func(a, b kmsg.ApiVersionsResponseApiKey) int { return cmp.Compare(a.ApiKey, b.ApiKey) })
 	advertiseFeatures(response)
 	return response
 }
 
-func advertise(r *route) kmsg.ApiVersionsResponseApiKey {
-	return kmsg.ApiVersionsResponseApiKey{ApiKey: int16(r.key), MinVersion: r.minVersion, MaxVersion: r.maxVersion}
+func advertise(key int) kmsg.ApiVersionsResponseApiKey {
+	return kmsg.ApiVersionsResponseApiKey{ApiKey: int16(key), MinVersion: apis[key].min, MaxVersion: apis[key].max}
 }

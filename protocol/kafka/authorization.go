@@ -59,42 +59,42 @@ func whole[Request kmsg.Request](check func(*call, Request) error, refuse func(R
 }
 
 func onCluster[Request kmsg.Request](operation acl.Operation, refuse func(Request, error) kmsg.Response) rule {
-	return whole(func(c *call, _ Request) error { return c.authorize(operation, acl.Cluster()) }, refuse)
+	return whole(func(c *call, _ Request) error { return c.Authorize(operation, acl.Cluster()) }, refuse)
 }
 
 func onGroup[Request kmsg.Request](operation acl.Operation, groupOf func(Request) string, refuse func(Request, error) kmsg.Response) rule {
-	return whole(func(c *call, r Request) error { return c.authorize(operation, acl.Group(groupOf(r))) }, refuse)
+	return whole(func(c *call, r Request) error { return c.Authorize(operation, acl.Group(groupOf(r))) }, refuse)
 }
 
-// authorize returns the refusal of what the client has asked for, which is logged and counted.
-func (c *call) authorize(operation acl.Operation, resource acl.Resource) error {
+// Authorize returns the refusal of what the client has asked for, which is logged and counted.
+func (c *call) Authorize(operation acl.Operation, resource acl.Resource) error {
 	c.consulted.Store(true)
 	return c.system.Authorize(c.client, operation, resource)
 }
 
-// may is for listings, and for a permission that has an alternative.
-func (c *call) may(operation acl.Operation, resource acl.Resource) bool {
+// May is for listings, and for a permission that has an alternative.
+func (c *call) May(operation acl.Operation, resource acl.Resource) bool {
 	c.consulted.Store(true)
 	return c.system.Allows(c.client, operation, resource)
 }
 
-// authorizeUnless is authorize for a client that lacks an operation on the whole cluster.
+// authorizeUnless is Authorize for a client that lacks an operation on the whole cluster.
 func (c *call) authorizeUnless(onCluster, operation acl.Operation, resource acl.Resource) error {
-	if c.may(onCluster, acl.Cluster()) {
+	if c.May(onCluster, acl.Cluster()) {
 		return nil
 	}
-	return c.authorize(operation, resource)
+	return c.Authorize(operation, resource)
 }
 
 // authorizeConfigs judges by the topic or group that has the configs. All others are the cluster's.
 func authorizeConfigs(c *call, operation acl.Operation, of kmsg.ConfigResourceType, name string) error {
 	switch of {
 	case kmsg.ConfigResourceTypeTopic:
-		return c.authorize(operation, acl.Topic(name))
+		return c.Authorize(operation, acl.Topic(name))
 	case kmsg.ConfigResourceTypeGroupConfig:
-		return c.authorize(operation, acl.Group(name))
+		return c.Authorize(operation, acl.Group(name))
 	}
-	return c.authorize(operation, acl.Cluster())
+	return c.Authorize(operation, acl.Cluster())
 }
 
 // operationsOn returns what the client may do to a resource, with a bit for each operation.
@@ -106,13 +106,13 @@ func operationsOn(c *call, resource acl.Resource) (bits int32) {
 	case kmsg.ACLResourceTypeGroup:
 		applicable = append(applicable, acl.Read, acl.Delete)
 	case kmsg.ACLResourceTypeCluster:
-		if !c.may(acl.Describe, resource) {
+		if !c.May(acl.Describe, resource) {
 			return 0
 		}
 		applicable = append(applicable, acl.Create, acl.Alter, acl.ClusterAction, acl.IdempotentWrite)
 	}
 	for _, operation := range applicable {
-		if c.may(operation, resource) {
+		if c.May(operation, resource) {
 			bits |= 1 << operation
 		}
 	}

@@ -37,13 +37,13 @@ func consumerGroupDescribe(c *call, request *kmsg.ConsumerGroupDescribeRequest) 
 
 // visibleConsumerGroup refuses a group whose assignments name a topic that the client may not describe.
 func visibleConsumerGroup(c *call, id string) (none group.ConsumerDescription, err error) {
-	if err := c.authorize(acl.Describe, acl.Group(id)); err != nil {
+	if err := c.Authorize(acl.Describe, acl.Group(id)); err != nil {
 		return none, err
 	}
 	description, err := c.system.DescribeConsumerGroup(c.ctx, id)
 	for _, member := range description.Members {
 		for _, topic := range slices.Concat(member.Assignment, member.Target) {
-			if c.authorize(acl.Describe, acl.Topic(topic.Name)) != nil {
+			if c.Authorize(acl.Describe, acl.Topic(topic.Name)) != nil {
 				return none, refusal.New(kerr.TopicAuthorizationFailed, "the group reads a topic that %s may not describe", c.client.Principal)
 			}
 		}

@@ -49,9 +49,9 @@ func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest
 // maySubscribe judges the topics that a member names. Its group leaves those that it may not describe
 // out of a regular expression's matches.
 func maySubscribe(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
-	err := c.authorize(acl.Read, acl.Group(r.Group))
+	err := c.Authorize(acl.Read, acl.Group(r.Group))
 	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
-		err = c.authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
+		err = c.Authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
 	}
 	return err
 }

@@ -30,7 +30,7 @@ func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) *kmsg.Crea
 }
 
 func growTopic(ctx context.Context, c *call, topic kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
-	if err := c.authorize(acl.Alter, acl.Topic(topic.Topic)); err != nil {
+	if err := c.Authorize(acl.Alter, acl.Topic(topic.Topic)); err != nil {
 		return err
 	}
 	var given []metadata.NodeSet

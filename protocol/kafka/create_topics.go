@@ -68,7 +68,7 @@ func createTopic(ctx context.Context, c *call, topic kmsg.CreateTopicsRequestTop
 			return err
 		}
 	}
-	if created.TopicID = record.ID; !c.may(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
+	if created.TopicID = record.ID; !c.May(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
 		created.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return nil
 	}

@@ -22,7 +22,7 @@ func deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroups
 	deletions.SetLimit(concurrentGroupDeletions)
 	for i, id := range ids {
 		deletions.Go(func() error {
-			err := c.authorize(acl.Delete, acl.Group(id))
+			err := c.Authorize(acl.Delete, acl.Group(id))
 			if err == nil {
 				err = c.system.DeleteGroup(c.ctx, id)
 			}

@@ -25,7 +25,7 @@ func deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteReco
 	for _, topic := range request.Topics {
 		partitions := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: partitions})
-		denied := c.authorize(acl.Delete, acl.Topic(topic.Topic))
+		denied := c.Authorize(acl.Delete, acl.Topic(topic.Topic))
 		for i, asked := range topic.Partitions {
 			m := &msg.Trim{Start: batch.Offset(asked.Offset), Deadline: deadline}
 			answers.Add(1)

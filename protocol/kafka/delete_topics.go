@@ -64,7 +64,7 @@ func deleteTopic(ctx context.Context, c *call, view *actors.View, deleted *kmsg.
 		return errUnknownTopicID
 	}
 	if err := c.authorizeUnless(acl.Delete, acl.Delete, acl.Topic(topic.Name)); err != nil {
-		if c.may(acl.Describe, acl.Topic(topic.Name)) {
+		if c.May(acl.Describe, acl.Topic(topic.Name)) {
 			deleted.Topic = &topic.Name
 		}
 		return err

@@ -17,7 +17,7 @@ func describeGroups(c *call, request *kmsg.DescribeGroupsRequest) *kmsg.Describe
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range distinct(request.Groups) {
 		var description group.Description
-		err := c.authorize(acl.Describe, acl.Group(id))
+		err := c.Authorize(acl.Describe, acl.Group(id))
 		if err == nil {
 			description, err = c.system.DescribeGroup(c.ctx, id)
 		}

@@ -23,7 +23,7 @@ func describeProducers(c *call, request *kmsg.DescribeProducersRequest) *kmsg.De
 	for _, asked := range request.Topics {
 		asked.Partitions = newPartitions(named, partitionKey{topic: asked.Topic}, asked.Partitions)
 		topic, partitions := view.TopicByName(asked.Topic), make([]kmsg.DescribeProducersResponseTopicPartition, len(asked.Partitions))
-		denied := c.authorize(acl.Read, acl.Topic(asked.Topic))
+		denied := c.Authorize(acl.Read, acl.Topic(asked.Topic))
 		var described errgroup.Group
 		described.SetLimit(parallelDescriptions)
 		for i, index := range asked.Partitions {

@@ -28,7 +28,7 @@ func describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsReque
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool {
-		err := c.authorize(acl.Describe, acl.Topic(name))
+		err := c.Authorize(acl.Describe, acl.Topic(name))
 		if err != nil && name >= from.Topic {
 			response.Topics = append(response.Topics, undescribedTopic(name, err))
 		}
@@ -75,7 +75,7 @@ func topicsToDescribe(c *call, view *actors.View, request *kmsg.DescribeTopicPar
 	}
 	if len(names) == 0 {
 		for topic := range view.Topics.Values() {
-			if c.may(acl.Describe, acl.Topic(topic.Name)) {
+			if c.May(acl.Describe, acl.Topic(topic.Name)) {
 				names = append(names, topic.Name)
 			}
 		}

@@ -14,7 +14,7 @@ func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) *k
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range distinct(request.TransactionalIDs) {
 		var status txn.Status
-		err := c.authorize(acl.Describe, acl.TransactionalID(id))
+		err := c.Authorize(acl.Describe, acl.TransactionalID(id))
 		if err == nil {
 			status, err = c.system.DescribeTransaction(c.ctx, id)
 		}
@@ -24,7 +24,7 @@ func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) *k
 			described.TimeoutMillis, described.StartTimestamp = int32(status.Timeout.Milliseconds()), status.StartMs
 		}
 		for topic, indexes := range txn.ByTopic(status.Partitions) {
-			if !c.may(acl.Describe, acl.Topic(topic)) {
+			if !c.May(acl.Describe, acl.Topic(topic)) {
 				continue
 			}
 			described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: indexes})

@@ -4,6 +4,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/governor"
+	"github.com/tarnlog/tarn/protocol/kafka/conn"
+	"github.com/tarnlog/tarn/protocol/kafka/fetch"
 )
 
 // api is a request that is served.
@@ -11,6 +14,8 @@ type api struct {
 	versions
 	rule   rule
 	handle handler
+	// fromBroker, if set, reports whether a request is one that brokers send each other.
+	fromBroker func(*peer, kmsg.Request) bool
 }
 
 // versions is the oldest and the newest version of a request that are served.
@@ -24,7 +29,7 @@ var apis [kmsg.MaxKey + 1]*api
 
 // register serves the request that a handler takes.
 func register[Request kmsg.Request, Response kmsg.Response](
-	handle func(*call, Request) Response, served versions, authorization rule,
+	handle func(*call, Request) Response, offered versions, authorization rule,
 ) *api {
 	var none Request
 	key := none.Key()
@@ -32,8 +37,45 @@ func register[Request kmsg.Request, Response kmsg.Response](
 		panic(kmsg.NameForKey(key) + " must be registered once, with a rule")
 	}
 	untyped := func(c *call, request kmsg.Request) kmsg.Response { return handle(c, request.(Request)) }
-	apis[key] = &api{versions: served, rule: authorization, handle: untyped}
+	apis[key] = &api{versions: offered, rule: authorization, handle: untyped}
 	return apis[key]
+}
+
+func served() map[kmsg.Key]conn.Versions {
+	all := map[kmsg.Key]conn.Versions{}
+	for key, a := range apis {
+		if a != nil {
+			all[kmsg.Key(key)] = conn.Versions{Min: a.min, Max: a.max}
+		}
+	}
+	return all
+}
+
+// peer is the conn.Handler of one connection, and what its requests remember of each other.
+type peer struct {
+	server *Server
+
+	// The reader's.
+	writer       *governor.Writer
+	lastDiskless disklessWrite
+	follower     bool // The last fetch was a follower's.
+
+	// The writer's. Requests other than Produce come one at a time, so they reuse one call.
+	current call
+	fetched fetch.Progress
+}
+
+func (s *peer) FromBroker(request kmsg.Request) bool {
+	a := apis[request.Key()]
+	return a.fromBroker != nil && a.fromBroker(s, request)
+}
+
+func (s *peer) Start(wire *conn.Call) conn.Pending { return startProduce(s, wire) }
+
+func (s *peer) Handle(wire *conn.Call) kmsg.Response {
+	s.current = newCall(s, wire)
+	defer func() { s.current.wire = nil }() // Or an idle connection would keep its last request.
+	return dispatch(&s.current, wire.Request)
 }
 
 // dispatch passes a request through its rule to its handler.

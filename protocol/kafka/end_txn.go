@@ -21,5 +21,5 @@ func endTxn(c *call, request *kmsg.EndTxnRequest) *kmsg.EndTxnResponse {
 }
 
 func mayEndTxn(c *call, r *kmsg.EndTxnRequest) error {
-	return c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
+	return c.Authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
 }

@@ -43,7 +43,7 @@ func coordinatorFor(ctx context.Context, c *call, kind int8, key string) kmsg.Fi
 	if topic == metadata.TransactionsTopic {
 		resource = acl.TransactionalID(key)
 	}
-	if err := c.authorize(acl.Describe, resource); err != nil {
+	if err := c.Authorize(acl.Describe, resource); err != nil {
 		return refuse(err)
 	}
 	node, err := c.system.FindCoordinator(ctx, topic, key)
@@ -52,7 +52,7 @@ func coordinatorFor(ctx context.Context, c *call, kind int8, key string) kmsg.Fi
 	}
 	at, reachable := c.endpoint(node)
 	if !reachable {
-		return refuse(refusal.New(kerr.CoordinatorNotAvailable, "broker %d does not advertise the listener %s", node.ID, c.conn.listener))
+		return refuse(refusal.New(kerr.CoordinatorNotAvailable, "broker %d does not advertise the listener %s", node.ID, c.wire.Conn.Listener))
 	}
 	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(node.ID), Host: at.Host, Port: at.Port}
 }

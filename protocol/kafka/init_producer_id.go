@@ -38,12 +38,12 @@ func initProducerID(c *call, request *kmsg.InitProducerIDRequest) *kmsg.InitProd
 
 func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
 	if r.TransactionalID != nil {
-		return c.authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
+		return c.Authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
 	}
 	if c.system.AllowsSome(c.client, acl.Write, kmsg.ACLResourceTypeTopic) {
 		return nil
 	}
-	return c.authorize(acl.IdempotentWrite, acl.Cluster())
+	return c.Authorize(acl.IdempotentWrite, acl.Cluster())
 }
 
 func refuseInitProducerID(_ *kmsg.InitProducerIDRequest, err error) kmsg.Response {

@@ -36,7 +36,7 @@ func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse 
 		join.Protocols = append(join.Protocols, group.Protocol{Name: protocol.Name, Metadata: bytes.Clone(protocol.Metadata)})
 	}
 	*request = kmsg.JoinGroupRequest{Version: request.Version}
-	c.leaveBudget()
+	c.wire.LeaveBudget()
 
 	joined, err := c.system.JoinGroup(c.ctx, join)
 	response := kmsg.NewPtrJoinGroupResponse()
@@ -56,6 +56,6 @@ func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse 
 
 // clientHost returns the client's address as Java prints one, which tools expect.
 func clientHost(c *call) string {
-	host, _, _ := net.SplitHostPort(c.conn.conn.RemoteAddr().String())
+	host, _, _ := net.SplitHostPort(c.wire.Conn.RemoteAddr().String())
 	return "/" + host
 }

@@ -13,9 +13,9 @@ func init() { register(listGroups, versions{0, 5}, perResource) }
 func listGroups(c *call, request *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse {
 	listings, err := c.system.ListGroups(c.ctx, group.Filter{States: request.StatesFilter, Types: request.TypesFilter})
 	response := &kmsg.ListGroupsResponse{ErrorCode: refusal.Code(err)}
-	all := c.may(acl.Describe, acl.Cluster())
+	all := c.May(acl.Describe, acl.Cluster())
 	for _, listing := range listings {
-		if !all && !c.may(acl.Describe, acl.Group(listing.Group)) {
+		if !all && !c.May(acl.Describe, acl.Group(listing.Group)) {
 			continue
 		}
 		response.Groups = append(response.Groups, kmsg.ListGroupsResponseGroup{

@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/lag"
+	"github.com/tarnlog/tarn/protocol/kafka/fetch"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -32,7 +33,7 @@ func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRes
 	view, response := c.system.View(), kmsg.NewPtrListOffsetsResponse()
 	var answers sync.WaitGroup
 	for _, topic := range request.Topics {
-		denied := c.authorize(acl.Describe, acl.Topic(topic.Topic))
+		denied := c.Authorize(acl.Describe, acl.Topic(topic.Topic))
 		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) bool {
 			key := partitionKey{topic: topic.Topic, partition: p.Partition}
 			if mentions[key] == 1 {
@@ -45,7 +46,7 @@ func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRes
 		partitions := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: partitions})
 		for i, asked := range topic.Partitions {
-			m := &msg.Locate{Timestamp: asked.Timestamp, LeaderEpoch: batch.LeaderEpoch(asked.CurrentLeaderEpoch), Committed: request.IsolationLevel == readCommitted}
+			m := &msg.Locate{Timestamp: asked.Timestamp, LeaderEpoch: batch.LeaderEpoch(asked.CurrentLeaderEpoch), Committed: request.IsolationLevel == fetch.ReadCommitted}
 			answers.Add(1)
 			m.To = func(at msg.Located, err error) {
 				partitions[i] = describeLocated(asked, at, err, request.Version)

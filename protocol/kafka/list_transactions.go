@@ -25,7 +25,7 @@ func listTransactions(c *call, request *kmsg.ListTransactionsRequest) *kmsg.List
 		filter.OlderThan = new(time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond)
 	}
 	if text := request.TransactionalIDPattern; text != nil && *text != "" {
-		patterns := c.conn.server.patterns
+		patterns := c.peer.server.patterns
 		err := patterns.Acquire(c.ctx, 1)
 		if err != nil {
 			response.ErrorCode = kerr.CoordinatorNotAvailable.Code
@@ -45,7 +45,7 @@ func listTransactions(c *call, request *kmsg.ListTransactionsRequest) *kmsg.List
 	listings, err := c.system.ListTransactions(c.ctx, filter)
 	response.ErrorCode = refusal.Code(err)
 	for _, l := range listings {
-		if !c.may(acl.Describe, acl.TransactionalID(l.ID)) {
+		if !c.May(acl.Describe, acl.TransactionalID(l.ID)) {
 			continue
 		}
 		response.TransactionStates = append(response.TransactionStates, kmsg.ListTransactionsResponseTransactionState{

@@ -37,7 +37,7 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResp
 	wanted := request.Topics
 	if wanted == nil || (request.Version == 0 && len(wanted) == 0) {
 		for _, topic := range view.SortedTopics() {
-			if c.may(acl.Describe, acl.Topic(topic.Name)) {
+			if c.May(acl.Describe, acl.Topic(topic.Name)) {
 				wanted = append(wanted, kmsg.MetadataRequestTopic{Topic: &topic.Name})
 			}
 		}
@@ -61,7 +61,7 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResp
 		if topic != nil {
 			resource.Name = topic.Name
 		}
-		if named && c.authorize(acl.Describe, resource) != nil {
+		if named && c.Authorize(acl.Describe, resource) != nil {
 			topic, err = nil, resource.Denial()
 		}
 		if topic == nil {
@@ -90,7 +90,7 @@ func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string
 	view := c.system.View()
 	missing := func(asked kmsg.MetadataRequestTopic) bool {
 		return byName(asked) && view.Topic(*asked.Topic) == nil && metadata.CheckTopicName(*asked.Topic) == nil &&
-			c.may(acl.Describe, acl.Topic(*asked.Topic))
+			c.May(acl.Describe, acl.Topic(*asked.Topic))
 	}
 	if !slices.ContainsFunc(request.Topics, missing) {
 		return nil
@@ -101,7 +101,7 @@ func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
-	if uncreated = map[string]error{}; !c.may(acl.Create, acl.Cluster()) {
+	if uncreated = map[string]error{}; !c.May(acl.Create, acl.Cluster()) {
 		view = c.system.Refresh(ctx) // A denial is fatal to clients, and the topic may be only news here.
 	}
 	for _, asked := range request.Topics {
@@ -146,7 +146,7 @@ func reachableLeader(c *call, view *actors.View, p *metadata.Partition) (int32, 
 	if _, reachable := c.endpoint(view.Nodes[p.Leader]); reachable {
 		return int32(p.Leader), nil
 	}
-	if c.route.key == kmsg.Metadata && c.request.GetVersion() < 6 {
+	if asked, ok := c.wire.Request.(*kmsg.MetadataRequest); ok && asked.Version < 6 {
 		return -1, kerr.LeaderNotAvailable
 	}
 	return -1, kerr.ListenerNotFound
@@ -180,7 +180,7 @@ func adminBroker(c *call, view *actors.View) int32 {
 
 // ownersFor returns the brokers among which this client's diskless partitions are spread.
 func ownersFor(c *call, view *actors.View) metadata.Owners {
-	return view.Owners(c.conn.listener, zoneOf(c.clientID))
+	return view.Owners(c.wire.Conn.Listener, zoneOf(c.clientID))
 }
 
 // zoneOf finds the zone in a client id such as "orders,zone_id=z2".

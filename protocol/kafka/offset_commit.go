@@ -67,7 +67,7 @@ func offsetCommit(c *call, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommit
 // consumedTopic returns a topic whose offsets the client may change, or nil, and the error for each
 // partition that it then does not find.
 func consumedTopic(c *call, view *actors.View, name string) (*metadata.Topic, *kerr.Error) {
-	if c.authorize(acl.Read, acl.Topic(name)) != nil {
+	if c.Authorize(acl.Read, acl.Topic(name)) != nil {
 		return nil, kerr.TopicAuthorizationFailed
 	}
 	return view.Topic(name), kerr.UnknownTopicOrPartition

@@ -62,7 +62,7 @@ func offsetFetchOfOneGroup(c *call, request *kmsg.OffsetFetchRequest) *kmsg.Offs
 
 // groupOffsets looks up the offsets of one group. A null list of topics asks for all of them.
 func groupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup, byTopicID bool) ([]kmsg.OffsetFetchResponseGroupTopic, error) {
-	if err := c.authorize(acl.Describe, acl.Group(asked.Group)); err != nil {
+	if err := c.Authorize(acl.Describe, acl.Group(asked.Group)); err != nil {
 		return nil, err
 	}
 	if asked.Topics == nil {
@@ -85,7 +85,7 @@ func groupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup, byTopicID bool) (
 			}
 			topic.Topic = known.Name
 		}
-		if err := c.authorize(acl.Describe, acl.Topic(topic.Topic)); err != nil {
+		if err := c.Authorize(acl.Describe, acl.Topic(topic.Topic)); err != nil {
 			topics[i] = withoutOffsets(asked.Topics[i], err)
 			continue
 		}
@@ -94,7 +94,7 @@ func groupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup, byTopicID bool) (
 			slots = append(slots, &topics[i].Partitions[j])
 		}
 	}
-	offsets, err := c.system.FetchOffsets(c.ctx, c.received, fetch)
+	offsets, err := c.system.FetchOffsets(c.ctx, c.wire.Received, fetch)
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +105,9 @@ func groupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup, byTopicID bool) (
 }
 
 func allGroupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup) (topics []kmsg.OffsetFetchResponseGroupTopic, err error) {
-	offsets, err := c.system.FetchOffsets(c.ctx, c.received, group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), All: true, RequireStable: requiresStable(c)})
+	offsets, err := c.system.FetchOffsets(c.ctx, c.wire.Received, group.FetchRequest{Group: asked.Group, Reader: offsetsReader(asked), All: true, RequireStable: requiresStable(c)})
 	for _, offset := range offsets {
-		if !c.may(acl.Describe, acl.Topic(offset.Topic)) {
+		if !c.May(acl.Describe, acl.Topic(offset.Topic)) {
 			continue
 		}
 		if len(topics) == 0 || topics[len(topics)-1].Topic != offset.Topic {
@@ -119,7 +119,7 @@ func allGroupOffsets(c *call, asked kmsg.OffsetFetchRequestGroup) (topics []kmsg
 	return topics, err
 }
 
-func requiresStable(c *call) bool { return c.request.(*kmsg.OffsetFetchRequest).RequireStable }
+func requiresStable(c *call) bool { return c.wire.Request.(*kmsg.OffsetFetchRequest).RequireStable }
 
 // offsetsReader returns the member that asks, or nil for an administrator or a client that does not say.
 func offsetsReader(asked kmsg.OffsetFetchRequestGroup) *group.Reader {

@@ -25,7 +25,7 @@ func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) *k
 		var denied error
 		if request.ReplicaID < 0 {
 			denied = c.authorizeUnless(acl.ClusterAction, acl.Describe, acl.Topic(topic.Topic))
-		} else if c.authorize(acl.ClusterAction, acl.Cluster()) != nil {
+		} else if c.Authorize(acl.ClusterAction, acl.Cluster()) != nil {
 			denied = kerr.TopicAuthorizationFailed
 		}
 		for i, asked := range topic.Partitions {

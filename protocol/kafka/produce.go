@@ -11,9 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/governor"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/protocol/kafka/conn"
+	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -32,12 +35,28 @@ const (
 	maxNamedRecords = 1000
 )
 
-// produceCall is a Produce request whose batches are with the partition actors.
-type produceCall struct {
+var errOverQuota = refusal.New(kerr.NotEnoughReplicas, "produce quota: the client is still paying for what it sent before")
+
+// producing is a Produce request whose batches are with the partition actors. The connection's reader
+// starts it, and its reply is then dispatched like any other.
+type producing struct {
+	call
+	request *kmsg.ProduceRequest
 	batches []producedBatch // In the request's order.
 	pending atomic.Int32
 	done    chan struct{}
-	named   int // Counts the refused records.
+}
+
+func (p *producing) Ready() bool { return p.pending.Load() == 0 }
+
+func (p *producing) Finish() kmsg.Response { return dispatch(&p.call, p.request) }
+
+// settle counts off a batch that has been answered, or the end of startProduce.
+func (p *producing) settle() {
+	if p.pending.Add(-1) == 0 {
+		p.wire.ReleaseFrame()
+		close(p.done)
+	}
 }
 
 type producedBatch struct {
@@ -58,31 +77,20 @@ func (b *producedBatch) explainGap(err error) error {
 	return cmp.Or(b.Stream.CheckFirst(b.stamp), err)
 }
 
-func (p *produceCall) ready() bool { return p.pending.Load() == 0 }
-
 // startProduce validates the batches and sends each to its partition, without waiting for them.
-func (c *call) startProduce(request *kmsg.ProduceRequest) {
-	count := 0
+func startProduce(from *peer, wire *conn.Call) *producing {
+	request, count := wire.Request.(*kmsg.ProduceRequest), 0
 	for _, topic := range request.Topics {
 		count += len(topic.Partitions)
 	}
-	p := &produceCall{batches: make([]producedBatch, count), done: make(chan struct{})}
-	c.produce = p
-	if c.piece != nil {
-		p.named = c.piece.namedBefore
-	}
+	p := &producing{call: newCall(from, wire), request: request, done: make(chan struct{})}
+	p.produce, p.batches = p, make([]producedBatch, count)
 	p.pending.Store(int32(count) + 1)
-	settle := func() {
-		if p.pending.Add(-1) == 0 {
-			c.frame.release()
-			close(p.done)
-		}
-	}
-	defer settle()
+	defer p.settle()
 
 	var transactional transactionalWrites
-	view, next, forbidden := c.system.View(), p.batches, c.authorizeTransaction(request)
-	deadline := c.received.Add(max(time.Duration(request.TimeoutMillis)*time.Millisecond, minProduceTimeout))
+	view, next, forbidden := p.system.View(), p.batches, authorizeTransaction(&p.call, request)
+	deadline := p.wire.Received.Add(max(time.Duration(request.TimeoutMillis)*time.Millisecond, minProduceTimeout))
 	for _, topic := range request.Topics {
 		target := view.TopicByName(topic.Topic)
 		if request.Version >= 13 {
@@ -90,9 +98,9 @@ func (c *call) startProduce(request *kmsg.ProduceRequest) {
 		}
 		denied := forbidden
 		if denied == nil && target != nil {
-			denied = c.authorize(acl.Write, acl.Topic(target.Name))
+			denied = p.Authorize(acl.Write, acl.Topic(target.Name))
 		} else if denied == nil && request.Version < 13 { // Or the answer would tell whether it exists.
-			denied = c.authorize(acl.Write, acl.Topic(topic.Topic))
+			denied = p.Authorize(acl.Write, acl.Topic(topic.Topic))
 		}
 		for _, partition := range topic.Partitions {
 			b := &next[0]
@@ -102,29 +110,31 @@ func (c *call) startProduce(request *kmsg.ProduceRequest) {
 				b.stamp = producer.StampOf(partition.Records)
 			}
 			b.AllReplicas, b.Deadline, b.LeaderEpoch = request.Acks == -1, deadline, msg.AnyEpoch
-			b.Stream = msg.Stream{Origin: &c.conn.origin, Topic: topic.Topic, TopicID: topic.TopicID, Partition: partition.Partition}
+			b.Stream = msg.Stream{Origin: &wire.Conn.Origin, Topic: topic.Topic, TopicID: topic.TopicID, Partition: partition.Partition}
 			b.To = func(appended msg.Appended, err error) {
 				err = b.explainGap(err)
 				b.Stream.Answered(b.stamp, err)
 				b.appended, b.err = appended, err
-				settle()
+				p.settle()
 			}
 			if denied != nil {
 				b.Fail(denied)
-			} else if actor, err := c.admit(request, b, partition.Records); err != nil {
+			} else if actor, err := p.admit(b, partition.Records); err != nil {
 				b.Fail(err)
 			} else if b.stamp.Transactional {
 				transactional.add(request, b, actor)
 			} else {
-				c.appendWithinQuota(actor, b)
+				p.appendWithinQuota(actor, b)
 			}
 		}
 	}
-	transactional.send(c, request)
+	transactional.send(p)
+	return p
 }
 
 // admit checks one partition's records, and makes them b's batch.
-func (c *call) admit(request *kmsg.ProduceRequest, b *producedBatch, records []byte) (*actors.Partition, error) {
+func (p *producing) admit(b *producedBatch, records []byte) (*actors.Partition, error) {
+	request := p.request
 	switch {
 	case request.Version < 3:
 		return nil, refusal.New(kerr.UnsupportedVersion, "Produce before version 3 carries a record format that is not supported")
@@ -141,20 +151,55 @@ func (c *call) admit(request *kmsg.ProduceRequest, b *producedBatch, records []b
 		return nil, refusal.New(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", b.topic.Name)
 	case err != nil:
 		return nil, err
-	case c.piece != nil && c.piece.refused != nil:
-		return nil, c.piece.refused
+	case p.wire.Unread != nil:
+		return nil, p.wire.Unread
 	case request.Version < 7 && len(records) >= batch.HeaderBytes && batch.Batch(records).Codec() == batch.Zstd:
 		return nil, refusal.New(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")
 	}
-	if b.Batch, err = c.conn.server.workspace.Admit(records, b.topic.Rules, c.received.UnixMilli()); err != nil {
-		if refused, ok := errors.AsType[*batch.RecordsError](err); ok {
-			if c.produce.named += len(refused.Faults); c.produce.named > maxNamedRecords && len(refused.Faults) > 1 {
-				refused.Faults = slices.Clone(refused.Faults[:1])
-			}
+	b.Batch, err = p.peer.server.workspace.Admit(records, b.topic.Rules, p.wire.Received.UnixMilli())
+	if refused, ok := errors.AsType[*batch.RecordsError](err); ok {
+		p.wire.Faults += len(refused.Faults)
+		if p.wire.Faults > maxNamedRecords && len(refused.Faults) > 1 {
+			refused.Faults = slices.Clone(refused.Faults[:1])
 		}
-		return nil, err
 	}
-	return actor, nil
+	return actor, err
+}
+
+// appendWithinQuota sends a batch to its partition, unless a quota refuses it.
+func (p *producing) appendWithinQuota(actor *actors.Partition, b *producedBatch) {
+	if p.wire.OverQuota() {
+		b.Fail(errOverQuota)
+		return
+	}
+	b.WithinLimit = p.peer.writer.Binds(p.client.Principal)
+	if !b.WithinLimit {
+		actor.Produce(&b.Append)
+		return
+	}
+	began, index := p.wire.BeginWork(), b.Stream.Partition
+	permit, err := p.peer.writer.Admit(p.wire.Conn.Reading, governor.Write{
+		Client: quota.Client{Principal: p.client.Principal, ID: p.clientID},
+		ID:     b.topic.PartitionID(index), Partition: b.topic.Partitions[index],
+		Bytes: int64(len(b.Batch)), Received: p.wire.Received, Unanswered: p.request.Acks == 0,
+	})
+	p.wire.Excuse(began)
+	if err != nil {
+		b.Fail(err)
+		return
+	}
+	p.wire.Pause(permit.Pause)
+	if answer := b.To; permit.NeedsSettling() {
+		b.To = func(appended msg.Appended, err error) {
+			if err == nil && permit.Tight && !b.AllReplicas {
+				actor.AfterCommit(b.Deadline, permit.Settle)
+			} else {
+				permit.Settle()
+			}
+			answer(appended, err)
+		}
+	}
+	actor.Produce(&b.Append)
 }
 
 // finishProduce waits for the batches. It returns nil for acks=0, where closing the connection is
@@ -169,27 +214,28 @@ func finishProduce(c *call, request *kmsg.ProduceRequest) kmsg.Response {
 		partitions := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
 		response.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: partitions}
 		for j := range partitions {
-			if c.describeProduced(response, &partitions[j], &next[j]); next[j].err == nil {
+			describeProduced(c, response, &partitions[j], &next[j])
+			if next[j].err == nil {
 				stored += next[j].bytes
 			} else {
 				failure = next[j].err
-				c.conn.server.metrics.countError(kmsg.Produce, partitions[j].ErrorCode)
+				c.peer.server.Stats.CountError(kmsg.Produce, partitions[j].ErrorCode)
 			}
 		}
 		next = next[len(partitions):]
 	}
-	c.conn.server.metrics.produced.Add(float64(stored))
+	c.peer.server.Stats.Produced.Add(float64(stored))
 	if request.Acks != 0 {
 		return response
 	}
 	if failure != nil {
-		c.conn.server.complaint.Warn().Err(failure).Str("client_id", c.clientID).Msg("closing a connection whose acks=0 write failed")
-		c.conn.stopReading()
+		c.peer.server.Complaint.Warn().Err(failure).Str("client_id", c.clientID).Msg("closing a connection whose acks=0 write failed")
+		c.wire.Conn.StopReading()
 	}
 	return nil
 }
 
-func (c *call) describeProduced(response *kmsg.ProduceResponse, p *kmsg.ProduceResponseTopicPartition, b *producedBatch) {
+func describeProduced(c *call, response *kmsg.ProduceResponse, p *kmsg.ProduceResponseTopicPartition, b *producedBatch) {
 	p.Default()
 	p.Partition = b.Stream.Partition
 	if b.err == nil {
@@ -205,17 +251,17 @@ func (c *call) describeProduced(response *kmsg.ProduceResponse, p *kmsg.ProduceR
 			p.ErrorRecords = append(p.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: fault.Index, ErrorMessage: refusal.Message(fault.Cause)})
 		}
 	}
-	if p.ErrorCode == kerr.KafkaStorageError.Code && c.request.GetVersion() < 4 { // Too old to know the code.
+	if p.ErrorCode == kerr.KafkaStorageError.Code && c.produce.request.Version < 4 { // Too old to know the code.
 		p.ErrorCode = kerr.NotLeaderForPartition.Code
 	}
 	if b.topic == nil {
 		return
 	}
-	if leader, epoch := c.newLeader(c.system.View(), b.topic.PartitionID(p.Partition), b.err); leader != nil {
-		p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = int32(leader.ID), epoch
-		if !slices.ContainsFunc(response.Brokers, func(named kmsg.ProduceResponseBroker) bool { return named.NodeID == int32(leader.ID) }) {
-			at, _ := c.endpoint(leader)
-			response.Brokers = append(response.Brokers, kmsg.ProduceResponseBroker{NodeID: int32(leader.ID), Host: at.Host, Port: at.Port, Rack: rackOf(leader)})
+	if leader, epoch, known := c.NewLeader(b.topic.PartitionID(p.Partition), b.err); known {
+		p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = leader.NodeID, epoch
+		sameNode := func(named kmsg.ProduceResponseBroker) bool { return named.NodeID == leader.NodeID }
+		if !slices.ContainsFunc(response.Brokers, sameNode) {
+			response.Brokers = append(response.Brokers, kmsg.ProduceResponseBroker(leader))
 		}
 	}
 }

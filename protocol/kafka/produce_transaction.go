@@ -26,14 +26,14 @@ type transactionalWrites struct {
 }
 
 // authorizeTransaction refuses a request that writes in a transaction which is not the client's to write in.
-func (c *call) authorizeTransaction(request *kmsg.ProduceRequest) error {
+func authorizeTransaction(c *call, request *kmsg.ProduceRequest) error {
 	if request.TransactionID == nil {
 		return nil
 	}
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
 			if len(p.Records) >= batch.HeaderBytes && producer.StampOf(p.Records).Transactional {
-				return c.authorize(acl.Write, acl.TransactionalID(*request.TransactionID))
+				return c.Authorize(acl.Write, acl.TransactionalID(*request.TransactionID))
 			}
 		}
 	}
@@ -53,27 +53,27 @@ func (w *transactionalWrites) add(request *kmsg.ProduceRequest, b *producedBatch
 }
 
 // send verifies the batches, and passes on those that belong to an open transaction.
-func (w *transactionalWrites) send(c *call, request *kmsg.ProduceRequest) {
+func (w *transactionalWrites) send(p *producing) {
 	if len(w.batches) == 0 {
 		return
 	}
-	stamp := w.batches[0].stamp
+	request, stamp := p.request, w.batches[0].stamp
 	writer := actors.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}, Bumps: request.Version >= produceBumpsSince}
-	began := c.beginWork()
+	began := p.wire.BeginWork()
 	if !writer.Bumps && slices.ContainsFunc(w.batches, isDiskless) {
-		if !c.conn.lastDiskless.continuedBy(writer.Producer) {
-			c.system.HearOfMarkers(c.ctx)
+		if !p.peer.lastDiskless.continuedBy(writer.Producer) {
+			p.system.HearOfMarkers(p.ctx)
 		}
-		c.conn.lastDiskless = disklessWrite{producer: writer.Producer, done: c.produce.done}
+		p.peer.lastDiskless = disklessWrite{producer: writer.Producer, done: p.done}
 	}
-	verdicts := c.system.Verify(c.ctx, writer, w.partitions)
-	c.excuse(began)
+	verdicts := p.system.Verify(p.ctx, writer, w.partitions)
+	p.wire.Excuse(began)
 	for i, verdict := range verdicts {
 		if b := w.batches[i]; verdict.Err != nil {
 			b.Fail(withoutAbortable(verdict.Err, request.Version < produceAbortableSince))
 		} else {
 			b.Terms.Guard = verdict.Guard
-			c.appendWithinQuota(w.partitions[i], b)
+			p.appendWithinQuota(w.partitions[i], b)
 		}
 	}
 }

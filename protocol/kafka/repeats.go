@@ -6,11 +6,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // A request that names one large thing many times could ask for a reply of any size. So whatever
 // describes such things answers each once.
+
+// partitionKey is a partition, named as a request names it: by its topic's name or id.
+type partitionKey struct {
+	topic     string
+	id        metadata.TopicID
+	partition int32
+}
 
 // mentions is what a request has named so far.
 type mentions[Key comparable] map[Key]bool

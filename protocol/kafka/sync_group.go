@@ -32,7 +32,7 @@ func syncGroup(c *call, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse 
 		Generation: request.Generation, ProtocolType: request.ProtocolType, Protocol: request.Protocol, Assignments: assignments,
 	}
 	*request = kmsg.SyncGroupRequest{Version: request.Version}
-	c.leaveBudget()
+	c.wire.LeaveBudget()
 
 	synced, err := c.system.SyncGroup(c.ctx, sync)
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {

@@ -48,5 +48,5 @@ func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOff
 }
 
 func mayCommitInTxn(c *call, r *kmsg.TxnOffsetCommitRequest) error {
-	return cmp.Or(c.authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.authorize(acl.Read, acl.Group(r.Group)))
+	return cmp.Or(c.Authorize(acl.Write, acl.TransactionalID(r.TransactionalID)), c.Authorize(acl.Read, acl.Group(r.Group)))
 }

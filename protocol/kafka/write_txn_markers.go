@@ -9,7 +9,10 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() { register(writeTxnMarkers, versions{0, 2}, whole(mayWriteMarkers, refuseThroughout)) }
+func init() {
+	a := register(writeTxnMarkers, versions{0, 2}, whole(mayWriteMarkers, refuseThroughout))
+	a.fromBroker = func(*peer, kmsg.Request) bool { return true }
+}
 
 // writeTxnMarkers serves other brokers' coordinators, and operators who abort a hanging transaction.
 func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
@@ -41,7 +44,7 @@ func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteT
 // ACLs, those are the super users.
 func mayWriteMarkers(c *call, _ *kmsg.WriteTxnMarkersRequest) error {
 	if !c.system.HasAuthorizer() {
-		return c.authorize(acl.ClusterAction, acl.Cluster())
+		return c.Authorize(acl.ClusterAction, acl.Cluster())
 	}
 	return c.authorizeUnless(acl.Alter, acl.ClusterAction, acl.Cluster())
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn_test
 
 import (
 	"bytes"
@@ -15,11 +15,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/protocol/kafka/conn"
+	"github.com/tarnlog/tarn/protocol/kafka/fetch"
 )
 
 func TestAFetchReplyHasTheBytesThatKmsgWouldGiveItAtEveryVersion(t *testing.T) {
-	served := apis[kmsg.Fetch]
-	for version := served.min; version <= served.max; version++ {
+	served := conn.ServedVersions(t, kmsg.Fetch)
+	for version := served.Min; version <= served.Max; version++ {
 		for seed := range uint64(100) {
 			reply := randomFetchReply(rand.New(rand.NewPCG(seed, 0)), version)
 			want := []byte{0, 0, 0, 0, 0, 0, 0, 42}
@@ -29,18 +31,16 @@ func TestAFetchReplyHasTheBytesThatKmsgWouldGiveItAtEveryVersion(t *testing.T) {
 			want = reply.AppendTo(want)
 			binary.BigEndian.PutUint32(want, uint32(len(want)-4))
 
-			conn := &recordingConn{}
-			out := output{conn: conn}
-			out.writeFetch(42, reply)
-			require.NoError(t, out.err)
-			require.Equal(t, want, conn.written.Bytes(), "version %d, seed %d", version, seed)
+			client := &recordingConn{}
+			require.NoError(t, conn.WriteRecords(client, 42, reply))
+			require.Equal(t, want, client.written.Bytes(), "version %d, seed %d", version, seed)
 		}
 	}
 }
 
 // randomFetchReply gives each partition's records both to kmsg and to our encoder.
-func randomFetchReply(random *rand.Rand, version int16) *fetchReply {
-	reply := &fetchReply{FetchResponse: kmsg.NewPtrFetchResponse()}
+func randomFetchReply(random *rand.Rand, version int16) *fetch.Reply {
+	reply := &fetch.Reply{FetchResponse: kmsg.NewPtrFetchResponse()}
 	reply.Version, reply.ThrottleMillis, reply.ErrorCode, reply.SessionID = version, random.Int32(), int16(random.IntN(3)), random.Int32()
 	sometimes := func() bool { return random.IntN(2) == 0 }
 	for i := range random.IntN(4) {
@@ -66,8 +66,8 @@ func randomFetchReply(random *rand.Rand, version int16) *fetchReply {
 			}
 			if p.RecordBatches = []byte{}; sometimes() {
 				p.RecordBatches = bytes.Repeat([]byte{byte(random.Int())}, 1+random.IntN(1<<random.IntN(16)))
-				reply.parts = append(reply.parts, recordsPart{topic: i, partition: j, records: fixedRecords{bytes: p.RecordBatches}, inMemory: sometimes()})
-				reply.recordBytes += len(p.RecordBatches)
+				reply.Parts = append(reply.Parts, conn.Part{Topic: i, Partition: j, Records: fixedRecords{bytes: p.RecordBatches}, InMemory: sometimes()})
+				reply.RecordBytes += len(p.RecordBatches)
 			}
 			topic.Partitions = append(topic.Partitions, p)
 		}

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"bufio"
@@ -31,61 +31,63 @@ const (
 	closeLinger = 200 * time.Millisecond
 )
 
-// connection is one client. Its reader takes requests in and starts the produces; its writer runs
+// Conn is one client. Its reader takes requests in and starts the produces; its writer runs
 // the other requests and sends every reply.
-type connection struct {
-	server   *Server
-	listener string
-	conn     net.Conn
-	host     netip.Addr
-	ctx      context.Context
-	cancel   context.CancelFunc
+type Conn struct {
+	Listener string
+	Login    Login
+	Origin   msg.Origin
+	// Ctx ends soon after the client hangs up or the server begins to shut down.
+	Ctx context.Context
+	// Reading ends when no more requests will be taken.
+	Reading context.Context
+
+	server             *Server
+	handler            Handler
+	conn               net.Conn
+	host               netip.Addr
+	cancel, endReading context.CancelFunc
 
 	// The reader's.
 	reader       *bufio.Reader
 	lastClientID string
 	largestFrame int
-	lastDiskless disklessWrite
-	// principal is who the client has proved to be. Quotas read it afresh for each request.
-	principal string
-	login     login
-	meter     *governor.Meter
-	writer    *governor.Writer
-	follower  bool // Its last fetch was a follower's.
+	meter        *governor.Meter
 
-	calls     chan *call
+	calls     chan *Call
 	inFlight  atomic.Int32
 	exclusive sync.WaitGroup // Counts the request, other than Produce, that is under way.
 	waiting   chan struct{}  // Holds a value while a request waits for that one.
-	fetched   fetchProgress  // That request's to use.
 
-	origin     msg.Origin
 	mutedUntil atomic.Pointer[time.Time]
-	// reading ends when no more requests will be taken.
-	reading    context.Context
-	endReading context.CancelFunc
-
-	pace    pace
-	writing sync.Mutex // Guards out.
-	out     output
+	pace       pace
+	writing    sync.Mutex // Guards out.
+	out        output
 }
 
-func newConnection(server *Server, listener string, conn net.Conn) *connection {
+func newConnection(server *Server, listener string, conn net.Conn) *Conn {
 	secured := server.System.Guard().Listener(listener)
 	conn = secured.Wrap(conn)
-	c := &connection{
-		server: server, listener: listener, conn: conn, reader: bufio.NewReaderSize(conn, readBufferBytes),
-		calls: make(chan *call, maxPipelined), waiting: make(chan struct{}, 1), out: output{conn: conn, encrypted: secured.Protocol.HasTLS()},
-		principal: auth.Anonymous, login: login{listener: secured}, writer: server.Governor.NewWriter(),
+	c := &Conn{
+		Listener: listener, Login: Login{listener: secured, principal: auth.Anonymous},
+		server: server, handler: server.newHandler(), conn: conn, reader: bufio.NewReaderSize(conn, readBufferBytes),
+		calls: make(chan *Call, maxPipelined), waiting: make(chan struct{}, 1),
+		out: output{conn: conn, encrypted: secured.Protocol.HasTLS()},
 	}
 	c.host = acl.ClientAt(auth.Anonymous, conn.RemoteAddr().String()).Host
 	c.pace.hurry, c.out.hold, c.out.release = make(chan struct{}, 1), c.holdReply, c.releaseReply
-	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.reading, c.endReading = context.WithCancel(c.ctx)
+	c.Ctx, c.cancel = context.WithCancel(context.Background())
+	c.Reading, c.endReading = context.WithCancel(c.Ctx)
 	return c
 }
 
-func (c *connection) serve() {
+// RemoteAddr is the client's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.conn.RemoteAddr() }
+
+// Waiting yields a value when a request waits for the one that is under way.
+func (c *Conn) Waiting() <-chan struct{} { return c.waiting }
+
+func (c *Conn) serve() {
 	defer c.abort()
 	var writer sync.WaitGroup
 	writer.Go(c.write)
@@ -93,7 +95,7 @@ func (c *connection) serve() {
 	c.endReading()
 	close(c.calls)
 	if bad, ok := errors.AsType[badRequest](err); ok && !errors.Is(bad.error, context.Canceled) {
-		c.server.complaint.Warn().Err(bad.error).Stringer("client", c.conn.RemoteAddr()).Msg("closing a connection")
+		c.server.Complaint.Warn().Err(bad.error).Stringer("client", c.RemoteAddr()).Msg("closing a connection")
 	}
 	grace := time.AfterFunc(hangUpGrace, c.cancel)
 	defer grace.Stop()
@@ -105,15 +107,15 @@ func (c *connection) serve() {
 	}
 }
 
-// stopReading closes the connection once the requests already taken have been answered.
-func (c *connection) stopReading() {
-	if c.reading.Err() == nil {
+// StopReading closes the connection once the requests already taken have been answered.
+func (c *Conn) StopReading() {
+	if c.Reading.Err() == nil {
 		c.endReading()
 		_ = c.conn.SetReadDeadline(time.Unix(1, 0)) // Wakes the reader.
 	}
 }
 
-func (c *connection) abort() {
+func (c *Conn) abort() {
 	c.cancel()
 	c.conn.Close()
 }
@@ -121,16 +123,16 @@ func (c *connection) abort() {
 // badRequest is the reason for closing a connection whose client broke the protocol.
 type badRequest struct{ error }
 
-func (c *connection) read() error {
+func (c *Conn) read() error {
 	defer c.survivePanic()
 	if err := c.shakeHands(); err != nil {
 		return err
 	}
-	if !c.authenticated() {
-		c.login.overdue = time.AfterFunc(loginTimeout, c.abort)
-		defer c.login.overdue.Stop()
+	if !c.Login.authenticated() {
+		c.Login.overdue = time.AfterFunc(loginTimeout, c.abort)
+		defer c.Login.overdue.Stop()
 	}
-	for c.reading.Err() == nil && !c.origin.Broken() {
+	for c.Reading.Err() == nil && !c.Origin.Broken() {
 		key, err := c.takeRequest()
 		if err != nil {
 			return err
@@ -143,7 +145,7 @@ func (c *connection) read() error {
 }
 
 // takeRequest reads the next request and sets it going.
-func (c *connection) takeRequest() (kmsg.Key, error) {
+func (c *Conn) takeRequest() (kmsg.Key, error) {
 	f, err := c.readFrame()
 	if err != nil {
 		return 0, err
@@ -162,14 +164,14 @@ func (c *connection) takeRequest() (kmsg.Key, error) {
 }
 
 // begin starts a call and sees to it that it is answered.
-func (c *connection) begin(in *call) {
+func (c *Conn) begin(in *Call) {
 	in.start()
 	if !c.answerAtOnce(in) {
 		c.calls <- in
 	}
 }
 
-func (c *connection) awaitTurn() {
+func (c *Conn) awaitTurn() {
 	c.waiting <- struct{}{}
 	c.exclusive.Wait()
 	select {
@@ -181,9 +183,9 @@ func (c *connection) awaitTurn() {
 
 // answerAtOnce has the reader answer a Produce that is done, if no request comes before or after it.
 // A large reply is left to the writer, so that reading goes on while the client takes it.
-func (c *connection) answerAtOnce(in *call) bool {
+func (c *Conn) answerAtOnce(in *Call) bool {
 	small := in.produce != nil && in.share.elements == 0
-	if !small || !in.produce.ready() || c.inFlight.Load() > 1 || c.reader.Buffered() > 0 || !c.writing.TryLock() {
+	if !small || !in.produce.Ready() || c.inFlight.Load() > 1 || c.reader.Buffered() > 0 || !c.writing.TryLock() {
 		return false
 	}
 	defer c.writing.Unlock()
@@ -192,7 +194,7 @@ func (c *connection) answerAtOnce(in *call) bool {
 }
 
 // write answers every call, even after the client has gone, because each holds resources.
-func (c *connection) write() {
+func (c *Conn) write() {
 	for in := range c.calls {
 		c.writing.Lock()
 		c.reply(in)
@@ -201,25 +203,26 @@ func (c *connection) write() {
 }
 
 // reply answers a call in its turn. Replies that are ready together share a system call.
-func (c *connection) reply(in *call) {
-	if in.produce == nil || !in.produce.ready() {
+func (c *Conn) reply(in *Call) {
+	if in.produce == nil || !in.produce.Ready() {
 		c.out.flush()
 	}
 	c.answer(in)
-	if c.inFlight.Add(-1); len(c.calls) == 0 {
+	c.inFlight.Add(-1)
+	if len(c.calls) == 0 {
 		c.out.flush()
 	}
-	if c.out.err != nil || c.origin.Broken() {
-		c.stopReading()
+	if c.out.err != nil || c.Origin.Broken() {
+		c.StopReading()
 	}
 }
 
-func (c *connection) answer(in *call) {
+func (c *Conn) answer(in *Call) {
 	defer c.survivePanic()
 	defer in.releaseShare()
 	var response kmsg.Response
 	if in.produce != nil {
-		response = dispatch(in, in.request)
+		response = in.produce.Finish()
 	} else {
 		defer c.exclusive.Done()
 		defer in.frame.release()
@@ -231,32 +234,33 @@ func (c *connection) answer(in *call) {
 			return
 		}
 	}
-	in.route.seconds().Observe(time.Since(in.received).Seconds())
+	in.route.seconds().Observe(time.Since(in.Received).Seconds())
 	if r, ok := response.(kmsg.SetThrottleResponse); ok && in.throttled {
 		r.SetThrottle(in.throttleMillis())
 	}
 	if in.route.key != kmsg.Fetch {
-		defer in.endWork(in.beginWork(), maxOwnWork)
+		defer in.EndWork(in.BeginWork(), MaxOwnWork)
+	}
+	if in.bare {
+		c.out.writeBareToken(response.(*kmsg.SASLAuthenticateResponse))
+		return
 	}
 	switch r := response.(type) {
 	case nil: // acks=0
-	case *fetchReply:
-		defer r.release()
-		in.frame.release() // Records can take long to send.
-		in.releaseShare()
-		c.out.writeFetch(in.correlationID, r)
-	case bareToken:
-		c.out.writeBareToken(r)
+	case recordsReply:
+		defer r.payload().release()
+		in.LeaveBudget() // Records can take long to send.
+		c.out.writeRecords(in.correlationID, r)
 	case *kmsg.ApiVersionsResponse: // Sets its own version, and its header never has tags.
 		c.out.writeResponse(in.correlationID, r, false)
 	default:
-		r.SetVersion(in.request.GetVersion())
+		r.SetVersion(in.Request.GetVersion())
 		c.out.writeResponse(in.correlationID, r, r.IsFlexible())
 	}
 }
 
 // survivePanic confines a bug in a handler to the connection that met it.
-func (c *connection) survivePanic() {
+func (c *Conn) survivePanic() {
 	if cause := recover(); cause != nil {
 		c.server.Log.Error().Str("stack", string(debug.Stack())).Msgf("request handler panicked: %v", cause)
 		c.abort()

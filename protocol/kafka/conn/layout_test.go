@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"math"
@@ -52,13 +52,10 @@ func elementsOf(v reflect.Value) (count int) {
 }
 
 // eachRequest visits every version of every request that is served, with all its fields set.
-func eachRequest(visit func(request kmsg.Request, l layout)) {
-	for key, a := range apis {
-		if a == nil {
-			continue
-		}
-		for version, l := range layoutsOf(kmsg.Key(key), a.max) {
-			request := kmsg.Key(key).Request()
+func eachRequest(server *Server, visit func(request kmsg.Request, l layout)) {
+	for key, route := range server.routes {
+		for version, l := range route.layouts {
+			request := key.Request()
 			populate(reflect.ValueOf(request).Elem())
 			request.SetVersion(int16(version))
 			visit(request, l())
@@ -67,7 +64,7 @@ func eachRequest(visit func(request kmsg.Request, l layout)) {
 }
 
 func TestEveryRequestsElementsAreCountedBeforeItIsDecoded(t *testing.T) {
-	eachRequest(func(request kmsg.Request, l layout) {
+	eachRequest(plainServer(t), func(request kmsg.Request, l layout) {
 		name := []any{"%s version %d", kmsg.NameForKey(request.Key()), request.GetVersion()}
 		body, decoded := request.AppendTo(nil), kmsg.RequestForKey(request.Key())
 		decoded.SetVersion(request.GetVersion())

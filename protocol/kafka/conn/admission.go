@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"context"
@@ -82,7 +82,7 @@ func (s *Server) resolveOverrides(named map[string]int) map[netip.Addr]int {
 }
 
 // enter counts a connection in, or else sheds it. The caller holds s.mu.
-func (s *Server) enter(c *connection, values *settings.Values, allowance int) bool {
+func (s *Server) enter(c *Conn, values *settings.Values, allowance int) bool {
 	a, address := s.admission, addressOf(c.conn)
 	most := a.usualMax
 	if settings.MaxConnections.IsSet(values) {
@@ -91,7 +91,7 @@ func (s *Server) enter(c *connection, values *settings.Values, allowance int) bo
 	switch {
 	case a.byAddress[address] >= allowance:
 		s.shed(c, "max_connections_per_ip", fmt.Sprintf("its address has the %d that max.connections.per.ip or its override allows", allowance))
-	case len(s.connections) >= most && c.listener != a.spared:
+	case len(s.connections) >= most && c.Listener != a.spared:
 		s.shed(c, "max_connections", fmt.Sprintf("the broker has the %d that max.connections allows", most))
 	default:
 		a.byAddress[address]++
@@ -101,9 +101,10 @@ func (s *Server) enter(c *connection, values *settings.Values, allowance int) bo
 }
 
 // leave undoes enter. The caller holds s.mu.
-func (s *Server) leave(c *connection) {
+func (s *Server) leave(c *Conn) {
 	a, address := s.admission, addressOf(c.conn)
-	if a.byAddress[address]--; a.byAddress[address] == 0 {
+	a.byAddress[address]--
+	if a.byAddress[address] == 0 {
 		delete(a.byAddress, address)
 	}
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"context"
@@ -117,9 +117,9 @@ type share struct {
 }
 
 // reserveElements counts the elements of a request's body, and waits for the memory to decode them.
-func (c *call) reserveElements(body []byte) error {
-	layout := c.route.layouts[c.request.GetVersion()]()
-	count, err := layout.count(body, c.request.IsFlexible(), c.frame.budget.maxElements)
+func (c *Call) reserveElements(body []byte) error {
+	layout := c.route.layouts[c.Request.GetVersion()]()
+	count, err := layout.count(body, c.Request.IsFlexible(), c.frame.budget.maxElements)
 	if err != nil {
 		return err
 	}
@@ -127,17 +127,17 @@ func (c *call) reserveElements(body []byte) error {
 }
 
 // reserveShare waits for the memory that a call with so many elements takes.
-func (c *call) reserveShare(count int) error {
-	b, conn := c.frame.budget, c.conn
+func (c *Call) reserveShare(count int) error {
+	b, conn := c.frame.budget, c.Conn
 	if count > freeElements {
 		conn.awaitTurn() // Or it would hold its share for as long as the request before it chooses to wait.
 	}
 	if count > freeElements || (c.route.key == kmsg.Produce && conn.inFlight.Load() > 0) {
 		amount := int64(count + callElements)
-		if err := b.acquire(conn.reading, b.elements, amount); err != nil {
+		if err := b.acquire(conn.Reading, b.elements, amount); err != nil {
 			return err
 		}
-		c.share.elements, c.received = amount, time.Now()
+		c.share.elements, c.Received = amount, time.Now()
 	}
 	if c.share.elements > 0 || c.frame.holdsBudget() {
 		c.share.from = b
@@ -146,20 +146,31 @@ func (c *call) reserveShare(count int) error {
 	return nil
 }
 
-// leaveBudget is for a request that waits for other clients, whose own requests may need what it holds.
+// LeaveBudget is for a request that waits for other clients, whose own requests may need what it holds.
 // The handler must have let go of all that points into the frame.
-func (c *call) leaveBudget() {
+func (c *Call) LeaveBudget() {
 	c.frame.release()
 	c.releaseShare()
 }
 
-func (c *call) releaseShare() {
+// ReleaseFrame gives back the request's bytes. Nothing may point into them any longer.
+func (c *Call) ReleaseFrame() { c.frame.release() }
+
+// Hurried yields a value when others wait for memory that the call holds. It is nil if it holds none.
+func (c *Call) Hurried() <-chan struct{} {
+	if c.share.from == nil {
+		return nil
+	}
+	return c.Conn.pace.hurry
+}
+
+func (c *Call) releaseShare() {
 	if c.share.from == nil {
 		return
 	}
 	if c.share.elements > 0 {
 		c.share.from.elements.Release(c.share.elements)
 	}
-	c.conn.pace.shares.Add(-1)
+	c.Conn.pace.shares.Add(-1)
 	c.share = share{}
 }

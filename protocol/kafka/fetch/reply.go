@@ -1,4 +1,4 @@
-package kafka
+package fetch
 
 import (
 	"context"
@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnlog/tarn/actors/msg"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/protocol/kafka/conn"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -22,46 +22,14 @@ const (
 	loadTimeout   = 9 * time.Second
 	parallelLoads = 8
 	failureRest   = 100 * time.Millisecond
-	// Clients on slow links can hold the memory for records for a long time. A reply that
-	// gets none within reservePatience makes do with rationBytes, which each connection may hold.
-	reservePatience = 500 * time.Millisecond
-	rationBytes     = 512 << 10
+	// A reply that gets none of the memory for records makes do with rationBytes, which each connection may hold.
+	rationBytes = 512 << 10
 )
 
-// fetchReply is a Fetch response whose records stay where they lie until they are sent.
-type fetchReply struct {
+// Reply is a Fetch response whose records stay where they lie until they are sent.
+type Reply struct {
 	*kmsg.FetchResponse
-	parts       []recordsPart // In the response's order.
-	recordBytes int
-
-	server   *Server
-	reserved int64 // Of the server's memory for records.
-}
-
-// recordsPart is the records of one partition of the response, named by its position.
-type recordsPart struct {
-	topic, partition int
-	records          msg.Records
-	inMemory         bool
-}
-
-func (r *fetchReply) release() {
-	for _, part := range r.parts {
-		part.records.Release()
-	}
-	if r.reserved > 0 {
-		r.server.records.free.Release(r.reserved)
-	}
-}
-
-// unreservedBytes is the size of the records in memory, if they have no share of the memory for records.
-func (r *fetchReply) unreservedBytes() (bytes int) {
-	for _, part := range r.parts {
-		if part.inMemory && r.reserved == 0 {
-			bytes += part.records.Size()
-		}
-	}
-	return bytes
+	conn.Payload
 }
 
 func sentFromMemory(records msg.Records) bool {
@@ -69,22 +37,13 @@ func sentFromMemory(records msg.Records) bool {
 }
 
 // toLoad returns the entries whose records are not sent from files, and the size of those records.
-func (f *fetching) toLoad() (loading []*fetchEntry, bytes int64) {
+func (f *fetching) toLoad() (loading []*entry, bytes int64) {
 	for _, e := range f.session.entries {
 		if records := e.answer.Records; records != nil && sentFromMemory(records) {
 			loading, bytes = append(loading, e), bytes+int64(records.Size())
 		}
 	}
 	return loading, bytes
-}
-
-// reserve takes a reply's share of the memory for records. Followers and small replies go free.
-func (f *fetching) reserve(reply *fetchReply, bytes int64) bool {
-	if f.isFollower() || bytes <= keptBufferBytes {
-		return true
-	}
-	reply.reserved = reply.server.reserveRecords(f.ctx, bytes)
-	return reply.reserved > 0
 }
 
 // readLess drops what has been read, and reads again up to rationBytes.
@@ -100,9 +59,9 @@ func (f *fetching) readLess() {
 }
 
 // load brings into memory the records that are not sent from files, and checks those that are.
-func (f *fetching) load(reply *fetchReply) {
+func (f *fetching) load(reply *Reply) {
 	loading, bytes := f.toLoad()
-	if !f.reserve(reply, bytes) {
+	if !f.isFollower() && !reply.Reserve(f.Conn, bytes) { // Followers go free.
 		f.readLess()
 		loading, _ = f.toLoad()
 	}
@@ -110,7 +69,7 @@ func (f *fetching) load(reply *fetchReply) {
 	if len(loading) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(f.ctx, loadTimeout)
+	ctx, cancel := context.WithTimeout(f.Conn.Ctx, loadTimeout)
 	defer cancel()
 	var remote errgroup.Group
 	remote.SetLimit(parallelLoads)
@@ -137,19 +96,19 @@ func (f *fetching) checkFiles() {
 
 // restAfterFailure delays a reply that has lost all its records to failed loads. These fail at once
 // while the store is down, and the client would ask again at once. New records end the rest.
-func (f *fetching) restAfterFailure(loaded []*fetchEntry) {
-	failed := slices.ContainsFunc(loaded, func(e *fetchEntry) bool { return e.err != nil })
-	if !failed || slices.ContainsFunc(f.session.entries, func(e *fetchEntry) bool { return e.answer.Records != nil }) {
+func (f *fetching) restAfterFailure(loaded []*entry) {
+	failed := slices.ContainsFunc(loaded, func(e *entry) bool { return e.err != nil })
+	if !failed || slices.ContainsFunc(f.session.entries, func(e *entry) bool { return e.answer.Records != nil }) {
 		return
 	}
-	left := time.Duration(f.request.MaxWaitMillis)*time.Millisecond - time.Since(f.received)
+	left := time.Duration(f.request.MaxWaitMillis)*time.Millisecond - time.Since(f.Received)
 	select {
 	case <-time.After(min(left, failureRest)):
 	case <-f.session.wake:
 	}
 }
 
-func (f *fetching) loadEntry(ctx context.Context, e *fetchEntry) {
+func (f *fetching) loadEntry(ctx context.Context, e *entry) {
 	err := e.answer.Records.Load(ctx)
 	if err == nil {
 		if e.answer.Records.Size() == 0 { // Its first batch turned out to be over the limit.
@@ -161,16 +120,16 @@ func (f *fetching) loadEntry(ctx context.Context, e *fetchEntry) {
 	f.failEntry(e, err)
 }
 
-func (f *fetching) failEntry(e *fetchEntry, err error) {
-	if f.ctx.Err() == nil {
-		f.conn.server.complaint.Error().Err(err).Str("topic", e.topicName).Int32("partition", e.key.partition).Msg("cannot read records")
+func (f *fetching) failEntry(e *entry, err error) {
+	if f.Conn.Ctx.Err() == nil {
+		f.server.Complaint.Error().Err(err).Str("topic", e.topicName).Int32("partition", e.key.partition).Msg("cannot read records")
 	}
 	e.forget()
 	e.read, e.err = true, refusal.New(kerr.KafkaStorageError, "%v", err)
 }
 
 // describe moves the entries' answers into the reply. An incremental reply holds only what changed.
-func (f *fetching) describe(reply *fetchReply) {
+func (f *fetching) describe(reply *Reply) {
 	reply.SessionID = f.session.id
 	for _, e := range f.session.entries {
 		if !e.read {
@@ -183,7 +142,8 @@ func (f *fetching) describe(reply *fetchReply) {
 			e.watch.Light() // The same question would get an answer again.
 		}
 		moved := e.answer.HighWatermark != e.sentWatermark || e.answer.Stable != e.sentStable || e.answer.Start != e.sentStart
-		if e.sentWatermark, e.sentStable, e.sentStart = e.answer.HighWatermark, e.answer.Stable, e.answer.Start; e.err != nil {
+		e.sentWatermark, e.sentStable, e.sentStart = e.answer.HighWatermark, e.answer.Stable, e.answer.Start
+		if e.err != nil {
 			e.sentWatermark = -1
 		}
 		urgent := e.answer.Urgent
@@ -197,23 +157,25 @@ func (f *fetching) describe(reply *fetchReply) {
 		}
 		topic := &reply.Topics[len(reply.Topics)-1]
 		if records != nil || unreadable {
-			f.conn.fetched.note(e.partitionID(), e.offset)
+			f.progress.note(e.partitionID(), e.offset)
 		}
 		if records != nil {
-			part := recordsPart{topic: len(reply.Topics) - 1, partition: len(topic.Partitions), records: records, inMemory: sentFromMemory(records)}
-			reply.parts, reply.recordBytes = append(reply.parts, part), reply.recordBytes+records.Size()
+			part := conn.Part{Topic: len(reply.Topics) - 1, Partition: len(topic.Partitions), Records: records}
+			part.InMemory = sentFromMemory(records)
+			reply.Parts = append(reply.Parts, part)
+			reply.RecordBytes += records.Size()
 		}
 		topic.Partitions = append(topic.Partitions, p)
 	}
 	f.session.rotate()
 }
 
-func (f *fetching) describeEntry(reply *fetchReply, e *fetchEntry) kmsg.FetchResponseTopicPartition {
+func (f *fetching) describeEntry(reply *Reply, e *entry) kmsg.FetchResponseTopicPartition {
 	p := kmsg.NewFetchResponseTopicPartition()
 	p.Partition, p.RecordBatches = e.key.partition, []byte{} // librdkafka cannot parse null records.
 	if e.err != nil {
-		p.ErrorCode, p.HighWatermark = fetchErrorCode(e.err, f.request.Version), -1
-		f.conn.server.metrics.countError(kmsg.Fetch, p.ErrorCode)
+		p.ErrorCode, p.HighWatermark = errorCode(e.err, f.request.Version), -1
+		f.server.Stats.CountError(kmsg.Fetch, p.ErrorCode)
 		if errors.Is(e.err, kerr.UnknownTopicOrPartition) || errors.Is(e.err, kerr.UnknownTopicID) || errors.Is(e.err, kerr.TopicAuthorizationFailed) {
 			p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
@@ -222,7 +184,13 @@ func (f *fetching) describeEntry(reply *fetchReply, e *fetchEntry) kmsg.FetchRes
 		} else if errors.Is(e.err, kerr.OffsetOutOfRange) && 0 <= e.offset && e.offset < e.answer.Start {
 			f.noteOvertaken(e)
 		}
-		f.nameNewLeader(reply, &p, e)
+		if leader, epoch, known := f.NewLeader(e.partitionID(), e.err); known && f.request.Version >= 16 {
+			p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = leader.NodeID, epoch
+			sameNode := func(named kmsg.FetchResponseBroker) bool { return named.NodeID == leader.NodeID }
+			if !slices.ContainsFunc(reply.Brokers, sameNode) {
+				reply.Brokers = append(reply.Brokers, leader)
+			}
+		}
 		return p
 	}
 	p.HighWatermark, p.LastStableOffset = int64(e.answer.HighWatermark), int64(e.answer.Stable)
@@ -246,31 +214,19 @@ func (f *fetching) describeEntry(reply *fetchReply, e *fetchEntry) kmsg.FetchRes
 
 // noteOvertaken tells of a loss that the tracker can miss: a running consumer skips ahead, and commits,
 // between two of its rounds.
-func (f *fetching) noteOvertaken(e *fetchEntry) {
-	notes := f.system.View().NotesOf(metadata.PartitionID{Topic: e.topicID, Index: e.key.partition})
+func (f *fetching) noteOvertaken(e *entry) {
+	notes := f.server.System.View().NotesOf(e.partitionID())
 	lost := int64(e.answer.Start-e.offset) - notes.BlankOffsets(e.offset, e.answer.Start)
 	if lost == 0 { // It missed only markers, aborted records or gaps.
 		return
 	}
-	f.conn.server.metrics.overtaken.Inc()
-	f.conn.server.overtaken.Warn().Str("client_id", fmt.Sprintf("%.200s", f.clientID)).Stringer("client", f.conn.conn.RemoteAddr()).
+	f.server.Stats.Overtaken.Inc()
+	f.overtaken.Warn().Str("client_id", fmt.Sprintf("%.200s", f.ClientID)).Stringer("client", f.Conn.RemoteAddr()).
 		Str("topic", e.topicName).Int32("partition", e.key.partition).Int64("offset", int64(e.offset)).Int64("lost", lost).
 		Msg("a consumer asked for records that have been deleted")
 }
 
-func (f *fetching) nameNewLeader(reply *fetchReply, p *kmsg.FetchResponseTopicPartition, e *fetchEntry) {
-	leader, epoch := f.newLeader(f.system.View(), metadata.PartitionID{Topic: e.topicID, Index: e.key.partition}, e.err)
-	if leader == nil || f.request.Version < 16 {
-		return
-	}
-	p.CurrentLeader.LeaderID, p.CurrentLeader.LeaderEpoch = int32(leader.ID), epoch
-	if !slices.ContainsFunc(reply.Brokers, func(named kmsg.FetchResponseBroker) bool { return named.NodeID == int32(leader.ID) }) {
-		at, _ := f.endpoint(leader)
-		reply.Brokers = append(reply.Brokers, kmsg.FetchResponseBroker{NodeID: int32(leader.ID), Host: at.Host, Port: at.Port, Rack: rackOf(leader)})
-	}
-}
-
-func fetchErrorCode(err error, version int16) int16 {
+func errorCode(err error, version int16) int16 {
 	if errors.Is(err, kerr.KafkaStorageError) && version <= 5 { // Too old to know the code.
 		return kerr.NotLeaderForPartition.Code
 	}

@@ -1,9 +1,8 @@
-package kafka
+package conn
 
 import (
 	"io"
 	"net"
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -30,7 +29,7 @@ func requireClosed(t *testing.T, conn net.Conn) {
 }
 
 func shedFor(server *Server, reason string) int {
-	return int(testutil.ToFloat64(server.metrics.shed.WithLabelValues(reason)))
+	return int(testutil.ToFloat64(server.Stats.shed.WithLabelValues(reason)))
 }
 
 // wideFetch names a topic that does not exist many times, so its reply is larger than itself.
@@ -146,7 +145,7 @@ func TestARequestWithTooManyElementsClosesItsConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var logged strings.Builder
 		server := throttledServer(t, system)
-		server.complaint = server.complaint.Output(&logged).Level(0)
+		server.Complaint = server.Complaint.Output(&logged).Level(0)
 		conn := connect(t, server)
 		exchange(t, conn, wideFetch(999))
 		send(t, conn, wideFetch(1000))
@@ -164,24 +163,5 @@ func TestARequestWithTooLongAStringClosesItsConnection(t *testing.T) {
 		request.Topics[0].Topic += "n"
 		send(t, conn, request)
 		requireClosed(t, conn)
-	})
-}
-
-func TestFetchSessionsKeepOnlyWhatFitsTheMemory(t *testing.T) {
-	const memory = 64 << 20
-	system := emptySystem(t, "tarn.memory.bytes="+strconv.Itoa(memory))
-	synctest.Test(t, func(t *testing.T) {
-		server := throttledServer(t, system)
-		conn := connect(t, server)
-		open := func(topic string, partitions int) int32 {
-			request := wideFetch(partitions)
-			request.SessionEpoch, request.Topics[0].Topic = openingEpoch, topic
-			return exchange(t, conn, request).(*kmsg.FetchResponse).SessionID
-		}
-		open(strings.Repeat("n", 250), 1)
-		require.Empty(t, server.sessions.byID, "no topic has so long a name")
-		require.NotZero(t, open("t", memory/memoryPerEntry/2))
-		require.NotZero(t, open("t", memory/memoryPerEntry/2))
-		require.Zero(t, open("t", 1))
 	})
 }

@@ -1,4 +1,4 @@
-package kafka
+package fetch
 
 import (
 	"math"
@@ -31,19 +31,19 @@ const (
 	memoryPerEntry    = 8 << 10
 )
 
-// fetchSession is the partitions that a reader fetches. A request without a session has one of id 0,
+// session is the partitions that a reader fetches. A request without a session has one of id 0,
 // for its own duration. Only the request that has it open may touch its entries.
-type fetchSession struct {
+type session struct {
 	id      int32
 	owner   sessionOwner
 	byID    bool // Topics are named by id.
-	entries []*fetchEntry
-	index   map[partitionKey]*fetchEntry
+	entries []*entry
+	index   map[partitionKey]*entry
 	wake    chan struct{}
 	// overlong says that an entry has a name too long for a topic, which must not be kept.
 	overlong bool
 
-	// Guarded by fetchSessions.mu.
+	// Guarded by sessions.mu.
 	nextEpoch int32
 	inUse     bool
 	lastUsed  time.Time
@@ -64,7 +64,7 @@ type partitionKey struct {
 	partition int32
 }
 
-type fetchEntry struct {
+type entry struct {
 	key partitionKey
 
 	// What the reader asks.
@@ -92,7 +92,7 @@ type fetchEntry struct {
 }
 
 // forget drops what the entry has read, and returns the size of its records.
-func (e *fetchEntry) forget() (bytes int) {
+func (e *entry) forget() (bytes int) {
 	if records := e.answer.Records; records != nil {
 		bytes = records.Size()
 		records.Release()
@@ -101,14 +101,14 @@ func (e *fetchEntry) forget() (bytes int) {
 	return bytes
 }
 
-func (s *fetchSession) update(request *kmsg.FetchRequest) {
+func (s *session) update(request *kmsg.FetchRequest) {
 	for _, topic := range request.Topics {
 		s.overlong = s.overlong || len(topic.Topic) > metadata.MaxTopicNameLength
 		for _, p := range topic.Partitions {
 			key := partitionKey{topic: topic.Topic, id: topic.TopicID, partition: p.Partition}
 			e := s.index[key]
 			if e == nil {
-				e = &fetchEntry{key: key, sentWatermark: -1}
+				e = &entry{key: key, sentWatermark: -1}
 				s.index[key], s.entries = e, append(s.entries, e)
 			}
 			if epoch := batch.LeaderEpoch(max(p.CurrentLeaderEpoch, -1)); epoch != e.leaderEpoch {
@@ -130,13 +130,13 @@ func (s *fetchSession) update(request *kmsg.FetchRequest) {
 		}
 	}
 	if len(s.index) < len(s.entries) {
-		s.entries = slices.DeleteFunc(s.entries, func(e *fetchEntry) bool { return s.index[e.key] != e })
+		s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool { return s.index[e.key] != e })
 	}
 }
 
 // rotate moves the partitions that were just served to the back, so that none starves.
-func (s *fetchSession) rotate() {
-	var served []*fetchEntry
+func (s *session) rotate() {
+	var served []*entry
 	rest := s.entries[:0]
 	for _, e := range s.entries {
 		if e.served {
@@ -148,26 +148,26 @@ func (s *fetchSession) rotate() {
 	s.entries = append(rest, served...)
 }
 
-func (s *fetchSession) stopWatching() {
+func (s *session) stopWatching() {
 	for _, e := range s.entries {
 		e.watch.Close()
 	}
 }
 
-// fetchSessions is a broker's open sessions. When it is full, readers do without one.
-type fetchSessions struct {
+// sessions is a broker's open sessions. When it is full, readers do without one.
+type sessions struct {
 	maxEntries int
 	slots      int
 
 	mu        sync.Mutex
-	byID      map[int32]*fetchSession
+	byID      map[int32]*session
 	entries   int
 	lastSweep time.Time
 }
 
-func newFetchSessions(values *settings.Values) *fetchSessions {
-	all := &fetchSessions{
-		slots: int(settings.MaxIncrementalFetchSessionCacheSlots.Of(values)), maxEntries: maxSessionEntries, byID: map[int32]*fetchSession{},
+func newSessions(values *settings.Values) *sessions {
+	all := &sessions{
+		slots: int(settings.MaxIncrementalFetchSessionCacheSlots.Of(values)), maxEntries: maxSessionEntries, byID: map[int32]*session{},
 	}
 	if memory := settings.TarnMemoryBytes.Of(values); memory > 0 {
 		all.maxEntries = int(min(maxSessionEntries, memory/memoryPerEntry))
@@ -176,7 +176,7 @@ func newFetchSessions(values *settings.Values) *fetchSessions {
 }
 
 // open returns a request's session, brought up to date. The caller must finish it.
-func (all *fetchSessions) open(request *kmsg.FetchRequest, owner sessionOwner) (*fetchSession, error) {
+func (all *sessions) open(request *kmsg.FetchRequest, owner sessionOwner) (*session, error) {
 	s, err := all.claim(request, owner)
 	if err == nil {
 		s.update(request)
@@ -184,7 +184,7 @@ func (all *fetchSessions) open(request *kmsg.FetchRequest, owner sessionOwner) (
 	return s, err
 }
 
-func (all *fetchSessions) claim(request *kmsg.FetchRequest, owner sessionOwner) (*fetchSession, error) {
+func (all *sessions) claim(request *kmsg.FetchRequest, owner sessionOwner) (*session, error) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	all.sweep()
@@ -209,7 +209,7 @@ func (all *fetchSessions) claim(request *kmsg.FetchRequest, owner sessionOwner) 
 	}
 
 	all.remove(s)
-	s = &fetchSession{owner: owner, byID: byID, index: map[partitionKey]*fetchEntry{}, wake: make(chan struct{}, 1), inUse: true, nextEpoch: 1}
+	s = &session{owner: owner, byID: byID, index: map[partitionKey]*entry{}, wake: make(chan struct{}, 1), inUse: true, nextEpoch: 1}
 	room := all.slots - len(all.byID)
 	if owner.follower {
 		room += followerSessions
@@ -223,10 +223,11 @@ func (all *fetchSessions) claim(request *kmsg.FetchRequest, owner sessionOwner) 
 	return s, nil
 }
 
-func (all *fetchSessions) finish(s *fetchSession) {
+func (all *sessions) finish(s *session) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if s.inUse, s.lastUsed = false, time.Now(); all.byID[s.id] != s {
+	s.inUse, s.lastUsed = false, time.Now()
+	if all.byID[s.id] != s {
 		s.stopWatching()
 		return
 	}
@@ -238,17 +239,18 @@ func (all *fetchSessions) finish(s *fetchSession) {
 }
 
 // remove closes a session, if there is one. One that is in use is tidied up by finish.
-func (all *fetchSessions) remove(s *fetchSession) {
+func (all *sessions) remove(s *session) {
 	if s == nil {
 		return
 	}
 	delete(all.byID, s.id)
-	if all.entries -= s.counted; !s.inUse {
+	all.entries -= s.counted
+	if !s.inUse {
 		s.stopWatching()
 	}
 }
 
-func (all *fetchSessions) sweep() {
+func (all *sessions) sweep() {
 	if time.Since(all.lastSweep) < sessionIdleTimeout/4 {
 		return
 	}
@@ -260,7 +262,7 @@ func (all *fetchSessions) sweep() {
 	}
 }
 
-func (all *fetchSessions) close() {
+func (all *sessions) close() {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for _, s := range all.byID {

@@ -1,4 +1,4 @@
-package kafka
+package fetch
 
 import (
 	"errors"
@@ -21,7 +21,7 @@ func (f *fetching) mustNameAll() bool {
 }
 
 // leaveOutIfOpening forgets the answer of an entry that has just been read, if its log is not open yet.
-func (f *fetching) leaveOutIfOpening(e *fetchEntry) {
+func (f *fetching) leaveOutIfOpening(e *entry) {
 	e.opening = e.err != nil && errors.Is(e.err, msg.ErrOpening)
 	if e.opening {
 		e.forget()
@@ -30,11 +30,11 @@ func (f *fetching) leaveOutIfOpening(e *fetchEntry) {
 
 // settleOpening gives the partitions that were left out an answer, where the reply needs one.
 func (f *fetching) settleOpening() {
-	isOpening := func(e *fetchEntry) bool { return e.opening }
+	isOpening := func(e *entry) bool { return e.opening }
 	if !f.mustNameAll() || !slices.ContainsFunc(f.session.entries, isOpening) {
 		return
 	}
-	timeout := time.After(openingPatience - time.Since(f.received))
+	timeout := time.After(openingPatience - time.Since(f.Received))
 	for f.bytes == 0 && !f.urgent && slices.ContainsFunc(f.session.entries, isOpening) && f.awaitSignal(timeout) {
 		f.readLit()
 	}
@@ -51,7 +51,7 @@ func (f *fetching) awaitSignal(timeout <-chan time.Time) bool {
 	case <-f.session.wake:
 		return true
 	case <-timeout:
-	case <-f.conn.reading.Done():
+	case <-f.Conn.Reading.Done():
 	}
 	return false
 }

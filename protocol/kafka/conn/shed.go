@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"cmp"
@@ -53,7 +53,8 @@ func (s *Server) beginWaiting() (done func()) {
 	short := &s.shortage
 	short.mu.Lock()
 	defer short.mu.Unlock()
-	if short.waiters++; short.timer == nil {
+	short.waiters++
+	if short.timer == nil {
 		short.timer = time.AfterFunc(shedInterval, s.relieveShortage)
 	}
 	return func() {
@@ -102,7 +103,7 @@ type unreadReplies struct {
 
 // holdReply counts a reply that is about to be written. If that makes too many, it closes the
 // connections that have been writing theirs for longest.
-func (c *connection) holdReply(bytes int) {
+func (c *Conn) holdReply(bytes int) {
 	s := c.server
 	counted := min(int64(bytes), s.unread.limit/4) // One huge reply must not put out all the others.
 	c.out.heldSince.Store(instant(time.Now()))
@@ -111,7 +112,7 @@ func (c *connection) holdReply(bytes int) {
 		return
 	}
 	type holder struct {
-		*connection
+		*Conn
 		since int64
 	}
 	var holders []holder
@@ -132,22 +133,22 @@ func (c *connection) holdReply(bytes int) {
 			return
 		}
 		h.releaseReply()
-		s.shed(h.connection, "unread_replies", "its replies are unread, and all such take more than tarn.unread.replies.bytes")
+		s.shed(h.Conn, "unread_replies", "its replies are unread, and all such take more than tarn.unread.replies.bytes")
 	}
 }
 
-func (c *connection) releaseReply() {
+func (c *Conn) releaseReply() {
 	if c.out.held.Load() > 0 {
 		c.server.unread.bytes.Add(-c.out.held.Swap(0))
 	}
 }
 
 // shed closes a connection because of a limit.
-func (s *Server) shed(c *connection, reason, cause string) {
+func (s *Server) shed(c *Conn, reason, cause string) {
 	if c.pace.shed.Swap(true) {
 		return
 	}
-	s.metrics.shed.WithLabelValues(reason).Inc()
-	s.complaint.Warn().Stringer("client", c.conn.RemoteAddr()).Msg("closing a connection: " + cause)
+	s.Stats.shed.WithLabelValues(reason).Inc()
+	s.Complaint.Warn().Stringer("client", c.RemoteAddr()).Msg("closing a connection: " + cause)
 	go c.abort() // Closing can wait for the client, under TLS.
 }

@@ -1,20 +1,20 @@
-package kafka
+package fetch
 
 import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// appendFetch encodes a Fetch reply, version 4 or later, less the records themselves: kmsg's
-// encoder would copy them. gaps[i] is the position in dst where reply.parts[i] belongs.
-func appendFetch(dst []byte, reply *fetchReply) (_ []byte, gaps []int) {
-	e := fetchEncoder{dst: dst, version: reply.Version, flexible: reply.IsFlexible()}
+// AppendAround encodes a Fetch reply, version 4 or later, less the records themselves: kmsg's
+// encoder would copy them. gaps[i] is the position in dst where reply.Parts[i] belongs.
+func (reply *Reply) AppendAround(dst []byte) (_ []byte, gaps []int) {
+	e := encoder{dst: dst, version: reply.Version, flexible: reply.IsFlexible()}
 	e.int32(reply.ThrottleMillis)
 	if e.version >= 7 {
 		e.dst = kbin.AppendInt16(e.dst, reply.ErrorCode)
 		e.int32(reply.SessionID)
 	}
-	parts := reply.parts
+	parts := reply.Parts
 	e.length(len(reply.Topics))
 	for i := range reply.Topics {
 		topic := &reply.Topics[i]
@@ -29,8 +29,8 @@ func appendFetch(dst []byte, reply *fetchReply) (_ []byte, gaps []int) {
 		e.length(len(topic.Partitions))
 		for j := range topic.Partitions {
 			e.partitionHead(&topic.Partitions[j])
-			if len(parts) > 0 && parts[0].topic == i && parts[0].partition == j {
-				e.length(parts[0].records.Size())
+			if len(parts) > 0 && parts[0].Topic == i && parts[0].Partition == j {
+				e.length(parts[0].Records.Size())
 				gaps, parts = append(gaps, len(e.dst)), parts[1:]
 			} else {
 				e.length(0)
@@ -43,13 +43,13 @@ func appendFetch(dst []byte, reply *fetchReply) (_ []byte, gaps []int) {
 	return e.dst, gaps
 }
 
-type fetchEncoder struct {
+type encoder struct {
 	dst      []byte
 	version  int16
 	flexible bool
 }
 
-func (e *fetchEncoder) partitionHead(p *kmsg.FetchResponseTopicPartition) {
+func (e *encoder) partitionHead(p *kmsg.FetchResponseTopicPartition) {
 	e.int32(p.Partition)
 	e.dst = kbin.AppendInt16(e.dst, p.ErrorCode)
 	e.int64(p.HighWatermark)
@@ -72,7 +72,7 @@ func (e *fetchEncoder) partitionHead(p *kmsg.FetchResponseTopicPartition) {
 	}
 }
 
-func (e *fetchEncoder) partitionTags(p *kmsg.FetchResponseTopicPartition) {
+func (e *encoder) partitionTags(p *kmsg.FetchResponseTopicPartition) {
 	var diverging, leader []byte // Each ends with its own, empty, tags.
 	if at := p.DivergingEpoch; at.Epoch != -1 || at.EndOffset != -1 {
 		diverging = append(kbin.AppendInt64(kbin.AppendInt32(nil, at.Epoch), at.EndOffset), 0)
@@ -96,7 +96,7 @@ func brokersField(brokers []kmsg.FetchResponseBroker) []byte {
 }
 
 // tags writes a struct's tagged fields. Each field's tag is its position, and nil ones are left out.
-func (e *fetchEncoder) tags(fields ...[]byte) {
+func (e *encoder) tags(fields ...[]byte) {
 	if !e.flexible {
 		return
 	}
@@ -111,7 +111,7 @@ func (e *fetchEncoder) tags(fields ...[]byte) {
 }
 
 // length writes the length of an array or of bytes; -1 is null.
-func (e *fetchEncoder) length(n int) {
+func (e *encoder) length(n int) {
 	if e.flexible {
 		e.dst = kbin.AppendUvarint(e.dst, uint32(n+1))
 	} else {
@@ -119,5 +119,5 @@ func (e *fetchEncoder) length(n int) {
 	}
 }
 
-func (e *fetchEncoder) int32(n int32) { e.dst = kbin.AppendInt32(e.dst, n) }
-func (e *fetchEncoder) int64(n int64) { e.dst = kbin.AppendInt64(e.dst, n) }
+func (e *encoder) int32(n int32) { e.dst = kbin.AppendInt32(e.dst, n) }
+func (e *encoder) int64(n int64) { e.dst = kbin.AppendInt64(e.dst, n) }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"context"
@@ -143,7 +143,7 @@ func throttledServer(t *testing.T, system *actors.System, quotas ...string) *Ser
 		<-g.Stop()
 		stage.Close()
 	})
-	return NewServer(Config{System: system, Governor: g, Log: zerolog.Nop(), Metrics: metrics})
+	return NewKafkaServer(Config{System: system, Governor: g, Log: zerolog.Nop(), Metrics: metrics})
 }
 
 // connect returns a connection without buffers: a write ends when the server has read it.

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"context"
@@ -6,13 +6,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
+
+	"github.com/tarnlog/tarn/actors/msg"
 )
 
 // A reply whose records have a share of the memory for them is written in steps, so that its
 // progress can be seen. While others wait for that memory, a client has stallPatience and one second
 // more for each step. That spares a consumer on a slow link, however large its reply.
 const stepBytes = 256 << 10
+
+// reservePatience bounds the wait for that memory, which clients on slow links can hold for long.
+const reservePatience = 500 * time.Millisecond
 
 // recordMemory bounds the records that fetches hold in memory rather than send from files.
 type recordMemory struct {
@@ -22,18 +28,67 @@ type recordMemory struct {
 	nextSearch atomic.Int64
 }
 
-// reserveRecords takes up to the whole of the memory for records, and returns how much it took. It
-// returns 0 if it has waited for reservePatience in vain.
-func (s *Server) reserveRecords(ctx context.Context, bytes int64) int64 {
-	bytes = min(bytes, s.records.capacity)
-	if s.records.free.TryAcquire(bytes) {
-		return bytes
+// recordsReply is a reply that embeds a Payload.
+type recordsReply interface {
+	kmsg.Response
+	// AppendAround encodes all but the records. gaps[i] is the position in dst where Parts[i] belongs.
+	AppendAround(dst []byte) (_ []byte, gaps []int)
+	payload() *Payload
+}
+
+// Payload is the records of a reply, which stay where they lie until they are sent.
+type Payload struct {
+	Parts       []Part // In the reply's order.
+	RecordBytes int
+
+	memory   *recordMemory
+	reserved int64 // Of that memory.
+}
+
+// Part is the records of one partition of a reply, named by its position.
+type Part struct {
+	Topic, Partition int
+	Records          msg.Records
+	InMemory         bool
+}
+
+func (p *Payload) payload() *Payload { return p }
+
+// Reserve takes a share of the memory for records, up to the whole of it. A small reply goes free. It
+// reports false if it has waited for reservePatience in vain.
+func (p *Payload) Reserve(c *Conn, bytes int64) bool {
+	if bytes <= keptBufferBytes {
+		return true
 	}
-	s.shedUnreadRecords()
-	ctx, cancel := context.WithTimeout(ctx, reservePatience)
-	defer cancel()
-	if s.records.free.Acquire(ctx, bytes) != nil {
-		return 0
+	p.memory = &c.server.records
+	bytes = min(bytes, p.memory.capacity)
+	if !p.memory.free.TryAcquire(bytes) {
+		c.server.shedUnreadRecords()
+		ctx, cancel := context.WithTimeout(c.Ctx, reservePatience)
+		defer cancel()
+		if p.memory.free.Acquire(ctx, bytes) != nil {
+			return false
+		}
+	}
+	p.reserved = bytes
+	return bytes > 0
+}
+
+func (p *Payload) release() {
+	for _, part := range p.Parts {
+		part.Records.Release()
+	}
+	if p.reserved > 0 {
+		p.memory.free.Release(p.reserved)
+	}
+}
+
+// unreservedBytes is the size of the records in memory, if they have no share of the memory for records.
+func (p *Payload) unreservedBytes() (bytes int) {
+	for _, part := range p.Parts {
+		if part.InMemory && p.reserved == 0 {
+			bytes += part.Records.Size()
+		}
 	}
 	return bytes
 }

@@ -1,15 +1,12 @@
-package kafka
+package conn
 
 import (
 	"bytes"
 	"net"
 	"reflect"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -25,10 +22,10 @@ func (recording) SetReadDeadline(time.Time) error { return nil }
 func (recording) RemoteAddr() net.Addr            { return &net.TCPAddr{} }
 
 func FuzzRequestsDecodeToNoMoreThanWasCounted(f *testing.F) {
-	eachRequest(func(request kmsg.Request, _ layout) {
+	server := plainServer(f)
+	eachRequest(server, func(request kmsg.Request, _ layout) {
 		f.Add(kmsg.NewRequestFormatter(kmsg.FormatterClientID("app,zone_id=z1")).AppendRequest(nil, request, 1))
 	})
-	server := NewServer(Config{System: emptySystem(f), Log: zerolog.Nop(), Metrics: prometheus.NewRegistry()})
 	f.Fuzz(func(t *testing.T, sent []byte) {
 		c := newConnection(server, "PLAINTEXT", recording{sent: bytes.NewReader(sent)})
 		defer c.cancel()
@@ -41,7 +38,7 @@ func FuzzRequestsDecodeToNoMoreThanWasCounted(f *testing.F) {
 			if frame.release(); err != nil {
 				break
 			}
-			require.LessOrEqual(t, int64(elementsOf(reflect.ValueOf(in.request))), max(in.share.elements, freeElements))
+			require.LessOrEqual(t, int64(elementsOf(reflect.ValueOf(in.Request))), max(in.share.elements, freeElements))
 			in.releaseShare()
 		}
 		for _, b := range []*budget{server.produceBudget, server.otherBudget} {
@@ -49,17 +46,5 @@ func FuzzRequestsDecodeToNoMoreThanWasCounted(f *testing.F) {
 			b.bytes.Release(b.capacity)
 			b.elements.Release(int64(b.maxElements))
 		}
-	})
-}
-
-func FuzzZonesAreFoundInClientIDs(f *testing.F) {
-	f.Add("orders, zone_id= z2 ,zone_id=z3")
-	f.Add("my_zone_id=z2")
-	f.Fuzz(func(t *testing.T, clientID string) {
-		zone := zoneOf(clientID)
-		require.Contains(t, clientID, zone)
-		require.NotContains(t, zone, ",")
-		require.True(t, zone == "" || strings.Contains(clientID, "zone_id="))
-		require.Equal(t, zone, zoneOf("app,zone_id="+zone))
 	})
 }

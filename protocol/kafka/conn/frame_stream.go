@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"encoding/binary"
@@ -13,7 +13,7 @@ var errPastFrame = badRequest{errors.New("malformed Produce request: its fields 
 // frameStream decodes the fields of a request straight from its connection. After the first error,
 // which stays in err, every read gives zero.
 type frameStream struct {
-	conn     *connection
+	conn     *Conn
 	left     int // The bytes of the frame that have not been read.
 	flexible bool
 	err      error

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"math"
@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -46,14 +45,10 @@ func newPieceLimits(values *settings.Values) pieceLimits {
 
 // piece is a call's part in a request that is read in pieces.
 type piece struct {
-	// reply gathers the answers of all the pieces. connection.writing guards it.
+	// reply gathers the answers of all the pieces. Conn.writing guards it.
 	reply *kmsg.ProduceResponse
 	// last marks the piece that sends the reply. It has no partition.
 	last bool
-	// refused is set if the piece's records were too large to read.
-	refused error
-	// namedBefore counts the records that the earlier pieces have refused.
-	namedBefore int
 }
 
 // collect adds a piece's answer to the reply, and returns that once it is whole.
@@ -90,12 +85,12 @@ type pieceReader struct {
 	reply         *kmsg.ProduceResponse
 
 	elements int
-	named    int         // Counts the refused records.
+	faults   int         // Counts the refused records.
 	overdue  *time.Timer // Set once the request counts among the wide ones.
 }
 
 // readPieces reads a Produce request whose size has been consumed, and sets each piece going.
-func (c *connection) readPieces(whole frame) error {
+func (c *Conn) readPieces(whole frame) error {
 	r := &pieceReader{whole: whole, reply: kmsg.NewPtrProduceResponse()}
 	r.conn, r.left = c, whole.unreadBytes
 	defer r.leaveWide()
@@ -106,7 +101,7 @@ func (c *connection) readPieces(whole frame) error {
 	r.skipTags()
 	r.skip(r.left)
 	if r.err == nil {
-		r.dispatch(whole, nil, &piece{reply: r.reply, last: true})
+		r.beginPiece(whole, nil, nil)
 	}
 	return r.err
 }
@@ -115,7 +110,7 @@ func (r *pieceReader) readHead() {
 	const firstWithRecordBatches = 3
 	r.int16() // The key.
 	r.head.Version = r.int16()
-	if r.head.Version < firstWithRecordBatches || r.head.Version > r.conn.server.apis[kmsg.Produce].maxVersion {
+	if r.head.Version < firstWithRecordBatches || r.head.Version > r.conn.server.routes[kmsg.Produce].Max {
 		r.refuse("version %d is not supported", r.head.Version)
 	}
 	r.correlationID = r.int32()
@@ -149,10 +144,10 @@ func (r *pieceReader) readPartition(topic kmsg.ProduceRequestTopic) {
 	index := r.int32()
 	size := max(r.length(), 0)
 	records := frame{budget: r.whole.budget, overQuota: r.whole.overQuota}
-	part := &piece{reply: r.reply, namedBefore: r.named}
+	var unread error
 	if limit := r.conn.server.pieces.batchBytes; size > limit {
 		r.skip(size)
-		part.refused = refusal.New(kerr.MessageTooLarge,
+		unread = refusal.New(kerr.MessageTooLarge,
 			"the batch has %d bytes, and a broker with this much memory takes %d unless socket.request.max.bytes is set", size, limit)
 	} else if r.claim(size) {
 		r.err = r.conn.readBody(&records, size, kmsg.Produce)
@@ -162,26 +157,24 @@ func (r *pieceReader) readPartition(topic kmsg.ProduceRequestTopic) {
 		return
 	}
 	topic.Partitions = []kmsg.ProduceRequestTopicPartition{{Partition: index, Records: records.bytes}}
-	r.dispatch(records, []kmsg.ProduceRequestTopic{topic}, part)
+	r.beginPiece(records, []kmsg.ProduceRequestTopic{topic}, unread)
 	r.skipTags()
 }
 
-// dispatch makes a call of a piece, which takes the frame over.
-func (r *pieceReader) dispatch(f frame, topics []kmsg.ProduceRequestTopic, part *piece) {
+// beginPiece makes a call of a piece, which takes the frame over. The last piece has no topics.
+func (r *pieceReader) beginPiece(f frame, topics []kmsg.ProduceRequestTopic, unread error) {
 	c, request := r.conn, r.head
 	request.Topics = topics
-	in := &call{
-		ctx: c.ctx, system: c.server.System, conn: c, route: c.server.apis[kmsg.Produce],
-		clientID: r.clientID, client: acl.Client{Principal: c.principal, Host: c.host},
-		correlationID: r.correlationID, received: time.Now(), request: &request, frame: f, piece: part,
-	}
+	in := c.newCall(kmsg.Produce, r.correlationID, f)
+	in.ClientID, in.Request, in.Unread, in.Faults = r.clientID, &request, unread, r.faults
+	in.piece = &piece{reply: r.reply, last: topics == nil}
 	r.err = in.reserveShare(2 * len(topics)) // A topic and a partition.
 	if r.err != nil {
 		f.release()
 		return
 	}
 	c.begin(in)
-	r.named = in.produce.named
+	r.faults = in.Faults
 }
 
 // countElement holds the request to tarn.request.max.elements, and makes a wide one wait for its turn.
@@ -194,7 +187,7 @@ func (r *pieceReader) countElement() {
 	if r.elements <= freeElements || r.overdue != nil || r.err != nil {
 		return
 	}
-	r.err = b.acquire(c.reading, c.server.pieces.wide, 1)
+	r.err = b.acquire(c.Reading, c.server.pieces.wide, 1)
 	if r.err == nil {
 		r.overdue = time.AfterFunc(frameSilence+time.Duration(r.left/slowestBytesPerSecond)*time.Second, c.abort)
 	}

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"bufio"
@@ -52,35 +52,37 @@ func (o *output) end(sizeAt, extra int) {
 func (o *output) writeResponse(correlationID int32, response kmsg.Response, tagged bool) {
 	sizeAt := o.begin(correlationID, tagged)
 	o.pending = response.AppendTo(o.pending)
-	if o.end(sizeAt, 0); len(o.pending) > keptBufferBytes/2 {
+	o.end(sizeAt, 0)
+	if len(o.pending) > keptBufferBytes/2 {
 		o.flush()
 	}
 }
 
-// writeFetch sends a Fetch reply without copying its records: those in memory go out in one
+// writeRecords sends a Fetch reply without copying its records: those in memory go out in one
 // gathering write with the bytes round them, and those in files by sendfile. TLS has to copy both.
-func (o *output) writeFetch(correlationID int32, reply *fetchReply) {
-	sizeAt := o.begin(correlationID, reply.IsFlexible())
+func (o *output) writeRecords(correlationID int32, response recordsReply) {
+	reply := response.payload()
+	sizeAt := o.begin(correlationID, response.IsFlexible())
 	var gaps []int
-	o.pending, gaps = appendFetch(o.pending, reply)
-	o.end(sizeAt, reply.recordBytes)
-	o.allow(len(o.pending)+reply.recordBytes, len(o.pending)+reply.unreservedBytes())
+	o.pending, gaps = response.AppendAround(o.pending)
+	o.end(sizeAt, reply.RecordBytes)
+	o.allow(len(o.pending)+reply.RecordBytes, len(o.pending)+reply.unreservedBytes())
 
 	stepwise := reply.reserved > 0
 	var gathered net.Buffers
 	sent := 0
-	for i, part := range reply.parts {
+	for i, part := range reply.Parts {
 		gathered, sent = append(gathered, o.pending[sent:gaps[i]]), gaps[i]
-		if part.inMemory {
-			gathered = append(gathered, part.records.Bytes())
+		if part.InMemory {
+			gathered = append(gathered, part.Records.Bytes())
 			continue
 		}
 		o.writeGathered(&gathered, stepwise)
 		if stepwise {
-			o.beginStep(part.records.Size())
+			o.beginStep(part.Records.Size())
 		}
 		if o.err == nil {
-			o.err = part.records.SendTo(o.conn)
+			o.err = part.Records.SendTo(o.conn)
 		}
 	}
 	if sent < len(o.pending) {
@@ -129,7 +131,8 @@ func (o *output) reset() {
 	if o.due.Swap(0) != 0 && o.release != nil {
 		o.release()
 	}
-	if o.pending = o.pending[:0]; cap(o.pending) > keptBufferBytes {
+	o.pending = o.pending[:0]
+	if cap(o.pending) > keptBufferBytes {
 		o.pending = nil
 	}
 }

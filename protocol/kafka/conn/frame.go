@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"encoding/binary"
@@ -78,7 +78,7 @@ func (f *frame) release() {
 }
 
 // readFrame reads the next request, once its size and key have been checked.
-func (c *connection) readFrame() (frame, error) {
+func (c *Conn) readFrame() (frame, error) {
 	c.sitOutPause()
 	size, key, err := c.peekFrame()
 	if err != nil {
@@ -103,19 +103,20 @@ func (c *connection) readFrame() (frame, error) {
 	return f, nil
 }
 
-func (c *connection) readBody(f *frame, size int, key kmsg.Key) (err error) {
+func (c *Conn) readBody(f *frame, size int, key kmsg.Key) (err error) {
 	if size > freeFrameBytes {
 		c.awaitTurn() // Or it would hold its share for as long as the request before it chooses to wait.
 	}
 	for room, read := max(freeFrameBytes, 2*c.largestFrame), 0; read < size; room = max(4*room, usualFrameBytes) {
-		switch room = min(room, size); {
+		room = min(room, size)
+		switch {
 		case room <= freeFrameBytes && (key != kmsg.Produce || room < size || c.inFlight.Load() == 0): // Only produces pile up.
 		case size <= usualFrameBytes:
-			room, err = size, f.reserveWhole(c.reading, size)
+			room, err = size, f.reserveWhole(c.Reading, size)
 		case key == kmsg.Produce:
-			err = f.reservePart(c.reading, capacityFor(room))
+			err = f.reservePart(c.Reading, capacityFor(room))
 		default:
-			err = f.reservePart(c.reading, room)
+			err = f.reservePart(c.Reading, room)
 		}
 		if err != nil {
 			return err
@@ -125,7 +126,8 @@ func (c *connection) readBody(f *frame, size int, key kmsg.Key) (err error) {
 			c.pace.sentUpTo.Store(instant(time.Now()))
 		}
 		err = c.fill(f.bytes[read:])
-		if c.pace.sentUpTo.Store(0); err != nil {
+		c.pace.sentUpTo.Store(0)
+		if err != nil {
 			return err
 		}
 		read = room
@@ -135,7 +137,7 @@ func (c *connection) readBody(f *frame, size int, key kmsg.Key) (err error) {
 }
 
 // peekFrame waits for a request to begin, and consumes its size.
-func (c *connection) peekFrame() (size int, key kmsg.Key, err error) {
+func (c *Conn) peekFrame() (size int, key kmsg.Key, err error) {
 	head, err := c.peek(4)
 	if err != nil {
 		return 0, 0, err
@@ -144,11 +146,12 @@ func (c *connection) peekFrame() (size int, key kmsg.Key, err error) {
 	if size < minFrameBytes || size > c.server.maxFrameBytes {
 		return 0, 0, badRequest{fmt.Errorf("a frame claims %d bytes, and socket.request.max.bytes is %d (is the client using TLS or HTTP?)", size, c.server.maxFrameBytes)}
 	}
-	if head, err = c.peek(6); err != nil {
+	head, err = c.peek(6)
+	if err != nil {
 		return 0, 0, err
 	}
 	key = kmsg.Key(binary.BigEndian.Uint16(head[4:]))
-	if c.server.apis[key] == nil {
+	if c.server.routes[key] == nil {
 		return 0, 0, badRequest{fmt.Errorf("request %d (%s) is not supported", key, key.Name())}
 	}
 	if key != kmsg.Produce && size > maxOtherFrameBytes {
@@ -161,7 +164,7 @@ func (c *connection) peekFrame() (size int, key kmsg.Key, err error) {
 	return size, key, err
 }
 
-func (c *connection) peek(count int) ([]byte, error) {
+func (c *Conn) peek(count int) ([]byte, error) {
 	for {
 		if c.reader.Buffered() < count {
 			if err := c.allowSilence(c.server.idleTimeout); err != nil {
@@ -175,7 +178,7 @@ func (c *connection) peek(count int) ([]byte, error) {
 	}
 }
 
-func (c *connection) fill(into []byte) error {
+func (c *Conn) fill(into []byte) error {
 	for len(into) > 0 {
 		if c.reader.Buffered() == 0 {
 			if err := c.allowSilence(frameSilence); err != nil {
@@ -192,10 +195,10 @@ func (c *connection) fill(into []byte) error {
 	return nil
 }
 
-// allowSilence sets the read deadline, without undoing stopReading.
-func (c *connection) allowSilence(d time.Duration) error {
+// allowSilence sets the read deadline, without undoing StopReading.
+func (c *Conn) allowSilence(d time.Duration) error {
 	if err := c.conn.SetReadDeadline(time.Now().Add(d)); err != nil {
 		return err
 	}
-	return c.reading.Err()
+	return c.Reading.Err()
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"bytes"
@@ -143,7 +143,8 @@ func otherThan(v reflect.Value) reflect.Value {
 // with too long a string.
 func (l layout) count(body []byte, flexible bool, limit int) (int, error) {
 	c := counter{Reader: kbin.Reader{Src: body}, flexible: flexible, limit: limit}
-	if c.walk(l); c.elements > limit {
+	c.walk(l)
+	if c.elements > limit {
 		return 0, fmt.Errorf("it lists more than %d topics, partitions and other elements, which is tarn.request.max.elements", limit)
 	}
 	if c.longest > maxStringBytes {
