@@ -40,10 +40,7 @@ func alterPartitionAssignments(c *call, request *kmsg.AlterPartitionAssignmentsR
 	err = cmp.Or(stale, err)
 	response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
 	for i, result := range results {
-		outcome := err
-		if err == nil {
-			outcome = outcomes[i]
-		}
+		outcome := outcomeAt(outcomes, i, err)
 		result.ErrorCode, result.ErrorMessage = refusal.Code(outcome), refusal.Message(outcome)
 	}
 	return response

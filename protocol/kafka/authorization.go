@@ -62,7 +62,9 @@ func onCluster[Request kmsg.Request](operation acl.Operation, refuse func(Reques
 	return whole(func(c *call, _ Request) error { return c.Authorize(operation, acl.Cluster()) }, refuse)
 }
 
-func onGroup[Request kmsg.Request](operation acl.Operation, groupOf func(Request) string, refuse func(Request, error) kmsg.Response) rule {
+func onGroup[Request kmsg.Request](
+	operation acl.Operation, groupOf func(Request) string, refuse func(Request, error) kmsg.Response,
+) rule {
 	return whole(func(c *call, r Request) error { return c.Authorize(operation, acl.Group(groupOf(r))) }, refuse)
 }
 

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"time"
 
@@ -81,4 +82,10 @@ func rackOf(node *metadata.Node) *string {
 		return nil
 	}
 	return &node.Rack
+}
+
+// clientHost returns the client's address as Java prints one, which tools expect.
+func clientHost(c *call) string {
+	host, _, _ := net.SplitHostPort(c.wire.Conn.RemoteAddr().String())
+	return "/" + host
 }

@@ -19,21 +19,16 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopics
 	defer cancel()
 	_, stale := c.system.Confirm(ctx)
 
-	mentions, partitions := map[string]int{}, 0
+	partitions := 0
 	for _, topic := range request.Topics {
-		mentions[topic.Topic]++
 		partitions += max(int(topic.NumPartitions), len(topic.ReplicaAssignment), 1)
 	}
 	response := kmsg.NewPtrCreateTopicsResponse()
-	for _, topic := range request.Topics {
+	for topic, err := range eachOnce(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		created := kmsg.NewCreateTopicsResponseTopic()
 		created.Topic, created.Configs = topic.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
-		var err error
-		switch count := mentions[topic.Topic]; {
-		case count == 0:
-			continue
-		case count > 1:
-			mentions[topic.Topic] = 0 // Answered once.
+		switch {
+		case err != nil:
 			err = refusal.New(kerr.InvalidRequest, "the request names topic %q twice", topic.Topic)
 		case stale != nil:
 			err = stale

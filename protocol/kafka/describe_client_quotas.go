@@ -20,14 +20,12 @@ func init() {
 // quotaFilter is a request's components, by type of entity.
 type quotaFilter map[string]kmsg.DescribeClientQuotasRequestComponent
 
-func describeClientQuotas(c *call, request *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
-	response := kmsg.NewPtrDescribeClientQuotasResponse()
+func describeClientQuotas(c *call, request *kmsg.DescribeClientQuotasRequest) kmsg.Response {
 	filter, err := quotaFilterOf(request)
 	if err != nil {
-		response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
-		return response
+		return refuseAtTop(request, err)
 	}
-	response.Entries = []kmsg.DescribeClientQuotasResponseEntry{}
+	response := &kmsg.DescribeClientQuotasResponse{Entries: []kmsg.DescribeClientQuotasResponseEntry{}}
 	for _, q := range c.system.Refresh(c.ctx).ClientQuotas {
 		if filter.matches(userEntity, q.User, request.Strict) && filter.matches(clientIDEntity, q.ClientID, request.Strict) &&
 			filter.matches(ipEntity, quota.Unmatched, request.Strict) {

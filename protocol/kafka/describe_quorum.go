@@ -13,7 +13,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 func init() {
@@ -24,14 +23,13 @@ func init() {
 const quorumLeaderWait = 3 * time.Second
 
 // describeQuorum gives raft indexes as offsets. They count from 1, so the last index is the end.
-func describeQuorum(c *call, request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+func describeQuorum(c *call, request *kmsg.DescribeQuorumRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(c.ctx, quorumLeaderWait)
 	defer cancel()
 	response := kmsg.NewPtrDescribeQuorumResponse()
 	status, err := c.system.Quorum().Describe(ctx)
 	if err != nil {
-		response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
-		return response
+		return refuseAtTop(request, err)
 	}
 	leader := kmsg.DescribeQuorumResponseTopicPartition{
 		LeaderID: int32(status.Leader), LeaderEpoch: int32(status.Term), HighWatermark: int64(status.CommitIndex),

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -44,7 +45,7 @@ func describeTopicPartitions(c *call, request *kmsg.DescribeTopicPartitionsReque
 		}
 		topic := view.TopicByName(name)
 		if topic == nil {
-			unknown := undescribedTopic(name, firstError(metadata.CheckTopicName(name), kerr.UnknownTopicOrPartition))
+			unknown := undescribedTopic(name, cmp.Or[error](metadata.CheckTopicName(name), kerr.UnknownTopicOrPartition))
 			unknown.AuthorizedOperations = operationsOn(c, acl.Topic(name))
 			response.Topics = append(response.Topics, unknown)
 			continue

@@ -19,13 +19,12 @@ func init() {
 
 const preferredElection, uncleanElection = 0, 1
 
-func electLeaders(c *call, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func electLeaders(c *call, request *kmsg.ElectLeadersRequest) kmsg.Response {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrElectLeadersResponse()
 	if request.ElectionType != preferredElection && request.ElectionType != uncleanElection {
-		response.ErrorCode = kerr.InvalidRequest.Code
-		return response
+		return refuseAtTop(request, kerr.InvalidRequest)
 	}
 	view, stale := c.system.Confirm(ctx)
 	wanted := request.Topics
@@ -50,10 +49,7 @@ func electLeaders(c *call, request *kmsg.ElectLeadersRequest) *kmsg.ElectLeaders
 	outcomes, err := c.system.ElectLeaders(ctx, ids, request.ElectionType == uncleanElection)
 	response.ErrorCode = refusal.Code(cmp.Or(stale, err))
 	for i, result := range results {
-		outcome := err
-		if err == nil {
-			outcome = outcomes[i]
-		}
+		outcome := outcomeAt(outcomes, i, err)
 		result.ErrorCode, result.ErrorMessage = refusal.Code(outcome), refusal.Message(outcome)
 	}
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
-	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 func init() {
@@ -16,7 +15,7 @@ func init() {
 }
 
 // initProducerID gives an idempotent producer a new id, even one that has an id already, as Kafka does.
-func initProducerID(c *call, request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func initProducerID(c *call, request *kmsg.InitProducerIDRequest) kmsg.Response {
 	var issued txn.Producer
 	var err error
 	switch {
@@ -31,9 +30,9 @@ func initProducerID(c *call, request *kmsg.InitProducerIDRequest) *kmsg.InitProd
 		})
 	}
 	if err != nil {
-		issued = txn.NoProducer
+		return refuseInitProducerID(request, err)
 	}
-	return &kmsg.InitProducerIDResponse{ErrorCode: fencedCode(err, request.Version < 4), ProducerID: issued.ID, ProducerEpoch: issued.Epoch}
+	return &kmsg.InitProducerIDResponse{ProducerID: issued.ID, ProducerEpoch: issued.Epoch}
 }
 
 func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
@@ -46,6 +45,6 @@ func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
 	return c.Authorize(acl.IdempotentWrite, acl.Cluster())
 }
 
-func refuseInitProducerID(_ *kmsg.InitProducerIDRequest, err error) kmsg.Response {
-	return &kmsg.InitProducerIDResponse{ErrorCode: refusal.Code(err), ProducerID: -1, ProducerEpoch: -1}
+func refuseInitProducerID(request *kmsg.InitProducerIDRequest, err error) kmsg.Response {
+	return &kmsg.InitProducerIDResponse{ErrorCode: fencedCode(err, request.Version < 4), ProducerID: -1, ProducerEpoch: -1}
 }

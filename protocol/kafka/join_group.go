@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"bytes"
-	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -52,10 +51,4 @@ func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse 
 		})
 	}
 	return response
-}
-
-// clientHost returns the client's address as Java prints one, which tools expect.
-func clientHost(c *call) string {
-	host, _, _ := net.SplitHostPort(c.wire.Conn.RemoteAddr().String())
-	return "/" + host
 }

@@ -24,10 +24,10 @@ var specialTimestampSince = map[int64]int16{msg.Latest: 0, msg.Earliest: 0, msg.
 
 // listOffsets asks all partitions at once, so that the diskless ones share a read barrier.
 func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
-	mentions, refused := map[partitionKey]int{}, map[partitionKey]bool{} // A partition that is named twice is refused once.
+	counts, refused := map[partitionKey]int{}, mentions[partitionKey]{} // A partition that is named twice is refused once.
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
-			mentions[partitionKey{topic: topic.Topic, partition: p.Partition}]++
+			counts[partitionKey{topic: topic.Topic, partition: p.Partition}]++
 		}
 	}
 	view, response := c.system.View(), kmsg.NewPtrListOffsetsResponse()
@@ -36,12 +36,7 @@ func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRes
 		denied := c.Authorize(acl.Describe, acl.Topic(topic.Topic))
 		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) bool {
 			key := partitionKey{topic: topic.Topic, partition: p.Partition}
-			if mentions[key] == 1 {
-				return false
-			}
-			again := refused[key]
-			refused[key] = true
-			return again
+			return counts[key] > 1 && refused.again(key)
 		})
 		partitions := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: partitions})
@@ -60,7 +55,7 @@ func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRes
 			switch {
 			case denied != nil:
 				m.Fail(denied)
-			case mentions[partitionKey{topic: topic.Topic, partition: asked.Partition}] > 1:
+			case counts[partitionKey{topic: topic.Topic, partition: asked.Partition}] > 1:
 				m.Fail(kerr.InvalidRequest)
 			case asked.Timestamp < 0 && (!special || request.Version < since):
 				m.Fail(kerr.UnsupportedVersion)

@@ -19,7 +19,7 @@ func init() { register(listTransactions, versions{0, 2}, perResource) }
 // concurrentPatterns bounds the compiled patterns in memory, as any client may send one.
 const concurrentPatterns = 4
 
-func listTransactions(c *call, request *kmsg.ListTransactionsRequest) *kmsg.ListTransactionsResponse {
+func listTransactions(c *call, request *kmsg.ListTransactionsRequest) kmsg.Response {
 	response, filter := kmsg.NewPtrListTransactionsResponse(), txn.Filter{States: request.StateFilters, ProducerIDs: request.ProducerIDFilters}
 	if ms := request.DurationFilterMillis; request.Version >= 1 && ms >= 0 {
 		filter.OlderThan = new(time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond)
@@ -28,13 +28,11 @@ func listTransactions(c *call, request *kmsg.ListTransactionsRequest) *kmsg.List
 		patterns := c.peer.server.patterns
 		err := patterns.Acquire(c.ctx, 1)
 		if err != nil {
-			response.ErrorCode = kerr.CoordinatorNotAvailable.Code
-			return response
+			return refuseAtTop(request, kerr.CoordinatorNotAvailable)
 		}
 		defer patterns.Release(1)
 		if filter.Pattern, err = re2.Compile(*text); err != nil {
-			response.ErrorCode = kerr.InvalidRegularExpression.Code
-			return response
+			return refuseAtTop(request, kerr.InvalidRegularExpression)
 		}
 	}
 	for _, state := range request.StateFilters {

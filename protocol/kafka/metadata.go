@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -42,21 +43,20 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResp
 			}
 		}
 	}
-	owners, seen := ownersFor(c, view), map[partitionKey]bool{}
+	owners, seen := ownersFor(c, view), mentions[partitionKey]{}
 	for _, asked := range wanted {
 		described := kmsg.NewMetadataResponseTopic()
 		described.Topic, described.TopicID = asked.Topic, asked.TopicID
 		key, topic, err := partitionKey{id: asked.TopicID}, view.TopicByID(asked.TopicID), errUnknownTopicID
 		if byName(asked) {
 			key, topic = partitionKey{topic: *asked.Topic}, view.TopicByName(*asked.Topic)
-			err = firstError(metadata.CheckTopicName(*asked.Topic), uncreated[*asked.Topic], kerr.UnknownTopicOrPartition)
+			err = cmp.Or[error](metadata.CheckTopicName(*asked.Topic), uncreated[*asked.Topic], kerr.UnknownTopicOrPartition)
 		} else if request.Version < 12 { // Lookup by id came later than its field, and the name cannot be null yet.
 			topic, err, described.Topic = nil, kerr.InvalidRequest, new("")
 		}
-		if seen[key] {
+		if seen.again(key) {
 			continue
 		}
-		seen[key] = true
 		resource, named := acl.Topic(key.topic), topic != nil || byName(asked)
 		if topic != nil {
 			resource.Name = topic.Name
@@ -79,10 +79,6 @@ func describeMetadata(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResp
 
 func byName(asked kmsg.MetadataRequestTopic) bool {
 	return asked.Topic != nil && asked.TopicID == [16]byte{}
-}
-
-func firstError(errs ...error) error {
-	return errs[slices.IndexFunc(errs, func(err error) bool { return err != nil })]
 }
 
 // createMissing creates the topics that the request may cause to be, and says why any was not.

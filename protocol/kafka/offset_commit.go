@@ -57,9 +57,7 @@ func offsetCommit(c *call, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommit
 		err = kerr.IllegalGeneration
 	}
 	for i, code := range codes {
-		if *code = refusal.Code(err); err == nil {
-			*code = refusal.Code(outcomes[i])
-		}
+		*code = refusal.Code(outcomeAt(outcomes, i, err))
 	}
 	return response
 }

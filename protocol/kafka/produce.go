@@ -248,7 +248,9 @@ func describeProduced(c *call, response *kmsg.ProduceResponse, p *kmsg.ProduceRe
 	p.BaseOffset, p.ErrorCode, p.ErrorMessage = -1, refusal.Code(b.err), refusal.Message(b.err)
 	if refused, ok := errors.AsType[*batch.RecordsError](b.err); ok {
 		for _, fault := range refused.Faults {
-			p.ErrorRecords = append(p.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{RelativeOffset: fault.Index, ErrorMessage: refusal.Message(fault.Cause)})
+			p.ErrorRecords = append(p.ErrorRecords, kmsg.ProduceResponseTopicPartitionErrorRecord{
+				RelativeOffset: fault.Index, ErrorMessage: refusal.Message(fault.Cause),
+			})
 		}
 	}
 	if p.ErrorCode == kerr.KafkaStorageError.Code && c.produce.request.Version < 4 { // Too old to know the code.

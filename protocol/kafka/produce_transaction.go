@@ -58,7 +58,8 @@ func (w *transactionalWrites) send(p *producing) {
 		return
 	}
 	request, stamp := p.request, w.batches[0].stamp
-	writer := actors.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}, Bumps: request.Version >= produceBumpsSince}
+	writer := actors.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}}
+	writer.Bumps = request.Version >= produceBumpsSince
 	began := p.wire.BeginWork()
 	if !writer.Bumps && slices.ContainsFunc(w.batches, isDiskless) {
 		if !p.peer.lastDiskless.continuedBy(writer.Producer) {

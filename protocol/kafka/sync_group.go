@@ -17,11 +17,10 @@ func init() {
 	register(syncGroup, versions{0, 5}, onGroup(acl.Read, groupOf, refuseAtTop))
 }
 
-func syncGroup(c *call, request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func syncGroup(c *call, request *kmsg.SyncGroupRequest) kmsg.Response {
 	response := kmsg.NewPtrSyncGroupResponse()
 	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
-		response.ErrorCode = kerr.InconsistentGroupProtocol.Code
-		return response
+		return refuseAtTop(request, kerr.InconsistentGroupProtocol)
 	}
 	assignments := make(map[string][]byte, len(request.GroupAssignment))
 	for _, assigned := range request.GroupAssignment {

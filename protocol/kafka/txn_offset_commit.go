@@ -40,9 +40,7 @@ func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOff
 	writer := actors.Writer{TransactionalID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, Bumps: request.Version >= 5}
 	outcomes, err := c.system.CommitOffsetsIn(c.ctx, writer, commit)
 	for i, code := range codes {
-		if *code = refusal.Code(withoutAbortable(err, request.Version < 4)); err == nil {
-			*code = refusal.Code(outcomes[i])
-		}
+		*code = refusal.Code(outcomeAt(outcomes, i, withoutAbortable(err, request.Version < 4)))
 	}
 	return response
 }

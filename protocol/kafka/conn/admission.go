@@ -90,7 +90,8 @@ func (s *Server) enter(c *Conn, values *settings.Values, allowance int) bool {
 	}
 	switch {
 	case a.byAddress[address] >= allowance:
-		s.shed(c, "max_connections_per_ip", fmt.Sprintf("its address has the %d that max.connections.per.ip or its override allows", allowance))
+		s.shed(c, "max_connections_per_ip",
+			fmt.Sprintf("its address has the %d that max.connections.per.ip or its override allows", allowance))
 	case len(s.connections) >= most && c.Listener != a.spared:
 		s.shed(c, "max_connections", fmt.Sprintf("the broker has the %d that max.connections allows", most))
 	default:

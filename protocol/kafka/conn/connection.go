@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -122,6 +123,8 @@ func (c *Conn) abort() {
 
 // badRequest is the reason for closing a connection whose client broke the protocol.
 type badRequest struct{ error }
+
+func badRequestf(format string, args ...any) error { return badRequest{fmt.Errorf(format, args...)} }
 
 func (c *Conn) read() error {
 	defer c.survivePanic()

@@ -3,7 +3,6 @@ package conn
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math/bits"
 	"os"
 	"time"
@@ -144,7 +143,8 @@ func (c *Conn) peekFrame() (size int, key kmsg.Key, err error) {
 	}
 	size = int(int32(binary.BigEndian.Uint32(head)))
 	if size < minFrameBytes || size > c.server.maxFrameBytes {
-		return 0, 0, badRequest{fmt.Errorf("a frame claims %d bytes, and socket.request.max.bytes is %d (is the client using TLS or HTTP?)", size, c.server.maxFrameBytes)}
+		return 0, 0, badRequestf("a frame claims %d bytes, and socket.request.max.bytes is %d (is the client using TLS or HTTP?)",
+			size, c.server.maxFrameBytes)
 	}
 	head, err = c.peek(6)
 	if err != nil {
@@ -152,10 +152,10 @@ func (c *Conn) peekFrame() (size int, key kmsg.Key, err error) {
 	}
 	key = kmsg.Key(binary.BigEndian.Uint16(head[4:]))
 	if c.server.routes[key] == nil {
-		return 0, 0, badRequest{fmt.Errorf("request %d (%s) is not supported", key, key.Name())}
+		return 0, 0, badRequestf("request %d (%s) is not supported", key, key.Name())
 	}
 	if key != kmsg.Produce && size > maxOtherFrameBytes {
-		return 0, 0, badRequest{fmt.Errorf("a %s request of %d bytes is over the limit of %d", key.Name(), size, maxOtherFrameBytes)}
+		return 0, 0, badRequestf("a %s request of %d bytes is over the limit of %d", key.Name(), size, maxOtherFrameBytes)
 	}
 	if err := c.admits(key, size); err != nil {
 		return 0, 0, err

@@ -3,7 +3,6 @@ package conn
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 )
@@ -118,6 +117,6 @@ func (s *frameStream) skipTags() {
 
 func (s *frameStream) refuse(format string, args ...any) {
 	if s.err == nil {
-		s.err = badRequest{fmt.Errorf("malformed Produce request: "+format, args...)}
+		s.err = badRequestf("malformed Produce request: "+format, args...)
 	}
 }

@@ -128,14 +128,14 @@ func isSASL(key kmsg.Key) bool { return key == kmsg.SASLHandshake || key == kmsg
 func (c *Conn) admits(key kmsg.Key, size int) error {
 	switch l := &c.Login; {
 	case size > maxLoginFrameBytes && (isSASL(key) || !c.Login.authenticated()):
-		return badRequest{fmt.Errorf("a %s request claims %d bytes, and the limit until a login is %d", key.Name(), size, maxLoginFrameBytes)}
+		return badRequestf("a %s request claims %d bytes, and the limit until a login is %d", key.Name(), size, maxLoginFrameBytes)
 	case isSASL(key):
 	case l.exchange != nil:
-		return badRequest{fmt.Errorf("a %s request came in the middle of a SASL exchange", key.Name())}
+		return badRequestf("a %s request came in the middle of a SASL exchange", key.Name())
 	case !c.Login.authenticated() && key != kmsg.ApiVersions:
-		return badRequest{fmt.Errorf("a %s request came before a login, and listener %s is %s", key.Name(), c.Listener, l.listener.Protocol)}
+		return badRequestf("a %s request came before a login, and listener %s is %s", key.Name(), c.Listener, l.listener.Protocol)
 	case !l.expires.IsZero() && time.Now().After(l.expires):
-		return badRequest{fmt.Errorf("the login of %s is older than connections.max.reauth.ms", c.Login.principal)}
+		return badRequestf("the login of %s is older than connections.max.reauth.ms", c.Login.principal)
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func (c *Conn) followLogin(key kmsg.Key) error {
 	}
 	if c.Login.failure != nil {
 		c.server.Stats.failedLogins.WithLabelValues(c.Listener).Inc()
-		return badRequest{fmt.Errorf("a login failed: %w", c.Login.failure)}
+		return badRequestf("a login failed: %w", c.Login.failure)
 	}
 	return nil
 }
@@ -171,7 +171,7 @@ func (c *Conn) readBareToken() ([]byte, error) {
 	}
 	size := binary.BigEndian.Uint32(head[:])
 	if size > auth.MaxTokenBytes {
-		return nil, badRequest{fmt.Errorf("a SASL message claims %d bytes, and the limit is %d", size, auth.MaxTokenBytes)}
+		return nil, badRequestf("a SASL message claims %d bytes, and the limit is %d", size, auth.MaxTokenBytes)
 	}
 	message := make([]byte, size)
 	return message, c.fill(message)

@@ -24,13 +24,15 @@ func newStats(registerer prometheus.Registerer) Stats {
 	return Stats{
 		connections: factory.NewGauge(prometheus.GaugeOpts{Name: "tarn_connections", Help: "Open Kafka connections."}),
 		shed: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "tarn_connections_shed_total", Help: "Kafka connections closed by a limit, by reason: max_connections, max_connections_per_ip, stalled_request or unread_replies.",
+			Name: "tarn_connections_shed_total",
+			Help: "Kafka connections closed by a limit, by reason: max_connections, max_connections_per_ip, stalled_request or unread_replies.",
 		}, []string{"reason"}),
 		failedLogins: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "tarn_authentication_failures_total", Help: "Failed TLS handshakes and SASL logins of Kafka connections.",
 		}, []string{"listener"}),
 		errors: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "tarn_request_errors_total", Help: "Partitions of Produce and Fetch requests that were answered with an error, by its name in Kafka.",
+			Name: "tarn_request_errors_total",
+			Help: "Partitions of Produce and Fetch requests that were answered with an error, by its name in Kafka.",
 		}, []string{"request", "error"}),
 		seconds: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tarn_request_seconds", Help: "Time from reading a Kafka request to having its reply.",

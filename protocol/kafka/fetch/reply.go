@@ -152,7 +152,8 @@ func (f *fetching) describe(reply *Reply) {
 			continue
 		}
 
-		if last := len(reply.Topics) - 1; last < 0 || reply.Topics[last].Topic != e.key.topic || reply.Topics[last].TopicID != e.key.id {
+		last := len(reply.Topics) - 1
+		if last < 0 || reply.Topics[last].Topic != e.key.topic || reply.Topics[last].TopicID != e.key.id {
 			reply.Topics = append(reply.Topics, kmsg.FetchResponseTopic{Topic: e.key.topic, TopicID: e.key.id})
 		}
 		topic := &reply.Topics[len(reply.Topics)-1]
@@ -176,7 +177,8 @@ func (f *fetching) describeEntry(reply *Reply, e *entry) kmsg.FetchResponseTopic
 	if e.err != nil {
 		p.ErrorCode, p.HighWatermark = errorCode(e.err, f.request.Version), -1
 		f.server.Stats.CountError(kmsg.Fetch, p.ErrorCode)
-		if errors.Is(e.err, kerr.UnknownTopicOrPartition) || errors.Is(e.err, kerr.UnknownTopicID) || errors.Is(e.err, kerr.TopicAuthorizationFailed) {
+		if errors.Is(e.err, kerr.UnknownTopicOrPartition) || errors.Is(e.err, kerr.UnknownTopicID) ||
+			errors.Is(e.err, kerr.TopicAuthorizationFailed) {
 			p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
 		if f.isFollower() && errors.Is(e.err, kerr.OffsetOutOfRange) {
@@ -200,7 +202,8 @@ func (f *fetching) describeEntry(reply *Reply, e *entry) kmsg.FetchResponseTopic
 	}
 	if records := e.answer.Records; records != nil {
 		for _, t := range records.Aborted() {
-			p.AbortedTransactions = append(p.AbortedTransactions, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: int64(t.First)})
+			p.AbortedTransactions = append(p.AbortedTransactions,
+				kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: t.ProducerID, FirstOffset: int64(t.First)})
 		}
 	}
 	if at := e.answer.Diverged; at != nil {

@@ -123,7 +123,8 @@ func (s *session) update(request *kmsg.FetchRequest) {
 	}
 	for _, topic := range request.ForgottenTopics {
 		for _, partition := range topic.Partitions {
-			if key := (partitionKey{topic: topic.Topic, id: topic.TopicID, partition: partition}); request.SessionEpoch > 0 && s.index[key] != nil {
+			key := partitionKey{topic: topic.Topic, id: topic.TopicID, partition: partition}
+			if request.SessionEpoch > 0 && s.index[key] != nil {
 				s.index[key].watch.Close()
 				delete(s.index, key)
 			}
@@ -166,9 +167,8 @@ type sessions struct {
 }
 
 func newSessions(values *settings.Values) *sessions {
-	all := &sessions{
-		slots: int(settings.MaxIncrementalFetchSessionCacheSlots.Of(values)), maxEntries: maxSessionEntries, byID: map[int32]*session{},
-	}
+	slots := int(settings.MaxIncrementalFetchSessionCacheSlots.Of(values))
+	all := &sessions{slots: slots, maxEntries: maxSessionEntries, byID: map[int32]*session{}}
 	if memory := settings.TarnMemoryBytes.Of(values); memory > 0 {
 		all.maxEntries = int(min(maxSessionEntries, memory/memoryPerEntry))
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+// These help handlers with the lists of items in their requests.
+//
 // A request that names one large thing many times could ask for a reply of any size. So whatever
 // describes such things answers each once.
 
@@ -67,7 +69,8 @@ func eachOnce[Item any, Key comparable](items []Item, keyOf func(Item) Key) iter
 		for _, item := range items {
 			var err error
 			count := mentions[keyOf(item)]
-			if mentions[keyOf(item)] = 0; count > 1 {
+			mentions[keyOf(item)] = 0
+			if count > 1 {
 				err = refusal.New(kerr.InvalidRequest, "the request names it more than once")
 			}
 			if count > 0 && !yield(item, err) {
@@ -84,4 +87,12 @@ func each[Asked, Answer any](items []Asked, answer func(Asked) Answer) []Answer 
 		answers[i] = answer(item)
 	}
 	return answers
+}
+
+// outcomeAt returns the outcome of one item of a batch, unless the whole batch failed.
+func outcomeAt(outcomes []error, i int, failure error) error {
+	if failure != nil {
+		return failure
+	}
+	return outcomes[i]
 }
