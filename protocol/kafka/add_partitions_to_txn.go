@@ -12,13 +12,18 @@ import (
 	"github.com/tarnlog/tarn/cluster/txn"
 )
 
+func init() {
+	a := register(addPartitionsToTxn, versions{0, 5}, whole(mayAddPartitions, refuseAddPartitionsToTxn))
+	a.fromBroker = func(_ *peer, r kmsg.Request) bool { return r.GetVersion() >= addPartitionsForBrokersSince }
+}
+
 const addPartitionsForBrokersSince = 4
 
 // addPartitionsToTxn serves producers up to version 3, and other brokers from version 4.
-func (c *call) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
+func addPartitionsToTxn(c *call, request *kmsg.AddPartitionsToTxnRequest) *kmsg.AddPartitionsToTxnResponse {
 	response := kmsg.NewPtrAddPartitionsToTxnResponse()
 	for _, asked := range request.Transactions {
-		response.Transactions = append(response.Transactions, c.addPartitions(asked, request.Version))
+		response.Transactions = append(response.Transactions, addPartitions(c, asked, request.Version))
 	}
 	if request.Version >= addPartitionsForBrokersSince {
 		return response
@@ -27,7 +32,7 @@ func (c *call) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest) *kmsg
 	for _, topic := range request.Topics {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic(topic))
 	}
-	for _, topic := range c.addPartitions(asked, request.Version).Topics {
+	for _, topic := range addPartitions(c, asked, request.Version).Topics {
 		older := kmsg.AddPartitionsToTxnResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
 			older.Partitions = append(older.Partitions, kmsg.AddPartitionsToTxnResponseTopicPartition(p))
@@ -37,7 +42,7 @@ func (c *call) addPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest) *kmsg
 	return response
 }
 
-func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, version int16) kmsg.AddPartitionsToTxnResponseTransaction {
+func addPartitions(c *call, asked kmsg.AddPartitionsToTxnRequestTransaction, version int16) kmsg.AddPartitionsToTxnResponseTransaction {
 	add := txn.AddRequest{
 		ID: asked.TransactionalID, Producer: txn.Producer{ID: asked.ProducerID, Epoch: asked.ProducerEpoch},
 		VerifyOnly: asked.VerifyOnly, Bumps: version >= addPartitionsForBrokersSince,
@@ -47,7 +52,7 @@ func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, ve
 			add.Partitions = append(add.Partitions, txn.Partition{Topic: topic.Topic, Index: index})
 		}
 	}
-	outcomes := c.checkAll(add.Partitions, version >= addPartitionsForBrokersSince)
+	outcomes := checkAll(c, add.Partitions, version >= addPartitionsForBrokersSince)
 	if outcomes == nil {
 		outcomes = c.system.Transactions.Add(c.ctx, add)
 	}
@@ -63,12 +68,12 @@ func (c *call) addPartitions(asked kmsg.AddPartitionsToTxnRequestTransaction, ve
 }
 
 // checkAll returns nil, or the refusal for each partition: one that is forbidden or unknown fails them all.
-func (c *call) checkAll(partitions []txn.Partition, forBroker bool) []error {
+func checkAll(c *call, partitions []txn.Partition, forBroker bool) []error {
 	outcomes, unknown := make([]error, len(partitions)), false
 	view := c.system.View()
 	for i, p := range partitions {
 		if !forBroker {
-			if outcomes[i] = c.authorize(acl.Write, acl.Topic(p.Topic)); metadata.IsInternal(p.Topic) {
+			if outcomes[i] = c.Authorize(acl.Write, acl.Topic(p.Topic)); metadata.IsInternal(p.Topic) {
 				outcomes[i] = kerr.TopicAuthorizationFailed
 			}
 		}
@@ -91,4 +96,16 @@ func (c *call) checkAll(partitions []txn.Partition, forBroker bool) []error {
 func hasPartition(view *supervisor.View, p txn.Partition) bool {
 	topic := view.Topic(p.Topic)
 	return topic != nil && topic.Has(p.Index)
+}
+
+func mayAddPartitions(c *call, r *kmsg.AddPartitionsToTxnRequest) error {
+	if r.Version >= addPartitionsForBrokersSince {
+		return c.Authorize(acl.ClusterAction, acl.Cluster())
+	}
+	return c.Authorize(acl.Write, acl.TransactionalID(r.TransactionalID))
+}
+
+// refuseAddPartitionsToTxn names a producer's partitions, but not a broker's transactions.
+func refuseAddPartitionsToTxn(request *kmsg.AddPartitionsToTxnRequest, err error) kmsg.Response {
+	return refuseThroughout(&kmsg.AddPartitionsToTxnRequest{Topics: request.Topics}, err)
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
+func init() { register(changing(alterConfigs), versions{0, 2}, perResource) }
+
+func alterConfigs(c *call, request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsResponse {
 	edits := make([]plan.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = plan.ConfigEdit{
@@ -23,7 +25,7 @@ func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfig
 		}
 	}
 	response := kmsg.NewPtrAlterConfigsResponse()
-	for resource, err := range c.editConfigs(edits) {
+	for resource, err := range editConfigs(c, edits) {
 		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
 			ResourceType: resource.Type, ResourceName: resource.Name, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
 		})
@@ -32,14 +34,14 @@ func (c *call) alterConfigs(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfig
 }
 
 // editConfigs makes the edits in turn, and yields the outcome for each resource.
-func (c *call) editConfigs(edits []plan.ConfigEdit) iter.Seq2[plan.Resource, error] {
+func editConfigs(c *call, edits []plan.ConfigEdit) iter.Seq2[plan.Resource, error] {
 	return func(yield func(plan.Resource, error) bool) {
 		ctx, cancel := c.within(adminTimeoutMillis)
 		defer cancel()
 		_, stale := c.system.Confirm(ctx)
 		for edit, err := range eachOnce(edits, func(edit plan.ConfigEdit) plan.Resource { return edit.Resource }) {
 			if err = cmp.Or(err, stale); err == nil {
-				err = c.authorizeConfigs(acl.AlterConfigs, edit.Type, edit.Name)
+				err = authorizeConfigs(c, acl.AlterConfigs, edit.Type, edit.Name)
 			}
 			if edit.By = c.client; err == nil {
 				err = c.system.Configs.Alter(ctx, edit)

@@ -5,11 +5,16 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) alterPartitionAssignments(request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
+func init() {
+	register(changing(alterPartitionAssignments), versions{0, 1}, onCluster(acl.Alter, refuseThroughout[kmsg.Request]))
+}
+
+func alterPartitionAssignments(c *call, request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	view, stale := c.system.Confirm(ctx)
@@ -35,10 +40,7 @@ func (c *call) alterPartitionAssignments(request *kmsg.AlterPartitionAssignments
 	err = cmp.Or(stale, err)
 	response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
 	for i, result := range results {
-		outcome := err
-		if err == nil {
-			outcome = outcomes[i]
-		}
+		outcome := outcomeAt(outcomes, i, err)
 		result.ErrorCode, result.ErrorMessage = refusal.Code(outcome), refusal.Message(outcome)
 	}
 	return response

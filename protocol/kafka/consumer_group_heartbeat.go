@@ -5,14 +5,17 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) consumerGroupHeartbeat(request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
+func init() { register(consumerGroupHeartbeat, versions{0, 1}, whole(maySubscribe, refuseAtTop)) }
+
+func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
 	heartbeat := group.ConsumerHeartbeatRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
-		Epoch: request.MemberEpoch, ClientID: c.clientID, ClientHost: c.clientHost(), Client: c.client, Rack: request.RackID,
+		Epoch: request.MemberEpoch, ClientID: c.clientID, ClientHost: clientHost(c), Client: c.client, Rack: request.RackID,
 		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Assignor: request.ServerAssignor,
 		MayLackMemberID: request.Version == 0,
 	}
@@ -41,4 +44,14 @@ func (c *call) consumerGroupHeartbeat(request *kmsg.ConsumerGroupHeartbeatReques
 		}
 	}
 	return response
+}
+
+// maySubscribe judges the topics that a member names. Its group leaves those that it may not describe
+// out of a regular expression's matches.
+func maySubscribe(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
+	err := c.Authorize(acl.Read, acl.Group(r.Group))
+	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
+		err = c.Authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
+	}
+	return err
 }

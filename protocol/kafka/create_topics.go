@@ -12,26 +12,23 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
+func init() { register(changing(createTopics), versions{0, 7}, perResource) }
+
+func createTopics(c *call, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopicsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	_, stale := c.system.Confirm(ctx)
 
-	mentions, partitions := map[string]int{}, 0
+	partitions := 0
 	for _, topic := range request.Topics {
-		mentions[topic.Topic]++
 		partitions += max(int(topic.NumPartitions), len(topic.ReplicaAssignment), 1)
 	}
 	response := kmsg.NewPtrCreateTopicsResponse()
-	for _, topic := range request.Topics {
+	for topic, err := range eachOnce(request.Topics, func(t kmsg.CreateTopicsRequestTopic) string { return t.Topic }) {
 		created := kmsg.NewCreateTopicsResponseTopic()
 		created.Topic, created.Configs = topic.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
-		var err error
-		switch count := mentions[topic.Topic]; {
-		case count == 0:
-			continue
-		case count > 1:
-			mentions[topic.Topic] = 0 // Answered once.
+		switch {
+		case err != nil:
 			err = refusal.New(kerr.InvalidRequest, "the request names topic %q twice", topic.Topic)
 		case stale != nil:
 			err = stale
@@ -40,7 +37,7 @@ func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopic
 		case partitions > plan.MaxNewPartitions:
 			err = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions, not %d", plan.MaxNewPartitions, partitions)
 		default:
-			err = c.createTopic(ctx, topic, request.ValidateOnly, &created)
+			err = createTopic(ctx, c, topic, request.ValidateOnly, &created)
 		}
 		created.ErrorCode, created.ErrorMessage = refusal.Code(err), refusal.Message(err)
 		response.Topics = append(response.Topics, created)
@@ -48,7 +45,7 @@ func (c *call) createTopics(request *kmsg.CreateTopicsRequest) *kmsg.CreateTopic
 	return response
 }
 
-func (c *call) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTopic, validateOnly bool, created *kmsg.CreateTopicsResponseTopic) error {
+func createTopic(ctx context.Context, c *call, topic kmsg.CreateTopicsRequestTopic, validateOnly bool, created *kmsg.CreateTopicsResponseTopic) error {
 	spec, err := topicSpec(topic)
 	if err != nil {
 		return err
@@ -57,7 +54,7 @@ func (c *call) createTopic(ctx context.Context, topic kmsg.CreateTopicsRequestTo
 	if err != nil {
 		return err
 	}
-	if created.TopicID = record.ID; !c.may(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
+	if created.TopicID = record.ID; !c.May(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
 		created.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return nil
 	}

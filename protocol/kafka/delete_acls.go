@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -9,8 +11,12 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	register(changing(deleteACLs), versions{0, 3}, onCluster(acl.Alter, refuseDeleteACLs))
+}
+
 // deleteACLs matches the filters here and proposes what they picked, so that raft's Apply does no search.
-func (c *call) deleteACLs(request *kmsg.DeleteACLsRequest) kmsg.Response {
+func deleteACLs(c *call, request *kmsg.DeleteACLsRequest) kmsg.Response {
 	if !c.system.Authorizer.Enabled() {
 		return refuseDeleteACLs(request, errNoAuthorizer)
 	}
@@ -53,4 +59,9 @@ func deletedACL(e acl.Entry) kmsg.DeleteACLsResponseResultMatchingACL {
 		ResourceType: e.Type, ResourcePatternType: e.Pattern, ResourceName: e.Name,
 		Principal: e.Principal, Host: e.Host, Operation: e.Operation, PermissionType: e.Permission,
 	}
+}
+
+func refuseDeleteACLs(request *kmsg.DeleteACLsRequest, err error) kmsg.Response {
+	refused := []kmsg.DeleteACLsResponseResult{{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}}
+	return &kmsg.DeleteACLsResponse{Results: slices.Repeat(refused, len(request.Filters))}
 }

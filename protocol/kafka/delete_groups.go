@@ -12,17 +12,19 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(deleteGroups, versions{0, 2}, perResource) }
+
 // concurrentGroupDeletions lets the deletions in one request wait for replicas together.
 const concurrentGroupDeletions = 64
 
-func (c *call) deleteGroups(request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
+func deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	ids := slices.Compact(slices.Sorted(slices.Values(request.Groups)))
 	response := &kmsg.DeleteGroupsResponse{Groups: make([]kmsg.DeleteGroupsResponseGroup, len(ids))}
 	var deletions errgroup.Group
 	deletions.SetLimit(concurrentGroupDeletions)
 	for i, id := range ids {
 		deletions.Go(func() error {
-			err := c.authorize(acl.Delete, acl.Group(id))
+			err := c.Authorize(acl.Delete, acl.Group(id))
 			if err == nil {
 				_, err = coordinator.Ask[struct{}](c.ctx, c.system.Groups.ToChange(id), (*group.Machine).DeleteGroup, id)
 			}

@@ -14,7 +14,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) deleteRecords(request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
+func init() { register(deleteRecords, versions{0, 2}, perResource) }
+
+func deleteRecords(c *call, request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRecordsResponse {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
@@ -23,7 +25,7 @@ func (c *call) deleteRecords(request *kmsg.DeleteRecordsRequest) *kmsg.DeleteRec
 	for _, topic := range request.Topics {
 		partitions := make([]kmsg.DeleteRecordsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.DeleteRecordsResponseTopic{Topic: topic.Topic, Partitions: partitions})
-		denied := c.authorize(acl.Delete, acl.Topic(topic.Topic))
+		denied := c.Authorize(acl.Delete, acl.Topic(topic.Topic))
 		for i, asked := range topic.Partitions {
 			m := &msg.Trim{Start: batch.Offset(asked.Offset), Deadline: deadline}
 			answers.Add(1)

@@ -6,7 +6,11 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
-func (c *call) describeACLs(request *kmsg.DescribeACLsRequest) kmsg.Response {
+func init() {
+	register(describeACLs, versions{0, 3}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
+}
+
+func describeACLs(c *call, request *kmsg.DescribeACLsRequest) kmsg.Response {
 	if !c.system.Authorizer.Enabled() {
 		return refuseAtTop(request, errNoAuthorizer)
 	}

@@ -7,22 +7,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	register(describeClientQuotas, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]))
+}
+
 // quotaFilter is a request's components, by type of entity.
 type quotaFilter map[string]kmsg.DescribeClientQuotasRequestComponent
 
-func (c *call) describeClientQuotas(request *kmsg.DescribeClientQuotasRequest) *kmsg.DescribeClientQuotasResponse {
-	response := kmsg.NewPtrDescribeClientQuotasResponse()
+func describeClientQuotas(c *call, request *kmsg.DescribeClientQuotasRequest) kmsg.Response {
 	filter, err := quotaFilterOf(request)
 	if err != nil {
-		response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
-		return response
+		return refuseAtTop(request, err)
 	}
-	response.Entries = []kmsg.DescribeClientQuotasResponseEntry{}
+	response := &kmsg.DescribeClientQuotasResponse{Entries: []kmsg.DescribeClientQuotasResponseEntry{}}
 	for _, q := range c.system.Refresh(c.ctx).ClientQuotas {
 		if filter.matches(userEntity, q.User, request.Strict) && filter.matches(clientIDEntity, q.ClientID, request.Strict) &&
 			filter.matches(ipEntity, quota.Unmatched, request.Strict) {

@@ -11,11 +11,13 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeGroups(request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
+func init() { register(describeGroups, versions{0, 6}, perResource) }
+
+func describeGroups(c *call, request *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
 	response := kmsg.NewPtrDescribeGroupsResponse()
 	for _, id := range distinct(request.Groups) {
 		var description group.Description
-		err := c.authorize(acl.Describe, acl.Group(id))
+		err := c.Authorize(acl.Describe, acl.Group(id))
 		if err == nil {
 			description, err = c.system.Groups.Describe(c.ctx, id)
 		}
@@ -28,7 +30,7 @@ func (c *call) describeGroups(request *kmsg.DescribeGroupsRequest) *kmsg.Describ
 		described.Group, described.ErrorCode, described.ErrorMessage = id, refusal.Code(err), refusal.Message(err)
 		described.State, described.ProtocolType, described.Protocol = string(description.State), description.ProtocolType, description.Protocol
 		if err == nil && request.IncludeAuthorizedOperations {
-			described.AuthorizedOperations = c.operationsOn(acl.Group(id))
+			described.AuthorizedOperations = operationsOn(c, acl.Group(id))
 		}
 		for _, member := range description.Members {
 			described.Members = append(described.Members, kmsg.DescribeGroupsResponseGroupMember{

@@ -9,24 +9,27 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(describeQuorum, versions{0, 2}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
+}
 
 // quorumLeaderWait covers an election, yet soon tells an operator that there is no quorum.
 const quorumLeaderWait = 3 * time.Second
 
 // describeQuorum gives raft indexes as offsets. They count from 1, so the last index is the end.
-func (c *call) describeQuorum(request *kmsg.DescribeQuorumRequest) *kmsg.DescribeQuorumResponse {
+func describeQuorum(c *call, request *kmsg.DescribeQuorumRequest) kmsg.Response {
 	ctx, cancel := context.WithTimeout(c.ctx, quorumLeaderWait)
 	defer cancel()
 	response := kmsg.NewPtrDescribeQuorumResponse()
 	status, err := c.system.Quorum.Describe(ctx)
 	if err != nil {
-		response.ErrorCode, response.ErrorMessage = refusal.Code(err), refusal.Message(err)
-		return response
+		return refuseAtTop(request, err)
 	}
 	leader := kmsg.DescribeQuorumResponseTopicPartition{
 		LeaderID: int32(status.Leader), LeaderEpoch: int32(status.Term), HighWatermark: int64(status.CommitIndex),
@@ -52,7 +55,7 @@ func (c *call) describeQuorum(request *kmsg.DescribeQuorumRequest) *kmsg.Describ
 		node := kmsg.DescribeQuorumResponseNode{NodeID: int32(voter.ID)}
 		if host, port, err := net.SplitHostPort(voter.Address); err == nil { // A sole voter needs no listener.
 			number, _ := strconv.ParseUint(port, 10, 16)
-			node.Listeners = append(node.Listeners, kmsg.DescribeQuorumResponseNodeListener{Name: c.controllerListener(), Host: host, Port: uint16(number)})
+			node.Listeners = append(node.Listeners, kmsg.DescribeQuorumResponseNodeListener{Name: controllerListener(c), Host: host, Port: uint16(number)})
 		}
 		response.Nodes = append(response.Nodes, node)
 	}
@@ -75,7 +78,7 @@ func replicaStates(members []quorum.Member) (states []kmsg.DescribeQuorumRespons
 }
 
 // controllerListener returns the name of the listener on which controllers are reached.
-func (c *call) controllerListener() string {
+func controllerListener(c *call) string {
 	if names := settings.ControllerListenerNames.Of(c.system.View().Settings); len(names) > 0 {
 		return names[0]
 	}

@@ -8,11 +8,13 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) describeTransactions(request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
+func init() { register(describeTransactions, versions{0, 0}, perResource) }
+
+func describeTransactions(c *call, request *kmsg.DescribeTransactionsRequest) *kmsg.DescribeTransactionsResponse {
 	response := kmsg.NewPtrDescribeTransactionsResponse()
 	for _, id := range distinct(request.TransactionalIDs) {
 		var status txn.Status
-		err := c.authorize(acl.Describe, acl.TransactionalID(id))
+		err := c.Authorize(acl.Describe, acl.TransactionalID(id))
 		if err == nil {
 			status, err = c.system.Transactions.Describe(c.ctx, id)
 		}
@@ -22,7 +24,7 @@ func (c *call) describeTransactions(request *kmsg.DescribeTransactionsRequest) *
 			described.TimeoutMillis, described.StartTimestamp = int32(status.Timeout.Milliseconds()), status.StartMs
 		}
 		for topic, indexes := range txn.ByTopic(status.Partitions) {
-			if !c.may(acl.Describe, acl.Topic(topic)) {
+			if !c.May(acl.Describe, acl.Topic(topic)) {
 				continue
 			}
 			described.Topics = append(described.Topics, kmsg.DescribeTransactionsResponseTransactionStateTopic{Topic: topic, Partitions: indexes})

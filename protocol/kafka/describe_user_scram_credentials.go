@@ -8,8 +8,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(describeUserScramCredentials, versions{0, 0}, onCluster(acl.Describe, refuseDescribeUsers))
+}
 
 // scramMechanisms has the mechanisms by their numbers in the protocol.
 var scramMechanisms = map[int8]auth.Mechanism{1: auth.ScramSHA256, 2: auth.ScramSHA512}
@@ -19,7 +24,7 @@ var (
 	errNoSuchUser   = refusal.New(kerr.ResourceNotFound, "the user has no SCRAM credential")
 )
 
-func (c *call) describeUserScramCredentials(request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
+func describeUserScramCredentials(c *call, request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	accounts := c.system.Refresh(c.ctx).Users.Accounts
 	var names []string
 	for _, user := range request.Users {
@@ -46,4 +51,11 @@ func (c *call) describeUserScramCredentials(request *kmsg.DescribeUserSCRAMCrede
 		response.Results = append(response.Results, result)
 	}
 	return response
+}
+
+func refuseDescribeUsers(request *kmsg.DescribeUserSCRAMCredentialsRequest, err error) kmsg.Response {
+	refused := []kmsg.DescribeUserSCRAMCredentialsResponseResult{{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}}
+	return &kmsg.DescribeUserSCRAMCredentialsResponse{
+		ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err), Results: slices.Repeat(refused, len(request.Users)),
+	}
 }

@@ -8,19 +8,23 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	register(changing(electLeaders), versions{0, 2}, onCluster(acl.Alter, refuseThroughout[kmsg.Request]))
+}
+
 const preferredElection, uncleanElection = 0, 1
 
-func (c *call) electLeaders(request *kmsg.ElectLeadersRequest) *kmsg.ElectLeadersResponse {
+func electLeaders(c *call, request *kmsg.ElectLeadersRequest) kmsg.Response {
 	ctx, cancel := c.within(request.TimeoutMillis)
 	defer cancel()
 	response := kmsg.NewPtrElectLeadersResponse()
 	if request.ElectionType != preferredElection && request.ElectionType != uncleanElection {
-		response.ErrorCode = kerr.InvalidRequest.Code
-		return response
+		return refuseAtTop(request, kerr.InvalidRequest)
 	}
 	view, stale := c.system.Confirm(ctx)
 	wanted := request.Topics
@@ -45,10 +49,7 @@ func (c *call) electLeaders(request *kmsg.ElectLeadersRequest) *kmsg.ElectLeader
 	outcomes, err := c.system.Topics.ElectLeaders(ctx, ids, request.ElectionType == uncleanElection)
 	response.ErrorCode = refusal.Code(cmp.Or(stale, err))
 	for i, result := range results {
-		outcome := err
-		if err == nil {
-			outcome = outcomes[i]
-		}
+		outcome := outcomeAt(outcomes, i, err)
 		result.ErrorCode, result.ErrorMessage = refusal.Code(outcome), refusal.Message(outcome)
 	}
 

@@ -11,25 +11,27 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(findCoordinator, versions{0, 6}, perResource) }
+
 // coordinatorTopics has, for each type of coordinator, the topic whose leaders they are.
 var coordinatorTopics = map[int8]string{0: metadata.OffsetsTopic, 1: metadata.TransactionsTopic}
 
-func (c *call) findCoordinator(request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
+func findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
 	response := kmsg.NewPtrFindCoordinatorResponse()
 	if request.Version < 4 {
-		found := c.coordinatorFor(ctx, request.CoordinatorType, request.CoordinatorKey)
+		found := coordinatorFor(ctx, c, request.CoordinatorType, request.CoordinatorKey)
 		response.ErrorCode, response.ErrorMessage = found.ErrorCode, found.ErrorMessage
 		response.NodeID, response.Host, response.Port = found.NodeID, found.Host, found.Port
 	}
 	for _, key := range request.CoordinatorKeys {
-		response.Coordinators = append(response.Coordinators, c.coordinatorFor(ctx, request.CoordinatorType, key))
+		response.Coordinators = append(response.Coordinators, coordinatorFor(ctx, c, request.CoordinatorType, key))
 	}
 	return response
 }
 
-func (c *call) coordinatorFor(ctx context.Context, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+func coordinatorFor(ctx context.Context, c *call, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
 	refuse := func(err error) kmsg.FindCoordinatorResponseCoordinator {
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 	}
@@ -41,7 +43,7 @@ func (c *call) coordinatorFor(ctx context.Context, kind int8, key string) kmsg.F
 	if topic == metadata.TransactionsTopic {
 		resource = acl.TransactionalID(key)
 	}
-	if err := c.authorize(acl.Describe, resource); err != nil {
+	if err := c.Authorize(acl.Describe, resource); err != nil {
 		return refuse(err)
 	}
 	node, err := c.system.FindCoordinator(ctx, topic, key)
@@ -50,7 +52,7 @@ func (c *call) coordinatorFor(ctx context.Context, kind int8, key string) kmsg.F
 	}
 	at, reachable := c.endpoint(node)
 	if !reachable {
-		return refuse(refusal.New(kerr.CoordinatorNotAvailable, "broker %d does not advertise the listener %s", node.ID, c.conn.listener))
+		return refuse(refusal.New(kerr.CoordinatorNotAvailable, "broker %d does not advertise the listener %s", node.ID, c.wire.Conn.Listener))
 	}
 	return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: int32(node.ID), Host: at.Host, Port: at.Port}
 }

@@ -8,11 +8,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) heartbeat(request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
+func init() {
+	groupOf := func(r *kmsg.HeartbeatRequest) string { return r.Group }
+	register(heartbeat, versions{0, 4}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
+
+func heartbeat(c *call, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {
 	beat := group.HeartbeatRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation,

@@ -8,7 +8,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
+func init() { register(changing(incrementalAlterConfigs), versions{0, 1}, perResource) }
+
+func incrementalAlterConfigs(c *call, request *kmsg.IncrementalAlterConfigsRequest) *kmsg.IncrementalAlterConfigsResponse {
 	edits := make([]plan.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = plan.ConfigEdit{Resource: plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
@@ -20,7 +22,7 @@ func (c *call) incrementalAlterConfigs(request *kmsg.IncrementalAlterConfigsRequ
 		}
 	}
 	response := kmsg.NewPtrIncrementalAlterConfigsResponse()
-	for resource, err := range c.editConfigs(edits) {
+	for resource, err := range editConfigs(c, edits) {
 		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: resource.Type, ResourceName: resource.Name, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
 		})

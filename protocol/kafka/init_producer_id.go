@@ -6,11 +6,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
 )
 
+func init() {
+	register(initProducerID, versions{0, 5}, whole(mayInitProducer, refuseInitProducerID))
+}
+
 // initProducerID gives an idempotent producer a new id, even one that has an id already, as Kafka does.
-func (c *call) initProducerID(request *kmsg.InitProducerIDRequest) *kmsg.InitProducerIDResponse {
+func initProducerID(c *call, request *kmsg.InitProducerIDRequest) kmsg.Response {
 	var issued txn.Producer
 	var err error
 	switch {
@@ -25,7 +30,21 @@ func (c *call) initProducerID(request *kmsg.InitProducerIDRequest) *kmsg.InitPro
 		})
 	}
 	if err != nil {
-		issued = txn.NoProducer
+		return refuseInitProducerID(request, err)
 	}
-	return &kmsg.InitProducerIDResponse{ErrorCode: fencedCode(err, request.Version < 4), ProducerID: issued.ID, ProducerEpoch: issued.Epoch}
+	return &kmsg.InitProducerIDResponse{ProducerID: issued.ID, ProducerEpoch: issued.Epoch}
+}
+
+func mayInitProducer(c *call, r *kmsg.InitProducerIDRequest) error {
+	if r.TransactionalID != nil {
+		return c.Authorize(acl.Write, acl.TransactionalID(*r.TransactionalID))
+	}
+	if c.system.Authorizer.AllowsSome(c.client, acl.Write, kmsg.ACLResourceTypeTopic) {
+		return nil
+	}
+	return c.Authorize(acl.IdempotentWrite, acl.Cluster())
+}
+
+func refuseInitProducerID(request *kmsg.InitProducerIDRequest, err error) kmsg.Response {
+	return &kmsg.InitProducerIDResponse{ErrorCode: fencedCode(err, request.Version < 4), ProducerID: -1, ProducerEpoch: -1}
 }

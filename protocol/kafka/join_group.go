@@ -2,22 +2,27 @@ package kafka
 
 import (
 	"bytes"
-	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) joinGroup(request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
+func init() {
+	groupOf := func(r *kmsg.JoinGroupRequest) string { return r.Group }
+	register(joinGroup, versions{0, 9}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
+
+func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {
 	join := group.JoinRequest{
 		Group:             request.Group,
 		Identity:          group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		ClientID:          c.clientID,
-		ClientHost:        c.clientHost(),
+		ClientHost:        clientHost(c),
 		SessionTimeout:    time.Duration(request.SessionTimeoutMillis) * time.Millisecond,
 		RebalanceTimeout:  time.Duration(request.RebalanceTimeoutMillis) * time.Millisecond,
 		ProtocolType:      request.ProtocolType,
@@ -31,7 +36,7 @@ func (c *call) joinGroup(request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse
 		join.Protocols = append(join.Protocols, group.Protocol{Name: protocol.Name, Metadata: bytes.Clone(protocol.Metadata)})
 	}
 	*request = kmsg.JoinGroupRequest{Version: request.Version}
-	c.leaveBudget()
+	c.wire.LeaveBudget()
 
 	joined, err := coordinator.Ask[group.JoinResult](c.ctx, c.system.Groups.ToChange(join.Group), (*group.Machine).Join, join)
 	response := kmsg.NewPtrJoinGroupResponse()
@@ -47,10 +52,4 @@ func (c *call) joinGroup(request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse
 		})
 	}
 	return response
-}
-
-// clientHost returns the client's address as Java prints one, which tools expect.
-func (c *call) clientHost() string {
-	host, _, _ := net.SplitHostPort(c.conn.conn.RemoteAddr().String())
-	return "/" + host
 }

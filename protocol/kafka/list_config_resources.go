@@ -6,10 +6,15 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/admin"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) listConfigResources(request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
+func init() {
+	register(listConfigResources, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]))
+}
+
+func listConfigResources(c *call, request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {
 	kinds := slices.Compact(slices.Sorted(slices.Values(request.ResourceTypes)))
 	if request.Version == 0 { // The request began as ListClientMetricsResources.
 		kinds = []int8{int8(kmsg.ConfigResourceTypeClientMetrics)}

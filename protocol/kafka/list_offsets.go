@@ -12,43 +12,41 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/lag"
+	"github.com/tarnlog/tarn/protocol/kafka/fetch"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() { register(listOffsets, versions{0, 11}, perResource) }
 
 // specialTimestampSince gives, for each negative timestamp, the first version that may ask for it.
 var specialTimestampSince = map[int64]int16{msg.Latest: 0, msg.Earliest: 0, msg.MaxTimestamp: 7, msg.EarliestLocal: 8, -5: 9, -6: 11}
 
 // listOffsets asks all partitions at once, so that the diskless ones share a read barrier.
-func (c *call) listOffsets(request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
-	mentions, refused := map[partitionKey]int{}, map[partitionKey]bool{} // A partition that is named twice is refused once.
+func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {
+	counts, refused := map[partitionKey]int{}, mentions[partitionKey]{} // A partition that is named twice is refused once.
 	for _, topic := range request.Topics {
 		for _, p := range topic.Partitions {
-			mentions[partitionKey{topic: topic.Topic, partition: p.Partition}]++
+			counts[partitionKey{topic: topic.Topic, partition: p.Partition}]++
 		}
 	}
 	view, response := c.system.View(), kmsg.NewPtrListOffsetsResponse()
 	var answers sync.WaitGroup
 	for _, topic := range request.Topics {
-		denied := c.authorize(acl.Describe, acl.Topic(topic.Topic))
+		denied := c.Authorize(acl.Describe, acl.Topic(topic.Topic))
 		topic.Partitions = slices.DeleteFunc(topic.Partitions, func(p kmsg.ListOffsetsRequestTopicPartition) bool {
 			key := partitionKey{topic: topic.Topic, partition: p.Partition}
-			if mentions[key] == 1 {
-				return false
-			}
-			again := refused[key]
-			refused[key] = true
-			return again
+			return counts[key] > 1 && refused.again(key)
 		})
 		partitions := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
 		response.Topics = append(response.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: partitions})
 		for i, asked := range topic.Partitions {
-			m := &msg.Locate{Timestamp: asked.Timestamp, LeaderEpoch: batch.LeaderEpoch(asked.CurrentLeaderEpoch), Committed: request.IsolationLevel == readCommitted}
+			m := &msg.Locate{Timestamp: asked.Timestamp, LeaderEpoch: batch.LeaderEpoch(asked.CurrentLeaderEpoch), Committed: request.IsolationLevel == fetch.ReadCommitted}
 			answers.Add(1)
 			m.To = func(at msg.Located, err error) {
 				partitions[i] = describeLocated(asked, at, err, request.Version)
 				if err == nil {
-					c.addRetentionNotes(topic.Topic, asked, &partitions[i])
+					addRetentionNotes(c, topic.Topic, asked, &partitions[i])
 				}
 				answers.Done()
 			}
@@ -57,7 +55,7 @@ func (c *call) listOffsets(request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsRe
 			switch {
 			case denied != nil:
 				m.Fail(denied)
-			case mentions[partitionKey{topic: topic.Topic, partition: asked.Partition}] > 1:
+			case counts[partitionKey{topic: topic.Topic, partition: asked.Partition}] > 1:
 				m.Fail(kerr.InvalidRequest)
 			case asked.Timestamp < 0 && (!special || request.Version < since):
 				m.Fail(kerr.UnsupportedVersion)
@@ -89,8 +87,8 @@ func describeLocated(asked kmsg.ListOffsetsRequestTopicPartition, at msg.Located
 
 // addRetentionNotes answers lag.NotesTag, if it was sent. The view is taken after the offset was found,
 // so it has the note of whatever deletion the offset shows.
-func (c *call) addRetentionNotes(
-	topic string, asked kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
+func addRetentionNotes(
+	c *call, topic string, asked kmsg.ListOffsetsRequestTopicPartition, answer *kmsg.ListOffsetsResponseTopicPartition,
 ) {
 	asked.UnknownTags.Each(func(key uint32, _ []byte) {
 		view := c.system.View()

@@ -4,9 +4,15 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
-func (c *call) listPartitionReassignments(request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
+func init() {
+	register(listPartitionReassignments, versions{0, 0}, onCluster(acl.Describe, refuseThroughout[kmsg.Request]))
+}
+
+func listPartitionReassignments(c *call, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {
 	wanted := map[string][]int32{}
 	for _, topic := range request.Topics {
 		wanted[topic.Topic] = append(wanted[topic.Topic], topic.Partitions...)

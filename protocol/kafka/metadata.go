@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,58 +18,59 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() { register(describeMetadata, versions{0, 13}, perResource) }
+
 // autoCreateTimeout bounds the wait for topics that a request causes to be created.
 const autoCreateTimeout = 3 * time.Second
 
-func (c *call) metadata(request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
-	uncreated := c.createMissing(request)
+func describeMetadata(c *call, request *kmsg.MetadataRequest) *kmsg.MetadataResponse {
+	uncreated := createMissing(c, request)
 	view, response := c.system.View(), kmsg.NewPtrMetadataResponse()
-	response.ClusterID, response.ControllerID = new(c.system.ClusterID()), c.adminBroker(view)
-	for _, node := range c.visibleBrokers(view) {
+	response.ClusterID, response.ControllerID = new(c.system.ClusterID()), adminBroker(c, view)
+	for _, node := range visibleBrokers(c, view) {
 		at, _ := c.endpoint(node)
 		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(node.ID), Host: at.Host, Port: at.Port, Rack: rackOf(node)})
 	}
 	if request.IncludeClusterAuthorizedOperations {
-		response.AuthorizedOperations = c.operationsOn(acl.Cluster())
+		response.AuthorizedOperations = operationsOn(c, acl.Cluster())
 	}
 
 	wanted := request.Topics
 	if wanted == nil || (request.Version == 0 && len(wanted) == 0) {
 		for _, topic := range view.SortedTopics() {
-			if c.may(acl.Describe, acl.Topic(topic.Name)) {
+			if c.May(acl.Describe, acl.Topic(topic.Name)) {
 				wanted = append(wanted, kmsg.MetadataRequestTopic{Topic: &topic.Name})
 			}
 		}
 	}
-	owners, seen := c.owners(view), map[partitionKey]bool{}
+	owners, seen := ownersFor(c, view), mentions[partitionKey]{}
 	for _, asked := range wanted {
 		described := kmsg.NewMetadataResponseTopic()
 		described.Topic, described.TopicID = asked.Topic, asked.TopicID
 		key, topic, err := partitionKey{id: asked.TopicID}, view.TopicByID(asked.TopicID), errUnknownTopicID
 		if byName(asked) {
 			key, topic = partitionKey{topic: *asked.Topic}, view.TopicByName(*asked.Topic)
-			err = firstError(metadata.CheckTopicName(*asked.Topic), uncreated[*asked.Topic], kerr.UnknownTopicOrPartition)
+			err = cmp.Or[error](metadata.CheckTopicName(*asked.Topic), uncreated[*asked.Topic], kerr.UnknownTopicOrPartition)
 		} else if request.Version < 12 { // Lookup by id came later than its field, and the name cannot be null yet.
 			topic, err, described.Topic = nil, kerr.InvalidRequest, new("")
 		}
-		if seen[key] {
+		if seen.again(key) {
 			continue
 		}
-		seen[key] = true
 		resource, named := acl.Topic(key.topic), topic != nil || byName(asked)
 		if topic != nil {
 			resource.Name = topic.Name
 		}
-		if named && c.authorize(acl.Describe, resource) != nil {
+		if named && c.Authorize(acl.Describe, resource) != nil {
 			topic, err = nil, resource.Denial()
 		}
 		if topic == nil {
 			described.ErrorCode = refusal.Code(err)
 		} else {
-			c.describeTopic(&described, view, topic, owners)
+			describeTopic(c, &described, view, topic, owners)
 		}
 		if request.IncludeTopicAuthorizedOperations && named && described.ErrorCode != kerr.TopicAuthorizationFailed.Code {
-			described.AuthorizedOperations = c.operationsOn(resource)
+			described.AuthorizedOperations = operationsOn(c, resource)
 		}
 		response.Topics = append(response.Topics, described)
 	}
@@ -79,16 +81,12 @@ func byName(asked kmsg.MetadataRequestTopic) bool {
 	return asked.Topic != nil && asked.TopicID == [16]byte{}
 }
 
-func firstError(errs ...error) error {
-	return errs[slices.IndexFunc(errs, func(err error) bool { return err != nil })]
-}
-
 // createMissing creates the topics that the request may cause to be, and says why any was not.
-func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[string]error) {
+func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string]error) {
 	view := c.system.View()
 	missing := func(asked kmsg.MetadataRequestTopic) bool {
 		return byName(asked) && view.Topic(*asked.Topic) == nil && metadata.CheckTopicName(*asked.Topic) == nil &&
-			c.may(acl.Describe, acl.Topic(*asked.Topic))
+			c.May(acl.Describe, acl.Topic(*asked.Topic))
 	}
 	if !slices.ContainsFunc(request.Topics, missing) {
 		return nil
@@ -99,7 +97,7 @@ func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[strin
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
-	if uncreated = map[string]error{}; !c.may(acl.Create, acl.Cluster()) {
+	if uncreated = map[string]error{}; !c.May(acl.Create, acl.Cluster()) {
 		view = c.system.Refresh(ctx) // A denial is fatal to clients, and the topic may be only news here.
 	}
 	for _, asked := range request.Topics {
@@ -119,16 +117,16 @@ func (c *call) createMissing(request *kmsg.MetadataRequest) (uncreated map[strin
 		}
 		uncreated[*asked.Topic] = err
 	}
-	c.spreadChangesSince(view)
+	spreadChangesSince(c, view)
 	return uncreated
 }
 
-func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *supervisor.View, topic *supervisor.Topic, owners metadata.Owners) {
+func describeTopic(c *call, described *kmsg.MetadataResponseTopic, view *supervisor.View, topic *supervisor.Topic, owners metadata.Owners) {
 	described.Topic, described.TopicID, described.IsInternal = &topic.Name, topic.ID, metadata.IsInternal(topic.Name)
 	described.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(topic.Partitions))
 	for i := range described.Partitions {
 		p := topic.Leadership(int32(i), owners)
-		leader, err := c.reachableLeader(view, p)
+		leader, err := reachableLeader(c, view, p)
 		described.Partitions[i] = kmsg.MetadataResponseTopicPartition{
 			ErrorCode: refusal.Code(err), Partition: int32(i), Leader: leader, LeaderEpoch: int32(p.LeaderEpoch),
 			Replicas: p.Replicas.Int32s(), ISR: p.ISR.Int32s(), OfflineReplicas: offlineReplicas(view, p),
@@ -137,14 +135,14 @@ func (c *call) describeTopic(described *kmsg.MetadataResponseTopic, view *superv
 }
 
 // reachableLeader returns a partition's leader, or -1 and the reason why this client has none.
-func (c *call) reachableLeader(view *supervisor.View, p *metadata.Partition) (int32, error) {
+func reachableLeader(c *call, view *supervisor.View, p *metadata.Partition) (int32, error) {
 	if p.Leader == metadata.NoNode {
 		return -1, kerr.LeaderNotAvailable
 	}
 	if _, reachable := c.endpoint(view.Nodes[p.Leader]); reachable {
 		return int32(p.Leader), nil
 	}
-	if c.route.key == kmsg.Metadata && c.request.GetVersion() < 6 {
+	if asked, ok := c.wire.Request.(*kmsg.MetadataRequest); ok && asked.Version < 6 {
 		return -1, kerr.LeaderNotAvailable
 	}
 	return -1, kerr.ListenerNotFound
@@ -156,7 +154,7 @@ func offlineReplicas(view *supervisor.View, p *metadata.Partition) []int32 {
 
 // visibleBrokers lists the live brokers that serve this client's listener. If there is none, it
 // lists this one, so that the client keeps somewhere to ask.
-func (c *call) visibleBrokers(view *supervisor.View) []*metadata.Node {
+func visibleBrokers(c *call, view *supervisor.View) []*metadata.Node {
 	brokers := slices.DeleteFunc(view.LiveBrokers(), func(node *metadata.Node) bool {
 		_, serves := c.endpoint(node)
 		return !serves
@@ -169,16 +167,16 @@ func (c *call) visibleBrokers(view *supervisor.View) []*metadata.Node {
 
 // adminBroker is the controller id that clients are given. Any broker takes admin requests, and the
 // one that answered is the surest to be alive.
-func (c *call) adminBroker(view *supervisor.View) int32 {
-	if brokers := c.visibleBrokers(view); !view.IsLive(c.system.ID) && len(brokers) > 0 {
+func adminBroker(c *call, view *supervisor.View) int32 {
+	if brokers := visibleBrokers(c, view); !view.IsLive(c.system.ID) && len(brokers) > 0 {
 		return int32(brokers[0].ID)
 	}
 	return int32(c.system.ID)
 }
 
-// owners returns the brokers among which this client's diskless partitions are spread.
-func (c *call) owners(view *supervisor.View) metadata.Owners {
-	return view.Owners(c.conn.listener, zoneOf(c.clientID))
+// ownersFor returns the brokers among which this client's diskless partitions are spread.
+func ownersFor(c *call, view *supervisor.View) metadata.Owners {
+	return view.Owners(c.wire.Conn.Listener, zoneOf(c.clientID))
 }
 
 // zoneOf finds the zone in a client id such as "orders,zone_id=z2".

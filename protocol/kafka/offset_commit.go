@@ -14,10 +14,15 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	groupOf := func(r *kmsg.OffsetCommitRequest) string { return r.Group }
+	register(offsetCommit, versions{0, 10}, onGroup(acl.Read, groupOf, refuseThroughout))
+}
+
 // brokersRetention is the retention time of a commit that does not choose its own.
 const brokersRetention = -1
 
-func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
+func offsetCommit(c *call, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommitResponse {
 	commit := group.CommitRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Generation: request.Generation, PredatesEpochs: request.Version < 9,
@@ -31,9 +36,9 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 		var topic *metadata.Topic
 		unknown := kerr.UnknownTopicID
 		if request.Version < 10 {
-			topic, unknown = c.consumedTopic(view, asked.Topic)
+			topic, unknown = consumedTopic(c, view, asked.Topic)
 		} else if known := view.Topics.Get(asked.TopicID); known != nil {
-			topic, unknown = c.consumedTopic(view, known.Name)
+			topic, unknown = consumedTopic(c, view, known.Name)
 		}
 		partitions := make([]kmsg.OffsetCommitResponseTopicPartition, len(asked.Partitions))
 		response.Topics = append(response.Topics, kmsg.OffsetCommitResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: partitions})
@@ -53,17 +58,15 @@ func (c *call) offsetCommit(request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommi
 		err = kerr.IllegalGeneration
 	}
 	for i, code := range codes {
-		if *code = refusal.Code(err); err == nil {
-			*code = refusal.Code(outcomes[i])
-		}
+		*code = refusal.Code(outcomeAt(outcomes, i, err))
 	}
 	return response
 }
 
 // consumedTopic returns a topic whose offsets the client may change, or nil, and the error for each
 // partition that it then does not find.
-func (c *call) consumedTopic(view *supervisor.View, name string) (*metadata.Topic, *kerr.Error) {
-	if c.authorize(acl.Read, acl.Topic(name)) != nil {
+func consumedTopic(c *call, view *supervisor.View, name string) (*metadata.Topic, *kerr.Error) {
+	if c.Authorize(acl.Read, acl.Topic(name)) != nil {
 		return nil, kerr.TopicAuthorizationFailed
 	}
 	return view.Topic(name), kerr.UnknownTopicOrPartition

@@ -4,16 +4,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) offsetDelete(request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
+func init() {
+	groupOf := func(r *kmsg.OffsetDeleteRequest) string { return r.Group }
+	register(offsetDelete, versions{0, 0}, onGroup(acl.Delete, groupOf, refuseAtTop))
+}
+
+func offsetDelete(c *call, request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {
 	view, response := c.system.View(), kmsg.NewPtrOffsetDeleteResponse()
 	deletion := group.DeleteOffsetsRequest{Group: request.Group}
 	var codes []*int16 // Where the outcome of each of deletion.Partitions goes.
 	for _, asked := range request.Topics {
-		topic, unknown := c.consumedTopic(view, asked.Topic)
+		topic, unknown := consumedTopic(c, view, asked.Topic)
 		partitions := make([]kmsg.OffsetDeleteResponseTopicPartition, len(asked.Partitions))
 		response.Topics = append(response.Topics, kmsg.OffsetDeleteResponseTopic{Topic: asked.Topic, Partitions: partitions})
 		for i, p := range asked.Partitions {

@@ -15,7 +15,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
+func init() { register(offsetForLeaderEpoch, versions{0, 4}, perResource) }
+
+func offsetForLeaderEpoch(c *call, request *kmsg.OffsetForLeaderEpochRequest) *kmsg.OffsetForLeaderEpochResponse {
 	view, response := c.system.View(), kmsg.NewPtrOffsetForLeaderEpochResponse()
 	var answers sync.WaitGroup
 	for _, topic := range request.Topics {
@@ -24,7 +26,7 @@ func (c *call) offsetForLeaderEpoch(request *kmsg.OffsetForLeaderEpochRequest) *
 		var denied error
 		if request.ReplicaID < 0 {
 			denied = c.authorizeUnless(acl.ClusterAction, acl.Describe, acl.Topic(topic.Topic))
-		} else if c.authorize(acl.ClusterAction, acl.Cluster()) != nil {
+		} else if c.Authorize(acl.ClusterAction, acl.Cluster()) != nil {
 			denied = kerr.TopicAuthorizationFailed
 		}
 		for i, asked := range topic.Partitions {

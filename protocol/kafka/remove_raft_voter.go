@@ -3,15 +3,20 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	register(removeRaftVoter, versions{0, 0}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
+}
+
 // removeRaftVoter ignores the directory id, like addRaftVoter.
-func (c *call) removeRaftVoter(request *kmsg.RemoveRaftVoterRequest) *kmsg.RemoveRaftVoterResponse {
+func removeRaftVoter(c *call, request *kmsg.RemoveRaftVoterRequest) *kmsg.RemoveRaftVoterResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
-	err := c.checkClusterID(request.ClusterID)
+	err := checkClusterID(c, request.ClusterID)
 	if err == nil {
 		err = c.system.Quorum.RemoveVoter(ctx, quorum.NodeID(request.VoterID))
 	}

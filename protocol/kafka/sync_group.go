@@ -8,15 +8,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) syncGroup(request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse {
+func init() {
+	groupOf := func(r *kmsg.SyncGroupRequest) string { return r.Group }
+	register(syncGroup, versions{0, 5}, onGroup(acl.Read, groupOf, refuseAtTop))
+}
+
+func syncGroup(c *call, request *kmsg.SyncGroupRequest) kmsg.Response {
 	response := kmsg.NewPtrSyncGroupResponse()
 	if request.Version >= 5 && (request.ProtocolType == nil || request.Protocol == nil) {
-		response.ErrorCode = kerr.InconsistentGroupProtocol.Code
-		return response
+		return refuseAtTop(request, kerr.InconsistentGroupProtocol)
 	}
 	assignments := make(map[string][]byte, len(request.GroupAssignment))
 	for _, assigned := range request.GroupAssignment {
@@ -27,7 +32,7 @@ func (c *call) syncGroup(request *kmsg.SyncGroupRequest) *kmsg.SyncGroupResponse
 		Generation: request.Generation, ProtocolType: request.ProtocolType, Protocol: request.Protocol, Assignments: assignments,
 	}
 	*request = kmsg.SyncGroupRequest{Version: request.Version}
-	c.leaveBudget()
+	c.wire.LeaveBudget()
 
 	synced, err := coordinator.Ask[group.SyncResult](c.ctx, c.system.Groups.ToChange(sync.Group), (*group.Machine).Sync, sync)
 	if errors.Is(err, kerr.CoordinatorLoadInProgress) {

@@ -4,11 +4,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors/admin"
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func (c *call) unregisterBroker(request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
+func init() {
+	register(changing(unregisterBroker), versions{0, 0}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
+}
+
+func unregisterBroker(c *call, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
 	err := admin.Unregister(ctx, c.system.Node, metadata.NodeID(request.BrokerID))

@@ -4,14 +4,19 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+func init() {
+	register(updateFeatures, versions{0, 2}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
+}
 
 // The types of a feature update run from upgrade to unsafe downgrade.
 const firstUpgradeType, lastUpgradeType = 1, 3
 
 // updateFeatures accepts only updates that change nothing. As in Kafka, one refusal fails them all.
-func (c *call) updateFeatures(request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFeaturesResponse {
+func updateFeatures(c *call, request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFeaturesResponse {
 	response := kmsg.NewPtrUpdateFeaturesResponse()
 	for _, update := range request.FeatureUpdates {
 		var err error

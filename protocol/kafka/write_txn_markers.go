@@ -3,13 +3,19 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+func init() {
+	a := register(writeTxnMarkers, versions{0, 2}, whole(mayWriteMarkers, refuseThroughout))
+	a.fromBroker = func(*peer, kmsg.Request) bool { return true }
+}
+
 // writeTxnMarkers serves other brokers' coordinators, and operators who abort a hanging transaction.
-func (c *call) writeTxnMarkers(request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
+func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteTxnMarkersResponse {
 	response := kmsg.NewPtrWriteTxnMarkersResponse()
 	for _, asked := range request.Markers {
 		delivery := txn.Delivery{
@@ -32,4 +38,13 @@ func (c *call) writeTxnMarkers(request *kmsg.WriteTxnMarkersRequest) *kmsg.Write
 		response.Markers = append(response.Markers, answer)
 	}
 	return response
+}
+
+// mayWriteMarkers lets in other brokers, and operators who abort a hanging transaction. Without
+// ACLs, those are the super users.
+func mayWriteMarkers(c *call, _ *kmsg.WriteTxnMarkersRequest) error {
+	if !c.system.Authorizer.Enabled() {
+		return c.Authorize(acl.ClusterAction, acl.Cluster())
+	}
+	return c.authorizeUnless(acl.Alter, acl.ClusterAction, acl.Cluster())
 }

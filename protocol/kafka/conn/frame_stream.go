@@ -1,9 +1,8 @@
-package kafka
+package conn
 
 import (
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 )
@@ -13,7 +12,7 @@ var errPastFrame = badRequest{errors.New("malformed Produce request: its fields 
 // frameStream decodes the fields of a request straight from its connection. After the first error,
 // which stays in err, every read gives zero.
 type frameStream struct {
-	conn     *connection
+	conn     *Conn
 	left     int // The bytes of the frame that have not been read.
 	flexible bool
 	err      error
@@ -118,6 +117,6 @@ func (s *frameStream) skipTags() {
 
 func (s *frameStream) refuse(format string, args ...any) {
 	if s.err == nil {
-		s.err = badRequest{fmt.Errorf("malformed Produce request: "+format, args...)}
+		s.err = badRequestf("malformed Produce request: "+format, args...)
 	}
 }

@@ -1,4 +1,4 @@
-package kafka
+package conn
 
 import (
 	"bytes"
@@ -38,10 +38,10 @@ const (
 )
 
 // layoutsOf returns the layout of each version of a request, made on first use.
-func layoutsOf(row api) (layouts []func() layout) {
-	for version := range row.maxVersion + 1 {
+func layoutsOf(key kmsg.Key, maxVersion int16) (layouts []func() layout) {
+	for version := range maxVersion + 1 {
 		layouts = append(layouts, sync.OnceValue(func() layout {
-			request := row.key.Request()
+			request := key.Request()
 			request.SetVersion(version)
 			return prober{request}.value(reflect.ValueOf(request).Elem())
 		}))
@@ -143,7 +143,8 @@ func otherThan(v reflect.Value) reflect.Value {
 // with too long a string.
 func (l layout) count(body []byte, flexible bool, limit int) (int, error) {
 	c := counter{Reader: kbin.Reader{Src: body}, flexible: flexible, limit: limit}
-	if c.walk(l); c.elements > limit {
+	c.walk(l)
+	if c.elements > limit {
 		return 0, fmt.Errorf("it lists more than %d topics, partitions and other elements, which is tarn.request.max.elements", limit)
 	}
 	if c.longest > maxStringBytes {
