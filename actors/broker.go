@@ -29,6 +29,10 @@ import (
 // concurrentDiskWork bounds the logs that are recovered, synced or closed at once.
 const concurrentDiskWork = 16
 
+// These bound the reads of the object store that find out how old groups' unread records are: in a round
+// of the tracker, which runs all the time, and when the console asks.
+const readsPerRound, readsForSomeoneLooking = 16, 1024
+
 // crew returns what the supervisor starts partitions and coordinators with.
 func (s *System) crew() supervisor.Crew {
 	env := s.partitionEnv()
@@ -86,16 +90,21 @@ func (s *System) fetcherConfig(broker metadata.NodeID) fetcher.Config {
 	}
 }
 
+func (s *System) lagSource(maxReads int) tracker.Source {
+	outliner := &outline.Outliner{Node: s.Node, Reader: s.bucket.reader, MaxReads: maxReads}
+	topic := func(id metadata.TopicID) (lag.Topic, bool) {
+		if topic := s.View().TopicByID(id); topic != nil {
+			return lag.Topic{Name: topic.Name, Settings: topic.Settings}, true
+		}
+		return lag.Topic{}, false
+	}
+	return tracker.Source{Topic: topic, Outlines: outliner.Outline}
+}
+
 func (s *System) spawnTracker() {
-	outliner := &outline.Outliner{Node: s.Node, Reader: s.bucket.reader}
+	s.Lag = s.lagSource(readsForSomeoneLooking)
 	config := tracker.Config{
-		Settings: s.Settings, Standings: s.Groups.Standings, Outlines: outliner.Outline,
-		Topic: func(id metadata.TopicID) (lag.Topic, bool) {
-			if topic := s.View().TopicByID(id); topic != nil {
-				return lag.Topic{Name: topic.Name, Settings: topic.Settings}, true
-			}
-			return lag.Topic{}, false
-		},
+		Source: s.lagSource(readsPerRound), Settings: s.Settings, Standings: s.Groups.Standings,
 		Log: s.Log, Metrics: tracker.NewMetrics(s.config.Metrics),
 	}
 	s.chores = append(s.chores, s.stage.Spawn("tracker", tracker.ErrStopped, func() shell.Behavior { return tracker.New(config) }))

@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/actors/tracker"
 	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/auth/authorizer"
@@ -68,6 +69,7 @@ type System struct {
 	Tables       *admin.Tables
 	Groups       *groups.Groups
 	Transactions *transactions.Transactions
+	Lag          tracker.Source // On a broker.
 
 	config   Config
 	stage    *shell.Stage

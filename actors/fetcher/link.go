@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/client"
 	"github.com/tarnlog/tarn/storage/buffer"
 )
 
@@ -88,7 +88,7 @@ func (l *link) hurry() {
 // receive returns the answer to a fetch. Its records lie in the frame.
 func (l *link) receive() (*kmsg.FetchResponse, *buffer.Buffer, error) {
 	for {
-		frame, err := l.readFrame()
+		frame, err := client.ReadFrame(l.reader, maxFrameBytes)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -96,28 +96,11 @@ func (l *link) receive() (*kmsg.FetchResponse, *buffer.Buffer, error) {
 			frame.Release()
 			continue
 		}
-		response := &kmsg.FetchResponse{Version: fetchVersion}
-		if err := response.ReadFrom(frame.Bytes[5:]); err != nil { // After the id and the empty tags.
+		response, err := client.Decode(frame.Bytes, &kmsg.FetchRequest{Version: fetchVersion})
+		if err != nil {
 			frame.Release()
 			return nil, nil, fmt.Errorf("decode a fetch response from %s: %w", l.conn.RemoteAddr(), err)
 		}
-		return response, frame, nil
+		return response.(*kmsg.FetchResponse), frame, nil
 	}
-}
-
-func (l *link) readFrame() (*buffer.Buffer, error) {
-	var prefix [4]byte
-	if _, err := io.ReadFull(l.reader, prefix[:]); err != nil {
-		return nil, err
-	}
-	size := binary.BigEndian.Uint32(prefix[:])
-	if size < 5 || size > maxFrameBytes {
-		return nil, fmt.Errorf("%s sent a frame of %d bytes: it is not a broker", l.conn.RemoteAddr(), size)
-	}
-	frame := buffer.Get(int(size))
-	if _, err := io.ReadFull(l.reader, frame.Bytes); err != nil {
-		frame.Release()
-		return nil, err
-	}
-	return frame, nil
 }

@@ -30,6 +30,8 @@ type Lookups = map[metadata.PartitionID][]batch.Offset
 type Outliner struct {
 	Node   *local.Node
 	Reader *diskless.Reader // Nil if diskless storage is off.
+	// MaxReads bounds the reads of the object store in one call. Ages beyond it are estimated.
+	MaxReads int
 }
 
 const (
@@ -38,9 +40,7 @@ const (
 	outlineTag           = 10_000
 	maxLookupBytes       = 9 * (msg.MaxLookups + 1)
 	partitionsPerOutline = 128
-	// extentsPerRound bounds the reads of the object store in one round of the tracker.
-	extentsPerRound = 16
-	timeout         = 3 * time.Second
+	timeout              = 3 * time.Second
 )
 
 // Outline outlines partitions wherever they are led. It leaves out those that do not answer.
@@ -76,7 +76,7 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 			}
 		})
 	}
-	reads := extentsPerRound
+	reads := o.MaxReads
 	for _, id := range inBucket {
 		if index, exists := o.Node.State.Index(id); exists {
 			outline := lag.OutlineIndex(index)

@@ -10,6 +10,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // After an error a follower pauses: briefly at first, as its leader has most likely just not heard
@@ -24,7 +25,7 @@ type followership struct {
 	part
 	fetcher  msg.Receiver
 	standing *msg.Follow // What the fetcher is working on. Nil during a pause.
-	backoff  time.Duration
+	backoff  pause.Backoff
 
 	copiedTo batch.Offset // The partition's, when the replica began to follow this leader.
 	joined   bool         // It has taken this leader's records, so the leader keeps the deletions that it lacks.
@@ -110,7 +111,7 @@ func (f *followership) take(m *msg.Deliver) *msg.Follow {
 			f.backOff(f.head.diskError(err))
 			return nil
 		}
-		f.backoff = 0
+		f.backoff.Reset()
 		f.head.repairer.noteCopied(m.HighWatermark)
 		return f.next()
 	}
@@ -200,12 +201,11 @@ func (f *followership) backOff(cause error) {
 	if f.head.following != f { // The cause has taken the replica offline.
 		return
 	}
-	if f.backoff < longestPause && 2*f.backoff >= longestPause {
+	if f.backoff.ReachesLongest() {
 		f.logger.Warn().Err(cause).Int32("leader", int32(f.assigned.Partition.Leader)).
 			Msg("cannot follow the leader; still trying")
 	}
-	f.backoff = min(max(2*f.backoff, shortestPause), longestPause)
-	f.head.followerAlarm.RingIn(f.backoff)
+	f.head.followerAlarm.RingIn(f.backoff.Next())
 }
 
 // admitReplicated returns the records that there is room for, and why there is none for the rest.

@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -56,7 +57,10 @@ func newLocalHead(c *common, receive func(message any)) *localHead {
 	h.retainer.producersAlarm = h.newAlarm(h.retainer.expireProducers)
 	h.cleaner = logCleaner{part: p, alarm: h.newAlarm(h.cleaner.consider)}
 	h.mover = mover{part: p}
-	h.repairer = repairer{part: p, alarm: h.newAlarm(h.repairer.retry)}
+	h.repairer = repairer{
+		part: p, alarm: h.newAlarm(h.repairer.retry),
+		backoff: pause.Backoff{Shortest: shortestRepairPause, Longest: longestRepairPause},
+	}
 	h.gaps = gapChecker{common: c}
 	return h
 }
@@ -174,7 +178,10 @@ func (h *localHead) assign() {
 	case h.repairer.unsound && !p.ISR.Has(h.env.Node): // Following would get it back into the ISR.
 		h.resign(ErrNotLeader)
 	case h.following == nil:
-		h.following = &followership{part: h.part(), fetcher: h.env.Fetcher(p.Leader), copiedTo: p.CopiedTo}
+		h.following = &followership{
+			part: h.part(), fetcher: h.env.Fetcher(p.Leader), copiedTo: p.CopiedTo,
+			backoff: pause.Backoff{Shortest: shortestPause, Longest: longestPause},
+		}
 		h.follow()
 	}
 	h.repairer.report()

@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/locallog"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // This file has how a replica makes sure of damage and makes it known. repairer_mend.go has the repair.
@@ -45,7 +46,7 @@ type repairer struct {
 
 	busy      bool // A step of an examination or a repair is under way.
 	reporting bool
-	pause     time.Duration
+	backoff   pause.Backoff
 	alarm     *shell.Alarm
 }
 
@@ -224,17 +225,16 @@ func (r *repairer) postpone(e *locallog.Examination, cause error) {
 		r.dismiss(e)
 		r.waiting = append(r.waiting, e)
 	}
-	if r.pause < longestRepairPause && 2*r.pause >= longestRepairPause {
+	if r.backoff.ReachesLongest() {
 		r.logger.Error().Err(cause).Msg("cannot repair the replica; still trying")
 	}
-	r.pause = min(max(2*r.pause, shortestRepairPause), longestRepairPause)
-	r.alarm.RingIn(r.pause)
+	r.alarm.RingIn(r.backoff.Next())
 }
 
 // hasten cuts a pause short, as a replica or a leader that can help may have come.
 func (r *repairer) hasten() {
-	if r.pause > 0 {
-		r.pause = 0
+	if r.backoff.Failing() {
+		r.backoff.Reset()
 		r.alarm.RingIn(0)
 	}
 }
@@ -252,7 +252,8 @@ func (r *repairer) becomeSound() {
 	if err := r.log.MarkSound(); err != nil {
 		r.logger.Warn().Err(err).Msg("cannot remove the mark of damage; the next start examines the log again")
 	}
-	r.unsound, r.confirmed, r.pause = false, false, 0
+	r.unsound, r.confirmed = false, false
+	r.backoff.Reset()
 	if !r.copying {
 		r.noteRepaired()
 	}

@@ -16,9 +16,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/group"
 	"github.com/tarnlog/tarn/cluster/lag"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/storage/batch"
 )
 
 const (
@@ -30,14 +28,12 @@ const (
 // ErrStopped is what a stopped tracker's requests would get. It takes none.
 var ErrStopped = errors.New("the tracker stopped")
 
-// Config is what a tracker works with. Its functions leave out what they cannot find out soon.
+// Config is what a tracker works with.
 type Config struct {
+	Source
 	Settings func() *settings.Values
-	Topic    func(metadata.TopicID) (lag.Topic, bool)
 	// Standings returns the offsets of the broker's groups, having passed on those that hold retention.
 	Standings func(context.Context) []group.Standing
-	// Outlines outlines partitions, each with marks at some of the given offsets.
-	Outlines func(context.Context, map[metadata.PartitionID][]batch.Offset) map[metadata.PartitionID]lag.Outline
 
 	Log     zerolog.Logger
 	Metrics *Metrics
@@ -100,31 +96,8 @@ func (t *tracker) interval() time.Duration {
 func (t *tracker) round(ctx context.Context) roundEnded {
 	standings := t.Standings(ctx)
 	round := t.machine.Begin(lag.RoundConfig{Interval: t.interval(), WarnMargin: settings.TarnLagWarnMargin.Of(t.Settings()), Topic: t.Topic})
-	for _, standing := range standings {
-		for _, c := range standing.Offsets {
-			round.Add(standing.Group, metadata.PartitionID{Topic: c.TopicID, Index: c.Partition}, batch.Offset(c.Offset))
-		}
-	}
-	all := map[metadata.PartitionID][]batch.Offset{}
-	for _, id := range round.Partitions() {
-		all[id] = nil
-	}
-	outlines := t.Outlines(ctx, all)
-	round.NowMs = time.Now().UnixMilli()
-	for id, outline := range outlines {
-		round.Observe(id, outline)
-	}
-	lookups := round.Lookups()
-	for id := range lookups {
-		if _, answered := outlines[id]; !answered {
-			delete(lookups, id)
-		}
-	}
-	for id, outline := range t.Outlines(ctx, lookups) {
-		round.Learn(id, outline.Marks)
-		round.Learn(id, outline.DeletedBlanks(lookups[id]))
-	}
-	return roundEnded{Report: round.Finish(), unmeasured: len(all) - len(outlines)}
+	unmeasured := t.fill(ctx, round, standings)
+	return roundEnded{Report: round.Finish(), unmeasured: unmeasured}
 }
 
 func (t *tracker) tell(level zerolog.Level, rows []lag.Row, news string) {

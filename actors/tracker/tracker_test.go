@@ -40,15 +40,18 @@ func spawn(t *testing.T, standings ...group.Standing) *rig {
 			r.called("Settings")
 			return values
 		},
-		Topic: func(metadata.TopicID) (lag.Topic, bool) {
-			r.visits.Add(1)
-			return lag.Topic{Name: "t", Settings: values.Topic(nil)}, true
+		Source: Source{
+			Topic: func(metadata.TopicID) (lag.Topic, bool) {
+				r.visits.Add(1)
+				return lag.Topic{Name: "t", Settings: values.Topic(nil)}, true
+			},
+			Outlines: r.outlines,
 		},
 		Standings: func(context.Context) []group.Standing {
 			r.called("Standings")
 			return standings
 		},
-		Outlines: r.outlines, Log: zerolog.New(r), Metrics: r.metrics,
+		Log: zerolog.New(r), Metrics: r.metrics,
 	}
 	stage := shell.NewStage(config.Log, prometheus.NewRegistry())
 	ref := stage.Spawn("tracker", ErrStopped, func() shell.Behavior { return New(config) })

@@ -8,8 +8,7 @@ import (
 	"slices"
 	"sort"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/storage/buffer"
 	"github.com/tarnlog/tarn/storage/object"
@@ -50,8 +49,7 @@ func (r *Reader) Gather(ctx context.Context, extents []sequencer.Extent) (*Gathe
 		}
 	}
 	g := &Gathered{reader: r, chunks: make(map[sequencer.Object][]*chunk, len(byObject))}
-	gets, ctx := errgroup.WithContext(ctx)
-	gets.SetLimit(parallelGets / 2)
+	gets, ctx := parallel.New(ctx, parallelGets/2)
 	for o, wanted := range byObject {
 		g.chunks[o] = coalesce(o, wanted)
 		for _, c := range g.chunks[o] {

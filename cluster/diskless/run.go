@@ -4,8 +4,7 @@ import (
 	"context"
 	"io"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
@@ -223,8 +222,7 @@ type openPart struct {
 // open returns the part of each extent. Neighbours in one WAL object share theirs.
 func (run *Run) open(ctx context.Context, extents []sequencer.Extent) []*openPart {
 	parts := make([]*openPart, len(extents))
-	var gets errgroup.Group
-	gets.SetLimit(parallelGets)
+	gets, _ := parallel.New(ctx, parallelGets)
 	for i, e := range extents {
 		if i > 0 && !e.Object.Packed() && e.Object == extents[i-1].Object {
 			parts[i] = parts[i-1]
@@ -232,12 +230,9 @@ func (run *Run) open(ctx context.Context, extents []sequencer.Extent) []*openPar
 		}
 		p := &openPart{}
 		parts[i] = p
-		gets.Go(func() error {
-			p.lease, p.err = run.reader.openPart(ctx, e, run.part(e))
-			return nil
-		})
+		gets.Run(func() { p.lease, p.err = run.reader.openPart(ctx, e, run.part(e)) })
 	}
-	_ = gets.Wait() // Each part keeps its own error.
+	gets.Join()
 	return parts
 }
 

@@ -43,6 +43,8 @@ type Round struct {
 type RoundConfig struct {
 	NowMs                int64
 	Interval, WarnMargin time.Duration
+	// LookUpAll is for a round that no other follows, and which so cannot wait to see who has stopped.
+	LookUpAll bool
 	// Topic returns false for one that has been deleted.
 	Topic func(metadata.TopicID) (Topic, bool)
 }
@@ -123,7 +125,7 @@ func (r *Round) Lookups() map[metadata.PartitionID][]batch.Offset {
 			if !exists || d.lookedUp {
 				continue
 			}
-			if r.worthLookingUp(p, c, d) {
+			if r.LookUpAll || r.worthLookingUp(p, c, d) {
 				offsets = append(offsets, d.offset)
 			}
 		}
@@ -214,6 +216,22 @@ func (r *Round) Finish() (report Report) {
 		SortWorstFirst(rows)
 	}
 	return report
+}
+
+// PartitionRows takes the place of Finish for a caller that wants each partition's figures, worst first.
+func (r *Round) PartitionRows() (rows []Row) {
+	for id, p := range r.partitions {
+		if p.ends == nil {
+			continue
+		}
+		for _, c := range p.commits {
+			row := r.figures(p, c).Row(c.sum.group, c.sum.Name, id.Index)
+			row.Position = p.Notes.Position(c.offset, p.Start, p.End)
+			rows = append(rows, row)
+		}
+	}
+	SortWorstFirst(rows)
+	return rows
 }
 
 // figures takes a record to be as old as it can be, unless too little is known for that to be near.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"runtime/debug"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -281,7 +282,13 @@ func (c *Cache) download(part Part, object *cached) {
 	close(object.ready)
 }
 
-func (c *Cache) get(part Part) (*buffer.Buffer, error) {
+// get makes a panic an error for those who wait, as a download is shared and has no one supervisor.
+func (c *Cache) get(part Part) (_ *buffer.Buffer, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("get %s: panic: %v\n%s", part.Key, cause, debug.Stack())
+		}
+	}()
 	key, size := part.Key, part.Length
 	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
@@ -294,7 +301,7 @@ func (c *Cache) get(part Part) (*buffer.Buffer, error) {
 
 	data := buffer.Get(int(size))
 	began := time.Now()
-	err := c.store.Get(ctx, key, part.Offset, data.Bytes)
+	err = c.store.Get(ctx, key, part.Offset, data.Bytes)
 	c.noteDownload(began, err)
 	if err == nil && part.Verify != nil {
 		err = part.Verify(data.Bytes)

@@ -102,6 +102,13 @@ func TestAFailedDownloadIsNotRemembered(t *testing.T) {
 	})
 }
 
+func TestAPanicInADownloadFailsOnlyThatRead(t *testing.T) {
+	cache, _ := newCache(2048)
+	_, err := cache.Open(t.Context(), "", 1000) // The store takes the key's first byte.
+	require.ErrorContains(t, err, "panic: runtime error")
+	read(t, cache, "a", 1000)
+}
+
 func TestDownloadsAreBoundedInNumberAndBytes(t *testing.T) {
 	for size, atOnce := range map[int]int{100: 16, 30 << 20: 2, 65 << 20: 1} {
 		synctest.Test(t, func(t *testing.T) {

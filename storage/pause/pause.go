@@ -31,5 +31,11 @@ func (b *Backoff) Next() time.Duration {
 	return b.last
 }
 
+// Failing reports whether there has been a pause since the last Reset.
+func (b *Backoff) Failing() bool { return b.last > 0 }
+
+// ReachesLongest reports whether the next pause is the first of the longest: the time to tell an operator.
+func (b *Backoff) ReachesLongest() bool { return b.last < b.Longest && 2*b.last >= b.Longest }
+
 // Reset makes the next pause the shortest, as after a success.
 func (b *Backoff) Reset() { b.last = 0 }

@@ -124,7 +124,7 @@ func (n *Node) gate() *access.Gate {
 func (n *Node) apiConfig() api.Config {
 	config := api.Config{System: n.servingSystem}
 	if len(n.ports.endpoints) > 0 {
-		config.Dial, n.courier.Dial = n.dialBroker, n.dialBroker
+		n.courier.Dial = n.dialBroker
 		config.Ask = func(ctx context.Context, broker metadata.NodeID, request kmsg.Request) (kmsg.Response, error) {
 			node := n.system.View().Nodes[broker]
 			if node == nil || len(node.Endpoints) == 0 {

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"time"
 
@@ -42,8 +41,6 @@ type Config struct {
 	System func() (*actors.System, error)
 	// Ask sends a request, whose version is set, to a broker. It is nil on a node that is no broker.
 	Ask func(ctx context.Context, broker metadata.NodeID, request kmsg.Request) (kmsg.Response, error)
-	// Dial connects to another broker's address for brokers, as this one.
-	Dial func(ctx context.Context, address string) (net.Conn, error)
 }
 
 type server struct {

@@ -2,14 +2,11 @@ package api
 
 import (
 	"context"
-	"net"
+	"fmt"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/lag"
-	"github.com/tarnlog/tarn/cluster/lag/probe"
 )
 
 // lagShelfLife is longer than others, as measuring reads a record wherever a group is behind.
@@ -75,29 +72,15 @@ func (c call) groups() (any, error) {
 	return answer, nil
 }
 
-// measure does what `tarn lag` does.
-func (c call) measure() (m measured) {
+// measure runs a round, as the brokers' trackers do for their metrics, over the groups of all brokers.
+func (c call) measure() measured {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout) // Others wait for it too.
 	defer cancel()
-	var seeds []string
-	for _, broker := range c.view.LiveBrokers() {
-		if len(broker.Endpoints) > 0 {
-			seeds = append(seeds, broker.Endpoints[0].Address())
-		}
+	began := time.Now()
+	standings, err := c.standings(ctx)
+	rows, unmeasured := c.system.Lag.Measure(ctx, standings)
+	if err == nil && unmeasured > 0 {
+		err = fmt.Errorf("the leaders of %d partitions did not answer", unmeasured)
 	}
-	if m.at = time.Now(); len(seeds) == 0 {
-		m.err = errNoBrokers
-		return m
-	}
-	client, err := kgo.NewClient(kgo.SeedBrokers(seeds...), kgo.ClientID("tarn-console"), kgo.RetryTimeout(askTimeout), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, askTimeout)
-			defer cancel()
-			return c.server.Dial(ctx, address)
-		}))
-	if m.err = err; err == nil {
-		defer client.Close()
-		m.rows, m.err = probe.Measure(ctx, client, probe.Filter{})
-	}
-	return m
+	return measured{at: began, rows: rows, err: err}
 }
