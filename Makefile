@@ -1,5 +1,5 @@
 # `make run`, `make build` and `make test` need only Go. The other targets install what they use
-# into .tools/; test/peers/install.sh says with what.
+# into .tools/; test/internal/peers/install.sh says with what.
 
 # RACE=1 runs the Go tests under the race detector, which needs a C compiler.
 RACE ?=
@@ -22,7 +22,7 @@ export RAPID_SEED ?= 1
 GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
 # The tag gives franz-go mutexes that let virtual time pass.
 SIMULATE := go run -tags synctests ./test/chaos --simulate
-INSTALL := test/peers/install.sh
+INSTALL := test/internal/peers/install.sh
 # Packages with tests that need a real peer.
 COMPAT_PACKAGES = $(shell grep -rl --include='*_test.go' '^//go:build compat' ./* | xargs -n1 dirname | sort -u)
 SHELL_SCRIPTS = .ci/run $(shell find test -name '*.sh')
@@ -45,8 +45,8 @@ lint: ## Check the Go code, the order of imports and the scripts
 	go vet -tags apps,browser,compat,differential,disk,dist,lake,plugin,upgrade ./...
 	.tools/golangci-lint/bin/golangci-lint run --allow-parallel-runners ./...
 	go test -count=1 ./test/layout
-	.tools/ruff/bin/ruff check --no-cache --config test/peers/ruff.toml test
-	.tools/ruff/bin/ruff format --check --no-cache --config test/peers/ruff.toml test
+	.tools/ruff/bin/ruff check --no-cache --config test/internal/peers/ruff.toml test
+	.tools/ruff/bin/ruff format --check --no-cache --config test/internal/peers/ruff.toml test
 	.tools/shellcheck/bin/shellcheck $(SHELL_SCRIPTS)
 
 compat: build ## Test against real Kafka clients, Kafka's tools and MinIO
@@ -95,7 +95,7 @@ bench: build ## Measure Tarn beside Apache Kafka
 
 simulate: simulate-cluster ## Simulate the cluster, then the compaction planner through seven days and a table through 1,000 commits
 	go test -count=1 -v -run 'Trickle|FullLoad' ./compaction/planner -week
-	go test -count=1 -v -run LevelsOff ./compaction/table -long
+	go test -count=1 -v -run LevelsOff ./compaction/lake/table -long
 
 simulate-cluster: ## Put a whole cluster through SEEDS seeds of ten minutes of faults, on virtual time
 	$(SIMULATE) --seeds $(SEEDS) $(ARGS)

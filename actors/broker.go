@@ -20,8 +20,8 @@ import (
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/actors/tracker"
 	"github.com/tarnlog/tarn/cluster/lag"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/batch"
 )

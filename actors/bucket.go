@@ -10,13 +10,13 @@ import (
 	"github.com/tarnlog/tarn/actors/flusher"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/tables"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
-	"github.com/tarnlog/tarn/compaction/catalog"
-	"github.com/tarnlog/tarn/compaction/decode"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/pause"
 )
@@ -33,9 +33,9 @@ type TablesConfig struct {
 	Registry *decode.Registry
 }
 
-// bucket is what a node with an object store has. Without one it is all nil.
-type bucket struct {
-	reader  *diskless.Reader
+// bucketWork is what a node with an object store has. Without one it is all nil.
+type bucketWork struct {
+	reader  *bucket.Reader
 	copier  *backup.Copier
 	scribe  *backup.Scribe
 	offsets *backup.Offsets
@@ -47,9 +47,9 @@ type bucket struct {
 
 func (s *System) openBucket(ctx context.Context) {
 	values, store, b := s.config.Settings, s.checkedStore(ctx), &s.bucket
-	b.reader = &diskless.Reader{
+	b.reader = &bucket.Reader{
 		Store: store, ClusterID: s.ClusterID(), Timeout: settings.TarnObjectTimeout.Of(values),
-		Damage: &diskless.Damage{ClusterID: s.ClusterID(), Log: s.Log, Indexed: s.State.Indexed},
+		Damage: &bucket.Damage{ClusterID: s.ClusterID(), Log: s.Log, Indexed: s.State.Indexed},
 	}
 	b.reader.Cache = object.NewCache(store, settings.TarnCacheBytes.Of(values), b.reader.Timeout, s.config.Metrics)
 	s.config.Metrics.MustRegister(b.reader.Damage)
@@ -67,7 +67,7 @@ func (s *System) openBucket(ctx context.Context) {
 	}
 }
 
-func (b *bucket) close() {
+func (b *bucketWork) close() {
 	if b.lake == nil {
 		return
 	}
@@ -117,7 +117,7 @@ func (s *System) wakeReadersWhileCutOff(ctx context.Context) {
 	}
 }
 
-func (s *System) spawnFlusher(reader *diskless.Reader, copier *backup.Copier) {
+func (s *System) spawnFlusher(reader *bucket.Reader, copier *backup.Copier) {
 	values := s.config.Settings
 	config := flusher.Config{
 		Node: s.ID, ClusterID: reader.ClusterID, Store: reader.Store, Cache: reader.Cache, Controller: &s.Controller,
@@ -136,7 +136,7 @@ func (s *System) spawnFlusher(reader *diskless.Reader, copier *backup.Copier) {
 	s.residents = append(s.residents, s.bucket.flusher)
 }
 
-func (s *System) spawnCompactor(reader *diskless.Reader, copier *backup.Copier) {
+func (s *System) spawnCompactor(reader *bucket.Reader, copier *backup.Copier) {
 	s.config.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tarn_state_copy_age_seconds", Help: "Time since the bucket's copy of the metadata was last up to date; 0 unless this node writes it.",
 	}, func() float64 { return copier.Age().Seconds() }))

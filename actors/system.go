@@ -23,10 +23,10 @@ import (
 	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/auth/authorizer"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
@@ -74,7 +74,7 @@ type System struct {
 	config   Config
 	stage    *shell.Stage
 	failed   chan error
-	bucket   bucket
+	bucket   bucketWork
 	fetchers fetchers
 	// chores stop before the partitions and coordinators, which they call.
 	chores []*shell.Ref

@@ -7,8 +7,8 @@ import (
 
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/cluster/auth"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // TokenKey returns the key that seals HTTP's bearer tokens. If the cluster has none, it makes one

@@ -8,9 +8,9 @@ import (
 	"github.com/tarnlog/tarn/actors/tables"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/auth/authorizer"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 // Tables describes topics' tables, and decides who may give a topic one. It is safe for concurrent use.

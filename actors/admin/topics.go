@@ -7,9 +7,9 @@ import (
 
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // Topics creates topics and changes their partitions. It is safe for concurrent use.

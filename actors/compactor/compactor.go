@@ -15,10 +15,10 @@ import (
 
 	"github.com/tarnlog/tarn/actors/compactor/duty"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/reclaimer"
 )
@@ -30,7 +30,7 @@ var ErrStopped = errors.New("the compactor stopped")
 type Config struct {
 	Node   metadata.NodeID
 	State  reclaimer.State
-	Reader *diskless.Reader
+	Reader *bucket.Reader
 	Copier *backup.Copier
 	// Epoch returns this run's epoch in an image, or 0 while it is not registered or is fenced.
 	Epoch func(*metadata.Image) metadata.NodeEpoch

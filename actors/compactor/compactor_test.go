@@ -15,11 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/object"
@@ -46,8 +46,8 @@ func newRig(t *testing.T) *rig {
 	values, _, err := settings.Load(settings.Sources{Flags: []string{"log.retention.check.interval.ms=60000"}})
 	require.NoError(t, err)
 	r := &rig{t: t, State: state.New(), Store: object.NewDir(t.TempDir())}
-	reader := &diskless.Reader{Store: r, Cache: object.NewCache(r, 0, time.Minute, nil), ClusterID: "c", Timeout: time.Minute}
-	reader.Damage = &diskless.Damage{Indexed: r.Indexed}
+	reader := &bucket.Reader{Store: r, Cache: object.NewCache(r, 0, time.Minute, nil), ClusterID: "c", Timeout: time.Minute}
+	reader.Damage = &bucket.Damage{Indexed: r.Indexed}
 	r.config = Config{
 		Node: 1, State: r, Reader: reader, Copier: &backup.Copier{State: r.State, Reader: reader}, Propose: r.propose,
 		Epoch: func(*metadata.Image) metadata.NodeEpoch {

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/actors/tables"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/cleaner"
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/compaction/reclaimer"

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // Address is the way to a node's controller, which starts later than those that call it. What is sent before

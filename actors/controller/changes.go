@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/actors/msg"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // Change asks the controller to plan a record against the metadata as it is, and to commit it. If another

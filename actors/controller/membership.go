@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // Membership is what this run of the node intends, and how sure it is of its standing. It outlives

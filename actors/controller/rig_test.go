@@ -18,11 +18,11 @@ import (
 
 	"github.com/tarnlog/tarn/actors/controller"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // cluster is three controllers with the default timers, on a real quorum. Time is virtual and connections

@@ -7,8 +7,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/group"
-	"github.com/tarnlog/tarn/cluster/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/actors/msg"
-	"github.com/tarnlog/tarn/cluster/journal"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )

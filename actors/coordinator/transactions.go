@@ -8,8 +8,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/parallel"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // spreadTimeout bounds how long a broker that is stuck, and not yet fenced, can hold up a change's answer.

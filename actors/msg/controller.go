@@ -3,8 +3,8 @@ package msg
 import (
 	"time"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // Propose asks the controller to commit a record. The answer is the record's result or rejection,

@@ -14,11 +14,11 @@ import (
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
-	"github.com/tarnlog/tarn/cluster/diskless"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/lag"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/parallel"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
 )
@@ -29,7 +29,7 @@ type Lookups = map[metadata.PartitionID][]batch.Offset
 // Outliner is safe for concurrent use.
 type Outliner struct {
 	Node   *local.Node
-	Reader *diskless.Reader // Nil if diskless storage is off.
+	Reader *bucket.Reader // Nil if diskless storage is off.
 	// MaxReads bounds the reads of the object store in one call. Ages beyond it are estimated.
 	MaxReads int
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/replica"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -126,7 +126,7 @@ func (b body) locate(m *msg.Locate) (msg.Located, error) {
 	}
 	ctx, cancel := context.WithTimeout(b.self.Context(), lookupTimeout)
 	defer cancel()
-	found, ok := diskless.Found{Timestamp: -1}, true
+	found, ok := bucket.Found{Timestamp: -1}, true
 	end := index.End
 	if m.Committed {
 		end = index.Stable()

@@ -17,10 +17,10 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/findings"
@@ -59,8 +59,8 @@ type Env struct {
 	// The throttles of replicas that are catching up, and of moves between log directories.
 	LeaderRate, FollowerRate, MoveRate *quota.Bucket
 
-	Flusher msg.Receiver     // Nil if diskless storage is off.
-	Reader  *diskless.Reader // Likewise.
+	Flusher msg.Receiver   // Nil if diskless storage is off.
+	Reader  *bucket.Reader // Likewise.
 	Barrier func(context.Context) error
 	// CutOff reports that the broker has long been out of touch, so its index may be far behind.
 	CutOff func() bool

@@ -17,10 +17,10 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/datadir"
@@ -124,7 +124,7 @@ func newRig(t *testing.T) *rig {
 		Findings: findings.NewBook(metrics), Files: partition.NewFiles(metrics), Cleaners: partition.NewCleaners(metrics),
 		DiskWork: semaphore.NewWeighted(1), ISRShrinks: prometheus.NewCounter(prometheus.CounterOpts{Name: "shrinks"}),
 		LeaderRate: quota.NewBucket(), FollowerRate: quota.NewBucket(), MoveRate: quota.NewBucket(),
-		Reader: &diskless.Reader{}, Barrier: r.barrier, CutOff: r.cutOff.Load,
+		Reader: &bucket.Reader{}, Barrier: r.barrier, CutOff: r.cutOff.Load,
 		SyncSeconds: prometheus.ObserverFunc(func(float64) { panicIf(&r.panicSync) }),
 		Leased: func() bool {
 			panicIf(&r.panicLeased)

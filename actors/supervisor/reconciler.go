@@ -8,8 +8,8 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/group/assignor"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // reconciler is the actor. It only spawns, stops and sends. It outlives its incarnations, since the actors that

@@ -3,8 +3,8 @@ package supervisor
 import (
 	"reflect"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // settingsSources is all in the metadata that a node's settings depend on.

@@ -12,9 +12,9 @@ import (
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // rig is a broker's supervisor, whose partitions' actors do nothing.

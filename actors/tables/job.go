@@ -6,8 +6,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 // commitsPerMerge is how many commits a table makes before it is searched for small files.

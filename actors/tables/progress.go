@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 const maxProblemBytes = 1000

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 // tableRetry is a writer's work on the last request to retry a table's dead letters. Only the goroutine of

@@ -13,12 +13,12 @@ import (
 
 	"github.com/tarnlog/tarn/actors/compactor/duty"
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 const (
@@ -36,7 +36,7 @@ var ErrStopped = errors.New("the writer of tables stopped")
 type Config struct {
 	Node   metadata.NodeID
 	State  *state.State
-	Reader *diskless.Reader
+	Reader *bucket.Reader
 	Copier *backup.Copier
 	Scribe *backup.Scribe
 	Lake   *table.Lake // Nil if this node's settings forbid tables.

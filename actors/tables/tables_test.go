@@ -16,12 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/actors/shell"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
-	"github.com/tarnlog/tarn/compaction/catalog"
-	"github.com/tarnlog/tarn/compaction/catalog/catalogtest"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog/catalogtest"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 // rig is the broker 1 with a state of its own and a directory for a warehouse. It is the actor's catalog

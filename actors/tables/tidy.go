@@ -8,7 +8,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 // concurrentTidyings is how many tables are tidied at once. Each mostly waits for the store, and one

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 	"github.com/tarnlog/tarn/compaction/planner"
-	"github.com/tarnlog/tarn/compaction/table"
 )
 
 const (

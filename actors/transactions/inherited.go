@@ -6,8 +6,8 @@ import (
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/local"
-	"github.com/tarnlog/tarn/cluster/sequencer"
-	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/pause"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
-	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
 )
 
 // censusTimeout is how long a scrape waits for the coordinators, so that none waits for a load.

@@ -15,9 +15,9 @@ import (
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
-	"github.com/tarnlog/tarn/cluster/group"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )

@@ -1,7 +1,7 @@
 package lag
 
 import (
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/locallog"
 	"github.com/tarnlog/tarn/storage/packed"

@@ -1,9 +1,9 @@
 package plan
 
 import (
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // IsUnguarded reports whether a record could pass a limit, and raft would not refuse it. The rules of

@@ -5,9 +5,9 @@ package plan
 import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 

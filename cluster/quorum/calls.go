@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/cluster/quorum/peer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 

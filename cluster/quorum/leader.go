@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/cluster/quorum/peer"
 )
 
 // reign is an unbroken stretch of time in which this node trusts one leader in one term.

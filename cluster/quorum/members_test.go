@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/cluster/quorum/peer"
 )
 
 func TestAClusterFormsOnlyOnceEveryVoterIsUp(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/cluster/quorum/peer"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/cluster/quorum/peer"
 	"github.com/tarnlog/tarn/storage/pause"
 )
 

@@ -3,8 +3,8 @@ package state
 import (
 	"errors"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
 // eraIndexes is the span of raft indexes in an era: 35 years of 1,000 records a second. Each

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 // unnamedPrefix, with its id, names a topic whose records were recovered without its name.

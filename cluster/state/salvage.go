@@ -5,8 +5,8 @@ import (
 	"io"
 	"sort"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
 // Salvaged takes in the snapshot and the log of a voter that has outlived its quorum.

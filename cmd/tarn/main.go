@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tarnlog/tarn/cmd/tarn/client"
+	"github.com/tarnlog/tarn/cmd/tarn/cli"
 	"github.com/tarnlog/tarn/cmd/tarn/slack"
 )
 
@@ -20,7 +20,7 @@ func main() {
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
 		fmt.Fprintln(os.Stderr, "tarn:", err)
-		os.Exit(client.ExitStatus(err))
+		os.Exit(cli.ExitStatus(err))
 	}
 }
 
@@ -34,7 +34,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(newDevCommand(), newBrokerCommand(), newCompactorCommand(), newRecoverCommand(), newConfigCommand(), newVersionCommand())
-	root.AddCommand(client.Commands()...)
+	root.AddCommand(cli.Commands()...)
 	addCompletion(root)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})

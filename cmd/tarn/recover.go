@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/cmd/tarn/client"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cmd/tarn/cli"
 	"github.com/tarnlog/tarn/cmd/tarn/node"
 	"github.com/tarnlog/tarn/compaction/backup"
 )
@@ -45,7 +45,7 @@ the nodes as usual. The cluster deletes nothing until it is told to with --confi
 	flags.BoolVar(&how.DryRun, "dry-run", false, "only report")
 	asJSON := flags.Bool("json", false, "print JSON")
 	confirming := flags.Bool("confirm", false, "let the running, recovered cluster delete the objects that its metadata does not know")
-	confirm := client.Confirmer(cmd)
+	confirm := cli.Confirmer(cmd)
 	for _, offline := range []string{"config", "set", "cluster-id", "from-disk", "force", "up-to-index", "dry-run"} {
 		cmd.MarkFlagsMutuallyExclusive("confirm", offline)
 	}

@@ -11,9 +11,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/faulty"
@@ -40,7 +40,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) replica() *replica {
-	return &replica{Copier: &backup.Copier{State: state.New(), Reader: &diskless.Reader{Store: r.store, ClusterID: clusterID, Timeout: time.Minute}}}
+	return &replica{Copier: &backup.Copier{State: state.New(), Reader: &bucket.Reader{Store: r.store, ClusterID: clusterID, Timeout: time.Minute}}}
 }
 
 func (r *rig) append(record state.Record) { r.log = append(r.log, state.Encode(record)) }

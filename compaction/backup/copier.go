@@ -10,7 +10,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/compaction/turn"
@@ -25,7 +25,7 @@ const (
 // Copier writes one node's state to the bucket. It is safe for concurrent use. A state has only one.
 type Copier struct {
 	State  *state.State
-	Reader *diskless.Reader
+	Reader *bucket.Reader
 
 	// currentAt is when the copy was last known to lack nothing, or else when this node took the duty.
 	currentAt atomic.Pointer[time.Time]

@@ -8,9 +8,9 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/journal"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/object"
 )
@@ -18,7 +18,7 @@ import (
 // Offsets keeps in the bucket one object for each partition of __consumer_offsets, with the offsets that
 // its groups have committed. Load is safe for concurrent use. The other methods are for one caller at a time.
 type Offsets struct {
-	reader *diskless.Reader
+	reader *bucket.Reader
 	saved  map[metadata.PartitionID]savedOffsets
 }
 
@@ -30,7 +30,7 @@ type savedOffsets struct {
 }
 
 // NewOffsets returns the keeper of a cluster's copies.
-func NewOffsets(reader *diskless.Reader) *Offsets {
+func NewOffsets(reader *bucket.Reader) *Offsets {
 	return &Offsets{reader: reader, saved: map[metadata.PartitionID]savedOffsets{}}
 }
 

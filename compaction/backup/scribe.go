@@ -6,9 +6,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/wal"
 )
 
@@ -16,7 +16,7 @@ import (
 type ScribeConfig struct {
 	Node   int32
 	State  *state.State
-	Reader *diskless.Reader
+	Reader *bucket.Reader
 	Copier *Copier
 	// Generation returns the raft-issued generation for a new object.
 	Generation func() uint64

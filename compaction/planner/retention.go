@@ -4,8 +4,8 @@ import (
 	"math"
 
 	"github.com/tarnlog/tarn/cluster/lag"
-	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
 	"github.com/tarnlog/tarn/storage/retention"

@@ -1,6 +1,6 @@
 package planner
 
-import "github.com/tarnlog/tarn/cluster/sequencer"
+import "github.com/tarnlog/tarn/cluster/state/sequencer"
 
 const (
 	// MaxObjectBytes limits a compacted object, unless a single batch is larger.

@@ -3,9 +3,9 @@ package planner
 import (
 	"math"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 

@@ -13,12 +13,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/parallel"
-	"github.com/tarnlog/tarn/cluster/sequencer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/object"
@@ -42,7 +42,7 @@ type State interface {
 // Reclaimer works on one cluster's objects.
 type Reclaimer struct {
 	State  State
-	Reader *diskless.Reader
+	Reader *bucket.Reader
 	// Propose commits a record and returns its result.
 	Propose func(context.Context, state.Record) (any, error)
 
@@ -179,7 +179,7 @@ func (r *Reclaimer) inspect(ctx context.Context, expiry planner.Expiry, trim *se
 }
 
 func unlessDamage(err error) error {
-	if _, damaged := errors.AsType[*diskless.DamageError](err); damaged {
+	if _, damaged := errors.AsType[*bucket.DamageError](err); damaged {
 		return nil
 	}
 	return err
@@ -258,7 +258,7 @@ func (r *Reclaimer) Sweep(ctx context.Context) (int, error) {
 
 // deleteAll returns the items that it deleted. One that the store refuses holds up no other, but
 // after many failures the store is taken to be down.
-func deleteAll[T any](ctx context.Context, reader *diskless.Reader, items []T, keyOf func(T) string) (gone []T, failure error) {
+func deleteAll[T any](ctx context.Context, reader *bucket.Reader, items []T, keyOf func(T) string) (gone []T, failure error) {
 	var mu sync.Mutex
 	var failures int
 	deletes, _ := parallel.New(ctx, parallelDeletes)

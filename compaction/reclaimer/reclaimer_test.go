@@ -10,10 +10,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/producer"
 )
@@ -53,7 +53,7 @@ func (s lockedStore) Delete(_ context.Context, key string) error {
 func TestOldObjectsThatCannotBeDeletedHoldUpNoOthers(t *testing.T) {
 	const lockedCount, soundCount = 60, 1000
 	store := lockedStore{locked: map[string]bool{}}
-	reader := &diskless.Reader{Store: store, ClusterID: "c", Timeout: time.Minute}
+	reader := &bucket.Reader{Store: store, ClusterID: "c", Timeout: time.Minute}
 	reader.Cache = object.NewCache(store, 1, time.Minute, prometheus.NewRegistry())
 	s := state.New()
 	r := &Reclaimer{State: s, Reader: reader}

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/cleaner"
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -42,7 +42,7 @@ func (r *Rewriter) Clean(ctx context.Context, job *planner.Job, with Cleaning) (
 				cleaned = append(cleaned, sequencer.CleanedPartition{Partition: run.Partition, From: before, To: after})
 			} else if errors.Is(err, cleaner.ErrBadBatch) {
 				bad = fmt.Errorf("clean %s-%d: %w", run.Topic, run.Partition.Index, err)
-			} else if _, damaged := errors.AsType[*diskless.DamageError](err); !damaged {
+			} else if _, damaged := errors.AsType[*bucket.DamageError](err); !damaged {
 				return nil, err
 			}
 		}
@@ -59,7 +59,7 @@ func cleanRun(ctx context.Context, out *packer, from *window, run planner.Run, b
 	var aborts producer.Aborts // Of the extent last read.
 	read := func(ctx context.Context, i int) ([]packed.Row, error) {
 		rows, err := from.rows(ctx, i)
-		aborts = diskless.AbortsAmong(with.Survey.Indexes.Get(run.Partition), rows)
+		aborts = bucket.AbortsAmong(with.Survey.Indexes.Get(run.Partition), rows)
 		return rows, err
 	}
 	aborted := func(b batch.Batch) bool { return aborts.Has(b) }
@@ -155,11 +155,11 @@ func (g *cleanedGroup) finish(ctx context.Context) (err error) {
 
 // window keeps a stretch of a job's extents in memory: all of them, unless they are too many bytes.
 type window struct {
-	reader   *diskless.Reader
+	reader   *bucket.Reader
 	all      []sequencer.Extent
 	first    int // Where in all the current run begins.
 	from, to int
-	gathered *diskless.Gathered
+	gathered *bucket.Gathered
 }
 
 // rows returns the batches of the current run's extent i. They are valid until the next call.

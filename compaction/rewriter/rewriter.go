@@ -9,10 +9,10 @@ import (
 	"context"
 	"math/rand/v2"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
@@ -22,7 +22,7 @@ import (
 // Rewriter runs one worker's jobs, one at a time.
 type Rewriter struct {
 	Worker sequencer.Worker
-	Reader *diskless.Reader
+	Reader *bucket.Reader
 	// Propose commits a record and returns its result.
 	Propose func(context.Context, state.Record) (any, error)
 
@@ -93,7 +93,7 @@ func (r *Rewriter) claimed(ctx context.Context, job *planner.Job, work func(*pac
 }
 
 // copyRun writes a run's row groups. A damaged extent splits its group in two.
-func copyRun(ctx context.Context, out *packer, gathered *diskless.Gathered, run planner.Run) error {
+func copyRun(ctx context.Context, out *packer, gathered *bucket.Gathered, run planner.Run) error {
 	var rows []packed.Row
 	for _, extents := range run.RowGroups() {
 		base := extents[0].Base
@@ -119,7 +119,7 @@ func fromStart(rows []packed.Row, start batch.Offset) []packed.Row {
 	}
 	if len(rows) > 0 && rows[0].Base < start {
 		// A batch that cannot be decoded stays whole, rather than fail the other partitions of its job.
-		if kept, err := diskless.WithOffsets(rows[0]).Filter(func(record batch.Record) bool { return record.Offset >= start }); err == nil {
+		if kept, err := bucket.WithOffsets(rows[0]).Filter(func(record batch.Record) bool { return record.Offset >= start }); err == nil {
 			rows[0].Batch = kept
 		}
 	}

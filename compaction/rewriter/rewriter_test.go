@@ -15,11 +15,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/compaction/rewriter"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -48,7 +48,7 @@ func newWorld(t *testing.T) *world {
 		image: metadata.NewImage(metadata.Globals{}, []*metadata.Node{{}}, []*metadata.Topic{topic}),
 	}
 	w.rewriter = &rewriter.Rewriter{
-		Reader:  &diskless.Reader{Store: store, Cache: object.NewCache(store, 0, time.Minute, nil), ClusterID: "c", Timeout: time.Minute},
+		Reader:  &bucket.Reader{Store: store, Cache: object.NewCache(store, 0, time.Minute, nil), ClusterID: "c", Timeout: time.Minute},
 		Propose: w.propose,
 	}
 	return w
@@ -257,7 +257,7 @@ func TestAnObjectThatTheStoreRefusesHoldsUpNoOtherButAnOutageFailsTheJob(t *test
 	}
 	reader, refused := w.rewriter.Reader, w.extentsOf(0)[0].Object
 	store := faulty.Wrap(refusing{reader.Store, refused.Key("c")})
-	reader.Store, reader.Damage = store, &diskless.Damage{Indexed: w.sequencer.Indexed}
+	reader.Store, reader.Damage = store, &bucket.Damage{Indexed: w.sequencer.Indexed}
 
 	store.Fail()
 	_, err := w.rewriter.Rewrite(t.Context(), w.planner().Purge(math.MaxInt64))

@@ -9,11 +9,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/compaction/catalog"
-	"github.com/tarnlog/tarn/compaction/catalog/catalogtest"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog/catalogtest"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/batch"
 )

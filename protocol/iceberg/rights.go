@@ -10,9 +10,9 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/compaction/catalog"
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 // A table has no ACLs of its own. It is under those of every topic that writes or wrote to it, and a

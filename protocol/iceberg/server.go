@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/compaction/catalog"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
 	"github.com/tarnlog/tarn/protocol/web/access"
 )
 

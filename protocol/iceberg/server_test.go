@@ -18,8 +18,8 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/catalog"
-	"github.com/tarnlog/tarn/compaction/catalog/catalogtest"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog/catalogtest"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 )
 

@@ -12,7 +12,7 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/compaction/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
 )
 
 type identifier struct {

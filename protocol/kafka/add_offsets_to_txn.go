@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
 )
 
 func init() { register(addOffsetsToTxn, versions{0, 4}, whole(mayAddOffsets, refuseAtTop)) }

@@ -8,8 +8,8 @@ import (
 
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/txn"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 func init() {

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/coordinator/txn"
 	"github.com/tarnlog/tarn/cluster/re2"
-	"github.com/tarnlog/tarn/cluster/txn"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 

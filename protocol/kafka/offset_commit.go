@@ -9,8 +9,8 @@ import (
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/group"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 

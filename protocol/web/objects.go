@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tarnlog/tarn/cluster/metadata"
-	"github.com/tarnlog/tarn/cluster/sequencer"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
 // Ledger is the answer of /api/v1/objects: what the node believes to be in the bucket.

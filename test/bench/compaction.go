@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 const (

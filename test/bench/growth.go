@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnlog/tarn/storage/batch"
-	"github.com/tarnlog/tarn/test/wire"
+	"github.com/tarnlog/tarn/test/internal/wire"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/apache/iceberg-go/catalog/rest"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/compaction/table"
+	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 // bench is one run: what was asked for, and what has been measured so far.

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/cmd/tarn/client"
+	"github.com/tarnlog/tarn/cmd/tarn/cli"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
@@ -51,7 +51,7 @@ func (sh shell) exec(ctx context.Context, line string, in io.Reader, out io.Writ
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	root, args := &cobra.Command{Use: "tarn", SilenceUsage: true, SilenceErrors: true}, strings.Fields(line)
-	root.AddCommand(client.Commands()...)
+	root.AddCommand(cli.Commands()...)
 	if sh.servers != "" {
 		args = append(args, "--bootstrap-server", sh.servers)
 	}

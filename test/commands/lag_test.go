@@ -12,7 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarnlog/tarn/cluster/lag"
-	"github.com/tarnlog/tarn/cmd/tarn/client"
+	"github.com/tarnlog/tarn/cmd/tarn/cli"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
@@ -20,7 +20,7 @@ import (
 func (sh shell) status(line string) (int, string) {
 	var out bytes.Buffer
 	if err := sh.exec(sh.t.Context(), line, nil, &out); err != nil {
-		return client.ExitStatus(err), out.String() + err.Error()
+		return cli.ExitStatus(err), out.String() + err.Error()
 	}
 	return 0, out.String()
 }

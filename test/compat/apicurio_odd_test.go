@@ -13,10 +13,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/decode"
-	"github.com/tarnlog/tarn/compaction/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
 	"github.com/tarnlog/tarn/storage/batch"
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 // withGUIDs returns the URL of a proxy that gives Apicurio the GUIDs that serialize_odd.py makes up: small ids, padded.
@@ -34,7 +34,7 @@ func withGUIDs(t *testing.T, registry string) string {
 func TestHeadersOddValuesAndNestedMessagesFromConfluentsSerializers(t *testing.T) {
 	apicurio, _ := startApicurio(t)
 	var problems strings.Builder
-	serialize := peers.Serializers(t.Context(), "../peers/serialize_odd.py", apicurio)
+	serialize := peers.Serializers(t.Context(), "../internal/peers/serialize_odd.py", apicurio)
 	serialize.Stderr = &problems
 	output, err := serialize.Output()
 	require.NoError(t, err, problems.String())

@@ -14,9 +14,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/decode"
-	"github.com/tarnlog/tarn/compaction/decode/decodetest"
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 // startApicurio returns the URL of a registry, and a function that stops it.
@@ -51,7 +51,7 @@ func startApicurio(t *testing.T) (string, func()) {
 func TestConfluentsSerializersThroughApicurio(t *testing.T) {
 	url, stop := startApicurio(t)
 	var problems strings.Builder
-	serialize := peers.Serializers(t.Context(), "../peers/serialize.py", url)
+	serialize := peers.Serializers(t.Context(), "../internal/peers/serialize.py", url)
 	serialize.Stderr = &problems
 	output, err := serialize.Output()
 	require.NoError(t, err, problems.String())

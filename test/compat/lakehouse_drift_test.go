@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/compaction/decode"
-	"github.com/tarnlog/tarn/compaction/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
 )
 
 // writeJSON produces some values, and waits until the table has them.

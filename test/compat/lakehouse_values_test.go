@@ -19,7 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/compaction/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 

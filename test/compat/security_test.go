@@ -16,7 +16,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 

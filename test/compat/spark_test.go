@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarnlog/tarn/storage/object/miniotest"
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 

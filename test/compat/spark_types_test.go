@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/compaction/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
 )
 
 const someUUID = "00000000-0000-0000-0000-000000000001"

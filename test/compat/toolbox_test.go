@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 // The classes that the scripts in Kafka's bin/ run.

@@ -18,7 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/storage/batch"
-	"github.com/tarnlog/tarn/test/wire"
+	"github.com/tarnlog/tarn/test/internal/wire"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 // aclOptions turns ACLs on, for the users root, alice and bob, whose passwords are their names. The

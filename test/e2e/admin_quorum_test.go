@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 // awaitQuorumMembers waits until the voters and observers are as in "[1 2] [3]".

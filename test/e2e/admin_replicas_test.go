@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 // backlogBatches of 512 KiB are more than a throttle lets through in its first step.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/test/wire"
+	"github.com/tarnlog/tarn/test/internal/wire"
 )
 
 // The helpers in this file build admin requests, at their newest versions.

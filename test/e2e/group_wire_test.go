@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 // groupConn speaks for one member of one group, which reads the topic "orders". It sends each

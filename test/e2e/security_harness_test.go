@@ -16,8 +16,8 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/auth/certstest"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 // secured is a cluster whose nodes are User:node, by certificate and by SCRAM. The SCRAM users admin

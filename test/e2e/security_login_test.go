@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth"
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 func TestUsersAreAddedChangedAndDeletedForGood(t *testing.T) {

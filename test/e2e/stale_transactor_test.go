@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/test/wire"
+	"github.com/tarnlog/tarn/test/internal/wire"
 )
 
 // What a replaced coordinator remembers would acknowledge a commit that it never made, or fence a

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/compaction/catalog"
-	"github.com/tarnlog/tarn/compaction/catalog/catalogtest"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog/catalogtest"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/test/tarntest"
 )

@@ -17,8 +17,8 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
-	"github.com/tarnlog/tarn/test/wire"
 )
 
 func awaitDeadLetters(t *testing.T, c *tarntest.Cluster, count int64) {

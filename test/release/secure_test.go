@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 // The page's nodes take ports 9191-9193, 9291-9293, 9391-9393 and 9491-9493.

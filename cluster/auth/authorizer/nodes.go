@@ -9,7 +9,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/peer"
+	"github.com/tarnlog/tarn/cluster/quorum/peer"
 	"github.com/tarnlog/tarn/cluster/settings"
 )
 

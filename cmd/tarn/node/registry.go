@@ -2,7 +2,7 @@ package node
 
 import (
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/compaction/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
 )
 
 // schemaRegistry returns a client of the schema registry, or nil if none is set. It makes no request.

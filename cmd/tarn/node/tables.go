@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/tarnlog/tarn/actors"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/storemark"
-	"github.com/tarnlog/tarn/compaction/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/metadata"
 	"github.com/tarnlog/tarn/cluster/quorum"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
 type clusterAnswer struct {

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tarnlog/tarn/cluster/diskless"
-	"github.com/tarnlog/tarn/cluster/metadata"
+	"github.com/tarnlog/tarn/cluster/bucket"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
 )
@@ -42,7 +42,7 @@ func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err erro
 	if err != nil {
 		return nil, err
 	}
-	bucket, err := l.Store.bucket()
+	sound, err := l.Store.bucket()
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err erro
 		flipped = append(flipped, store.flipped...)
 	}
 
-	store := &flippingStore{Store: bucket}
+	store := &flippingStore{Store: sound}
 	loaded, err := backup.Load(ctx, store, ledger.Cluster)
 	if err != nil {
 		check(store, err.Error())
@@ -69,8 +69,8 @@ func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err erro
 		if failure != nil {
 			return flipped, errors.Join(err, failure)
 		}
-		store := &flippingStore{Store: bucket}
-		reader := &diskless.Reader{Store: store, ClusterID: ledger.Cluster, Timeout: Patience}
+		store := &flippingStore{Store: sound}
+		reader := &bucket.Reader{Store: store, ClusterID: ledger.Cluster, Timeout: Patience}
 		_, failure = backup.NewOffsets(reader).Load(ctx, id)
 		check(store, fmt.Sprint(failure))
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/auth/certstest"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/test/wire"
+	"github.com/tarnlog/tarn/test/internal/wire"
 )
 
 // The users of a secure lab. The first two are super users, and the last has no permission.

@@ -10,7 +10,7 @@ import (
 	iceio "github.com/apache/iceberg-go/io"
 	ice "github.com/apache/iceberg-go/table"
 
-	"github.com/tarnlog/tarn/compaction/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
 )
 
 // A table that the first release has made keeps that release's name for the partition's column.

@@ -19,7 +19,7 @@ var bugs = []bug{
 	},
 	{
 		name: "sequencer", summary: "a diskless batch that is sent again is stored again",
-		file:    "cluster/sequencer/changes.go",
+		file:    "cluster/state/sequencer/changes.go",
 		sound:   "if duplicate || err != nil {\n\t\t\tskipped",
 		wrong:   "if _ = duplicate; err != nil {\n\t\t\tskipped",
 		anomaly: "duplicate",
@@ -33,14 +33,14 @@ var bugs = []bug{
 	},
 	{
 		name: "transactions", summary: "a transaction that times out, or whose producer is replaced, is committed",
-		file:    "cluster/txn/ending.go",
+		file:    "cluster/coordinator/txn/ending.go",
 		sound:   "next.Producer.Epoch = PrepareAbort,",
 		wrong:   "next.Producer.Epoch = PrepareCommit,",
 		anomaly: "aborted-read",
 	},
 	{
 		name: "tables", summary: "dead letters are forgotten if their writer dies just after the table's commit",
-		file:    "compaction/table/append.go",
+		file:    "compaction/lake/table/append.go",
 		sound:   "err := t.settleLetters(ctx, table, source);",
 		wrong:   "err := error(nil);",
 		anomaly: "missing-row",

@@ -13,7 +13,7 @@ import (
 
 	"github.com/tarnlog/tarn/test/chaos/history"
 	"github.com/tarnlog/tarn/test/chaos/lab"
-	"github.com/tarnlog/tarn/test/peers"
+	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
 const recallInterval = 300 * time.Millisecond

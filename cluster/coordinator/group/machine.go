@@ -1,0 +1,116 @@
+// Package group coordinates the consumer groups of one __consumer_offsets partition.
+//
+// A Machine has no I/O, goroutine or clock. Each call takes the time and returns the replies to
+// send, the records to append and the moment to call Tick.
+//
+// Its state is of two kinds. Committed offsets and each group's last settled generation are durable:
+// only Apply changes them, with records that the log already holds, in live traffic as in recovery.
+// Sessions and rebalances in progress are not; a new machine starts from the settled generation and
+// members rejoin. So no offset or assignment is shown to anyone before it is durable.
+//
+// This package has what all groups share: requests, offsets, timers, saving and deletion. Members and
+// their assignments belong to a group's Kind, which is a package of its own behind Membership.
+package group
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+)
+
+// Config holds the broker's group settings and the machine's windows on the world.
+type Config struct {
+	MinSessionTimeout      time.Duration
+	MaxSessionTimeout      time.Duration
+	InitialRebalanceDelay  time.Duration
+	MaxGroupSize           int
+	MaxGroups              int // Zero is no limit.
+	MaxMetadataBytes       int
+	OffsetRetention        func() time.Duration // The cluster may agree on another at any time.
+	RetentionCheckInterval time.Duration
+
+	// TopicID looks a topic up in the current metadata.
+	TopicID func(name string) (id [16]byte, exists bool)
+	// Holds, if set, reports whether a topic's retention waits for a group. Its offsets there never
+	// expire, or it could not go on from the records that were kept for it.
+	Holds func(group, topic string) bool
+	// UniqueID returns a string that it has never returned before, on any broker: a member id's suffix.
+	UniqueID func() string
+	// Catalog returns the current topics: the same pointer for as long as they stay the same.
+	Catalog func() *Catalog
+	// Consumers returns the settings in force for a consumer group.
+	Consumers func(group string) ConsumerSettings
+}
+
+// The terms in which a machine speaks with its caller.
+type (
+	Ticket  = journal.Ticket
+	Reply   = journal.Reply
+	Effects = journal.Effects
+	Record  = journal.Record
+	Write   = journal.Write
+	WriteID = journal.WriteID
+	Outcome = journal.Outcome
+)
+
+// Machine holds the groups of one partition. Fill a new one with Apply, then call Start. It keeps
+// the slices in the requests it is given, and never changes those in the results it returns.
+type Machine struct {
+	config Config
+	kinds  []Kind
+	groups map[string]*Group
+	alarms alarms
+	// sawOffset says that the log has a record of an offset, or of its deletion.
+	sawOffset bool
+
+	transactions transactions
+
+	writes      []*pendingWrite // In log order, with consecutive ids.
+	lastWriteID WriteID
+
+	now     time.Time // Of the call in progress.
+	effects Effects   // Of the call in progress.
+}
+
+// New returns a machine with no groups. The last of the kinds must resume any group that the others do not.
+func New(config Config, kinds []Kind) *Machine {
+	return &Machine{config: config, kinds: kinds, groups: map[string]*Group{}, transactions: newTransactions()}
+}
+
+// Start ends recovery. Every member of a settled generation gets a full session in which to find
+// this coordinator, so a stable group carries on without a rebalance.
+func (m *Machine) Start(now time.Time) Effects {
+	m.now = now
+	for _, g := range m.groups {
+		g.scheduleCleanup()
+		g.resume()
+	}
+	return m.takeEffects()
+}
+
+// Ask hands a request about a group to the kind of the given type, which documents the reply.
+func (m *Machine) Ask(now time.Time, ticket Ticket, kindType, id string, request any) Effects {
+	m.now = now
+	kind := m.kinds[slices.IndexFunc(m.kinds, func(kind Kind) bool { return kind.Type == kindType })]
+	m.refuseIf(ticket, kind.Serve(m.group(id), ticket, request))
+	return m.takeEffects()
+}
+
+// refuseIf answers a request with an error, unless that is nil.
+func (m *Machine) refuseIf(ticket Ticket, err error) {
+	if err != nil {
+		m.reply(ticket, nil, err)
+	}
+}
+
+func (m *Machine) reply(ticket Ticket, result any, err error) {
+	m.effects.Replies = append(m.effects.Replies, Reply{Ticket: ticket, Result: result, Err: err})
+}
+
+func (m *Machine) takeEffects() Effects {
+	effects := m.effects
+	m.effects = Effects{}
+	effects.Deadline = m.alarms.next()
+	return effects
+}

@@ -1,0 +1,131 @@
+package sequencer
+
+import (
+	"slices"
+	"sort"
+
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/producer"
+)
+
+// Marker is the stored form of a batch.Marker.
+type Marker struct {
+	ProducerID       int64 `cbor:"1,keyasint,omitempty"`
+	ProducerEpoch    int16 `cbor:"2,keyasint,omitempty"`
+	Commit           bool  `cbor:"3,keyasint,omitempty"`
+	CoordinatorEpoch int32 `cbor:"4,keyasint,omitempty"`
+}
+
+// HeldMarker is a marker that no object holds yet.
+type HeldMarker struct {
+	_      struct{} `cbor:",toarray"`
+	Marker Marker
+	Added  uint64 // The raft index that wrote it.
+}
+
+// Aborted is the stored form of an aborted producer.Transaction.
+type Aborted struct {
+	ProducerID int64        `cbor:"1,keyasint,omitempty"`
+	First      batch.Offset `cbor:"2,keyasint,omitempty"`
+	Last       batch.Offset `cbor:"3,keyasint,omitempty"`
+	Stable     batch.Offset `cbor:"4,keyasint,omitempty"`
+}
+
+// Mark ends a transaction in some partitions. Its result is an []error with an entry for each.
+// In a deleted topic that is kept for its table, it does nothing unless the transaction is open there.
+type Mark struct {
+	Marker     Marker                 `cbor:"1,keyasint"`
+	Bumped     bool                   `cbor:"2,keyasint,omitempty"` // As in producer.Terms.
+	TimeMs     int64                  `cbor:"3,keyasint"`
+	Partitions []metadata.PartitionID `cbor:"4,keyasint"`
+}
+
+func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []metadata.PartitionID, _ error) {
+	s.tell(m.TimeMs)
+	errs := make([]error, len(m.Partitions))
+	for i, id := range m.Partitions {
+		p, err := s.partition(image, id)
+		if err == nil && image.Deleted.Get(id.Topic) != nil && !p.awaitsMarker(m.Marker.ProducerID) {
+			continue
+		}
+		if err == nil {
+			err = p.producers.CheckMarker(batch.Marker(m.Marker), m.Bumped)
+		}
+		errs[i] = err
+		if err == nil {
+			s.mark(p, m.Marker, m.TimeMs)
+			moved = append(moved, id)
+		}
+	}
+	if len(moved) > 0 {
+		s.noteEvent(Event{TimeMs: m.TimeMs, Marker: new(m.Marker), Partitions: moved})
+	}
+	return errs, moved, nil
+}
+
+func (p *partition) awaitsMarker(producerID int64) bool {
+	described, known := p.producers.DescribeOne(producerID)
+	return known && described.TransactionStart >= 0
+}
+
+// mark ends a producer's transaction in a partition, if it has one open, with a marker at the next offset.
+func (s *Sequencer) mark(p *partition, marker Marker, timeMs int64) {
+	t, wasOpen := p.editProducers().Mark(batch.Marker(marker), p.End, timeMs)
+	if wasOpen && !marker.Commit {
+		p.Aborted = append(p.Aborted, Aborted(t))
+	}
+	p.firstOpen, p.hasOpen = p.producers.FirstOpen()
+	s.appendMarker(p, &HeldMarker{Marker: marker, Added: s.Applied}, p.End+1, timeMs)
+}
+
+// appendMarker makes the partition end at an offset, with a marker just before it.
+func (s *Sequencer) appendMarker(p *partition, held *HeldMarker, end batch.Offset, timeMs int64) {
+	extent := Extent{Marker: held, Length: batch.MarkerBytes, Base: p.End, End: end, FirstTimestamp: timeMs, MaxTimestamp: timeMs}
+	p.End, p.Extents = end, p.Extents.Append(extent)
+	s.count(p, extent, +1)
+}
+
+// Stable is the last stable offset: every transaction that began below it has ended.
+func (x Index) Stable() batch.Offset {
+	if x.hasOpen {
+		return max(x.firstOpen, x.Start)
+	}
+	return x.End
+}
+
+// AbortedIn returns those of Aborted that overlap [from, to).
+func (x Index) AbortedIn(from, to batch.Offset) (aborted []producer.Transaction) {
+	for _, t := range x.abortedFrom(from) {
+		if t.First < to {
+			aborted = append(aborted, producer.Transaction(t))
+		}
+		if t.Stable >= to {
+			break
+		}
+	}
+	return aborted
+}
+
+func (x Index) abortedFrom(offset batch.Offset) []Aborted {
+	return x.Aborted[sort.Search(len(x.Aborted), func(i int) bool { return x.Aborted[i].Last >= offset }):]
+}
+
+// forgetAborted drops the aborted transactions that lie before the start, or within one row group.
+func (p *partition) forgetAborted() {
+	var kept []Aborted // Readers and snapshots share the old slice.
+	for _, t := range p.abortedFrom(p.Start) {
+		if e, _ := p.Extents.From(t.Last).First(); !e.Object.Packed() || e.Base > max(t.First, p.Start) {
+			kept = append(kept, t)
+		}
+	}
+	p.Aborted = slices.Clip(kept)
+}
+
+// Producers returns a partition's table, which is valid until the next change and must not be altered.
+func (s *Sequencer) Producers(id metadata.PartitionID) *producer.Table {
+	if p := s.partitions.Get(id); p != nil {
+		return p.producers
+	}
+	return new(producer.Table)
+}

@@ -1,0 +1,129 @@
+// Package decode turns records' values into the columns of a table, in one of three formats: raw
+// bytes, plain JSON, or schemas from a registry. docs/reference/value-formats.md gives the rules.
+//
+// It keeps no state of its own: given a table's columns, it carries on where any other left off.
+package decode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
+	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
+	"github.com/tarnlog/tarn/storage/batch"
+)
+
+const rawColumn = "_value"
+
+// Reserved lists the columns that the table fills. The json and registry formats never make them.
+var Reserved = []string{"_partition", "_kafka_partition", "_offset", "_timestamp", "_key", "_headers", rawColumn, "_topic_id"}
+
+// ErrFull is the error for a value that can be added only after Finish.
+var ErrFull = columns.ErrFull
+
+// Undecodable is the error for a value that can never be a row, and so is a dead letter.
+type Undecodable struct{ Reason string }
+
+func (e *Undecodable) Error() string { return e.Reason }
+
+func undecodable(err error) error {
+	if err == nil || errors.Is(err, ErrFull) {
+		return err
+	}
+	return &Undecodable{Reason: string([]rune(fmt.Sprintf("%.1000s", err.Error())))} // Short, and valid UTF-8.
+}
+
+// Rows gathers values into columns. It is not safe for concurrent use.
+type Rows struct {
+	table  *columns.Table
+	add    func(ctx context.Context, value []byte, headers []batch.Header) error
+	tokens tape.Tape
+
+	framed framed // For the registry format.
+}
+
+// NewRows returns an empty batch in the format raw, json or registry. Known is the table's value
+// columns. Only the registry format needs a registry.
+func NewRows(format string, known []arrow.Field, registry *Registry) (*Rows, error) {
+	r := &Rows{table: columns.New(known, Reserved)}
+	switch format {
+	case "raw":
+		add, err := r.table.Binary(rawColumn)
+		if err != nil {
+			return nil, err
+		}
+		r.add = func(_ context.Context, value []byte, _ []batch.Header) error {
+			add(value)
+			return nil
+		}
+	case "json":
+		r.add = r.addJSON
+	case "registry":
+		if registry == nil {
+			return nil, errors.New("the registry format needs tarn.schema.registry.url")
+		}
+		r.add, r.framed = r.addFramed, newFramed(registry)
+	default:
+		return nil, fmt.Errorf("unknown value format %q: use raw, json or registry", format)
+	}
+	return r, nil
+}
+
+// Add adds a row, which for a nil value is all nulls. It copies what it needs of the value. After an
+// error there is no new row and the schema is as it was. An *Undecodable is final; any other error
+// is ErrFull or the registry's, and the value is to be added again later. The record's headers may name its schema.
+func (r *Rows) Add(ctx context.Context, value []byte, headers ...batch.Header) error {
+	if value == nil {
+		r.table.AddNulls()
+		return nil
+	}
+	r.tokens = r.tokens[:0]
+	return r.add(ctx, value, headers)
+}
+
+// Limit keeps a known column of numbers from some types. Its path is the names that lead to it.
+func (r *Rows) Limit(path []string, limits columns.Limits) { r.table.Limit(path, limits) }
+
+// Len returns the number of rows.
+func (r *Rows) Len() int { return r.table.Len() }
+
+// RestValues returns how many values the rows have in a _rest, at any depth. Finish resets it.
+func (r *Rows) RestValues() int64 { return r.table.RestValues() }
+
+// Bytes returns the size of the rows in memory. Buffers double, so up to twice that is allocated.
+// The caller calls Finish well before 1 GiB, as Arrow's offsets have 32 bits.
+func (r *Rows) Bytes() int { return r.table.Bytes() }
+
+// Finish returns the rows and starts a new batch with the same schema. The fields begin with the
+// known ones, and differ from them by additions, wider numbers and renaming. There are none
+// if no value has had a field yet. The caller releases the arrays.
+func (r *Rows) Finish() ([]arrow.Field, []arrow.Array) {
+	r.tokens = nil
+	return r.table.Finish()
+}
+
+// Discard throws the rows away. What they changed in the schema stays, for the next Finish to return.
+func (r *Rows) Discard() {
+	r.tokens = nil
+	r.table.Discard()
+}
+
+func (r *Rows) addJSON(_ context.Context, value []byte, headers []batch.Header) error {
+	if err := r.tokens.AddJSON(value); err != nil {
+		return undecodable(notJSON(value, headers, err))
+	}
+	return undecodable(r.table.AddJSON(r.tokens, nil))
+}
+
+// notJSON is the reason for a value that did not parse. It names the format for one that seems to name a schema.
+func notJSON(value []byte, headers []batch.Header, cause error) error {
+	reason := fmt.Errorf("the value is not valid JSON: %w", cause)
+	if _, err := schemas.ReadFrame(value, headers); err != nil {
+		return reason
+	}
+	return fmt.Errorf("%w; if a schema registry's serializer wrote it, set iceberg.value.format=registry", reason)
+}

@@ -1,0 +1,162 @@
+package decode
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
+	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
+	"github.com/tarnlog/tarn/storage/batch"
+)
+
+const (
+	maxPlans = 1000
+
+	// The registry is not asked again for a moment about a schema that is unknown or unusable, so that a
+	// flood of bad records is not a flood of requests.
+	failureTime = time.Second
+	maxFailures = 1000
+)
+
+type (
+	// Registry is a client of a schema registry, with a bounded cache. It is safe for concurrent use.
+	Registry = schemas.Registry
+	// RegistryConfig says how to reach one.
+	RegistryConfig = schemas.Config
+)
+
+// NewRegistry returns a client. It connects when a record first needs a schema.
+func NewRegistry(config RegistryConfig) *Registry { return schemas.NewRegistry(config) }
+
+// Blocked is the error for a value whose schema cannot be used, though the record may be sound. Every record
+// of that schema would fail alike, so the table waits, and the reason says what the operator can do.
+type Blocked struct {
+	Reason string
+	// Unknown says that the registry does not have the schema. Either the record is garbage or the registry
+	// is the wrong one, and Vouch can show which.
+	Unknown bool
+}
+
+func (e *Blocked) Error() string { return e.Reason }
+
+// Topic is where values come from.
+type Topic struct {
+	// Name tells the registry in which of its contexts to look for a schema's id.
+	Name string
+}
+
+// SetTopic says where the values come from. It is called before the first Add.
+func (r *Rows) SetTopic(topic Topic) { r.framed.topic = topic }
+
+// framed is what the registry format remembers from one record to the next.
+type framed struct {
+	registry *Registry
+	topic    Topic
+	plans    map[*tape.Type]*columns.Plan
+	failures map[schemas.ID]failure
+	// vouched says that a schema from the registry has read one of the topic's records, so it is the right registry.
+	vouched bool
+}
+
+// failure is why a schema could not be had.
+type failure struct {
+	at  time.Time
+	err error
+}
+
+func newFramed(registry *Registry) framed {
+	return framed{registry: registry, plans: map[*tape.Type]*columns.Plan{}, failures: map[schemas.ID]failure{}}
+}
+
+// Vouch reports whether the registry has read any of the topic's records, after it has tried this one. It adds no
+// row. Once it has, an id that the registry does not know makes a dead letter.
+func (r *Rows) Vouch(ctx context.Context, value []byte, headers ...batch.Header) (bool, error) {
+	f := &r.framed
+	frame, err := schemas.ReadFrame(value, headers)
+	if f.vouched || value == nil || err != nil {
+		return f.vouched, nil //nolint:nilerr // A record without a frame says nothing about the registry.
+	}
+	schema, err := f.schema(ctx, frame.ID)
+	if err == nil {
+		_, mismatch := schema.Parse(frame, new(tape.Tape))
+		f.vouched = mismatch == nil
+	}
+	if isOutage(err) {
+		return false, err
+	}
+	return f.vouched, nil
+}
+
+func (r *Rows) addFramed(ctx context.Context, value []byte, headers []batch.Header) error {
+	f := &r.framed
+	frame, err := schemas.ReadFrame(value, headers)
+	if err != nil {
+		return undecodable(err)
+	}
+	schema, err := f.schema(ctx, frame.ID)
+	if err != nil {
+		return f.judge(frame.ID, err)
+	}
+	declared, err := schema.Parse(frame, &r.tokens)
+	if err != nil {
+		return undecodable(fmt.Errorf("the value does not match schema %s: %w", frame.ID, err))
+	}
+	f.vouched = true
+	if schema.IsJSON() {
+		return undecodable(r.table.AddJSON(r.tokens, f.plan(declared)))
+	}
+	return undecodable(r.table.AddDeclared(r.tokens, f.plan(declared)))
+}
+
+func (f *framed) plan(declared *tape.Type) *columns.Plan {
+	plan := f.plans[declared]
+	if plan == nil {
+		if len(f.plans) >= maxPlans {
+			clear(f.plans)
+		}
+		plan = columns.NewPlan(declared)
+		f.plans[declared] = plan
+	}
+	return plan
+}
+
+func (f *framed) schema(ctx context.Context, id schemas.ID) (schemas.Schema, error) {
+	if failed, ok := f.failures[id]; ok && time.Since(failed.at) < failureTime {
+		return nil, failed.err
+	}
+	schema, err := f.registry.Schema(ctx, id, f.topic.Name)
+	if err != nil && !isOutage(err) {
+		if len(f.failures) >= maxFailures {
+			clear(f.failures)
+		}
+		f.failures[id] = failure{at: time.Now(), err: err}
+	}
+	return schema, err
+}
+
+func isOutage(err error) bool {
+	isAbsent := errors.Is(err, schemas.ErrImpossible) || errors.Is(err, schemas.ErrUnknown)
+	return err != nil && !isAbsent && !errors.Is(err, schemas.ErrUnusable)
+}
+
+// judge decides whether a record whose schema cannot be had is a dead letter, or the table waits.
+func (f *framed) judge(id schemas.ID, err error) error {
+	unknown := errors.Is(err, schemas.ErrUnknown)
+	switch {
+	case isOutage(err):
+		return err
+	case errors.Is(err, schemas.ErrImpossible), unknown && f.vouched, f.registry.Skips(id):
+		return undecodable(err)
+	}
+	advice := ". Mend the schema in the registry, or set iceberg.value.format=raw to keep the values as bytes"
+	if unknown {
+		advice = ", nor the schema of any other record that was tried. Check tarn.schema.registry.url, " +
+			"which may need /contexts/.NAME at its end"
+	}
+	reason := fmt.Sprintf("%s%s. To make dead letters of this schema's records, add %s to tarn.schema.registry.skip.ids",
+		undecodable(err), advice, id)
+	return &Blocked{Reason: reason, Unknown: unknown}
+}

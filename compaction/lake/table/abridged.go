@@ -1,0 +1,44 @@
+package table
+
+import (
+	"context"
+
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
+)
+
+// openAbridged is open for work that looks at no old snapshot, which makes it much cheaper. The
+// table is whole if its latest snapshots do not show that it descends from its anchor.
+func (l Lake) openAbridged(ctx context.Context, name, format string) (*catalog.Table, error) {
+	table, err := l.loadWritable(ctx, l.Catalog.LoadAbridged, name, format)
+	if err != nil {
+		return nil, err
+	}
+	var a anchor
+	anchored, _ := property(table, anchorKey, &a) // check reports one that cannot be read.
+	if table.Abridged && anchored && !descendsFrom(table, a.Snapshot) {
+		return l.open(ctx, name, format)
+	}
+	return table, l.check(table, format)
+}
+
+// openSince returns a table with at least its snapshots since the given one, if it still has those.
+func (l Lake) openSince(ctx context.Context, name, format string, snapshot int64) (*catalog.Table, error) {
+	table, err := l.openAbridged(ctx, name, format)
+	if err == nil && table.Abridged && !descendsFrom(table, snapshot) {
+		return l.open(ctx, name, format)
+	}
+	return table, err
+}
+
+// descendsFrom reports whether a snapshot is the current one, or is reached from it by way of parents.
+func descendsFrom(table *catalog.Table, snapshot int64) bool {
+	s := table.CurrentSnapshot()
+	for s != nil && s.SnapshotID != snapshot {
+		parent := parentOf(table, s)
+		if parent != nil && parent.SequenceNumber >= s.SequenceNumber {
+			return false // An engine has written parents that may form a loop.
+		}
+		s = parent
+	}
+	return s != nil
+}

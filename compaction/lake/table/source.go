@@ -1,0 +1,56 @@
+package table
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tarnlog/tarn/cluster/bucket"
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
+	"github.com/tarnlog/tarn/storage/batch"
+)
+
+// SourceOf returns a topic as it is now, with the deleted records that are kept for its table, and about
+// how many stored bytes the table has yet to read. It reports false if there is nothing to do for that id.
+func SourceOf(s *state.State, reader *bucket.Reader, id metadata.TopicID, values *settings.Values) (source Source, backlog int64, exists bool) {
+	image := s.Image()
+	topic, progress := image.StoredTopic(id), image.Progress.Get(id)
+	source = Source{ID: id, Owed: progress.Cursors, Era: state.EraStart(s.Summary().Applied), Rewind: progress.Rewind}
+	source.Deleted = image.Topics.Get(id) == nil
+	if topic == nil {
+		for _, end := range progress.Final {
+			source.Partitions = append(source.Partitions, Span{Start: end, End: end})
+		}
+		return source, 0, progress.Final != nil
+	}
+
+	indexes := make([]sequencer.Index, len(topic.Partitions))
+	for p := range int32(len(indexes)) {
+		indexes[p], exists = s.StoredIndex(topic.PartitionID(p))
+		if !exists {
+			return source, 0, false
+		}
+		source.Partitions = append(source.Partitions, spanOf(indexes[p]))
+		source.Undecided = source.Undecided || indexes[p].Stable() < indexes[p].End
+		source.Notes = append(source.Notes, cmp.Or(s.Image().NotesOf(topic.PartitionID(p)), topic.Partitions[p].Notes))
+		cursor := indexes[p].TableCursor(image.Progress, topic.PartitionID(p)).Next
+		for extent := range indexes[p].Extents.From(cursor).All() {
+			backlog += extent.BytesFrom(cursor)
+		}
+	}
+	source.Topic, source.Settings = topic.Name, values.Topic(topic.Configs).Table
+	source.Read = func(ctx context.Context, p int32, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error) {
+		// The index from before a pass points to the WAL, which is cached. But its objects go in time.
+		next, err := readPartition(ctx, reader, indexes[p], from, visit)
+		if err != nil {
+			if fresh, exists := s.StoredIndex(topic.PartitionID(p)); exists && fresh.Start <= next {
+				indexes[p] = fresh
+				return readPartition(ctx, reader, fresh, next, visit)
+			}
+		}
+		return next, err
+	}
+	return source, backlog, topic.Table != ""
+}
