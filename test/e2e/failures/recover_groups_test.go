@@ -1,0 +1,95 @@
+package failures
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/test/internal/rig"
+	"github.com/tarnlog/tarn/test/tarntest"
+)
+
+// awaitCopiedOffsets waits for a copy of groups' offsets that holds all the texts, and returns its path.
+func awaitCopiedOffsets(t *testing.T, c *tarntest.Cluster, texts ...string) (path string) {
+	rig.Eventually(t, func(t *assert.CollectT) {
+		copies := rig.FilesUnder(t, c.StoreDir(), ".groups")
+		require.Len(t, copies, 1)
+		path = copies[0]
+		for _, text := range texts {
+			require.True(t, bytes.Contains(rig.ReadFile(t, path), []byte(text)), text)
+		}
+	})
+	return path
+}
+
+func commitWithNote(t *testing.T, c *tarntest.Cluster, topic string, offset int64, epoch int32, note string) {
+	offsets := kadm.Offsets{}
+	offsets.Add(kadm.Offset{Topic: topic, At: offset, LeaderEpoch: epoch, Metadata: note})
+	require.NoError(t, rig.Admin(t, c).CommitAllOffsets(rig.Patient(t), "g", offsets))
+}
+
+func offsetsOfGroup(t *testing.T, c *tarntest.Cluster) map[string]int64 {
+	fetched, err := rig.Admin(t, c).FetchOffsets(rig.Patient(t), "g")
+	require.NoError(t, err)
+	offsets := map[string]int64{}
+	fetched.Each(func(o kadm.OffsetResponse) { offsets[o.Topic] = o.At })
+	return offsets
+}
+
+func recoverAlone(t *testing.T, c *tarntest.Cluster) {
+	rig.LoseNodes(c, 1)
+	rig.MustRecover(t, c, 1)
+	c.Restart(1)
+}
+
+func TestGroupsGoOnFromTheCopyOfTheirOffsetsAfterEveryDiskIsLost(t *testing.T) {
+	c := rig.Briskly(t, rig.FewOffsetPartitions)
+	rig.CreateTopic(t, c, rig.Diskless, "orders", 1)
+	rig.CreateTopic(t, c, rig.Classic, "with-epoch", 1)
+	rig.CreateTopic(t, c, rig.Classic, "without-epoch", 1)
+	commitWithNote(t, c, "orders", 1, -1, "first")
+	commitWithNote(t, c, "with-epoch", 7, 0, "")
+	commitWithNote(t, c, "without-epoch", 7, -1, "")
+	commitWithNote(t, c, "orders", 2, -1, "second")
+	rig.ProduceValues(t, rig.Client(t, c), "orders", "a", "b", "c")
+	awaitCopiedOffsets(t, c, "second")
+	rig.AwaitCopy(t, c)
+
+	recoverAlone(t, c)
+	require.Equal(t, map[string]int64{"orders": 2, "with-epoch": 7, "without-epoch": 0}, offsetsOfGroup(t, c))
+
+	heartbeat := kmsg.NewPtrConsumerGroupHeartbeatRequest()
+	heartbeat.Version, heartbeat.Group, heartbeat.MemberID, heartbeat.MemberEpoch = 1, "g", "member", 3
+	response, err := heartbeat.RequestWith(rig.Patient(t), rig.Client(t, c))
+	require.NoError(t, err)
+	rig.RequireCode(t, kerr.UnknownMemberID, response.ErrorCode)
+
+	c.Set(1, rig.CompactionInterval, "3600000")
+	c.Restart(1)
+	commitWithNote(t, c, "orders", 3, -1, "")
+	c.Restart(1)
+	require.EqualValues(t, 3, offsetsOfGroup(t, c)["orders"], "the copy is restored only once")
+}
+
+func TestADamagedCopyOfOffsetsIsNamedAndItsGroupsStillWork(t *testing.T) {
+	c := rig.Briskly(t, rig.FewOffsetPartitions)
+	rig.CreateTopic(t, c, rig.Diskless, "orders", 1)
+	commitWithNote(t, c, "orders", 1, -1, "")
+	rig.ProduceValues(t, rig.Client(t, c), "orders", "a")
+	path := awaitCopiedOffsets(t, c)
+	rig.AwaitCopy(t, c)
+	c.Stop(1)
+	damaged := rig.ReadFile(t, path)
+	damaged[len(damaged)/2]++
+	require.NoError(t, os.WriteFile(path, damaged, 0o600))
+
+	recoverAlone(t, c)
+	commitWithNote(t, c, "orders", 0, -1, "")
+	require.Contains(t, c.Log(1), ".groups is damaged")
+}
