@@ -20,6 +20,7 @@ import (
 	"github.com/tarnlog/tarn/actors"
 	"github.com/tarnlog/tarn/actors/governor"
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -125,6 +126,7 @@ func emptySystem(t testing.TB, flags ...string) *actors.System {
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, system.Close()) })
+	system.Transactions = transactions.New(system.Node, nil, nil, prometheus.NewRegistry()) // As Join would.
 	return system
 }
 

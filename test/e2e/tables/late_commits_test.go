@@ -83,7 +83,7 @@ func TestTheNextTransactionIsTakenByABrokerThatHasNotHeardOfTheLastCommit(t *tes
 	for round := range 3 {
 		rig.RequireCode(t, nil, p.Verdict(func() int16 {
 			return rig.Ask[*kmsg.AddPartitionsToTxnResponse](t, p.Conn, &kmsg.AddPartitionsToTxnRequest{
-				Version: 3, TransactionalID: p.ID, ProducerID: p.ID, ProducerEpoch: p.Epoch,
+				Version: 3, TransactionalID: p.TransactionalID, ProducerID: p.ID, ProducerEpoch: p.Epoch,
 				Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: "t", Partitions: []int32{0}}},
 			}).Topics[0].Partitions[0].ErrorCode
 		}))
