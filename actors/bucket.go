@@ -110,7 +110,7 @@ func (s *System) wakeReadersWhileCutOff(ctx context.Context) {
 			continue
 		}
 		for p := range s.View().Local() {
-			if p.Slot.Assignment.Load().Topic.Diskless {
+			if p.Mode() == metadata.Diskless {
 				p.Slot.Committed.Signal()
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/logdirs"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -68,7 +69,7 @@ func (d *Disks) MoveReplica(ctx context.Context, name string, index int32, dir s
 	}
 	topic := view.TopicByID(id.Topic)
 	p, err := topic.Partition(index)
-	if err != nil || topic.Diskless { // Kafka's tool asks again until a reassignment has made the replica.
+	if err != nil || p.Mode() != metadata.Classic { // Kafka's tool asks again until a reassignment has made the replica.
 		return refusal.New(kerr.ReplicaNotAvailable, "broker %d has no replica of %.300s-%d", d.node.ID, name, index)
 	}
 	m := &msg.MoveReplica{Dir: dirs[i].Path}

@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -93,7 +94,7 @@ func (sc Scrubber) pass(ctx context.Context) {
 	}
 	// In a fixed order, a broker that restarts more often than a pass ends would never reach the last.
 	replicas := slices.DeleteFunc(slices.Collect(sc.node.View().Local()), func(p *supervisor.Partition) bool {
-		return p.Slot.Assignment.Load().Topic.Diskless
+		return p.Mode() == metadata.Diskless
 	})
 	rand.Shuffle(len(replicas), func(i, j int) { replicas[i], replicas[j] = replicas[j], replicas[i] })
 	for _, p := range replicas {

@@ -57,7 +57,7 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 	var inBucket []metadata.PartitionID
 	byLeader := map[metadata.NodeID][]metadata.PartitionID{}
 	for id := range lookups {
-		if p := view.Partition(id); p != nil && view.Topics.Get(id.Topic).Diskless {
+		if p := view.Partition(id); p != nil && p.Mode() == metadata.Diskless {
 			inBucket = append(inBucket, id)
 		} else if p != nil && p.Leader != metadata.NoNode {
 			byLeader[p.Leader] = append(byLeader[p.Leader], id)

@@ -138,10 +138,11 @@ func (r *reconciler) reconcileTopic(old, view *View, described *metadata.Topic, 
 	}
 	for i, p := range described.Partitions {
 		index, running := int32(i), topic.partitions[i]
+		classic := p.Mode() == metadata.Classic
 		assignment := common
 		assignment.Partition = p
 		switch {
-		case !described.Diskless && !p.Replicas.Has(r.id):
+		case classic && !p.Replicas.Has(r.id):
 			r.retire(running, true)
 			topic.partitions[i] = nil
 		case running != nil && (everything || p != before.Partitions[i]):
@@ -149,7 +150,7 @@ func (r *reconciler) reconcileTopic(old, view *View, described *metadata.Topic, 
 			running.ref.Send(msg.Assign{})
 		case running != nil:
 		// An empty log made before the registration would hide that the real one is missing.
-		case common.NodeEpoch != 0 || (!described.Diskless && r.Holds(LogName(described, index))):
+		case common.NodeEpoch != 0 || (classic && r.Holds(LogName(described, index))):
 			topic.partitions[i] = r.spawnPartition(described, index, &assignment)
 		}
 	}
@@ -160,7 +161,7 @@ func (r *reconciler) spawnPartition(topic *metadata.Topic, index int32, assignme
 	p := &Partition{Slot: &partition.Slot{ID: topic.PartitionID(index), Topic: topic.Name}}
 	p.Slot.Vacated = r.retiring[p.folder()]
 	p.Slot.Assignment.Store(assignment)
-	if topic.Diskless {
+	if p.Mode() == metadata.Diskless {
 		p.gate = r.Gate
 	}
 	p.ref = r.Stage.Spawn("partition", partition.ErrNotLeader, func() shell.Behavior { return r.Partition(p.Slot) })

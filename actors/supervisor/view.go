@@ -71,7 +71,7 @@ func (t *Topic) Partition(index int32) (*Partition, error) {
 // Leadership returns a partition's leader and replicas as a client should see them. A diskless
 // partition shows its owner as leader and sole replica.
 func (t *Topic) Leadership(index int32, owners metadata.Owners) *metadata.Partition {
-	if !t.Diskless {
+	if t.Partitions[index].Mode() == metadata.Classic {
 		return t.Partitions[index]
 	}
 	p := &metadata.Partition{Leader: owners.Of(t.PartitionID(index)), LeaderEpoch: sequencer.LeaderEpoch}
@@ -81,6 +81,9 @@ func (t *Topic) Leadership(index int32, owners metadata.Owners) *metadata.Partit
 	}
 	return p
 }
+
+// Mode says where the partition takes its writes.
+func (p *Partition) Mode() metadata.Mode { return p.Slot.Assignment.Load().Partition.Mode() }
 
 // Local yields every partition that has an actor on this broker.
 func (v *View) Local() iter.Seq[*Partition] {

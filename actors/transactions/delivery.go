@@ -102,8 +102,8 @@ func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.P
 	byBroker, image := map[metadata.NodeID][]txn.Partition{}, k.node.State.Image()
 	for _, p := range d.Partitions {
 		broker := k.node.ID
-		if topic := image.Topic(p.Topic); topic != nil && topic.Has(p.Index) && !topic.Diskless {
-			broker = topic.Partitions[p.Index].Leader
+		if topic := image.Topic(p.Topic); topic != nil && topic.Has(p.Index) {
+			broker = topic.Partitions[p.Index].ServedBy(k.node.ID)
 		}
 		byBroker[broker] = append(byBroker[broker], p)
 	}

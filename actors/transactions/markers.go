@@ -54,7 +54,7 @@ func (k *Markers) Write(ctx context.Context, d txn.Delivery) []error {
 	for i, p := range d.Partitions {
 		topic := view.TopicByName(p.Topic)
 		switch actor, err := topic.Partition(p.Index); {
-		case topic != nil && topic.Diskless && topic.Has(p.Index):
+		case topic != nil && topic.Has(p.Index) && topic.Partitions[p.Index].Mode() == metadata.Diskless:
 			record.Partitions = append(record.Partitions, topic.PartitionID(p.Index))
 			recorded = append(recorded, i)
 		case err != nil:

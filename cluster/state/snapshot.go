@@ -93,8 +93,8 @@ func (s *State) Restore(r io.Reader) error {
 
 	s.observer.MetadataChanged(image)
 	for topic := range image.Topics.Values() {
-		for index := 0; topic.Diskless && index < len(topic.Partitions); index++ {
-			s.observer.IndexMoved(topic.PartitionID(int32(index)))
+		for id := range topic.InMode(metadata.Diskless) {
+			s.observer.IndexMoved(id)
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/txn"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -62,7 +63,7 @@ func (w *transactionalWrites) send(p *producing) {
 	writer := transactions.Writer{TransactionalID: *request.TransactionID, Producer: txn.Producer{ID: stamp.ID, Epoch: stamp.Epoch}}
 	writer.Bumps = request.Version >= produceBumpsSince
 	began := p.wire.BeginWork()
-	if !writer.Bumps && slices.ContainsFunc(w.batches, isDiskless) {
+	if !writer.Bumps && slices.ContainsFunc(w.partitions, isDiskless) {
 		if !p.peer.lastDiskless.continuedBy(writer.Producer) {
 			p.system.Transactions.Verifier.HearOfMarkers(p.ctx)
 		}
@@ -80,7 +81,7 @@ func (w *transactionalWrites) send(p *producing) {
 	}
 }
 
-func isDiskless(b *producedBatch) bool { return b.topic.Diskless }
+func isDiskless(p *supervisor.Partition) bool { return p.Mode() == metadata.Diskless }
 
 // disklessWrite is a request that wrote to a diskless partition in a transaction of the older flow.
 type disklessWrite struct {

@@ -62,6 +62,15 @@ func (p *Partition) Mode() Mode {
 	return Classic
 }
 
+// ServedBy returns the broker that a broker should ask about the partition: the leader of a classic one,
+// which may be NoNode, and itself for a diskless one.
+func (p *Partition) ServedBy(self NodeID) NodeID {
+	if p.Mode() == Diskless {
+		return self
+	}
+	return p.Leader
+}
+
 // LogEnd is how far a replica's log reaches.
 type LogEnd struct {
 	Node  NodeID            `cbor:"1,keyasint"`

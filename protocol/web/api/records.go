@@ -119,10 +119,7 @@ func (c call) records() (any, error) {
 	if !topic.Has(asked.partition) {
 		return nil, fmt.Errorf("%w: the topic's last partition is %d", errNotFound, len(topic.Partitions)-1)
 	}
-	id, broker := topic.PartitionID(asked.partition), c.system.ID
-	if !topic.Diskless {
-		broker = topic.Partitions[asked.partition].Leader
-	}
+	id, broker := topic.PartitionID(asked.partition), topic.Partitions[asked.partition].ServedBy(c.system.ID)
 	if broker == metadata.NoNode {
 		return nil, errors.New("the partition has no leader")
 	}

@@ -44,9 +44,9 @@ func (c call) stock() *stock {
 		defer cancel()
 		s := &stock{at: time.Now(), brokers: map[metadata.NodeID]*brokerStock{}, diskless: map[metadata.PartitionID]holding{}}
 		for topic := range c.view.Topics.Values() {
-			for i := 0; topic.Diskless && i < len(topic.Partitions); i++ {
-				if index, known := c.system.State.Index(topic.PartitionID(int32(i))); known {
-					s.diskless[topic.PartitionID(int32(i))] = holding{span{int64(index.Start), int64(index.End)}, index.Bytes}
+			for id := range topic.InMode(metadata.Diskless) {
+				if index, known := c.system.State.Index(id); known {
+					s.diskless[id] = holding{span{int64(index.Start), int64(index.End)}, index.Bytes}
 				}
 			}
 		}
@@ -137,7 +137,7 @@ func (c call) askDirs(ctx context.Context, broker metadata.NodeID, into *brokerS
 // of returns what a partition holds, unless its leader did not tell.
 func (s *stock) of(topic *supervisor.Topic, partition int32) (holding, bool) {
 	id := topic.PartitionID(partition)
-	if topic.Diskless {
+	if topic.Partitions[partition].Mode() == metadata.Diskless {
 		held, known := s.diskless[id]
 		return held, known
 	}

@@ -94,7 +94,7 @@ func (c call) topic() (any, error) {
 	}
 	for i, p := range topic.Partitions {
 		row := partitionRow{Partition: int32(i), Replicas: ids(nil), ISR: ids(nil)}
-		if !topic.Diskless {
+		if p.Mode() == metadata.Classic {
 			if row.Replicas, row.ISR = ids(p.Replicas), ids(p.ISR); p.Leader != metadata.NoNode {
 				row.Leader = &p.Leader
 			}
