@@ -148,14 +148,20 @@ func (s *System) spawnCompactor(reader *bucket.Reader, copier *backup.Copier) {
 			}
 			return s.Membership.Epoch(image)
 		},
-		AgreedTime: s.Quorum.AgreedTime, Settings: s.Settings, CopyOffsets: s.Groups.CopyOffsets,
+		AgreedTime: s.agreedTime, Settings: s.Settings, CopyOffsets: s.Groups.CopyOffsets,
 		Log: s.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.State),
 	}
 	s.residents = append(s.residents, s.stage.Spawn("compactor", compactor.ErrStopped, func() shell.Behavior { return compactor.New(config) }))
 	forTables := tables.Config{
 		Node: s.ID, State: s.State, Reader: reader, Copier: copier, Scribe: s.bucket.scribe, Lake: s.bucket.lake,
-		Epoch: config.Epoch, Settings: s.Settings, Propose: s.Propose, AgreedTime: s.Quorum.AgreedTime,
+		Epoch: config.Epoch, Settings: s.Settings, Propose: s.Propose, AgreedTime: s.agreedTime,
 		Log: s.Log, Metrics: tables.NewMetrics(s.config.Metrics),
 	}
 	s.residents = append(s.residents, s.stage.Spawn("tables", tables.ErrStopped, func() shell.Behavior { return tables.New(forTables) }))
+}
+
+// agreedTime comes before deleting by age, so it also waits for the settings to be as new as the state.
+func (s *System) agreedTime(ctx context.Context) (agreed time.Time, known bool) {
+	agreed, known = s.Quorum.AgreedTime(ctx)
+	return agreed, known && s.Supervisor.CatchUp(ctx) == nil
 }

@@ -152,7 +152,7 @@ func (s *System) Close() error {
 	s.bucket.close()
 	err := s.Quorum.Close()
 	s.stage.Close()
-	if epoch := s.Membership.Epoch(s.View().Image); epoch != 0 && s.isBroker() {
+	if epoch := s.Membership.Epoch(s.View().Image); epoch != 0 && s.isBroker() && !s.Supervisor.Broken() {
 		if err := s.config.Dirs.UpdateRosters(context.Background()); err != nil {
 			s.Log.Warn().Err(err).Msg("cannot note which replicas a log directory holds")
 		}

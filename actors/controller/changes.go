@@ -106,5 +106,6 @@ func (c *controller) resume(m *Change) {
 
 func (c *controller) finish(m *Change, result any, err error) {
 	delete(c.changes.held, m)
-	m.Answer(result, err)
+	// A refusal may rest on what the view still lacks, such as a topic that another client has just created.
+	c.Views.AfterApplied(func() { m.Answer(result, err) })
 }

@@ -168,9 +168,10 @@ func (c *controller) fence(run liveness.Run, reason string) {
 // keepUp proposes the work that is due: a newer format, unclean elections, more replicas for internal
 // topics, preferred leaders and the expiry of diskless producers.
 func (c *controller) keepUp(now time.Time) {
-	d, image, values := &c.duties, c.State.Image(), c.settings()
+	d, image, settled := &c.duties, c.State.Image(), c.Views.Settled()
+	values := settled.Settings
 	var records []state.Record
-	if d.stale {
+	if d.stale && settled.Image == image { // Otherwise the settings may be older than the image.
 		d.stale = false
 		if raise := image.DueRaise(); raise != nil {
 			records = append(records, raise)

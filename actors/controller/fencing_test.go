@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tarnlog/tarn/actors/controller"
 )
 
 const (
@@ -46,5 +48,22 @@ func TestALeaderThatIsCutOffIsFencedHalfASessionAfterTheElection(t *testing.T) {
 		successor := c.leader()
 		time.Sleep(session/2 + tick)
 		require.True(t, successor.Image().Nodes[deposed.id].Fenced)
+	})
+}
+
+func TestAFencedNodeJoinsAgainOnlyOnceItsActorsHaveHeardOfTheFence(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster) {
+		follower := c.nodes[(c.leader().id+1)%3]
+		follower.frozenView.Store(follower.Image())
+		c.cut(follower)
+		time.Sleep(session + tick)
+		c.cut(nil)
+		time.Sleep(3 * session)
+		require.True(t, follower.Image().Nodes[follower.id].Fenced)
+
+		follower.frozenView.Store(nil)
+		follower.tell(controller.MetadataChanged{})
+		time.Sleep(session)
+		require.False(t, follower.Image().Nodes[follower.id].Fenced)
 	})
 }

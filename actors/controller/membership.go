@@ -84,6 +84,9 @@ func (c *controller) maintainMembership() {
 	var record state.Record
 	switch registration := m.registration.Load(); {
 	case c.member.proposing || registration == nil:
+	// The view has yet to show that the node was fenced. Joining again now could renew the lease of leaders
+	// that have not heard what they lost.
+	case !leaving && !m.Active(image) && m.Active(c.Views.Settled().Image):
 	case epoch != 0 && image.Nodes[m.node.ID].Fenced != leaving:
 		if !leaving {
 			c.Log.Warn().Msg("this node was fenced for its silence, and is joining again")

@@ -1,6 +1,7 @@
 package controller_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,6 +53,7 @@ type node struct {
 	incoming   chan net.Conn
 	closed     chan struct{}
 	sawFencing atomic.Bool
+	frozenView atomic.Pointer[metadata.Image] // While it is set, the view stays at this image.
 }
 
 func withCluster(t *testing.T, test func(*testing.T, *cluster)) {
@@ -98,7 +100,7 @@ func (n *node) open() {
 	n.controller.Store(stage.Spawn("controller", controller.ErrStopped, func() shell.Behavior {
 		return controller.New(controller.Config{
 			Quorum: n.quorum, State: n.State, Membership: membership, Log: log,
-			Views: promptViews{n.State, values},
+			Views: views{n, values},
 		})
 	}))
 	t.Cleanup(func() {
@@ -108,17 +110,17 @@ func (n *node) open() {
 	})
 }
 
-// promptViews is a supervisor whose view is never behind the state.
-type promptViews struct {
-	state  *state.State
+// views is a supervisor whose view is never behind the state, unless it is frozen.
+type views struct {
+	node   *node
 	values *settings.Values
 }
 
-func (v promptViews) Settled() plan.Cluster {
-	return plan.Cluster{Image: v.state.Image(), Settings: v.values}
+func (v views) Settled() plan.Cluster {
+	return plan.Cluster{Image: cmp.Or(v.node.frozenView.Load(), v.node.Image()), Settings: v.values}
 }
 
-func (promptViews) AfterApplied(done func()) { done() }
+func (views) AfterApplied(done func()) { done() }
 
 func (n *node) join() {
 	if err := n.quorum.WaitReady(n.cluster.t.Context()); err != nil {

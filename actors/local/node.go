@@ -54,7 +54,9 @@ func (n *Node) InTouch() bool {
 }
 
 // Ready reports whether the node is registered, not fenced, and in touch with the quorum's leader.
-func (n *Node) Ready() bool { return n.InTouch() && n.Membership.Active(n.View().Image) }
+func (n *Node) Ready() bool {
+	return n.InTouch() && n.Membership.Active(n.View().Image) && !n.Supervisor.Broken()
+}
 
 // TopicID returns the id of the topic that has a name in the replicated state, which the view may lag.
 func (n *Node) TopicID(name string) (id [16]byte, exists bool) {

@@ -50,7 +50,7 @@ func (n *Node) askController(ctx context.Context, request any, reply *msg.Reply[
 func (n *Node) AutoCreateTopic(ctx context.Context, name string) error {
 	err := n.Change(ctx, false, func(c plan.Cluster) (state.Record, error) { return c.AutoTopic(name, n.Dev) })
 	if errors.Is(err, kerr.TopicAlreadyExists) {
-		return n.Supervisor.CatchUp(ctx)
+		return nil
 	}
 	return err
 }

@@ -28,6 +28,7 @@ type reconciler struct {
 // published, and starting them again could give two of them the same files.
 func (r *reconciler) Start(*shell.Self) {
 	if r.unfinished {
+		r.broken.Store(true)
 		r.Fail(errors.New("the supervisor has panicked, so the node no longer follows the metadata"))
 	}
 }

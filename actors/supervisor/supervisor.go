@@ -55,6 +55,7 @@ type Supervisor struct {
 	ref *shell.Ref
 	// behind counts the images that have been sent to the actor, and are not yet in the view.
 	behind atomic.Int64
+	broken atomic.Bool
 }
 
 // New returns a supervisor whose view has a node's own settings, and no actors.
@@ -84,6 +85,9 @@ func (s *Supervisor) Stop() {
 
 // View returns the cluster as this node sees it now.
 func (s *Supervisor) View() *View { return s.view.Load() }
+
+// Broken reports that the supervisor has panicked. The view is then frozen, and Stop may miss some actors.
+func (s *Supervisor) Broken() bool { return s.broken.Load() }
 
 // Settled returns the metadata and the settings of the view.
 func (s *Supervisor) Settled() plan.Cluster { return s.View().Cluster() }

@@ -82,14 +82,17 @@ func expire(
 	}
 	floor := retention.Floor(units, limits, hold, nowMs)
 	expiry := Expiry{Start: max(floor, index.Start), CutoffMs: noCutoff, KeepBytes: keepAll, NextMs: Never}
-	if hold != nil {
-		limits = hold.Caps
-	}
 	if last.End == 0 { // Nothing is left.
 		return expiry
 	}
-	if limits.Exceeded(unit, nowMs) { // It waits for its hold to run out, which may be at any moment.
-		expiry.NextMs = 0
+	overdue := limits.Exceeded(unit, nowMs)
+	if hold != nil {
+		limits = hold.Caps
+	}
+	if limits.Exceeded(unit, nowMs) {
+		if overdue { // It waits for its hold to run out, which may be at any moment.
+			expiry.NextMs = 0
+		}
 		return expiry
 	}
 	if limits.Ms >= 0 {

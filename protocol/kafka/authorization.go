@@ -18,7 +18,7 @@ func public(c *call, request kmsg.Request, handle handler) kmsg.Response { retur
 
 // perResource is the rule of a request that names or lists resources, each of which its handler must
 // authorize. If the handler never asks the authorizer, its reply is sent only if it grants nothing. So
-// a handler that forgets to ask cannot serve anyone, whether ACLs are on or off.
+// a handler that forgets to ask fails its first test, whether ACLs are on or off.
 func perResource(c *call, request kmsg.Request, handle handler) kmsg.Response {
 	response := handle(c, request)
 	if !c.consulted.Load() && response != nil && grants(reflect.ValueOf(response).Elem(), true) {

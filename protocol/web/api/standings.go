@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
@@ -24,16 +24,16 @@ func (c call) standings(ctx context.Context) ([]group.Standing, error) {
 		return nil, errNoBrokers
 	}
 	found, errs := make([][]group.Standing, len(brokers)), make([]error, len(brokers))
-	var asking sync.WaitGroup
+	asking := parallel.Unlimited()
 	for i, broker := range brokers {
-		asking.Go(func() {
+		asking.Run(func() {
 			found[i], errs[i] = c.standingsAt(ctx, broker.ID)
 			if errs[i] != nil {
 				errs[i] = fmt.Errorf("ask broker %d for its groups: %w", broker.ID, errs[i])
 			}
 		})
 	}
-	asking.Wait()
+	asking.Join()
 	return slices.Concat(found...), cmp.Or(cmp.Or(errs...), c.checkCoordinators())
 }
 
