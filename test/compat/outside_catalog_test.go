@@ -43,6 +43,7 @@ func TestIcebergsOwnCatalog(t *testing.T) {
 	url := startIcebergCatalog(t, bucket, warehouse)
 	start := func(t *testing.T, settings ...string) lakehouse {
 		options := append(eagerUpkeep(), tarntest.Set("tarn.iceberg.catalog", "rest"), tarntest.Set("tarn.iceberg.catalog.uri", url))
+		options = append(options, tarntest.Set("tarn.store.shared", "true")) // Each case forms a cluster on the one bucket.
 		for _, setting := range settings {
 			key, value, _ := strings.Cut(setting, "=")
 			options = append(options, tarntest.Set("tarn.iceberg."+key, value))
