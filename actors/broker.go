@@ -29,10 +29,6 @@ import (
 // concurrentDiskWork bounds the logs that are recovered, synced or closed at once.
 const concurrentDiskWork = 16
 
-// These bound the reads of the object store that find out how old groups' unread records are: in a round
-// of the tracker, which runs all the time, and when the console asks.
-const readsPerRound, readsForSomeoneLooking = 16, 1024
-
 // crew returns what the supervisor starts partitions and coordinators with.
 func (s *System) crew() supervisor.Crew {
 	env := s.partitionEnv()
@@ -90,8 +86,8 @@ func (s *System) fetcherConfig(broker metadata.NodeID) fetcher.Config {
 	}
 }
 
-func (s *System) lagSource(maxReads int) tracker.Source {
-	outliner := &outline.Outliner{Node: s.Node, Reader: s.bucket.reader, MaxReads: maxReads}
+func (s *System) lagSource(outliner outline.Outliner) tracker.Source {
+	outliner.Node, outliner.Reader = s.Node, s.bucket.reader
 	topic := func(id metadata.TopicID) (lag.Topic, bool) {
 		if topic := s.View().TopicByID(id); topic != nil {
 			return lag.Topic{Name: topic.Name, Settings: topic.Settings}, true
@@ -102,9 +98,10 @@ func (s *System) lagSource(maxReads int) tracker.Source {
 }
 
 func (s *System) spawnTracker() {
-	s.Lag = s.lagSource(readsForSomeoneLooking)
+	// The tracker runs all the time, so it reads little from the object store. The console has someone waiting.
+	s.Lag = s.lagSource(outline.Outliner{Lanes: 16, ReadsPerLane: 256})
 	config := tracker.Config{
-		Source: s.lagSource(readsPerRound), Settings: s.Settings, Standings: s.Groups.Standings,
+		Source: s.lagSource(outline.Outliner{Lanes: 1, ReadsPerLane: 16}), Settings: s.Settings, Standings: s.Groups.Standings,
 		Log: s.Log, Metrics: tracker.NewMetrics(s.config.Metrics),
 	}
 	s.chores = append(s.chores, s.stage.Spawn("tracker", tracker.ErrStopped, func() shell.Behavior { return tracker.New(config) }))

@@ -30,8 +30,9 @@ type Lookups = map[metadata.PartitionID][]batch.Offset
 type Outliner struct {
 	Node   *local.Node
 	Reader *bucket.Reader // Nil if diskless storage is off.
-	// MaxReads bounds the reads of the object store in one call. Ages beyond it are estimated.
-	MaxReads int
+	// Lanes is how many reads of the object store a call has out at once, and ReadsPerLane how many it makes
+	// in each lane. Ages beyond that are estimated.
+	Lanes, ReadsPerLane int
 }
 
 const (
@@ -76,23 +77,34 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 			}
 		})
 	}
-	reads := o.MaxReads
-	for _, id := range inBucket {
-		if index, exists := o.Node.State.Index(id); exists {
-			outline := lag.OutlineIndex(index)
-			outline.Notes = lag.NotesOf(o.Node.State.Image(), id)
-			marks := o.markDiskless(ctx, index, lookups[id], &reads)
-			if outline.Notes.Transactions {
-				o.skipAborted(ctx, index, marks, &reads)
+	for lane := range min(o.Lanes, len(inBucket)) {
+		asked.Run(func() {
+			reads := o.ReadsPerLane
+			for i := lane; i < len(inBucket); i += o.Lanes {
+				if outline, exists := o.outlineBody(ctx, inBucket[i], lookups[inBucket[i]], &reads); exists {
+					take(inBucket[i], outline)
+				}
 			}
-			if len(lookups[id]) > 0 { // The answers are all that is wanted, and may correct the mark of the start.
-				outline.Marks = marks
-			}
-			take(id, outline)
-		}
+		})
 	}
 	asked.Join()
 	return outlines
+}
+
+// outlineBody outlines a diskless partition from its index, and looks up offsets for as long as reads are left.
+func (o *Outliner) outlineBody(ctx context.Context, id metadata.PartitionID, offsets []batch.Offset, reads *int) (lag.Outline, bool) {
+	index, exists := o.Node.State.Index(id)
+	outline := lag.OutlineIndex(index)
+	outline.Notes = lag.NotesOf(o.Node.State.Image(), id)
+	if len(offsets) == 0 {
+		return outline, exists
+	}
+	// The answers are all that is wanted, and may correct the mark of the start.
+	outline.Marks = o.markDiskless(ctx, index, offsets, reads)
+	if outline.Notes.Transactions {
+		o.skipAborted(ctx, index, outline.Marks, reads)
+	}
+	return outline, exists
 }
 
 // spread picks as many offsets as one request may name, evenly, so that they also date those between.

@@ -2,6 +2,7 @@ package tracker
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"time"
 
@@ -18,13 +19,20 @@ type Source struct {
 	Outlines func(context.Context, map[metadata.PartitionID][]batch.Offset) map[metadata.PartitionID]lag.Outline
 }
 
-// Measure runs a single round, outside any tracker. It returns a row for each group and partition, and
-// the number of partitions that did not answer.
-func (s Source) Measure(ctx context.Context, standings []group.Standing) (rows []lag.Row, unmeasured int) {
+// Measure runs a single round, outside any tracker. It returns a row for each group and partition. With an
+// error, some rows are missing or have only rough times.
+func (s Source) Measure(ctx context.Context, standings []group.Standing) ([]lag.Row, error) {
 	round := new(lag.Tracker).Begin(lag.RoundConfig{Topic: s.Topic, LookUpAll: true})
-	unmeasured = s.fill(ctx, round, standings)
+	unmeasured := s.fill(ctx, round, standings)
 	s.lookUp(ctx, round, round.Lookups()) // The records that follow markers and aborted transactions.
-	return round.PartitionRows(), unmeasured
+	rows, rough := round.PartitionRows()
+	switch {
+	case unmeasured > 0:
+		return rows, fmt.Errorf("the leaders of %d partitions did not answer", unmeasured)
+	case rough > 0:
+		return rows, fmt.Errorf("%d of the times are estimates, because their records could not be read in time", rough)
+	}
+	return rows, nil
 }
 
 // fill gives a round all that it needs before it can finish.

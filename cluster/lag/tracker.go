@@ -186,7 +186,8 @@ func (r *Round) Finish() (report Report) {
 			continue
 		}
 		for _, c := range p.commits {
-			c.sum.Add(r.figures(p, c))
+			figures, _ := r.figures(p, c)
+			c.sum.Add(figures)
 			c.sum.measured = true
 		}
 	}
@@ -219,29 +220,34 @@ func (r *Round) Finish() (report Report) {
 }
 
 // PartitionRows takes the place of Finish for a caller that wants each partition's figures, worst first.
-func (r *Round) PartitionRows() (rows []Row) {
+// It also counts the rows whose times are too uncertain to be taken as they stand.
+func (r *Round) PartitionRows() (rows []Row, rough int) {
 	for id, p := range r.partitions {
 		if p.ends == nil {
 			continue
 		}
 		for _, c := range p.commits {
-			row := r.figures(p, c).Row(c.sum.group, c.sum.Name, id.Index)
+			figures, estimated := r.figures(p, c)
+			if estimated {
+				rough++
+			}
+			row := figures.Row(c.sum.group, c.sum.Name, id.Index)
 			row.Position = p.Notes.Position(c.offset, p.Start, p.End)
 			rows = append(rows, row)
 		}
 	}
 	SortWorstFirst(rows)
-	return rows
+	return rows, rough
 }
 
 // figures takes a record to be as old as it can be, unless too little is known for that to be near.
-func (r *Round) figures(p *readers, c commit) Figures {
+func (r *Round) figures(p *readers, c commit) (_ Figures, estimated bool) {
 	d, exists := p.date(max(c.offset, p.Start))
 	if !exists {
-		return Assess(r.NowMs, c.sum.policy, p.Notes.Position(c.offset, p.Start, p.End), nil)
+		return Assess(r.NowMs, c.sum.policy, p.Notes.Position(c.offset, p.Start, p.End), nil), false
 	}
 	if worst := r.assess(p, c, d, d.earliestMs); !r.vague(d, worst) {
-		return worst
+		return worst, false
 	}
-	return r.assess(p, c, d, d.likelyMs)
+	return r.assess(p, c, d, d.likelyMs), true
 }

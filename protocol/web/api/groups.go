@@ -1,8 +1,8 @@
 package api
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
@@ -15,7 +15,7 @@ const lagShelfLife = 5 * time.Second
 type groupsAnswer struct {
 	Time   time.Time  `json:"time"`
 	Groups []groupRow `json:"groups"`
-	// Problem says why rows may be missing.
+	// Problem says why rows may be missing, or rough.
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -78,9 +78,6 @@ func (c call) measure() measured {
 	defer cancel()
 	began := time.Now()
 	standings, err := c.standings(ctx)
-	rows, unmeasured := c.system.Lag.Measure(ctx, standings)
-	if err == nil && unmeasured > 0 {
-		err = fmt.Errorf("the leaders of %d partitions did not answer", unmeasured)
-	}
-	return measured{at: began, rows: rows, err: err}
+	rows, incomplete := c.system.Lag.Measure(ctx, standings)
+	return measured{at: began, rows: rows, err: cmp.Or(err, incomplete)}
 }

@@ -22,7 +22,7 @@ function margin(row) {
 
 export function groupsCard(title, rows, problem, byPartition = false) {
   return card(title, legend({ lost: "deleted unread", read: "read", unread: "unread" }),
-    problem && note(`Rows may be missing: ${problem}`, "warn"),
+    problem && note(`Rows may be missing or rough: ${problem}`, "warn"),
     table(rows, [
       !byPartition && ["Group", (row) => link("groups", row.group)],
       ["Topic", (row) => link("topics", row.topic)],
