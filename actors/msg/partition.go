@@ -22,7 +22,7 @@ const AnyEpoch batch.LeaderEpoch = -1
 // ErrOpening says that a replica cannot serve yet. Its beacons signal when it can.
 var ErrOpening = refusal.New(kerr.NotLeaderForPartition, "the replica's log is still being opened")
 
-// Append stores a batch that has passed batch.Admit or, in a classic partition, a marker.
+// Append stores a batch that has passed Workspace.Admit or, in a classic partition, a marker.
 type Append struct {
 	Reply[Appended]
 	Batch batch.Batch

@@ -43,15 +43,10 @@ type RecordFault struct {
 
 // Admit validates one partition's bytes from a Produce request and returns the batch to store, or
 // a refusal. It corrects timestamps in place, and the result is a new buffer only if the rules ask
-// for another codec.
+// for another codec. It works within the workspace's memory, and may wait for some.
 //
 // It is stricter than Kafka in refusing bytes after the batch, which Kafka drops without a word, and
 // offset deltas that do not count up from 0.
-func Admit(records []byte, rules Rules, nowMs int64) (Batch, error) {
-	return (*Workspace)(nil).Admit(records, rules, nowMs)
-}
-
-// Admit is the function of that name, within the workspace's memory. It may wait for some.
 func (w *Workspace) Admit(records []byte, rules Rules, nowMs int64) (Batch, error) {
 	b, err := soleBatch(records)
 	if err != nil {

@@ -13,6 +13,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+// unbounded is the workspace that never waits.
+var unbounded *Workspace
+
 func usualRules() Rules {
 	return Rules{MaxBytes: 1 << 20, MaxBeforeMs: math.MaxInt64, MaxAfterMs: 3_600_000, Codec: KeepCodec}
 }
@@ -72,7 +75,7 @@ func badInputs(t *testing.T) []badInput {
 
 func TestBadInputIsRefusedWithItsCode(t *testing.T) {
 	for _, input := range badInputs(t) {
-		_, err := Admit(input.bytes, usualRules(), nowMs)
+		_, err := unbounded.Admit(input.bytes, usualRules(), nowMs)
 		require.ErrorIs(t, err, input.want, input.name)
 	}
 }
@@ -92,7 +95,7 @@ func TestTopicRulesAreEnforcedInsideCompressedBatches(t *testing.T) {
 	} {
 		rules := usualRules()
 		c.edit(&rules)
-		_, err := Admit(build(t, sampleRecords(), Options{Codec: Gzip}), rules, nowMs)
+		_, err := unbounded.Admit(build(t, sampleRecords(), Options{Codec: Gzip}), rules, nowMs)
 		require.ErrorIs(t, err, c.want, name)
 	}
 }
@@ -102,7 +105,7 @@ func TestTimestampsAreCorrectedInPlace(t *testing.T) {
 	sent.putInt64(maxTimestampAt, -1)
 	sent.setFlags(sent.flags() | logAppendTimeBit)
 	sent.seal()
-	b, err := Admit(sent, usualRules(), nowMs)
+	b, err := unbounded.Admit(sent, usualRules(), nowMs)
 	require.NoError(t, err)
 	require.NoError(t, sent.Verify())
 	require.EqualValues(t, nowMs+9, sent.MaxTimestamp())
@@ -111,7 +114,7 @@ func TestTimestampsAreCorrectedInPlace(t *testing.T) {
 
 	rules := usualRules()
 	rules.LogAppendTime = true
-	_, err = Admit(sent, rules, 42)
+	_, err = unbounded.Admit(sent, rules, 42)
 	require.NoError(t, err)
 	require.NoError(t, sent.Verify())
 	for _, r := range collect(t, sent) {
@@ -125,7 +128,7 @@ func TestAnyCodecBecomesTheTopicsAtAnyLevel(t *testing.T) {
 			for _, level := range []int{-1, 1, 9, 17} {
 				rules := usualRules()
 				rules.Codec, rules.GzipLevel, rules.LZ4Level, rules.ZstdLevel = to, level, level, level
-				b, err := Admit(build(t, sampleRecords(), Options{from, &Producer{ID: 3}}), rules, nowMs)
+				b, err := unbounded.Admit(build(t, sampleRecords(), Options{from, &Producer{ID: 3}}), rules, nowMs)
 				require.NoError(t, err)
 				require.NoError(t, b.Verify())
 				require.Equal(t, []any{to, int64(3)}, []any{b.Codec(), b.ProducerID()})
@@ -139,14 +142,14 @@ func TestADecompressionBombIsRefused(t *testing.T) {
 	encoder, err := zstd.NewWriter(nil)
 	require.NoError(t, err)
 	bomb := bytes.Repeat(encoder.EncodeAll(make([]byte, 1<<20), nil), 1000)
-	_, err = Admit(withBody(build(t, sampleRecords(), Options{}), Zstd, bomb), usualRules(), nowMs)
+	_, err = unbounded.Admit(withBody(build(t, sampleRecords(), Options{}), Zstd, bomb), usualRules(), nowMs)
 	require.ErrorIs(t, err, kerr.MessageTooLarge)
 }
 
 func TestAdmittingAnUncompressedBatchAllocatesNothing(t *testing.T) {
 	b, rules := build(t, sampleRecords(), Options{}), usualRules()
 	var err error
-	require.Zero(t, testing.AllocsPerRun(100, func() { _, err = Admit(b, rules, nowMs) }))
+	require.Zero(t, testing.AllocsPerRun(100, func() { _, err = unbounded.Admit(b, rules, nowMs) }))
 	require.NoError(t, err)
 }
 
@@ -159,7 +162,7 @@ func FuzzWhatIsAdmittedCanBeRead(f *testing.F) {
 		if len(data) >= HeaderBytes {
 			Batch(data).seal() // Or the fuzzer would never get past the checksum.
 		}
-		b, err := Admit(data, usualRules(), nowMs)
+		b, err := unbounded.Admit(data, usualRules(), nowMs)
 		if err != nil {
 			require.ErrorAs(t, err, new(*refusal.Error))
 			return
@@ -177,7 +180,7 @@ func BenchmarkAdmit(b *testing.B) {
 			b.SetBytes(150 * 100)
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := Admit(sent, rules, nowMs); err != nil {
+				if _, err := unbounded.Admit(sent, rules, nowMs); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -34,7 +34,7 @@ func TestFilteringAndAHorizonChangeNothingElseAboutABatch(t *testing.T) {
 		codec := Codec(rapid.IntRange(0, int(Zstd)).Draw(t, "codec"))
 		b, err := Build(records, Options{Codec: codec, Producer: &Producer{ID: 7, Epoch: 2, BaseSequence: 40}})
 		require.NoError(t, err)
-		b, err = Admit(b, Rules{MaxBytes: 1 << 20, MaxBeforeMs: 1 << 50, MaxAfterMs: math.MaxInt64, Codec: KeepCodec,
+		b, err = unbounded.Admit(b, Rules{MaxBytes: 1 << 20, MaxBeforeMs: 1 << 50, MaxAfterMs: math.MaxInt64, Codec: KeepCodec,
 			LogAppendTime: rapid.Bool().Draw(t, "log append time")}, 1234)
 		require.NoError(t, err)
 		b.Rebase(100, 3)
@@ -81,7 +81,7 @@ func TestAProducerCannotSetADeleteHorizon(t *testing.T) {
 	require.NoError(t, err)
 	b, err = b.WithDeleteHorizon(1)
 	require.NoError(t, err)
-	b, err = Admit(b, Rules{MaxBytes: 1000, Codec: KeepCodec}, 50)
+	b, err = unbounded.Admit(b, Rules{MaxBytes: 1000, Codec: KeepCodec}, 50)
 	require.NoError(t, err)
 	_, hasHorizon := b.DeleteHorizonMs()
 	require.False(t, hasHorizon)

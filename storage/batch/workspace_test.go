@@ -82,9 +82,9 @@ func TestARecordWithTooManyHeadersIsRefusedAndNeverDecoded(t *testing.T) {
 		}
 		return build(t, []Record{{Timestamp: nowMs, Headers: headers}}, Options{})
 	}
-	_, err := Admit(withHeaders(MaxHeaders), usualRules(), nowMs)
+	_, err := unbounded.Admit(withHeaders(MaxHeaders), usualRules(), nowMs)
 	require.NoError(t, err)
-	_, err = Admit(withHeaders(MaxHeaders+1), usualRules(), nowMs)
+	_, err = unbounded.Admit(withHeaders(MaxHeaders+1), usualRules(), nowMs)
 	require.ErrorIs(t, err, kerr.InvalidRecord)
 	require.ErrorContains(t, withHeaders(MaxHeaders+1).Each(func(Record) bool { return true }), "claims 100001 headers")
 }

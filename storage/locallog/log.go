@@ -108,7 +108,7 @@ type Log struct {
 	failed   error  // Once set, the log takes no more changes.
 }
 
-// Configure applies changed settings from the next append or Retain on.
+// Configure applies changed settings from the next append or Expiry on.
 func (l *Log) Configure(config Config) { l.config = config }
 
 // Start is the first offset that may be read.

@@ -222,7 +222,7 @@ func TestRetentionStopsAtTheHighWatermarkAndKeepsProducers(t *testing.T) {
 		left      []batch.Offset
 	}{{9, 104, []batch.Offset{0, 5, 10}}, {9, 999, []batch.Offset{5, 10}}, {12, 999, []batch.Offset{12}}} {
 		l.SetHighWatermark(step.committed)
-		_, err := l.Retain(step.nowMs)
+		_, err := l.DropSegmentsBefore(l.Expiry(step.nowMs, nil))
 		require.NoError(t, err)
 		require.True(t, l.NeedsSync())
 		syncLog(t, l)

@@ -139,7 +139,7 @@ func (m *machine) retain(t *rapid.T) {
 	m.log.Configure(config)
 	m.log.SetHighWatermark(drawOffset(t, m.start, m.end()))
 	committed := m.log.HighWatermark()
-	_, err := m.log.Retain(0)
+	_, err := m.log.DropSegmentsBefore(m.log.Expiry(0, nil))
 	require.NoError(t, err)
 	require.True(t, m.start <= m.log.Start() && m.log.Start() <= committed)
 	if m.log.Start() > m.start {

@@ -24,19 +24,13 @@ func (l *Log) TrimTo(start batch.Offset) error {
 	return nil
 }
 
-// Retain drops the oldest segments that are trimmed, too old or beyond the size limit, as far as
-// they are committed. Start moves at once, and the next sync deletes the files. Retain also frees
-// what the log has cached, so that an idle log stays small.
-func (l *Log) Retain(nowMs int64) (deletedSegments int, err error) {
-	return l.RetainHolding(nowMs, nil)
-}
-
-// RetainHolding is Retain with a hold, which may be nil.
+// RetainHolding drops the segments that have expired. The hold may be nil.
 func (l *Log) RetainHolding(nowMs int64, hold *retention.Hold) (deletedSegments int, err error) {
 	return l.DropSegmentsBefore(l.Expiry(nowMs, hold))
 }
 
-// Expiry returns the end of the segments that RetainHolding would drop, or 0.
+// Expiry returns the end of the oldest segments that are trimmed, too old or beyond the size limit, as far
+// as they are committed and the hold, which may be nil, lets them go. It returns 0 if there are none.
 func (l *Log) Expiry(nowMs int64, hold *retention.Hold) (end batch.Offset) {
 	committed := func(yield func(retention.Unit) bool) {
 		bytesAfter := l.sizeBytes
@@ -57,8 +51,8 @@ func (l *Log) Expiry(nowMs int64, hold *retention.Hold) (end batch.Offset) {
 	return max(end, floor)
 }
 
-// DropSegmentsBefore is the part of Retain that changes the log. It drops the segments that end at or
-// before an offset.
+// DropSegmentsBefore drops the segments that end at or before an offset. Start moves at once, and the next
+// sync deletes the files. It also frees what the log has cached, so that an idle log stays small.
 func (l *Log) DropSegmentsBefore(end batch.Offset) (deletedSegments int, err error) {
 	if l.failed != nil {
 		return 0, l.failed

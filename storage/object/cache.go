@@ -139,12 +139,6 @@ func (c *Cache) Add(key string, data *buffer.Buffer) {
 	c.hold(key, object)
 }
 
-// Open returns the whole object, whose size the caller knows. Concurrent misses share one download,
-// which goes on when a caller gives up, so that its next attempt finds the object here.
-func (c *Cache) Open(ctx context.Context, key string, size int64) (*Lease, error) {
-	return c.OpenPart(ctx, Part{Key: key, Length: size})
-}
-
 // Peek returns a whole object if it is cached, or once a download that is under way has brought it.
 // Else it returns nil. It starts no download, and does not count as a use.
 func (c *Cache) Peek(ctx context.Context, key string) *Lease {
@@ -185,7 +179,8 @@ func (c *Cache) FetchAhead(part Part) {
 	}
 }
 
-// OpenPart is Open for a part of an object.
+// OpenPart returns a part of an object. Concurrent misses share one download, which goes on when a caller
+// gives up, so that its next attempt finds the part here.
 func (c *Cache) OpenPart(ctx context.Context, part Part) (*Lease, error) {
 	key, size := part.Key, part.Length
 	if size < 0 {

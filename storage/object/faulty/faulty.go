@@ -64,13 +64,6 @@ func Wrap(inner object.Store) *Store {
 	return &Store{inner: inner, changed: make(chan struct{})}
 }
 
-// LoseReply returns a store whose nth call of the operation, from 1, takes effect but reports failure.
-func LoseReply(inner object.Store, operation Operation, nth int) *Store {
-	s := Wrap(inner)
-	s.plans[operation].lostCall = nth
-	return s
-}
-
 // Fail makes calls, hanging ones too, fail at once and without effect.
 func (s *Store) Fail(operations ...Operation) {
 	s.change(operations, func(p *plan) { p.health = failing })

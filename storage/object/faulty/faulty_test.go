@@ -13,8 +13,9 @@ import (
 )
 
 func TestAFailedPutLeavesNothingButOneWhoseReplyIsLostLands(t *testing.T) {
-	store := faulty.LoseReply(object.NewDir(t.TempDir()), faulty.Put, 2)
+	store := faulty.Wrap(object.NewDir(t.TempDir()))
 	require.NoError(t, store.Put(t.Context(), "a", nil))
+	store.LoseNextReply(faulty.Put)
 	require.ErrorIs(t, store.Put(t.Context(), "b", nil), faulty.ErrInjected)
 	store.LoseNextReply(faulty.Put)
 	require.ErrorIs(t, store.Put(t.Context(), "c", nil), faulty.ErrInjected)
