@@ -1,8 +1,6 @@
 package locallog
 
 import (
-	"math"
-
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )
@@ -57,6 +55,7 @@ func (l *Log) NextRecord(from batch.Offset) (batch.Offset, error) {
 }
 
 // scanRecords stops at each batch with records that overlaps [from, to), until visit returns false.
+// From must not lie below Start.
 func (l *Log) scanRecords(from, to batch.Offset, visit func(*scanner) bool) error {
 	if from >= to {
 		return nil
@@ -73,15 +72,8 @@ func (l *Log) scanRecords(from, to batch.Offset, visit func(*scanner) bool) erro
 		if !more || s.Base >= to {
 			break
 		}
-		position, err := l.indexedPosition(s, from, math.MaxInt64)
-		if err != nil {
-			return err
-		}
-		err = l.scanSegment(s, position, s.SizeBytes, func(c *scanner) bool {
-			b := c.header
-			switch {
-			case b.BaseOffset() >= to:
-				more = false
+		err := l.scanBetween(s, from, to, func(c *scanner) bool {
+			switch b := c.header; {
 			case b.EndOffset() <= from, b.Control(), b.Count() == 0, b.Transactional() && aborts.Has(b):
 			default:
 				more = visit(c)

@@ -135,3 +135,14 @@ func readFrame(path, magic string) (*bytes.Buffer, error) {
 	}
 	return bytes.NewBuffer(data[len(magic)+1 : end]), nil
 }
+
+// RecoveryPoint tells how much of the closed replica in a folder is known to be on disk: the first
+// bytes of the segment at base, and every segment before it. Both are 0 if nothing was ever synced.
+func RecoveryPoint(path string) (base batch.Offset, bytes int64, err error) {
+	saved, err := folder(path).readCheckpoint()
+	if err != nil || saved == nil || len(saved.segments) == 0 {
+		return 0, 0, err
+	}
+	last := saved.segments[len(saved.segments)-1].Summary
+	return last.Base, last.SizeBytes, nil
+}

@@ -2,7 +2,6 @@ package locallog
 
 import (
 	"iter"
-	"math"
 
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -36,12 +35,7 @@ func (l *Log) HeaderAt(offset batch.Offset, visit func(header batch.Batch)) erro
 	if offset < l.start || offset >= l.End() {
 		return nil
 	}
-	s := l.segments[l.segmentAt(offset)]
-	position, err := l.indexedPosition(s, offset, math.MaxInt64)
-	if err != nil {
-		return err
-	}
-	return l.scanSegment(s, position, s.SizeBytes, func(c *scanner) bool {
+	return l.scanBetween(l.segments[l.segmentAt(offset)], offset, l.End(), func(c *scanner) bool {
 		if c.header.EndOffset() <= offset {
 			return true
 		}

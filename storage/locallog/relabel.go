@@ -2,7 +2,6 @@ package locallog
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -19,8 +18,7 @@ func Unlabelled(dir string) (names []Name, err error) {
 			continue
 		}
 		f := folder(filepath.Join(dir, entry.Name()))
-		_, unreadable := f.readCheckpoint()
-		if _, damaged := errors.AsType[*DamageError](unreadable); !damaged {
+		if _, err := f.readCheckpoint(); !isDamage(err) {
 			continue
 		}
 		id, labelled, _ := f.readMetadata() // List has reported any error.

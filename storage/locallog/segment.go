@@ -165,14 +165,8 @@ func (l *Log) searchIndex(s *segment, suffix string, before func(entry []byte) b
 	return x.search(path, before)
 }
 
-// indexedPosition returns the position of a batch before which every batch ends at or before both
-// offset and limit.
-func (l *Log) indexedPosition(s *segment, offset batch.Offset, limit int64) (position int64, err error) {
-	position, _, err = l.indexedAround(s, offset, limit)
-	return position, err
-}
-
-// indexedAround is indexedPosition with the entries of that batch and of the next indexed one.
+// indexedAround returns the position of a batch before which every batch ends at or before both offset and
+// limit, with the index entries of that batch and of the next indexed one.
 func (l *Log) indexedAround(s *segment, offset batch.Offset, limit int64) (int64, indexedBatches, error) {
 	entry, next, err := l.searchIndex(s, indexSuffix, func(entry []byte) bool {
 		last, position := s.offsetEntry(entry)

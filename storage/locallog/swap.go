@@ -2,7 +2,6 @@ package locallog
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -60,7 +59,7 @@ func (f folder) writeSwap(s swap) error {
 // readSwap reports whether the swap record at base describes the segment that is there.
 func (f folder) readSwap(base batch.Offset) (s swap, happened bool, err error) {
 	body, err := readFrame(f.fileAt(base, swapSuffix), swapMagic)
-	if _, torn := errors.AsType[*DamageError](err); torn {
+	if isDamage(err) {
 		return s, false, nil // The rename comes only after the record is durable.
 	}
 	if err != nil {

@@ -139,7 +139,7 @@ func (l *Log) latestFrom(s *segment, from, upTo batch.Offset, latest int64) (int
 // scanBetween visits the batches with offsets from Start up to upTo, beginning at the last one in
 // the offset index that does not reach past from.
 func (l *Log) scanBetween(s *segment, from, upTo batch.Offset, visit func(*scanner) bool) error {
-	position, err := l.indexedPosition(s, from, math.MaxInt64)
+	position, _, err := l.indexedAround(s, from, math.MaxInt64)
 	if err != nil {
 		return err
 	}
