@@ -60,7 +60,7 @@ func (d *dir) checkLimit(now time.Time, limit *Limit) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if written := d.writtenBytes.Load(); g.limit != limit || written >= g.untilWritten || now.Sub(g.measured) >= allowanceLifetime {
-		g.limit, g.measured, g.usage, g.untilWritten = limit, now, d.usage(), written
+		g.limit, g.measured, g.usage, g.untilWritten = limit, now, d.space.measure(), written
 		room, _ := limit.Room(g.usage)
 		if g.full = g.usage.TotalBytes > 0 && room <= 0; room > nearLimitBytes {
 			g.untilWritten += maxAllowanceBytes
@@ -76,7 +76,7 @@ func (d *dir) checkLimit(now time.Time, limit *Limit) error {
 func (s *Set) Short() (paths []string) {
 	limit := s.limit.Load()
 	for _, d := range s.working() {
-		usage := d.usage()
+		usage := d.space.measure()
 		short := usage.SpareBytes() < maxAllowanceBytes
 		if limit != nil && !short {
 			_, short = limit.Room(usage)
@@ -101,7 +101,7 @@ func (s *Set) Volumes() (volumes []Volume) {
 		if i := slices.Index(devices, d.device); i >= 0 && d.device != 0 {
 			volumes[i].Dirs = append(volumes[i].Dirs, d.path)
 		} else {
-			devices, volumes = append(devices, d.device), append(volumes, Volume{Dirs: []string{d.path}, Usage: d.usage()})
+			devices, volumes = append(devices, d.device), append(volumes, Volume{Dirs: []string{d.path}, Usage: d.space.measure()})
 		}
 	}
 	return volumes

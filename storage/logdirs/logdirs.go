@@ -35,7 +35,6 @@ type dir struct {
 	roster   roster
 
 	device       uint64
-	usage        func() Usage
 	writtenBytes atomic.Int64
 	gauge        gauge
 }
@@ -52,8 +51,8 @@ func Open(claimed []*datadir.Dir, failed map[string]error) (*Set, error) {
 	s := &Set{replicas: map[locallog.Name]*dir{}}
 	for _, claim := range claimed {
 		d := &dir{path: absolute(claim.Path), claim: claim}
-		d.device, d.usage = deviceOf(d.path), func() Usage { return measureUsage(d.path) }
-		d.space.measure = func() (int64, int64) { return measureVolume(d.path) }
+		d.device = deviceOf(d.path)
+		d.space.measure = func() Usage { return measureUsage(d.path) }
 		s.dirs = append(s.dirs, d)
 		var names []locallog.Name
 		names, d.failure = d.list()
@@ -66,7 +65,7 @@ func Open(claimed []*datadir.Dir, failed map[string]error) (*Set, error) {
 	for _, path := range slices.Sorted(maps.Keys(failed)) {
 		s.dirs = append(s.dirs, &dir{path: absolute(path), failure: failed[path]})
 	}
-	if !slices.ContainsFunc(s.dirs, func(d *dir) bool { return d.failure == nil }) {
+	if len(s.working()) == 0 {
 		return nil, s.noneWorks()
 	}
 	return s, nil
@@ -147,19 +146,20 @@ func (s *Set) Remove(name locallog.Name) error {
 // Check looks whether each directory is still there, and returns those that have newly failed.
 // A failed directory stays failed.
 func (s *Set) Check() (failed []Status) {
-	for i, status := range s.Describe() {
-		if status.Failure != nil {
-			continue
-		}
-		d := s.dirs[i]
+	for _, d := range s.working() {
 		if err := d.claim.Check(); err != nil {
-			s.mu.Lock()
-			d.failure = fmt.Errorf("log directory failed: %w", err)
-			failed = append(failed, Status{Path: d.path, Failure: d.failure})
-			s.mu.Unlock()
+			failed = append(failed, Status{Path: d.path, Failure: s.fail(d, err)})
 		}
 	}
 	return failed
+}
+
+// fail takes a directory out of use, and returns its failure.
+func (s *Set) fail(d *dir, cause error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d.failure = fmt.Errorf("log directory failed: %w", cause)
+	return d.failure
 }
 
 // Describe returns the status of each directory. Sizes are -1 where unknown.
@@ -171,8 +171,11 @@ func (s *Set) Describe() []Status {
 	}
 	s.mu.Unlock()
 	for i := range all {
-		if all[i].Failure == nil {
-			all[i].TotalBytes, all[i].UsableBytes = measureVolume(all[i].Path)
+		if all[i].Failure != nil {
+			continue
+		}
+		if usage := measureUsage(all[i].Path); usage.TotalBytes > 0 {
+			all[i].TotalBytes, all[i].UsableBytes = usage.TotalBytes, usage.AvailableBytes
 		}
 	}
 	return all
@@ -180,12 +183,8 @@ func (s *Set) Describe() []Status {
 
 // IDs returns the ids of the working directories, and whether those are all of them.
 func (s *Set) IDs() (ids [][16]byte, all bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, d := range s.dirs {
-		if d.failure == nil {
-			ids = append(ids, d.claim.ID)
-		}
+	for _, d := range s.working() {
+		ids = append(ids, d.claim.ID)
 	}
 	return ids, len(ids) == len(s.dirs)
 }
@@ -193,10 +192,9 @@ func (s *Set) IDs() (ids [][16]byte, all bool) {
 // CleanEpoch returns the broker epoch that last shut down cleanly in every working directory, or -1.
 func (s *Set) CleanEpoch() int64 {
 	var epochs []int64
-	_ = s.each(func(claim *datadir.Dir) error {
-		epochs = append(epochs, claim.CleanEpoch())
-		return nil
-	})
+	for _, d := range s.working() {
+		epochs = append(epochs, d.claim.CleanEpoch())
+	}
 	if len(slices.Compact(epochs)) != 1 {
 		return -1
 	}
@@ -218,10 +216,8 @@ func (s *Set) MarkClean(epoch int64) error {
 }
 
 func (s *Set) each(do func(*datadir.Dir) error) (err error) {
-	for i, status := range s.Describe() {
-		if status.Failure == nil {
-			err = errors.Join(err, do(s.dirs[i].claim))
-		}
+	for _, d := range s.working() {
+		err = errors.Join(err, do(d.claim))
 	}
 	return err
 }

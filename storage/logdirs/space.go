@@ -24,7 +24,7 @@ func reserveOf(totalBytes int64) int64 { return min(totalBytes/reserveDivisor, m
 
 // space rations the free space of one directory.
 type space struct {
-	measure func() (totalBytes, usableBytes int64)
+	measure func() Usage
 
 	mu             sync.Mutex
 	measured       time.Time
@@ -42,7 +42,7 @@ func (s *Set) AdmitCopy(path string, bytes int) error {
 	d := s.find(path)
 	err := d.admit(bytes)
 	if err != nil {
-		if total, usable := d.space.measure(); usable-int64(bytes) >= reserveOf(total)/2 {
+		if usage := d.space.measure(); usage.AvailableBytes-int64(bytes) >= reserveOf(usage.TotalBytes)/2 {
 			d.writtenBytes.Add(int64(bytes))
 			return nil
 		}
@@ -62,10 +62,11 @@ func (s *space) take(now time.Time, bytes int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if now.Sub(s.measured) >= allowanceLifetime || bytes > s.allowanceBytes && !s.exhausted {
-		total, usable := s.measure()
+		usage := s.measure()
 		wanted := max(bytes, maxAllowanceBytes)
-		if s.measured, s.allowanceBytes = now, wanted; total > 0 { // Otherwise the write will tell.
-			s.allowanceBytes = min(wanted, usable-reserveOf(total))
+		s.measured, s.allowanceBytes = now, wanted
+		if usage.TotalBytes > 0 { // Otherwise the write will tell.
+			s.allowanceBytes = min(wanted, usage.SpareBytes())
 		}
 		s.exhausted = s.allowanceBytes < wanted
 	}
@@ -74,14 +75,6 @@ func (s *space) take(now time.Time, bytes int64) bool {
 	}
 	s.allowanceBytes -= bytes
 	return true
-}
-
-// measureVolume returns the size and free space of the volume that holds path, or -1 for both.
-func measureVolume(path string) (totalBytes, usableBytes int64) {
-	if usage := measureUsage(path); usage.TotalBytes > 0 {
-		return usage.TotalBytes, usage.AvailableBytes
-	}
-	return -1, -1
 }
 
 // roomiest returns the directory for a new replica: of those with room, the one with fewest. One

@@ -14,7 +14,7 @@ func TestRecordsNeverEatIntoTheReserve(t *testing.T) {
 	for total, reserve := range map[int64]int64{80 << 20: 10 << 20, 1 << 40: 256 << 20} {
 		const recordBytes = 300_000
 		usable, now, looks := reserve+30<<20, time.Now(), 0
-		s := space{measure: func() (int64, int64) { looks++; return total, usable }}
+		s := space{measure: func() Usage { looks++; return Usage{TotalBytes: total, AvailableBytes: usable} }}
 		for s.take(now, recordBytes) {
 			usable -= recordBytes
 		}
@@ -31,13 +31,13 @@ func TestRecordsNeverEatIntoTheReserve(t *testing.T) {
 }
 
 func TestAVolumeOfUnknownSizeTakesRecords(t *testing.T) {
-	s := space{measure: func() (int64, int64) { return -1, -1 }}
+	s := space{measure: func() Usage { return Usage{} }}
 	require.True(t, s.take(time.Now(), 1<<30))
 }
 
 func TestANewReplicaGoesWhereThereIsRoomOrWaits(t *testing.T) {
 	withUsable := func(path string, bytes int64) *dir {
-		return &dir{path: path, space: space{measure: func() (int64, int64) { return 1 << 40, bytes }}}
+		return &dir{path: path, space: space{measure: func() Usage { return Usage{TotalBytes: 1 << 40, AvailableBytes: bytes} }}}
 	}
 	name := locallog.Name{Topic: "t"}
 	s := &Set{dirs: []*dir{withUsable("full", maxReserveBytes)}, replicas: map[locallog.Name]*dir{}}
