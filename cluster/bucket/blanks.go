@@ -98,7 +98,7 @@ func allRecords(index sequencer.Index, e sequencer.Extent) bool {
 func (r *Reader) withRecordRows(
 	ctx context.Context, index sequencer.Index, e sequencer.Extent, use func([]packed.Row) error,
 ) error {
-	lease, err := r.open(ctx, e)
+	lease, err := r.open(ctx, e, r.part(e))
 	if err != nil {
 		return err
 	}

@@ -80,11 +80,7 @@ func (r *Reader) checkSpan(e sequencer.Extent, span []byte) error {
 }
 
 // open returns the part that holds an extent, which for a marker is nil.
-func (r *Reader) open(ctx context.Context, e sequencer.Extent) (*object.Lease, error) {
-	return r.openPart(ctx, e, r.part(e))
-}
-
-func (r *Reader) openPart(ctx context.Context, e sequencer.Extent, part object.Part) (*object.Lease, error) {
+func (r *Reader) open(ctx context.Context, e sequencer.Extent, part object.Part) (*object.Lease, error) {
 	if e.Marker != nil {
 		return nil, nil
 	}

@@ -230,7 +230,7 @@ func (run *Run) open(ctx context.Context, extents []sequencer.Extent) []*openPar
 		}
 		p := &openPart{}
 		parts[i] = p
-		gets.Run(func() { p.lease, p.err = run.reader.openPart(ctx, e, run.part(e)) })
+		gets.Run(func() { p.lease, p.err = run.reader.open(ctx, e, run.part(e)) })
 	}
 	gets.Join()
 	return parts

@@ -69,7 +69,7 @@ func (r *Reader) MaxTimestamp(ctx context.Context, index sequencer.Index) (Found
 // Visit shows visit an extent's batches, through the cache, until it returns false. They are
 // read-only, and valid only during the visit.
 func (r *Reader) Visit(ctx context.Context, extent sequencer.Extent, visit func(packed.Row) bool) error {
-	lease, err := r.open(ctx, extent)
+	lease, err := r.open(ctx, extent, r.part(extent))
 	if err != nil {
 		return err
 	}

@@ -59,27 +59,6 @@ type s3 struct {
 // NewS3 returns a store on a bucket that exists. It makes no request until it is used. Each call is
 // one request, which is tried again a few times if the network or the store fails.
 func NewS3(c S3Config) (Store, error) {
-	s, err := newS3(c)
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
-}
-
-// MakeBucket creates the bucket that c names. Brokers never do; it is for setting up a store.
-func MakeBucket(ctx context.Context, c S3Config) error {
-	s, err := newS3(c)
-	if err != nil {
-		return err
-	}
-	err = retry(ctx, func() error { return s.client.MakeBucket(ctx, s.bucket, minio.MakeBucketOptions{}) })
-	if err == nil || s3Error(err).Code == minio.BucketAlreadyOwnedByYou {
-		return nil
-	}
-	return fmt.Errorf("make %s: %w", s.location, explain(err))
-}
-
-func newS3(c S3Config) (*s3, error) {
 	if err := s3utils.CheckValidBucketName(c.Bucket); err != nil {
 		return nil, fmt.Errorf("S3 bucket %q: %w", c.Bucket, err)
 	}
@@ -126,6 +105,20 @@ func newS3(c S3Config) (*s3, error) {
 		s.prefix = folder + "/"
 	}
 	return s, nil
+}
+
+// MakeBucket creates the bucket that c names. Brokers never do; it is for setting up a store.
+func MakeBucket(ctx context.Context, c S3Config) error {
+	store, err := NewS3(c)
+	if err != nil {
+		return err
+	}
+	s := store.(*s3)
+	err = retry(ctx, func() error { return s.client.MakeBucket(ctx, s.bucket, minio.MakeBucketOptions{}) })
+	if err == nil || s3Error(err).Code == minio.BucketAlreadyOwnedByYou {
+		return nil
+	}
+	return fmt.Errorf("make %s: %w", s.location, explain(err))
 }
 
 func (s *s3) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 const (
@@ -31,10 +33,7 @@ func retry(ctx context.Context, request func() error) error {
 			return err
 		}
 		failure = err
-		select {
-		case <-time.After(s3RetryPause):
-		case <-ctx.Done():
-		}
+		pause.For(ctx, s3RetryPause)
 	}
 	if failure != nil {
 		return fmt.Errorf("%w, after an attempt that failed: %w", ctx.Err(), failure)

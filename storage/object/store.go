@@ -72,3 +72,31 @@ func checkPrefix(prefix string) error {
 func errShort(offset int64, length int) error {
 	return fmt.Errorf("%w before byte %d", ErrShort, offset+int64(length))
 }
+
+// unstored wraps the error of a Put that is known to have had no effect.
+type unstored struct{ error }
+
+func (u unstored) Unwrap() error { return u.error }
+
+// Unstored adds to the error of a Put that the object was not written, and never will be. Nil stays nil.
+func Unstored(err error) error {
+	if err == nil {
+		return nil
+	}
+	return unstored{err}
+}
+
+// IsUnstored reports whether a failed Put certainly had no effect.
+func IsUnstored(err error) bool { return errors.As(err, new(unstored)) }
+
+var errFound = errors.New("found")
+
+// Exists reports whether any key starts with prefix. It asks for a listing, which only a store that
+// works can give, so a proxy's "not found" is an error and no answer.
+func Exists(ctx context.Context, store Store, prefix string) (bool, error) {
+	err := store.List(ctx, prefix, func(Info) error { return errFound })
+	if errors.Is(err, errFound) {
+		return true, nil
+	}
+	return false, err
+}

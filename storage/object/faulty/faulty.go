@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // ErrInjected is the cause of every failure that this package makes up.
@@ -145,12 +146,8 @@ func (s *Store) call(ctx context.Context, operation Operation, run func() error)
 		p.inFlight--
 	}()
 
-	if delay > 0 {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+	if delay > 0 && !pause.For(ctx, delay) {
+		return ctx.Err()
 	}
 	if err := s.awaitHealth(ctx, p); err != nil {
 		return err
