@@ -184,7 +184,7 @@ func (f *flusher) add(m msg.Flush) {
 		f.begin()
 	}
 	now := time.Now()
-	due := latest(f.lastBegan.Add(f.Interval), now.Add(linger))
+	due := now.Add(max(f.lastBegan.Add(f.Interval).Sub(now), linger))
 	patience := min(max(m.Deadline.Sub(due), minPatience), max(maxPatience-f.Interval, minPatience))
 	f.filling = append(f.filling, &entry{Flush: m, deadline: due.Add(patience)})
 	f.Metrics.pending.Inc()
@@ -283,11 +283,4 @@ func failAll(entries []*entry, err error) {
 	for _, e := range entries {
 		e.fail(err)
 	}
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

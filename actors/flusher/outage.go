@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
+	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 	"github.com/tarnlog/tarn/storage/wal"
@@ -129,17 +130,14 @@ func (f *flusher) noteStoreDown(cause error) {
 }
 
 // probe uploads an empty object after a pause, and goes on doing so until the store works.
-func (f *flusher) probe(pause time.Duration) {
+func (f *flusher) probe(delay time.Duration) {
 	f.health.probing = true
 	f.sequence++
 	object := sequencer.Object{Generation: f.Generation(), Node: int32(f.Node), Sequence: f.sequence}
 	key := object.ID().Key(f.ClusterID)
 	notes, _ := f.beginNotes() // They keep a recovery from restoring the writes that have just been refused.
 	f.self.Go(func(ctx context.Context) func() {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		pause.For(ctx, delay)
 		began := time.Now()
 		err := f.putEmpty(ctx, key, notes.Encode())
 		return func() { f.probed(began, err) }

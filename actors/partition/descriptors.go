@@ -19,7 +19,8 @@ var logDescriptors = sync.OnceValue(func() *locallog.Descriptors {
 // Files is the replicas' shares of the process's file descriptors.
 type Files struct {
 	logs *locallog.Descriptors
-	// urgentWork bounds the syncs and truncations that cannot wait their turn in Env.DiskWork.
+	// urgentWork bounds the syncs and truncations that requests are waiting for. They cannot wait
+	// their turn in Env.DiskWork.
 	urgentWork *semaphore.Weighted
 	suspended  prometheus.Gauge
 }

@@ -182,7 +182,7 @@ func (f *followership) rewind(cut func(batch.Offset) error, offset batch.Offset)
 	f.head.mover.restart()
 	f.head.cleaner.abandon()
 	work := func() error { return cut(offset) }
-	f.lend(func() error { return f.urgently(work) }, func(err error) {
+	f.lend(func() error { return inTurn(f.env.Files.urgentWork, work) }, func(err error) {
 		if f.head.repairer.suspectDamage(err) { // It was met before anything was cut.
 			f.backOff(err)
 			return

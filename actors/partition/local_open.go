@@ -44,7 +44,7 @@ func (h *localHead) open(then func()) {
 		if offline {
 			return nil
 		}
-		return h.withDisk(h.openLog)
+		return inTurn(h.env.DiskWork, h.openLog)
 	}, func(err error) {
 		state.timer.Stop()
 		h.opening = nil
@@ -197,7 +197,7 @@ func (h *localHead) dropLog() {
 func (h *localHead) close() {
 	h.setSuspended(false)
 	h.onDisk.Wait()
-	_ = h.withDisk(func() error {
+	_ = inTurn(h.env.DiskWork, func() error {
 		h.mover.drop()
 		if h.log != nil {
 			if err := h.log.Close(); err != nil && !h.slot.Removed.Load() {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -68,16 +69,10 @@ func (r *localReplica) updateWhile(pending *bool, update metadata.ReplicaUpdate,
 	})
 }
 
-func (r *localReplica) withDisk(work func() error) error {
-	_ = r.env.DiskWork.Acquire(context.Background(), 1) // Fails only with its context.
-	defer r.env.DiskWork.Release(1)
-	return work()
-}
-
-// urgently is withDisk for work that requests are waiting for.
-func (r *localReplica) urgently(work func() error) error {
-	_ = r.env.Files.urgentWork.Acquire(context.Background(), 1) // Fails only with its context.
-	defer r.env.Files.urgentWork.Release(1)
+// inTurn does work on the disk once it has one of a limited number of turns.
+func inTurn(turns *semaphore.Weighted, work func() error) error {
+	_ = turns.Acquire(context.Background(), 1) // Fails only with its context.
+	defer turns.Release(1)
 	return work()
 }
 

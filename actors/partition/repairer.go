@@ -1,6 +1,7 @@
 package partition
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -261,10 +262,7 @@ func (r *repairer) becomeSound() {
 }
 
 func (r *repairer) noteRepaired() {
-	remedy := r.remedy
-	if remedy == "" {
-		remedy = "no damage is left"
-	}
+	remedy := cmp.Or(r.remedy, "no damage is left")
 	r.remedy = ""
 	r.head.cleaner.notBefore = time.Time{} // If the cleaner has failed, that was most likely over this damage.
 	r.logger.Info().Str("how", remedy).Msg("the replica is repaired")

@@ -61,13 +61,13 @@ func (s *syncer) sync() {
 	s.syncing = true
 	s.alarm.Clear()
 	log, job, start := s.log, s.log.BeginSync(), s.log.Start()
-	inTurn := (*localReplica).withDisk
+	turns := s.env.DiskWork
 	if s.ceiling != replica.NoCeiling {
-		inTurn = (*localReplica).urgently
+		turns = s.env.Files.urgentWork
 	}
 	s.spawn(&s.onDisk, func() chore {
 		began := time.Now()
-		err := inTurn(s.localReplica, job.Run)
+		err := inTurn(turns, job.Run)
 		s.env.SyncSeconds.Observe(time.Since(began).Seconds())
 		return func() {
 			s.syncing = false

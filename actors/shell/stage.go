@@ -39,7 +39,6 @@ type Request interface {
 // Stage is one node's actor system.
 type Stage struct {
 	system   *actor.ActorSystem
-	guardian actor.SupervisorStrategy
 	log      zerolog.Logger
 	restarts *prometheus.CounterVec
 	queued   *prometheus.GaugeVec
@@ -57,9 +56,8 @@ var spareSystems = sync.Pool{New: func() any {
 func NewStage(log zerolog.Logger, metrics prometheus.Registerer) *Stage {
 	factory := promauto.With(metrics)
 	return &Stage{
-		system:   spareSystems.Get().(*actor.ActorSystem),
-		guardian: alwaysRestart{pause: restartPause},
-		log:      log,
+		system: spareSystems.Get().(*actor.ActorSystem),
+		log:    log,
 		restarts: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "tarn_actor_restarts_total", Help: "Actors restarted after a panic.",
 		}, []string{"actor"}),
@@ -83,7 +81,7 @@ func (s *Stage) Spawn(kind string, lost error, incarnate func() Behavior) *Ref {
 	}
 	ref.pid = s.system.Root.Spawn(actor.PropsFromProducer(
 		func() actor.Actor { return &incarnation{ref: ref, incarnate: incarnate} },
-		actor.WithGuardian(s.guardian),
+		actor.WithGuardian(alwaysRestart{}),
 		actor.WithMailbox(func() actor.Mailbox { return &mailbox{} }),
 	))
 	close(ref.spawned)
@@ -93,8 +91,8 @@ func (s *Stage) Spawn(kind string, lost error, incarnate func() Behavior) *Ref {
 // Close releases the actor system. Its actors must have been stopped.
 func (s *Stage) Close() { spareSystems.Put(s.system) }
 
-type alwaysRestart struct{ pause time.Duration }
+type alwaysRestart struct{}
 
-func (a alwaysRestart) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
-	time.AfterFunc(a.pause, func() { supervisor.RestartChildren(child) })
+func (alwaysRestart) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, _, _ any) {
+	time.AfterFunc(restartPause, func() { supervisor.RestartChildren(child) })
 }
