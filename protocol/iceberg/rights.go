@@ -1,7 +1,6 @@
 package iceberg
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -126,8 +125,7 @@ func (c call) mayCommit(change *catalog.Change) error {
 	}
 	var current string
 	t, err := c.catalog.Load(c.Context(), change.Name)
-	creates := slices.ContainsFunc(change.Requirements, func(r ice.Requirement) bool { return r.GetType() == ice.AssertCreate().GetType() })
-	if creates && errors.Is(err, catalog.ErrNoTable) {
+	if change.Creates() && errors.Is(err, catalog.ErrNoTable) {
 		err = c.mayCreate(change.Name)
 	} else if err == nil {
 		err = c.mayUse(t, acl.Read, acl.Alter) // The answer is the table.
@@ -138,8 +136,8 @@ func (c call) mayCommit(change *catalog.Change) error {
 			continue
 		}
 		var set struct{ Location string }
-		text, marshalErr := json.Marshal(update) // Its type is not exported.
-		if err = errors.Join(marshalErr, json.Unmarshal(text, &set)); err == nil {
+		err = catalog.DecodeUpdate(update, &set)
+		if err == nil {
 			err = c.mayPlace(change.Name, set.Location, current)
 		}
 	}

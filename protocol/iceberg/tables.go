@@ -29,7 +29,7 @@ type loadedTable struct {
 	Config struct{} `json:"config"`
 }
 
-func (c call) loaded(table *catalog.Table, err error) (any, error) {
+func loaded(table *catalog.Table, err error) (any, error) {
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func createTable(c call) (any, error) {
 	if request.Stage {
 		create = c.catalog.Stage
 	}
-	return c.loaded(create(c.Context(), name, definition))
+	return loaded(create(c.Context(), name, definition))
 }
 
 // registerTable can bring back any table that was dropped, whoever owned it.
@@ -111,7 +111,7 @@ func registerTable(c call) (any, error) {
 			return nil, err
 		}
 	}
-	return c.loaded(c.catalog.Register(c.Context(), name, request.File, request.Overwrite))
+	return loaded(c.catalog.Register(c.Context(), name, request.File, request.Overwrite))
 }
 
 type commit struct {
@@ -129,7 +129,7 @@ func commitTable(c call) (any, error) {
 	if err := c.mayCommit(&change); err != nil {
 		return nil, err
 	}
-	return c.loaded(c.catalog.Commit(c.Context(), change))
+	return loaded(c.catalog.Commit(c.Context(), change))
 }
 
 func commitTransaction(c call) (any, error) {

@@ -87,20 +87,24 @@ func (b *Builtin) checkFiles(
 		"before, so queries would miss its values: %s", late[0].Column, table.Name, late[0].Location, advice))
 }
 
-func isSideBranch(name string, ref ice.SnapshotRef) bool {
-	return ref.SnapshotRefType == ice.BranchRef && name != ice.MainBranch
-}
-
 // checkNoNewBranch refuses the writer's commit that retires fields, if a branch has been made since the
 // writer looked for one. No requirement can say that a table has no other branch.
 func checkNoNewBranch(base, next ice.Metadata) error {
 	if base.Properties()[RetiredKey] == next.Properties()[RetiredKey] {
 		return nil
 	}
-	for name, ref := range next.Refs() {
-		if isSideBranch(name, ref) {
-			return fmt.Errorf("%w: the branch %.100q was made during a widening", ErrConflict, name)
-		}
+	if name, found := SideBranch(next); found {
+		return fmt.Errorf("%w: the branch %.100q was made during a widening", ErrConflict, name)
 	}
 	return nil
+}
+
+// SideBranch returns one of a table's branches other than main, if it has any.
+func SideBranch(table ice.Metadata) (name string, found bool) {
+	for name, ref := range table.Refs() {
+		if ref.SnapshotRefType == ice.BranchRef && name != ice.MainBranch {
+			return name, true
+		}
+	}
+	return "", false
 }

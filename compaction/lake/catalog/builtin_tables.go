@@ -205,7 +205,7 @@ func (b *Builtin) apply(ctx context.Context, from metadata.TablePointer, change 
 	base, err := &Table{}, error(nil)
 	if from.Metadata != "" {
 		base, err = b.read(ctx, change.Name, from)
-	} else if !slices.ContainsFunc(change.Requirements, func(r ice.Requirement) bool { return r.GetType() == ice.AssertCreate().GetType() }) {
+	} else if !change.Creates() {
 		err = fmt.Errorf("%w: %s", ErrNoTable, change.Name)
 	}
 	if err != nil {
@@ -252,8 +252,7 @@ func updated(base *Table, updates []ice.Update) (ice.Metadata, error) {
 		Version int `json:"format-version"`
 	}{ice.DefaultFormatVersion}
 	if at := slices.IndexFunc(updates, func(u ice.Update) bool { return u.Action() == ice.UpdateUpgradeFormatVersion }); at >= 0 {
-		text, err := json.Marshal(updates[at]) // Its type is not exported.
-		if err := errors.Join(err, json.Unmarshal(text, &format)); err != nil {
+		if err := DecodeUpdate(updates[at], &format); err != nil {
 			return nil, err
 		}
 	}

@@ -8,7 +8,9 @@ package catalog
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -66,6 +68,18 @@ type Change struct {
 	Abridged bool
 	// ByWriter says that the change is from Tarn's own writer of the table, whose files need no check.
 	ByWriter bool
+}
+
+// Creates reports whether the change makes a table that was staged.
+func (c Change) Creates() bool {
+	isCreate := func(r ice.Requirement) bool { return r.GetType() == ice.AssertCreate().GetType() }
+	return slices.ContainsFunc(c.Requirements, isCreate)
+}
+
+// DecodeUpdate fills a struct from an update's JSON, since iceberg-go does not export the updates' types.
+func DecodeUpdate(update ice.Update, into any) error {
+	text, err := json.Marshal(update)
+	return errors.Join(err, json.Unmarshal(text, into))
 }
 
 // Catalog is what keeping a table takes. It is safe for concurrent use.

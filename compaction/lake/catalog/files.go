@@ -4,16 +4,46 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"path"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	iceio "github.com/apache/iceberg-go/io"
+	ice "github.com/apache/iceberg-go/table"
 )
 
 // Files returns the warehouse as iceberg-go's file system, for the table at a location.
 func (w *Warehouse) Files(ctx context.Context, table string) iceio.WriteFileIO {
 	return &files{ctx: ctx, warehouse: w, table: table}
+}
+
+// EachFile visits the data and delete files of a snapshot, until visit fails. It reads only the wanted
+// manifests, or with nil all.
+func (w *Warehouse) EachFile(
+	ctx context.Context, table ice.Metadata, snapshot *ice.Snapshot,
+	wanted func(iceberg.ManifestFile) bool, visit func(iceberg.ManifestEntry) error,
+) error {
+	files := w.Files(ctx, table.Location())
+	manifests, err := snapshot.Manifests(files)
+	if err != nil {
+		return err
+	}
+	for _, manifest := range manifests {
+		if wanted != nil && !wanted(manifest) {
+			continue
+		}
+		for entry, err := range manifest.Entries(files, true) {
+			if err == nil {
+				err = visit(entry)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 type files struct {
@@ -23,18 +53,11 @@ type files struct {
 }
 
 func (f *files) Open(location string) (iceio.File, error) {
-	large, err := f.warehouse.openRanged(f.ctx, location)
+	content, err := f.warehouse.open(f.ctx, location)
 	if err != nil {
 		return nil, err
 	}
-	if large != nil {
-		return large, nil
-	}
-	data, err := f.warehouse.Read(f.ctx, location, 0)
-	if err != nil {
-		return nil, err
-	}
-	return openFile{Reader: bytes.NewReader(data), name: path.Base(location)}, nil
+	return openFile{SectionReader: content, name: path.Base(location)}, nil
 }
 
 func (f *files) Create(location string) (iceio.FileWriter, error) {
@@ -89,9 +112,9 @@ func (n *newFile) store() error {
 	return n.files.WriteFile(n.location, n.Bytes())
 }
 
-// openFile is a file in memory, and its own fs.FileInfo.
+// openFile is a file that is being read, and its own fs.FileInfo.
 type openFile struct {
-	*bytes.Reader
+	*io.SectionReader
 	name string
 }
 

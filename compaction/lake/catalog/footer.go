@@ -54,8 +54,7 @@ func (w *Warehouse) readEnd(ctx context.Context, location string, size, count in
 	if count > min(size, MaxFileBytes) {
 		return nil, fmt.Errorf("%s has %d bytes, and its last %d cannot be read", location, size, count)
 	}
-	ctx, cancel := w.patient(ctx, count)
-	defer cancel()
 	data := make([]byte, count)
-	return data, w.store.Get(ctx, w.prefix+path, size-count, data)
+	_, err = ranges{ctx, w, path}.ReadAt(data, size-count)
+	return data, err
 }

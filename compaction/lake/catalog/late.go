@@ -48,7 +48,15 @@ func (w *Warehouse) LateFiles(
 	search.mapped = search.inMapping(table.NameMapping())
 	var mu sync.Mutex
 	readers, reading := parallel.New(ctx, parallelFooters)
-	unlisted := w.eachFileSince(reading, table, snapshot, since, func(file iceberg.DataFile) {
+	isNew := func(manifest iceberg.ManifestFile) bool {
+		return manifest.SequenceNum() > since || manifest.SnapshotID() == snapshot.SnapshotID
+	}
+	unlisted := w.EachFile(reading, table, snapshot, isNew, func(entry iceberg.ManifestEntry) error {
+		// A compaction may keep its files' old data sequence number, so it is the file's own that counts.
+		file, added := entry.DataFile(), entry.FileSequenceNum()
+		if entry.Status() != iceberg.EntryStatusADDED && added != nil && *added <= since {
+			return nil
+		}
 		readers.Go(func() error {
 			field, mapped, err := search.retiredIn(reading, file)
 			if field == nil || err != nil {
@@ -62,37 +70,12 @@ func (w *Warehouse) LateFiles(
 			late = append(late, found)
 			return nil
 		})
+		return nil
 	})
 	if err := readers.Wait(); err != nil {
 		return nil, err
 	}
 	return late, unlisted
-}
-
-func (w *Warehouse) eachFileSince(
-	ctx context.Context, table ice.Metadata, snapshot *ice.Snapshot, since int64, visit func(iceberg.DataFile),
-) error {
-	files := w.Files(ctx, table.Location())
-	manifests, err := snapshot.Manifests(files)
-	if err != nil {
-		return err
-	}
-	for _, manifest := range manifests {
-		if manifest.SequenceNum() <= since && manifest.SnapshotID() != snapshot.SnapshotID {
-			continue
-		}
-		for entry, err := range manifest.Entries(files, true) {
-			if err != nil {
-				return err
-			}
-			// A compaction may keep its files' old data sequence number, so it is the file's own that counts.
-			added := entry.FileSequenceNum()
-			if entry.Status() == iceberg.EntryStatusADDED || added == nil || *added > since {
-				visit(entry.DataFile())
-			}
-		}
-	}
-	return nil
 }
 
 func (s *lateSearch) inMapping(mapping []iceberg.MappedField) *Retired {

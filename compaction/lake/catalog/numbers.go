@@ -40,28 +40,26 @@ func (w *Warehouse) hasNumbers(ctx context.Context, location string, size int64,
 func chunkHasNumbers(chunk file.ColumnChunkReader) (bool, error) {
 	switch typed := chunk.(type) {
 	case *file.Int32ColumnChunkReader:
-		return hasValues[int32](chunk, typed.ReadBatch)
+		return hasValues[int32](typed)
 	case *file.Int64ColumnChunkReader:
-		return hasValues[int64](chunk, typed.ReadBatch)
+		return hasValues[int64](typed)
 	case *file.Float32ColumnChunkReader:
-		return hasValues[float32](chunk, typed.ReadBatch)
+		return hasValues[float32](typed)
 	case *file.Float64ColumnChunkReader:
-		return hasValues[float64](chunk, typed.ReadBatch)
+		return hasValues[float64](typed)
 	case *file.FixedLenByteArrayColumnChunkReader:
-		return hasValues[parquet.FixedLenByteArray](chunk, typed.ReadBatch)
+		return hasValues[parquet.FixedLenByteArray](typed)
 	case *file.ByteArrayColumnChunkReader:
-		return hasValues[parquet.ByteArray](chunk, typed.ReadBatch)
+		return hasValues[parquet.ByteArray](typed)
 	}
 	return false, fmt.Errorf("the column %s has no type of number", chunk.Descriptor().Path())
 }
 
-func hasValues[T any](
-	chunk file.ColumnChunkReader, read func(int64, []T, []int16, []int16) (int64, int, error),
-) (bool, error) {
-	const batch = 4096
-	values, definitions, repetitions := make([]T, batch), make([]int16, batch), make([]int16, batch)
+func hasValues[T any](chunk valueReader[T]) (bool, error) {
+	values := make([]T, valuesPerRead)
+	definitions, repetitions := make([]int16, len(values)), make([]int16, len(values))
 	for chunk.HasNext() {
-		_, count, err := read(batch, values, definitions, repetitions)
+		_, count, err := chunk.ReadBatch(valuesPerRead, values, definitions, repetitions)
 		if count > 0 || err != nil {
 			return count > 0, err
 		}

@@ -1,31 +1,28 @@
 package catalog
 
 import (
+	"bytes"
 	"context"
 	"io"
-	"io/fs"
 	"path"
-	"time"
 )
 
-// rangedFile is a data file that is too large to hold in memory, as engines' compactions make them.
-// Parquet's reader asks for its column chunks one by one. It is its own fs.FileInfo.
-type rangedFile struct {
-	*io.SectionReader
-	name string
-}
-
-// openRanged returns nil for a file that is to be read whole.
-func (w *Warehouse) openRanged(ctx context.Context, location string) (*rangedFile, error) {
+// open reads a file whole, unless it is a data file that is too large to hold in memory, as engines'
+// compactions make them. Parquet's reader then asks for its column chunks one by one.
+func (w *Warehouse) open(ctx context.Context, location string) (*io.SectionReader, error) {
 	within, err := w.Path(location)
-	if err != nil || path.Ext(within) != ".parquet" {
+	if err != nil {
 		return nil, err
 	}
 	size, err := w.sizeOf(ctx, within)
-	if err != nil || size <= MaxFileBytes {
+	if err != nil {
 		return nil, err
 	}
-	return &rangedFile{io.NewSectionReader(ranges{ctx, w, within}, 0, size), path.Base(within)}, nil
+	if size > MaxFileBytes && path.Ext(within) == ".parquet" {
+		return w.section(ctx, location, size)
+	}
+	data, err := w.Read(ctx, location, size)
+	return io.NewSectionReader(bytes.NewReader(data), 0, size), err
 }
 
 // section returns a file of a known size, of which only the parts that are read are fetched.
@@ -52,11 +49,3 @@ func (r ranges) ReadAt(into []byte, offset int64) (int, error) {
 	}
 	return len(into), nil
 }
-
-func (f *rangedFile) Stat() (fs.FileInfo, error) { return f, nil }
-func (f *rangedFile) Name() string               { return f.name }
-func (*rangedFile) Close() error                 { return nil }
-func (*rangedFile) Mode() fs.FileMode            { return 0o444 }
-func (*rangedFile) ModTime() time.Time           { return time.Time{} }
-func (*rangedFile) IsDir() bool                  { return false }
-func (*rangedFile) Sys() any                     { return nil }

@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -20,8 +18,7 @@ func checkFresh(base ice.Metadata, updates []ice.Update) error {
 			continue
 		}
 		var added struct{ Snapshot *ice.Snapshot }
-		text, err := json.Marshal(update) // Its type is not exported.
-		if err := errors.Join(err, json.Unmarshal(text, &added)); err != nil {
+		if err := DecodeUpdate(update, &added); err != nil {
 			return invalid(err)
 		}
 		if added.Snapshot == nil {

@@ -39,7 +39,7 @@ func undecodable(err error) error {
 
 // Rows gathers values into columns. It is not safe for concurrent use.
 type Rows struct {
-	table  *columns.Table
+	*columns.Table
 	add    func(ctx context.Context, value []byte, headers []batch.Header) error
 	tokens tape.Tape
 
@@ -49,10 +49,10 @@ type Rows struct {
 // NewRows returns an empty batch in the format raw, json or registry. Known is the table's value
 // columns. Only the registry format needs a registry.
 func NewRows(format string, known []arrow.Field, registry *Registry) (*Rows, error) {
-	r := &Rows{table: columns.New(known, Reserved)}
+	r := &Rows{Table: columns.New(known, Reserved)}
 	switch format {
 	case "raw":
-		add, err := r.table.Binary(rawColumn)
+		add, err := r.Binary(rawColumn)
 		if err != nil {
 			return nil, err
 		}
@@ -78,45 +78,32 @@ func NewRows(format string, known []arrow.Field, registry *Registry) (*Rows, err
 // is ErrFull or the registry's, and the value is to be added again later. The record's headers may name its schema.
 func (r *Rows) Add(ctx context.Context, value []byte, headers ...batch.Header) error {
 	if value == nil {
-		r.table.AddNulls()
+		r.AddNulls()
 		return nil
 	}
 	r.tokens = r.tokens[:0]
 	return r.add(ctx, value, headers)
 }
 
-// Limit keeps a known column of numbers from some types. Its path is the names that lead to it.
-func (r *Rows) Limit(path []string, limits columns.Limits) { r.table.Limit(path, limits) }
-
-// Len returns the number of rows.
-func (r *Rows) Len() int { return r.table.Len() }
-
-// RestValues returns how many values the rows have in a _rest, at any depth. Finish resets it.
-func (r *Rows) RestValues() int64 { return r.table.RestValues() }
-
-// Bytes returns the size of the rows in memory. Buffers double, so up to twice that is allocated.
-// The caller calls Finish well before 1 GiB, as Arrow's offsets have 32 bits.
-func (r *Rows) Bytes() int { return r.table.Bytes() }
-
 // Finish returns the rows and starts a new batch with the same schema. The fields begin with the
 // known ones, and differ from them by additions, wider numbers and renaming. There are none
 // if no value has had a field yet. The caller releases the arrays.
 func (r *Rows) Finish() ([]arrow.Field, []arrow.Array) {
 	r.tokens = nil
-	return r.table.Finish()
+	return r.Table.Finish()
 }
 
 // Discard throws the rows away. What they changed in the schema stays, for the next Finish to return.
 func (r *Rows) Discard() {
 	r.tokens = nil
-	r.table.Discard()
+	r.Table.Discard()
 }
 
 func (r *Rows) addJSON(_ context.Context, value []byte, headers []batch.Header) error {
 	if err := r.tokens.AddJSON(value); err != nil {
 		return undecodable(notJSON(value, headers, err))
 	}
-	return undecodable(r.table.AddJSON(r.tokens, nil))
+	return undecodable(r.AddJSON(r.tokens, nil))
 }
 
 // notJSON is the reason for a value that did not parse. It names the format for one that seems to name a schema.

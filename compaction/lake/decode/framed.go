@@ -106,9 +106,9 @@ func (r *Rows) addFramed(ctx context.Context, value []byte, headers []batch.Head
 	}
 	f.vouched = true
 	if schema.IsJSON() {
-		return undecodable(r.table.AddJSON(r.tokens, f.plan(declared)))
+		return undecodable(r.AddJSON(r.tokens, f.plan(declared)))
 	}
-	return undecodable(r.table.AddDeclared(r.tokens, f.plan(declared)))
+	return undecodable(r.AddDeclared(r.tokens, f.plan(declared)))
 }
 
 func (f *framed) plan(declared *tape.Type) *columns.Plan {

@@ -3,6 +3,8 @@ package table
 import (
 	"context"
 
+	ice "github.com/apache/iceberg-go/table"
+
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
 )
 
@@ -32,11 +34,17 @@ func (l Lake) openSince(ctx context.Context, name, format string, snapshot int64
 
 // descendsFrom reports whether a snapshot is the current one, or is reached from it by way of parents.
 func descendsFrom(table *catalog.Table, snapshot int64) bool {
+	return onlySince(table, snapshot, func(*ice.Snapshot) bool { return true })
+}
+
+// onlySince reports whether the table descends from a snapshot, and every later one of its main branch matches.
+func onlySince(table *catalog.Table, snapshot int64, matches func(*ice.Snapshot) bool) bool {
 	s := table.CurrentSnapshot()
 	for s != nil && s.SnapshotID != snapshot {
 		parent := parentOf(table, s)
-		if parent != nil && parent.SequenceNumber >= s.SequenceNumber {
-			return false // An engine has written parents that may form a loop.
+		mayLoop := parent != nil && parent.SequenceNumber >= s.SequenceNumber // An engine may write any parent.
+		if mayLoop || !matches(s) {
+			return false
 		}
 		s = parent
 	}

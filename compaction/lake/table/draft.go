@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 
@@ -119,16 +120,44 @@ func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow
 		rows.Retain()
 		yield(rows, nil)
 	}
-	for file, err := range ice.WriteRecords(ctx, view, rows.Schema(), once, ice.WithClusteredWrite(), ice.WithParquetRowGroupLimit(oneRowGroup)) {
+	files, err = d.writeFiles(ctx, view, rows.Schema(), once)
+	if err != nil {
+		return nil, fmt.Errorf("write a data file: %w", err)
+	}
+	return files, nil
+}
+
+// writeFiles makes data files of batches, in a view that forFiles has returned.
+func (d *draft) writeFiles(
+	ctx context.Context, view *ice.Table, schema *arrow.Schema, batches iter.Seq2[arrow.RecordBatch, error],
+	options ...ice.WriteRecordOption,
+) (files []iceberg.DataFile, err error) {
+	options = append(options, ice.WithClusteredWrite(), ice.WithParquetRowGroupLimit(oneRowGroup))
+	for file, err := range ice.WriteRecords(ctx, view, schema, batches, options...) {
 		if err == nil {
 			file, err = d.withNaNCounts(ctx, d.now, file)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("write a data file: %w", err)
+			return nil, err
 		}
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+// rewriteRows makes data files of stored rows that have the draft's schema, a batch at a time.
+func (d *draft) rewriteRows(
+	ctx context.Context, batches iter.Seq2[arrow.RecordBatch, error], options ...ice.WriteRecordOption,
+) ([]iceberg.DataFile, error) {
+	view, err := d.forFiles(iceberg.Properties{ice.ParquetRowGroupSizeBytesKey: fmt.Sprint(4 * groupBytes)})
+	if err != nil {
+		return nil, err
+	}
+	schema, err := ice.SchemaToArrowSchema(view.Schema(), nil, false, false)
+	if err != nil {
+		return nil, err
+	}
+	return d.writeFiles(ctx, view, schema, batches, append(options, ice.WithRecordBatchBufferSize(1))...)
 }
 
 // completeRows returns some columns, with nulls for the nested ones that they lack, as raw values do after

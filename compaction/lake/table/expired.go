@@ -15,6 +15,11 @@ const onlyNewFilesKey = "tarn.only-new-files"
 
 func onlyNewFiles() iceberg.Properties { return iceberg.Properties{onlyNewFilesKey: "true"} }
 
+// hasOnlyNewFiles holds only for snapshots that Tarn has made.
+func hasOnlyNewFiles(s *ice.Snapshot) bool {
+	return s.Summary != nil && s.Summary.Properties[onlyNewFilesKey] != ""
+}
+
 // deleteExpiredFiles deletes the files that the expired snapshots reach and the remaining ones do not.
 func (l Lake) deleteExpiredFiles(ctx context.Context, before, after *catalog.Table, expired []int64) error {
 	var lastExpired int64
@@ -25,8 +30,7 @@ func (l Lake) deleteExpiredFiles(ctx context.Context, before, after *catalog.Tab
 	// and is later than all that expired, shares no file with those that its parent does not share too.
 	remaining := someSnapshots{Metadata: after.Metadata}
 	for _, s := range after.Snapshots() {
-		marked := s.Summary != nil && s.Summary.Properties[onlyNewFilesKey] != ""
-		if !marked || s.SequenceNumber <= lastExpired || parentOf(after, &s) == nil {
+		if !hasOnlyNewFiles(&s) || s.SequenceNumber <= lastExpired || parentOf(after, &s) == nil {
 			remaining.snapshots = append(remaining.snapshots, s)
 		}
 	}

@@ -118,11 +118,8 @@ func (in *intake) begin() (err error) {
 	if err != nil {
 		return err
 	}
-	in.values.SetTopic(in.source.origin())
-	if err := in.limitValues(); err != nil {
-		return err
-	}
-	return nil
+	in.values.SetTopic(decode.Topic{Name: in.source.Topic})
+	return in.limitValues()
 }
 
 func (in *intake) full() bool {

@@ -130,18 +130,8 @@ func (d *draft) removeRows(ctx context.Context, selected selection) error {
 }
 
 // copyWithout writes the rows of a file that are not selected to new files, a batch at a time.
-func (d *draft) copyWithout(
-	ctx context.Context, file scanFile, selected selection,
-) (files []iceberg.DataFile, err error) {
-	view, err := d.forFiles(iceberg.Properties{ice.ParquetRowGroupSizeBytesKey: fmt.Sprint(4 * groupBytes)})
-	if err != nil {
-		return nil, err
-	}
-	schema, err := ice.SchemaToArrowSchema(view.Schema(), nil, false, false)
-	if err != nil {
-		return nil, err
-	}
-	kept := func(yield func(arrow.RecordBatch, error) bool) {
+func (d *draft) copyWithout(ctx context.Context, file scanFile, selected selection) ([]iceberg.DataFile, error) {
+	return d.rewriteRows(ctx, func(yield func(arrow.RecordBatch, error) bool) {
 		more := true
 		err := d.eachBatch(ctx, d.base, file, nil, func(rows arrow.RecordBatch) bool {
 			rest, err := without(ctx, rows, selected)
@@ -153,17 +143,7 @@ func (d *draft) copyWithout(
 		if err != nil && more {
 			yield(nil, err)
 		}
-	}
-	options := []ice.WriteRecordOption{
-		ice.WithClusteredWrite(), ice.WithRecordBatchBufferSize(1), ice.WithParquetRowGroupLimit(oneRowGroup),
-	}
-	for written, err := range ice.WriteRecords(ctx, view, schema, kept, options...) {
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, written)
-	}
-	return files, nil
+	})
 }
 
 // without copies the rows that are not selected. It returns nil if there are none.

@@ -180,20 +180,10 @@ func groupsOf(files []candidate) (groups [][]candidate) {
 
 // eachLiveFile visits the data and delete files of the current snapshot.
 func (l Lake) eachLiveFile(ctx context.Context, table *catalog.Table, visit func(iceberg.ManifestEntry)) error {
-	files := l.Warehouse.Files(ctx, table.Location())
-	manifests, err := table.CurrentSnapshot().Manifests(files)
-	if err != nil {
-		return err
-	}
-	for _, manifest := range manifests {
-		for entry, err := range manifest.Entries(files, true) {
-			if err != nil {
-				return err
-			}
-			visit(entry)
-		}
-	}
-	return nil
+	return l.Warehouse.EachFile(ctx, table, table.CurrentSnapshot(), nil, func(entry iceberg.ManifestEntry) error {
+		visit(entry)
+		return nil
+	})
 }
 
 // rewritten is a merge that has yet to be committed.
@@ -289,11 +279,8 @@ func (l Lake) commitMerge(ctx context.Context, planned *catalog.Table, format st
 	if err != nil {
 		return err
 	}
-	s := table.CurrentSnapshot()
-	for s != nil && s.SnapshotID != planned.CurrentSnapshot().SnapshotID && s.Summary != nil && s.Summary.Operation == ice.OpAppend {
-		s = parentOf(table, s)
-	}
-	if s == nil || s.SnapshotID != planned.CurrentSnapshot().SnapshotID {
+	isAppend := func(s *ice.Snapshot) bool { return s.Summary != nil && s.Summary.Operation == ice.OpAppend }
+	if !onlySince(table, planned.CurrentSnapshot().SnapshotID, isAppend) {
 		return errOvertaken
 	}
 	d := l.draft(table)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/google/uuid"
 
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
@@ -151,7 +152,7 @@ func tableUUIDIn(text io.Reader) (id uuid.UUID, found bool) {
 }
 
 func (l Lake) reachable(ctx context.Context, table *catalog.Table) (pathSet, error) {
-	reached, files := l.newPathSet(), l.Warehouse.Files(ctx, table.Location())
+	reached := l.newPathSet()
 	reached.add(table.File)
 	for entry := range table.PreviousFiles() {
 		reached.add(entry.MetadataFile)
@@ -162,23 +163,19 @@ func (l Lake) reachable(ctx context.Context, table *catalog.Table) (pathSet, err
 	for statistics := range table.PartitionStatistics() {
 		reached.add(statistics.StatisticsPath)
 	}
+	reachFirstTime := func(manifest iceberg.ManifestFile) bool {
+		known := reached.has(manifest.FilePath())
+		reached.add(manifest.FilePath())
+		return !known
+	}
 	for _, snapshot := range table.Snapshots() {
 		reached.add(snapshot.ManifestList)
-		manifests, err := snapshot.Manifests(files)
+		err := l.Warehouse.EachFile(ctx, table, &snapshot, reachFirstTime, func(entry iceberg.ManifestEntry) error {
+			reached.add(entry.DataFile().FilePath())
+			return nil
+		})
 		if err != nil {
 			return reached, err
-		}
-		for _, manifest := range manifests {
-			if reached.has(manifest.FilePath()) {
-				continue
-			}
-			reached.add(manifest.FilePath())
-			for entry, err := range manifest.Entries(files, true) {
-				if err != nil {
-					return reached, err
-				}
-				reached.add(entry.DataFile().FilePath())
-			}
 		}
 	}
 	return reached, nil

@@ -12,9 +12,6 @@ import (
 // A sample of a topic takes stretches of this many records, from at most this many partitions.
 const sampleRecords, samplePartitions = 100, 8
 
-// origin describes the topic to the decoder of its values.
-func (s Source) origin() decode.Topic { return decode.Topic{Name: s.Topic} }
-
 // isStrayRecord reports whether a record's fault is only that the registry lacks its schema, while it has those of
 // the topic's other records. If so, the record becomes a dead letter when it is added again. If not, the
 // registry may be the wrong one, and the table has to wait.

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"maps"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
@@ -77,6 +78,21 @@ func (l Lake) open(ctx context.Context, name, format string) (*catalog.Table, er
 		return nil, err
 	}
 	return table, l.check(table, format)
+}
+
+type loader func(context.Context, catalog.Name) (*catalog.Table, error)
+
+// loadWritable loads a table. One of ours that a clock ahead has dated is set back first, or it would take
+// no commit until that date had come.
+func (l Lake) loadWritable(ctx context.Context, load loader, name, format string) (*catalog.Table, error) {
+	table, err := load(ctx, catalog.ParseName(name))
+	if err != nil || !table.IsAhead(time.Now()) || table.Properties()[formatKey] != format {
+		return table, err
+	}
+	if err := l.Catalog.SetBack(ctx, table.Name); err != nil {
+		return nil, err
+	}
+	return load(ctx, table.Name)
 }
 
 func (l Lake) check(table *catalog.Table, format string) error {

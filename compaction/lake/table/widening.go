@@ -149,8 +149,11 @@ func (t *Table) widen(
 	if err != nil {
 		return err
 	}
-	if err := checkBranches(table, r.reshaping); err != nil {
-		return err
+	// Engines read another branch's files with the table's current schema, where a tag has its snapshot's.
+	if branch, found := catalog.SideBranch(table); found && len(r.touched) > 0 {
+		return fmt.Errorf("%w: the files of %s must be rewritten (%s), and its branch %.100q "+
+			"would lose those values: drop the branch, or replace it with a tag",
+			ErrStopped, table.Name, r.summary[0], branch)
 	}
 	if t.journal, err = t.openJournal(ctx, table, r.reshaping, t.journal); err != nil {
 		return err
@@ -197,19 +200,6 @@ func (t *Table) chooseAgain(ctx context.Context, table *catalog.Table, types num
 	}
 	_, err := d.commit(ctx)
 	return err
-}
-
-// checkBranches refuses to change what another branch's files mean: engines read those with the
-// table's current schema, where a tag has its snapshot's.
-func checkBranches(table *catalog.Table, r *reshaping) error {
-	for name, ref := range table.Refs() {
-		if ref.SnapshotRefType == ice.BranchRef && name != ice.MainBranch && len(r.touched) > 0 {
-			return fmt.Errorf("%w: the files of %s must be rewritten (%s), and its branch %.100q "+
-				"would lose those values: drop the branch, or replace it with a tag",
-				ErrStopped, table.Name, r.summary[0], name)
-		}
-	}
-	return nil
 }
 
 // rewriting is one slice of a widening.

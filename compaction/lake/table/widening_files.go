@@ -61,27 +61,17 @@ type deleteIndex map[string][]iceberg.ManifestEntry
 func partitionOf(file iceberg.DataFile) string { return fmt.Sprint(file.SpecID(), file.Partition()) }
 
 func (l Lake) deletesOf(ctx context.Context, table *catalog.Table) (deleteIndex, error) {
-	index, files := deleteIndex{}, l.Warehouse.Files(ctx, table.Location())
-	manifests, err := table.CurrentSnapshot().Manifests(files)
-	if err != nil {
-		return nil, err
-	}
-	for _, manifest := range manifests {
-		if manifest.ManifestContent() != iceberg.ManifestContentDeletes {
-			continue
+	index := deleteIndex{}
+	listsDeletes := func(m iceberg.ManifestFile) bool { return m.ManifestContent() == iceberg.ManifestContentDeletes }
+	err := l.Warehouse.EachFile(ctx, table, table.CurrentSnapshot(), listsDeletes, func(entry iceberg.ManifestEntry) error {
+		partition := partitionOf(entry.DataFile())
+		if len(entry.DataFile().Partition()) == 0 {
+			partition = ""
 		}
-		for entry, err := range manifest.Entries(files, true) {
-			if err != nil {
-				return nil, err
-			}
-			partition := partitionOf(entry.DataFile())
-			if len(entry.DataFile().Partition()) == 0 {
-				partition = ""
-			}
-			index[partition] = append(index[partition], entry)
-		}
-	}
-	return index, nil
+		index[partition] = append(index[partition], entry)
+		return nil
+	})
+	return index, err
 }
 
 func (index deleteIndex) taskFor(data iceberg.ManifestEntry) ice.FileScanTask {
@@ -168,7 +158,7 @@ func (r *rewriting) rewriteFile(ctx context.Context, task ice.FileScanTask) erro
 // convertFile writes the rows of a file into a draft that has the new schema, a few at a time.
 func (r *rewriting) convertFile(
 	ctx context.Context, d *draft, task ice.FileScanTask, c *conversion,
-) (files []iceberg.DataFile, err error) {
+) ([]iceberg.DataFile, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tasks := []ice.FileScanTask{task}
@@ -181,27 +171,7 @@ func (r *rewriting) convertFile(
 	if err != nil {
 		return nil, err
 	}
-	schema, err := ice.SchemaToArrowSchema(r.target, nil, false, false)
-	if err != nil {
-		return nil, err
-	}
-	view, err := d.forFiles(iceberg.Properties{ice.ParquetRowGroupSizeBytesKey: fmt.Sprint(4 * groupBytes)})
-	if err != nil {
-		return nil, err
-	}
-	written := ice.WriteRecords(ctx, view, schema, r.converted(batches, c), ice.WithClusteredWrite(),
-		ice.WithRecordBatchBufferSize(1), ice.WithTargetFileSize(2*groupBytes),
-		ice.WithParquetRowGroupLimit(oneRowGroup))
-	for file, err := range written {
-		if err == nil {
-			file, err = r.withNaNCounts(ctx, d.now, file)
-		}
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, file)
-	}
-	return files, nil
+	return d.rewriteRows(ctx, r.converted(batches, c), ice.WithTargetFileSize(2*groupBytes))
 }
 
 func (r *rewriting) converted(

@@ -34,7 +34,7 @@ func (t *Table) findLate(ctx context.Context, table *catalog.Table) (lateFiles, 
 		since = *last
 	}
 	var found []catalog.LateFile
-	if !isOwnSince(table, since) {
+	if !onlySince(table, since.Snapshot, hasOnlyNewFiles) {
 		found, err = t.Warehouse.LateFiles(ctx, table, retired, head, since.Sequence)
 		if err != nil {
 			return nil, fmt.Errorf("look at the files that engines have added to %s: %w", table.Name, err)
@@ -53,20 +53,6 @@ func (t *Table) findLate(ctx context.Context, table *catalog.Table) (lateFiles, 
 		t.notLate.Store(&anchor{Snapshot: head.SnapshotID, Sequence: head.SequenceNumber})
 	}
 	return late, nil
-}
-
-// isOwnSince reports whether Tarn has made every snapshot of the main branch after one.
-func isOwnSince(table *catalog.Table, since anchor) bool {
-	s := table.CurrentSnapshot()
-	for s != nil && s.SnapshotID != since.Snapshot {
-		parent := parentOf(table, s)
-		isOwn := s.Summary != nil && s.Summary.Properties[onlyNewFilesKey] != ""
-		if !isOwn || parent != nil && parent.SequenceNumber >= s.SequenceNumber {
-			return false
-		}
-		s = parent
-	}
-	return s != nil
 }
 
 // withRetired returns a struct's members together with the retired fields whose values belong in them.

@@ -107,26 +107,12 @@ func (r *rewriting) stays(file iceberg.DataFile) bool {
 
 // dropOldFiles carries over the files that stay, and marks the others as deleted.
 func (r *rewriting) dropOldFiles(ctx context.Context, s *snapshotWriter) error {
-	files := r.Warehouse.Files(ctx, r.table.Location())
-	manifests, err := r.table.CurrentSnapshot().Manifests(files)
-	if err != nil {
-		return err
-	}
-	for _, manifest := range manifests {
-		for entry, err := range manifest.Entries(files, true) {
-			if err != nil {
-				return err
-			}
-			status := iceberg.EntryStatusDELETED
-			if r.stays(entry.DataFile()) {
-				status = iceberg.EntryStatusEXISTING
-			}
-			if err := s.put(ctx, status, entry); err != nil {
-				return err
-			}
+	return r.Warehouse.EachFile(ctx, r.table, r.table.CurrentSnapshot(), nil, func(entry iceberg.ManifestEntry) error {
+		if r.stays(entry.DataFile()) {
+			return s.put(ctx, iceberg.EntryStatusEXISTING, entry)
 		}
-	}
-	return nil
+		return s.put(ctx, iceberg.EntryStatusDELETED, entry)
+	})
 }
 
 // addNewFiles adds the files that the journal has for those of the table.

@@ -72,10 +72,11 @@ func New(known []arrow.Field, reserved []string) *Table {
 // Len returns the number of rows.
 func (t *Table) Len() int { return t.rows }
 
-// Bytes returns the size of the arrays that Finish would return.
+// Bytes returns the size of the arrays that Finish would return. Buffers double, so up to twice that is
+// allocated. The caller calls Finish well before 1 GiB, as Arrow's offsets have 32 bits.
 func (t *Table) Bytes() int { return t.measured().bytes }
 
-// RestValues returns how many values the rows have in a _rest, at any depth.
+// RestValues returns how many values the rows have in a _rest, at any depth. Finish resets it.
 func (t *Table) RestValues() int64 { return t.restValues }
 
 // AddNulls adds a row of nulls.
