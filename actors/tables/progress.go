@@ -52,14 +52,15 @@ func (h tableHold) remaining() time.Duration {
 	return max(h.most-max(time.Since(h.began), 0), 0)
 }
 
-// withColumns adds to a table's progress what an append has found about its columns.
-func withColumns(progress metadata.TableProgress, outcome *table.Outcome, format metadata.Format) metadata.TableProgress {
+// noteOutcome adds to a table's progress what an append has found.
+func noteOutcome(progress *metadata.TableProgress, outcome *table.Outcome, retry *tableRetry, format metadata.Format) {
+	progress.Cursors, progress.Lost = outcome.Offsets, outcome.Lost
 	w := outcome.Widening
 	if format < metadata.Format2 {
 		if w != nil && progress.Problem == "" { // Format 1 has no other place for it.
 			progress.Problem = fmt.Sprintf("new rows wait while columns are widened: %d of %d files are done", w.Done, w.Files)
 		}
-		return progress
+		return
 	}
 	progress.Widening, progress.WidenedFiles, progress.FilesToWiden = "", 0, 0
 	if w != nil {
@@ -67,20 +68,13 @@ func withColumns(progress metadata.TableProgress, outcome *table.Outcome, format
 		progress.WidenedFiles, progress.FilesToWiden = int64(w.Done), int64(w.Files)
 	}
 	progress.Displaced = outcome.Displaced
-	return progress
-}
-
-// withLetters returns progress with what an append found of the dead letters and of _rest. It needs format 2.
-func withLetters(progress metadata.TableProgress, outcome *table.Outcome, retry *tableRetry) metadata.TableProgress {
 	progress.RestValues, progress.Moved = outcome.RestValues, outcome.Moved
-	if outcome.Letters == nil {
-		return progress
+	if outcome.Letters != nil {
+		progress.DeadLetters, progress.Reason = outcome.Letters.Count, shorten(outcome.Letters.Reason)
+		if retry.finished {
+			progress.RetryDone = retry.asked
+		}
 	}
-	progress.DeadLetters, progress.Reason = outcome.Letters.Count, shorten(outcome.Letters.Reason)
-	if retry.finished {
-		progress.RetryDone = retry.asked
-	}
-	return progress
 }
 
 // isNews reports whether progress differs in more than its time.

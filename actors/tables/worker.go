@@ -92,13 +92,9 @@ func (w *worker) append(
 		w.Metrics.errors.WithLabelValues("append").Inc()
 	}
 	if outcome != nil {
-		next.Cursors, next.Lost = outcome.Offsets, outcome.Lost
-		*next = withColumns(*next, outcome, w.State.Image().Format())
+		noteOutcome(next, outcome, retry, w.State.Image().Format())
 		report.Rewound = err == nil && source.Rewind != nil && !outcome.Resumes
 		w.noteLoss(t.Name, outcome.Lost-progress.Lost)
-	}
-	if outcome != nil && w.State.Image().Format() >= metadata.Format2 {
-		*next = withLetters(*next, outcome, retry)
 	}
 	if (outcome != nil && outcome.Current) || next.CurrentMs == 0 {
 		next.CurrentMs = began.UnixMilli()

@@ -23,11 +23,15 @@ type Cluster struct {
 
 // Clusters lists the clusters that have records or a copy in the bucket, by id.
 func Clusters(ctx context.Context, store object.Store) (clusters []Cluster, err error) {
-	ids, err := clusterFolders(ctx, store)
+	folders, err := store.Folders(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range ids {
+	slices.Sort(folders)
+	for _, id := range slices.Compact(folders) {
+		if !clusterIDForm.MatchString(id) {
+			continue
+		}
 		pieces, err := listPieces(ctx, store, id)
 		if err != nil {
 			return nil, err
@@ -52,10 +56,4 @@ func hasRecords(ctx context.Context, store object.Store, clusterID string) (bool
 		return found, err
 	}
 	return object.Exists(ctx, store, packed.Prefix(clusterID))
-}
-
-func clusterFolders(ctx context.Context, store object.Store) ([]string, error) {
-	folders, err := store.Folders(ctx)
-	slices.Sort(folders)
-	return slices.DeleteFunc(slices.Compact(folders), func(name string) bool { return !clusterIDForm.MatchString(name) }), err
 }

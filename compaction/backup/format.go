@@ -18,8 +18,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 	"strings"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tarnlog/tarn/storage/object"
 )
@@ -43,6 +46,9 @@ var (
 
 // Prefix is what the keys of a cluster's copy start with.
 func Prefix(clusterID string) string { return clusterID + "/state/" }
+
+// KeyPattern matches, by the rules of path.Match, the keys of every cluster's pieces. They hold users' keys.
+const KeyPattern = "*/state/*-*-*.*"
 
 // piece is an object that takes the state from one raft index to another. A snapshot starts from 0.
 type piece struct {
@@ -104,4 +110,13 @@ func unseal(key string, data []byte) ([]byte, error) {
 
 func checksum(key string, content []byte) uint32 {
 	return crc32.Update(crc32.Checksum([]byte(key), castagnoli), castagnoli, content)
+}
+
+// decodeList decodes a body, which may have as many elements as the decoder can be asked to take.
+func decodeList(body []byte, into any) error {
+	decoder, err := cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
+	if err != nil {
+		return err
+	}
+	return decoder.Unmarshal(body, into)
 }

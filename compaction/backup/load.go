@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/fxamacker/cbor/v2"
-
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"
@@ -108,12 +106,8 @@ func read(ctx context.Context, store object.Store, key string, size int64) ([]by
 }
 
 func (c *Copy) applyTail(body []byte) error {
-	decoding, err := cbor.DecOptions{MaxArrayElements: math.MaxInt32}.DecMode()
-	if err != nil {
-		return err
-	}
 	var entries []state.Entry
-	if err := decoding.Unmarshal(body, &entries); err != nil {
+	if err := decodeList(body, &entries); err != nil {
 		return err
 	}
 	for _, entry := range entries {

@@ -75,12 +75,8 @@ func (o *Offsets) Load(ctx context.Context, id metadata.PartitionID) ([]journal.
 	if err != nil {
 		return nil, err
 	}
-	decoder, err := cbor.DecOptions{MaxArrayElements: maxCopiedOffsets}.DecMode()
-	if err != nil {
-		return nil, err
-	}
 	var pairs [][2][]byte
-	if err := decoder.Unmarshal(body, &pairs); err != nil {
+	if err := decodeList(body, &pairs); err != nil {
 		return nil, fmt.Errorf("%s is %w: %w", key, errDamaged, err)
 	}
 	records := make([]journal.Record, len(pairs))
@@ -89,9 +85,6 @@ func (o *Offsets) Load(ctx context.Context, id metadata.PartitionID) ([]journal.
 	}
 	return records, nil
 }
-
-// maxCopiedOffsets is the most that the decoder can be asked to take.
-const maxCopiedOffsets = 1<<31 - 1
 
 // IsDamage reports whether an error says that a copy is damaged.
 func IsDamage(err error) bool { return errors.Is(err, errDamaged) }

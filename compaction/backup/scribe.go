@@ -29,7 +29,7 @@ type ScribeConfig struct {
 // there. It writes WAL objects that hold notes and no batch. It is safe for concurrent use, and callers
 // that wait at the same time share an object.
 type Scribe struct {
-	config ScribeConfig
+	ScribeConfig
 	// turn is held by the caller that writes, and guards lastBegan.
 	turn      chan struct{}
 	lastBegan time.Time
@@ -37,17 +37,17 @@ type Scribe struct {
 
 // NewScribe returns a scribe.
 func NewScribe(config ScribeConfig) *Scribe {
-	return &Scribe{config: config, turn: make(chan struct{}, 1)}
+	return &Scribe{ScribeConfig: config, turn: make(chan struct{}, 1)}
 }
 
 // Save returns nil once a recovery from the bucket would know the offsets of every batch and marker
 // that this node had applied before the call. In format 1 it does nothing.
 func (s *Scribe) Save(ctx context.Context) error {
-	asked, _ := s.config.State.Notes(0)
+	asked, _ := s.State.Notes(0)
 	if asked == nil {
 		return nil
 	}
-	if err := s.config.Copier.requireCopyOfRecovery(ctx); err != nil {
+	if err := s.Copier.requireCopyOfRecovery(ctx); err != nil {
 		return err
 	}
 	select {
@@ -60,7 +60,7 @@ func (s *Scribe) Save(ctx context.Context) error {
 		return nil
 	}
 	select {
-	case <-time.After(s.config.Interval - time.Since(s.lastBegan)):
+	case <-time.After(s.Interval - time.Since(s.lastBegan)):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -77,7 +77,7 @@ func (s *Scribe) Save(ctx context.Context) error {
 
 // notesUnlessSaved returns the notes to write, or nil if objects carry every event up to a raft index.
 func (s *Scribe) notesUnlessSaved(index uint64) *state.Notes {
-	notes, _ := s.config.State.Notes(time.Now().UnixMilli())
+	notes, _ := s.State.Notes(time.Now().UnixMilli())
 	if events := notes.Journal.Events; len(events) == 0 || events[0].Index > index {
 		return nil
 	}
@@ -88,14 +88,13 @@ func (s *Scribe) write(ctx context.Context, notes *state.Notes) error {
 	data := wal.Arrange(nil).Pack(notes.Encode())
 	defer data.Release()
 	object := sequencer.Object{
-		Generation: s.config.Generation(), Node: s.config.Node, Sequence: rand.Uint64() >> 2, Bytes: uint32(len(data.Bytes)),
+		Generation: s.Generation(), Node: s.Node, Sequence: rand.Uint64() >> 2, Bytes: uint32(len(data.Bytes)),
 	}
-	reader := s.config.Reader
-	upload, cancel := context.WithTimeout(ctx, reader.Patience(len(data.Bytes)))
+	upload, cancel := context.WithTimeout(ctx, s.Reader.Patience(len(data.Bytes)))
 	defer cancel()
-	if err := reader.Store.Put(upload, object.Key(reader.ClusterID), data.Bytes); err != nil {
+	if err := s.Reader.Store.Put(upload, object.Key(s.Reader.ClusterID), data.Bytes); err != nil {
 		return err
 	}
-	_, err := s.config.Propose(ctx, &sequencer.Commit{Object: object, TimeMs: notes.TimeMs, Carried: notes.AsOf})
+	_, err := s.Propose(ctx, &sequencer.Commit{Object: object, TimeMs: notes.TimeMs, Carried: notes.AsOf})
 	return err
 }
