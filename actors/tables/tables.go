@@ -7,6 +7,9 @@ package tables
 import (
 	"context"
 	"errors"
+	"maps"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -133,9 +136,9 @@ func (a *actor) Receive(message any) {
 }
 
 func (a *actor) beginDueAppends() {
-	image, now := a.State.Image(), time.Now()
-	if current := (situation{image, a.Settings(), a.Epoch(image)}); current != a.seen {
-		a.seen = current
+	before, image, now := a.seen, a.State.Image(), time.Now()
+	a.seen = situation{image, a.Settings(), a.Epoch(image)}
+	if a.seen.changesWriters(before) || a.changesJobs(before.image) {
 		a.reassign()
 	}
 	for s, jobs := range a.waiting {
@@ -146,6 +149,37 @@ func (a *actor) beginDueAppends() {
 			}
 		}
 	}
+}
+
+// changesWriters reports whether any table may have another writer, or other settings, than before.
+func (s situation) changesWriters(before situation) bool {
+	if before.image == nil || s.values != before.values || s.epoch != before.epoch {
+		return true
+	}
+	now, was := s.image, before.image
+	return now.Format() != was.Format() || !maps.Equal(now.Nodes, was.Nodes) || !reflect.DeepEqual(now.Defaults, was.Defaults)
+}
+
+// changesJobs reports whether, since an earlier image, a table has come or gone, has had its topic changed, or
+// has been asked for a retry. Most images differ only by a table's commit, or by a topic that has no table.
+func (a *actor) changesJobs(was *metadata.Image) bool {
+	now := a.seen.image
+	if now.Deleted != was.Deleted || now.Progress.Len() != was.Progress.Len() {
+		return true
+	}
+	if now.Topics != was.Topics && !slices.Equal(slices.Collect(now.TopicsWithTables()), slices.Collect(was.TopicsWithTables())) {
+		return true
+	}
+	if now.Progress == was.Progress {
+		return false
+	}
+	for id := range a.jobs {
+		next, last := now.Progress.Get(id), was.Progress.Get(id)
+		if next.Table != last.Table || next.RetryAsked != last.RetryAsked {
+			return true
+		}
+	}
+	return false
 }
 
 // reassign gives this node a job for each table that falls to it, and puts each job in its shift.

@@ -163,6 +163,31 @@ func TestAnIdleTickLooksAtNoTable(t *testing.T) {
 	})
 }
 
+func TestATablesCommitOrAPlainTopicReassignsNoTable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tables = 200
+		r := newRig(t)
+		r.countAppends()
+		var id metadata.TopicID
+		for i := range tables {
+			id = r.createTopic(fmt.Sprint("t", i), hourly)
+		}
+		r.spawn()
+		pass(time.Minute)
+
+		// Assigning a table takes several allocations.
+		allocations := testing.AllocsPerRun(20, func() {
+			progress := r.config.State.Image().Progress.Get(id)
+			progress.CurrentMs++
+			r.apply(&metadata.ReportTable{Topic: id, Progress: progress})
+			plain := metadata.NewTopicID()
+			r.apply(&metadata.CreateTopic{ID: plain, Name: plain.String(), Diskless: true, Replicas: make([]metadata.NodeSet, 1)})
+			pass(tableTick)
+		})
+		require.Less(t, allocations, float64(tables))
+	})
+}
+
 func TestATableIsDueOnceInItsIntervalAsThatIsNow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
