@@ -45,6 +45,20 @@ func TestCheckSaysWhatBecomesOfEachKey(t *testing.T) {
 		statuses(check(t, "log.dirs=/a\nursa.storage.enable=true")), "a key that is missing")
 }
 
+func TestAReferenceThatFailsPutsNoOtherKeyInTheWrong(t *testing.T) {
+	const secretKey = "ursa.storage.s3.secret.key"
+	verdicts := check(t, "log.dirs=/a\nursa.storage.enable=true\nursa.storage.backend.type=S3\n"+
+		"ursa.storage.s3.bucket=b\nursa.storage.s3.access.key=a\n"+secretKey+"=${env:TARN_TEST_UNSET}")
+	require.Len(t, verdicts, 6)
+	for _, v := range verdicts[:5] {
+		require.Equal(t, settings.Applied, v.Status, "%+v", v)
+	}
+	require.Equal(t, settings.Verdict{
+		Key: secretKey, Status: settings.Wrong,
+		Note: secretKey + " refers to ${env:TARN_TEST_UNSET}, but the variable is not set",
+	}, verdicts[5])
+}
+
 func TestCheckOpensTheKeyStores(t *testing.T) {
 	store := file(t, string(certstest.NewAuthority().Issue("node").PKCS12("right")))
 	t.Setenv("TARN_TEST_STORE", store+".missing")

@@ -34,19 +34,21 @@ func Load(s Sources) (*Values, []Notice, error) {
 	}
 	given := in.given
 	written, unprovided := provide(given)
-	v, notices, err := s.load(given)
+	v, notices, err := s.load(given, unprovided)
 	notices = append(notices, in.notices...)
 	slices.SortStableFunc(notices, func(a, b Notice) int { return strings.Compare(a.Key, b.Key) })
-	if unprovided != nil || in.fault != nil {
+	if in.fault != nil {
 		v = nil
 	} else if v != nil {
 		v.provided = written
 	}
-	return v, notices, written.scrub(errors.Join(unprovided, err, in.fault), given)
+	return v, notices, written.scrub(errors.Join(err, in.fault), given)
 }
 
-func (s Sources) load(given map[string]string) (_ *Values, _ []Notice, err error) {
-	faults := []error{resolveAliases(given)}
+// load checks each key by itself, and only if all are sound, the keys together. unprovided names those whose
+// references failed: they are missing from given, and the keys that need them must not be blamed for that.
+func (s Sources) load(given map[string]string, unprovided error) (_ *Values, _ []Notice, err error) {
+	faults := []error{unprovided, resolveAliases(given)}
 	presets := maps.Clone(s.Defaults)
 	faults = append(faults, resolveAliases(presets))
 	for name, text := range presets {
