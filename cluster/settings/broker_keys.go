@@ -62,6 +62,8 @@ var (
 		"How often a broker tells the controller that it is alive. Kafka's default is 2000.")
 	BrokerSessionTimeout = define(quorumSection, "broker.session.timeout.ms", millis(intFrom(1)), "2500",
 		"How long a broker may be silent before its partitions move. Kafka's default is 9000.")
+	TarnFormatMax = define(quorumSection, "tarn.format.max", intBetween(1, 255), "",
+		"The newest format to which this node lets the cluster [rise](../guides/upgrading.md), so that rolling back stays possible. Unset, it is the newest that the binary reads.")
 )
 
 // Topics and logs.
@@ -170,6 +172,10 @@ var (
 		"The bytes per second that a broker fetches for the replicas in `follower.replication.throttled.replicas`.", dynamic)
 	ReplicaAlterLogDirsIOMaxBytesPerSecond = define(replicationSection, "replica.alter.log.dirs.io.max.bytes.per.second", longFrom(0), unlimited,
 		"The bytes per second at which replicas move between a broker's log directories.", dynamic)
+	TarnScrubRate = define(replicationSection, "tarn.scrub.bytes.per.second", longFrom(0), "4194304",
+		"The rate at which a node reads its own files to find [damage](../how-it-works/damage.md). 0 turns the scrub off.", dynamic)
+	TarnScrubInterval = define(replicationSection, "tarn.scrub.interval.ms", millis(longFrom(1)), "60000",
+		"The least time from the start of one pass of the scrub to that of the next.", dynamic)
 )
 
 // AWSCredentials is the ursa.storage.s3.credentials.source that asks where AWS's own tools do.
@@ -225,4 +231,6 @@ var (
 		"How long an object stays after the last index has stopped pointing to it, for the reads under way.")
 	TarnObjectSweepInterval = define(disklessSection, "tarn.object.sweep.interval.ms", millis(longFrom(1)), "3600000",
 		"How often the bucket is listed for objects that were uploaded and never committed. They go at the second sweep, and a write that takes that long is refused.")
+	TarnStoreShared = define(disklessSection, "tarn.store.shared", boolean, "false",
+		"Whether a new cluster may form in a store that holds [another cluster's data](../guides/recovery.md#another-clusters-data).")
 )

@@ -41,6 +41,9 @@ type trait func(*brokerKey)
 func dynamic(k *brokerKey)     { k.dynamic = true }
 func clusterOnly(k *brokerKey) { k.clusterOnly = true }
 
+// emptyByDefault is for a key whose default Kafka shows as empty, not as null.
+func emptyByDefault(k *brokerKey) { k.fallback = new("") }
+
 func alias(name string) trait { return func(k *brokerKey) { k.alias = name } }
 
 func register(section string, d definition, traits ...trait) *brokerKey {

@@ -42,9 +42,6 @@ var (
 		"The most transactional ids in each partition of `__transaction_state`.")
 )
 
-// emptyByDefault is for a key whose default Kafka shows as empty, not as null.
-func emptyByDefault(k *brokerKey) { k.fallback = new("") }
-
 var countsByHost = convert(listInString, func(items []string) (map[string]int, error) {
 	counts := map[string]int{}
 	for _, item := range items {

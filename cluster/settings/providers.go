@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -85,11 +86,7 @@ func (p providers) has(provider string) bool {
 }
 
 func (p providers) lookUp(provider, path, name string) (string, error) {
-	class := p.option(provider, "class")
-	if class == "" {
-		class = providerClasses[provider]
-	}
-	switch class {
+	switch cmp.Or(p.option(provider, "class"), providerClasses[provider]) {
 	case providerClasses["env"]:
 		return p.variable(provider, name)
 	case providerClasses["dir"]:

@@ -51,18 +51,9 @@ var (
 		return value, nil
 	}}
 
-	principals = format[[]string]{kmsg.ConfigTypeString, "", func(text string) (names []string, err error) {
-		for name := range strings.SplitSeq(text, ";") {
-			switch name = strings.TrimSpace(name); {
-			case name == "":
-			case !strings.HasPrefix(name, "User:") || strings.Contains(name, ",User:"):
-				return nil, errors.New("must have the form User:a;User:b")
-			default:
-				names = append(names, name)
-			}
-		}
-		return names, nil
-	}}
+	principals = principalList(func(name string) bool {
+		return strings.HasPrefix(name, "User:") && !strings.Contains(name, ",User:")
+	})
 
 	isoDurationPattern = regexp.MustCompile(`(?i)^P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?$`)
 

@@ -53,7 +53,7 @@ var (
 		"The versions of TLS. Older ones are never spoken.", perListener)
 	SSLCipherSuites = define(securitySection, "ssl.cipher.suites", cipherSuites, "",
 		"The cipher suites, by their standard names. Any one of TLS 1.3 turns on all three. Weak and unknown ones are left out.",
-		perListener, func(k *brokerKey) { k.fallback = new("") })
+		perListener, emptyByDefault)
 
 	SASLEnabledMechanisms = define(securitySection, "sasl.enabled.mechanisms", mechanisms, "",
 		"How clients of a SASL listener may log in. Kafka's default, `GSSAPI`, is not implemented.", perListener)

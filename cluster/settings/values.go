@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -112,3 +113,10 @@ func (s syntax) canonical(text string) string {
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// initialTaskDelay is the default of Kafka's log.initial.task.delay.ms.
+const initialTaskDelay = 30 * time.Second
+
+// FirstCheck returns how long a check that recurs at an interval waits before its first run. If that were the
+// whole interval, restarts and changes of leader could put retention or expiry off for ever.
+func FirstCheck(interval time.Duration) time.Duration { return min(interval, initialTaskDelay) }
