@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cmd/tarn/cli"
 )
 
 func newConfigCommand() *cobra.Command {
@@ -47,9 +47,7 @@ It exits 1 if anything is wrong.`,
 			counts[v.Status]++
 		}
 		if *asJSON {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			err = encoder.Encode(verdicts)
+			err = cli.PrintJSON(cmd.OutOrStdout(), verdicts)
 		} else {
 			err = printVerdicts(cmd.OutOrStdout(), verdicts, counts)
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -52,13 +51,11 @@ the nodes as usual. The cluster deletes nothing until it is told to with --confi
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		show := func(report any, text string) error {
-			if !*asJSON {
-				_, err := io.WriteString(cmd.OutOrStdout(), text)
-				return err
+			if *asJSON {
+				return cli.PrintJSON(cmd.OutOrStdout(), report)
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(report)
+			_, err := io.WriteString(cmd.OutOrStdout(), text)
+			return err
 		}
 		if *confirming {
 			wasHeld, err := confirm()

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -105,7 +106,7 @@ func addressesIn(servers string) []string {
 
 // newClient returns another client of the same cluster, for options that depend on what the first learnt.
 func (s *session) newClient(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append(s.options[:len(s.options):len(s.options)], options...)...)
+	return kgo.NewClient(slices.Concat(s.options, options)...)
 }
 
 func (s *session) remark(format string, args ...any) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/lag"
 	lagprobe "github.com/tarnlog/tarn/cluster/lag/probe"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 const (
@@ -88,10 +89,8 @@ func (s *session) watchLag(ctx context.Context, check func() error) error {
 		if last = err; err != nil {
 			s.remark("%v", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, watchInterval) {
 			return last
-		case <-time.After(watchInterval):
 		}
 	}
 }

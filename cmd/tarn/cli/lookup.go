@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // takeTopic makes a command take a topic's name, as its first argument or as --topic, and then up
@@ -100,6 +101,21 @@ func (s *session) configs(ctx context.Context, topics ...string) (map[string]map
 	return byTopic, nil
 }
 
+// alterConfigs sends the edit of one resource.
+func alterConfigs(ctx context.Context, to kmsg.Requestor, edit kmsg.IncrementalAlterConfigsRequestResource) error {
+	request := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{edit}}
+	response, err := request.RequestWith(ctx, to)
+	if err != nil {
+		return err
+	}
+	for _, answer := range response.Resources {
+		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+			return refused(err, *cmp.Or(answer.ErrorMessage, new("")))
+		}
+	}
+	return nil
+}
+
 // groupOffsets waits up to retryTimeout for the group to have a coordinator, which the client does not:
 // Kafka makes its offsets topic only when the first coordinator is asked for.
 func (s *session) groupOffsets(ctx context.Context, group string) (kadm.OffsetResponses, error) {
@@ -108,10 +124,8 @@ func (s *session) groupOffsets(ctx context.Context, group string) (kadm.OffsetRe
 		if !kerr.IsRetriable(err) || time.Since(began) > retryTimeout {
 			return fetched, err
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, retryPause) {
 			return nil, ctx.Err()
-		case <-time.After(retryPause):
 		}
 	}
 }

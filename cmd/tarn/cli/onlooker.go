@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // growthCheckInterval is how often an onlooker looks for partitions that have been added to its topic.
@@ -32,12 +34,7 @@ func (sel *selection) onlookerStarts(
 // followGrowth has an onlooker's client read, from their start, the partitions that are added to the
 // topic. It returns when ctx ends.
 func followGrowth(ctx context.Context, s *session, client *kgo.Client, name string, assigned int) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(growthCheckInterval):
-		}
+	for pause.For(ctx, growthCheckInterval) {
 		topic, err := s.topic(ctx, name, false)
 		if err != nil {
 			continue // The reading itself reports a topic that is gone, and waits out a broker that is.

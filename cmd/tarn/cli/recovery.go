@@ -45,18 +45,12 @@ func (s *session) recoveryHeld(ctx context.Context) (held bool, err error) {
 }
 
 func (s *session) confirmRecovery(ctx context.Context) error {
-	request := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+	err := alterConfigs(ctx, s.seed, kmsg.IncrementalAlterConfigsRequestResource{
 		ResourceType: kmsg.ConfigResourceTypeBroker,
 		Configs:      []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: settings.RecoveryHeldKey, Value: new("false")}},
-	}}}
-	response, err := request.RequestWith(ctx, s.seed)
+	})
 	if err != nil {
 		return fmt.Errorf("confirm the recovery: %w", err)
-	}
-	for _, resource := range response.Resources {
-		if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
-			return fmt.Errorf("confirm the recovery: %w", refused(err, *cmp.Or(resource.ErrorMessage, new(""))))
-		}
 	}
 	return nil
 }

@@ -21,14 +21,19 @@ func newPrinter(cmd *cobra.Command) func(report) error {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	return func(r report) error {
 		if *asJSON {
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(r)
+			return PrintJSON(cmd.OutOrStdout(), r)
 		}
 		table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 		r.print(table)
 		return table.Flush()
 	}
+}
+
+// PrintJSON prints a result as --json shows it.
+func PrintJSON(w io.Writer, result any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(result)
 }
 
 // row prints cells, with a dash for one that is empty or unknown.

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // retryPoll is how often a retry's progress is asked for.
@@ -81,8 +82,10 @@ func (s *session) retryTable(ctx context.Context, topic string) (result retryRes
 	if before.DeadLetters == nil { // A broker of the first release would take the request for an empty edit.
 		return result, errors.New("a retry needs format 2, which the cluster has once all its nodes are upgraded")
 	}
-	if err := s.askForRetry(ctx, topic); err != nil {
-		return result, err
+	retry := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
+	retry.UnknownTags.Set(settings.TableRetryTag, nil)
+	if err := alterConfigs(ctx, s.Client, retry); err != nil {
+		return result, fmt.Errorf("ask for the retry: %w", err)
 	}
 	after, err := s.awaitRetry(ctx, topic)
 	if err != nil {
@@ -119,24 +122,6 @@ func noTopicToRetry(topic string) error {
 		topic, settings.TableKey)
 }
 
-func (s *session) askForRetry(ctx context.Context, topic string) error {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{
-		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic,
-	}
-	resource.UnknownTags.Set(settings.TableRetryTag, nil)
-	request := &kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
-	response, err := request.RequestWith(ctx, s.Client)
-	if err != nil {
-		return fmt.Errorf("ask for the retry: %w", err)
-	}
-	for _, answer := range response.Resources {
-		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-			return fmt.Errorf("ask for the retry: %w", refused(err, *cmp.Or(answer.ErrorMessage, new(""))))
-		}
-	}
-	return nil
-}
-
 // awaitRetry gives up on a table whose problem lasts, since the one that shows at first may just have been mended.
 func (s *session) awaitRetry(ctx context.Context, topic string) (*tableDescription, error) {
 	lastWell := time.Now()
@@ -153,10 +138,8 @@ func (s *session) awaitRetry(ctx context.Context, topic string) (*tableDescripti
 			problem := printable(state.Problem)
 			return nil, fmt.Errorf("the retry will go on once the table's problem is mended: %s", problem)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, retryPoll) {
 			return nil, fmt.Errorf("the retry goes on, and `tarn topic describe` shows when it is done: %w", ctx.Err())
-		case <-time.After(retryPoll):
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // Nodes that have all lost their disks look just like those of a new cluster. Only the bucket tells
@@ -67,10 +68,8 @@ func (n *Node) awaitNotForgotten(ctx context.Context, store object.Store, image 
 		if !warned {
 			n.options.Log.Warn().Msgf("waiting for %v", err)
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, storeRetryPause) {
 			return ctx.Err()
-		case <-time.After(storeRetryPause):
 		}
 	}
 }

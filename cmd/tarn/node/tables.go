@@ -13,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/storemark"
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"
@@ -109,4 +110,26 @@ func (n *Node) catalogRoutes() http.Handler {
 		}
 		return nil, iceberg.ErrOff
 	}})
+}
+
+// schemaRegistry returns a client of the schema registry, or nil if none is set. It makes no request.
+func schemaRegistry(v *settings.Values) (*decode.Registry, error) {
+	config := decode.RegistryConfig{
+		URL:      settings.TarnSchemaRegistryURL.Of(v),
+		User:     settings.TarnSchemaRegistryUser.Of(v),
+		Password: settings.TarnSchemaRegistryPassword.Of(v),
+		Timeout:  settings.TarnSchemaRegistryTimeout.Of(v),
+		SkipIDs:  settings.TarnSchemaRegistrySkipIDs.Of(v),
+	}
+	if config.URL == "" {
+		return nil, nil
+	}
+	if trust := v.RegistryTrust(); trust.IsSet() {
+		authorities, err := trust.Authorities()
+		if err != nil {
+			return nil, err
+		}
+		config.Authorities = authorities
+	}
+	return decode.NewRegistry(config), nil
 }
