@@ -1,11 +1,8 @@
 package web
 
 import (
-	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
@@ -31,23 +28,13 @@ type LedgerObject struct {
 	ClaimedBy *metadata.NodeID `json:"claimed_by,omitempty"`
 }
 
-// objectsRoute serves the ledger. That reads every index, so requests take turns at it.
-func objectsRoute(survey func() (string, *sequencer.Survey, error)) http.HandlerFunc {
-	var turn sync.Mutex
-	return func(w http.ResponseWriter, r *http.Request) {
-		turn.Lock()
-		defer turn.Unlock()
-		if r.Context().Err() != nil {
-			return
-		}
-		clusterID, surveyed, err := survey()
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(ledgerOf(clusterID, surveyed)) // The caller has gone.
+// ledger answers /api/v1/objects.
+func (c Config) ledger() (any, error) {
+	clusterID, survey, err := c.Survey()
+	if err != nil {
+		return nil, err
 	}
+	return ledgerOf(clusterID, survey), nil
 }
 
 // ledgerOf asks the indexes what they point to, and not the ledger's counts, so that a reader of

@@ -28,8 +28,11 @@ func TestObjectsTellsTheIndexedFromTheDead(t *testing.T) {
 	).Survey(metadata.NewImage(metadata.Globals{}, []*metadata.Node{worker}, nil))
 	ask := func(err error) *httptest.ResponseRecorder {
 		answer := httptest.NewRecorder()
-		Handler(Config{Gate: access.NewGate(access.Config{AllowAnonymous: true, Hosts: []string{"*"}}), Survey: func() (string, *sequencer.Survey, error) { return "c", survey, err }}).
-			ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/api/v1/objects", nil))
+		Handler(Config{
+			Gate: access.NewGate(access.Config{AllowAnonymous: true, Hosts: []string{"*"}}),
+			API:  http.NotFoundHandler(), Catalog: http.NotFoundHandler(),
+			Survey: func() (string, *sequencer.Survey, error) { return "c", survey, err },
+		}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/api/v1/objects", nil))
 		return answer
 	}
 	require.JSONEq(t, fmt.Sprintf(`{"cluster": "c", "index": 9, "floor": 4, "objects": [

@@ -6,9 +6,11 @@
 package web
 
 import (
+	"encoding/hex"
 	"fmt"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -32,7 +34,7 @@ type Config struct {
 	TopicName func(id string) string
 
 	Gate *access.Gate
-	// API, if set, serves the rest of /api/, and Catalog all under /iceberg/.
+	// API serves the rest of /api/, and Catalog all under /iceberg/.
 	API, Catalog http.Handler
 	Pprof        bool
 }
@@ -56,14 +58,10 @@ func open(config Config) *http.ServeMux {
 func Handler(config Config) http.Handler {
 	guarded := http.NewServeMux()
 	console.Mount(guarded)
-	guarded.Handle("GET /api/v1/state", access.OnlyWith(acl.Describe, stateRoute(config.Digest)))
-	guarded.Handle("GET /api/v1/objects", access.OnlyWith(acl.Describe, objectsRoute(config.Survey)))
-	if config.API != nil {
-		guarded.Handle("GET /api/", config.API)
-	}
-	if config.Catalog != nil {
-		guarded.Handle(iceberg.Root+"/", config.Catalog)
-	}
+	guarded.Handle("GET /api/v1/state", access.OnlyWith(acl.Describe, inTurns(config.digest)))
+	guarded.Handle("GET /api/v1/objects", access.OnlyWith(acl.Describe, inTurns(config.ledger)))
+	guarded.Handle("GET /api/", config.API)
+	guarded.Handle(iceberg.Root+"/", config.Catalog)
 	if config.Pprof { // Without the command line, which may hold secrets.
 		for name, route := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {
 			guarded.Handle("GET /debug/pprof/"+name, access.OnlyWith(acl.Alter, route))
@@ -74,4 +72,29 @@ func Handler(config Config) http.Handler {
 	mux.Handle("POST "+iceberg.TokenPath, sameSiteOnly(http.HandlerFunc(config.Gate.IssueToken)))
 	mux.Handle("/", sameSiteOnly(config.Gate.Guard(guarded)))
 	return mux
+}
+
+// inTurns serves an answer that reads the whole state. Requests take turns, so however many there are
+// they use one core.
+func inTurns(answer func() (any, error)) http.HandlerFunc {
+	var turn sync.Mutex
+	return func(w http.ResponseWriter, r *http.Request) {
+		turn.Lock()
+		defer turn.Unlock()
+		if r.Context().Err() != nil {
+			return
+		}
+		found, err := answer()
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		access.Reply(w, http.StatusOK, found)
+	}
+}
+
+// digest answers /api/v1/state.
+func (c Config) digest() (any, error) {
+	index, sum, err := c.Digest()
+	return map[string]any{"index": index, "sha256": hex.EncodeToString(sum)}, err
 }

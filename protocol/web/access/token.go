@@ -1,7 +1,6 @@
 package access
 
 import (
-	"crypto/cipher"
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
@@ -27,10 +26,8 @@ var (
 	errExpiredToken = errors.New("the bearer token has expired")
 )
 
-func tokenCipher(key []byte) (cipher.AEAD, error) { return chacha20poly1305.NewX(key) }
-
 func sealToken(key []byte, of credentials, expiry time.Time) (string, error) {
-	aead, err := tokenCipher(key)
+	aead, err := chacha20poly1305.NewX(key)
 	if err != nil {
 		return "", err
 	}
@@ -47,7 +44,7 @@ func sealToken(key []byte, of credentials, expiry time.Time) (string, error) {
 func openToken(key []byte, token string, now time.Time) (credentials, error) {
 	text, ours := strings.CutPrefix(token, tokenPrefix)
 	sealed, decodeErr := base64.RawURLEncoding.Strict().DecodeString(text)
-	aead, err := tokenCipher(key)
+	aead, err := chacha20poly1305.NewX(key)
 	if !ours || decodeErr != nil || err != nil || len(sealed) < aead.NonceSize() {
 		return credentials{}, errBadToken
 	}
