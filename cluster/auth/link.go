@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"time"
+
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // On a controller listener with SASL, the dialler's first message names the mechanism, and each of
@@ -66,12 +67,7 @@ func (l *Listener) AcceptLink(ctx context.Context, raw net.Conn) (conn net.Conn,
 }
 
 // DelayFailure waits before a client hears that its login failed, which slows guessing down.
-func (l *Listener) DelayFailure(ctx context.Context) {
-	select {
-	case <-time.After(l.guard.FailureDelay):
-	case <-ctx.Done():
-	}
-}
+func (l *Listener) DelayFailure(ctx context.Context) { pause.For(ctx, l.guard.FailureDelay) }
 
 func writeToken(w io.Writer, tag byte, token []byte) error {
 	if len(token) > MaxTokenBytes {

@@ -16,12 +16,12 @@ const (
 	maxReplyBytes      = 16 << 20
 )
 
-// Courier carries a broker's own requests to other brokers. The zero value is ready, and safe for concurrent use.
+// Courier carries a broker's own requests to other brokers. It is safe for concurrent use.
 //
 // A broker answers a connection's requests one at a time, and some of these wait for others. So each
 // request has a connection to itself, and each kind of request its own bounded pool of them.
 type Courier struct {
-	// Dial, if set before the first request, replaces plain TCP.
+	// Dial opens a connection and logs in. It must be set before the first request.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 
 	mu     sync.Mutex
@@ -60,7 +60,7 @@ func (c *Courier) Ask(ctx context.Context, address string, request kmsg.Request)
 	}
 	if conn == nil {
 		var err error
-		if conn, err = c.dial(ctx, address); err != nil {
+		if conn, err = c.Dial(ctx, address); err != nil {
 			return nil, err
 		}
 	}
@@ -71,13 +71,6 @@ func (c *Courier) Ask(ctx context.Context, address string, request kmsg.Request)
 		return nil, fmt.Errorf("send %s to %s: %w", kmsg.NameForKey(request.Key()), address, err)
 	}
 	return response, nil
-}
-
-func (c *Courier) dial(ctx context.Context, address string) (net.Conn, error) {
-	if c.Dial != nil {
-		return c.Dial(ctx, address)
-	}
-	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
 func (c *Courier) lane(to route) *lane {

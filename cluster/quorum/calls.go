@@ -44,9 +44,6 @@ func (q *Quorum) Ask(ctx context.Context, question []byte) (answer []byte, err e
 	return answer, err
 }
 
-// Answering reports whether this node leads, and is far enough along to answer what it is asked.
-func (q *Quorum) Answering() bool { return q.settled() }
-
 // ProcessOf asks a node for its Config.Process. The answer waits for neither raft nor a disk, so it shows
 // only that the process runs and that its link works both ways.
 func (q *Quorum) ProcessOf(ctx context.Context, node NodeID) (process uint64, err error) {
@@ -172,7 +169,7 @@ func (q *Quorum) handle(ctx context.Context, from NodeID, frame peer.Request) ([
 }
 
 func (q *Quorum) handleAsLeader(ctx context.Context, from NodeID, frame peer.Request) ([]byte, error) {
-	if !q.settled() {
+	if !q.Answering() {
 		return nil, q.notLeader()
 	}
 	ctx, cancel := context.WithTimeout(ctx, maxAnswerTime)

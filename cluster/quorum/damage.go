@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/quorum/peer"
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/findings"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 const quorumProbeInterval = 100 * time.Millisecond
@@ -149,10 +150,8 @@ func awaitOthersQuorum(ctx context.Context, config Config, damage error) error {
 			config.Log.Error().Err(damage).
 				Msg("The metadata log is damaged; waiting for the other voters to have a quorum, to copy it from them")
 		}
-		select {
-		case <-ctx.Done():
+		if !pause.For(ctx, quorumProbeInterval) {
 			return fmt.Errorf("%w; waiting for the other voters to have a quorum: %w", damage, ctx.Err())
-		case <-time.After(quorumProbeInterval):
 		}
 	}
 }

@@ -150,7 +150,7 @@ func (q *Quorum) announce(current *reign) {
 		q.metrics.leaderChanges.Inc()
 		q.config.Log.Info().Int32("leader", int32(current.leader)).Uint64("term", current.term).Msg("The quorum has a leader")
 		if current.leader == q.config.Node && q.fsm.appliedTerm.Load() != current.term {
-			q.proposals.wantBarrier() // See settled.
+			q.proposals.wantBarrier() // See Answering.
 		}
 	} else if !q.closing.Load() {
 		q.config.Log.Warn().Msg("Lost touch with the quorum's leader")
@@ -162,9 +162,9 @@ func (q *Quorum) announce(current *reign) {
 	q.changed.fire()
 }
 
-// settled reports whether this node leads, has said so, and has applied a record of its own term,
-// and with it everything that earlier leaders committed.
-func (q *Quorum) settled() bool {
+// Answering reports whether this node may answer as the leader: it leads, has said so, and has applied a
+// record of its own term, and with it everything that earlier leaders committed.
+func (q *Quorum) Answering() bool {
 	current := q.reign()
 	return current != nil && current.leader == q.config.Node &&
 		current == q.leadership.announced.Load() && q.fsm.appliedTerm.Load() == current.term

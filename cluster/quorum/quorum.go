@@ -86,7 +86,7 @@ func Open(config Config, machine StateMachine) (*Quorum, error) {
 		}
 		return nil, err
 	}
-	q.metrics.register(q)
+	q.metrics = newMetrics(q)
 	q.startElectionTimers()
 	q.mesh.Start()
 	for _, loop := range []func(){
@@ -110,7 +110,6 @@ func (q *Quorum) open(config Config, machine StateMachine) (err error) {
 	if q.membership, err = loadMembership(q.config, q.store); err != nil {
 		return err
 	}
-	q.metrics = newMetrics()
 	q.proposals.init(q.config.Node)
 	q.fsm = newFSM(q, machine)
 	q.store.applied, q.store.replaceable = &q.fsm.appliedIndex, make(chan struct{}, 1)
@@ -231,7 +230,6 @@ func (q *Quorum) shutDown() error {
 	q.running.Wait()
 	q.followers.announcing.Wait()
 	q.proposals.close()
-	q.metrics.unregister()
 	return errors.Join(err, q.store.close())
 }
 

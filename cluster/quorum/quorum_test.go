@@ -31,7 +31,7 @@ func TestASoleVoterNeedsNoListenerAndKeepsItsState(t *testing.T) {
 	assert.Regexp(t, `^[A-Za-z0-9_][A-Za-z0-9_-]{21}$`, q.ClusterID())
 	require.NoError(t, q.Close())
 
-	config.ClusterID = q.ClusterID()
+	config.ClusterID, config.Metrics = q.ClusterID(), prometheus.NewRegistry()
 	state := new(journal)
 	q, err = Open(config, state)
 	require.NoError(t, err)

@@ -72,10 +72,6 @@ func openStore(dir string, trailingBytes int64, logger hclog.Logger, corrupt fun
 		return nil, err
 	}
 	_, absent := os.Stat(s.path)
-	// The folder is private, because snapshots hold users' keys and the library writes them readable by all.
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
 	if s.snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, 1, logger); err != nil {
 		return nil, fmt.Errorf("opening %s: %w", s.snapshotDir, err)
 	}
