@@ -8,14 +8,14 @@ import (
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // ConsumerHeartbeat joins, stays in or leaves a consumer group.
-func (g *Groups) ConsumerHeartbeat(ctx context.Context, request group.ConsumerHeartbeatRequest) (group.ConsumerHeartbeatResult, error) {
-	result, err := coordinator.Ask[group.ConsumerHeartbeatResult](
-		ctx, g.ToChange(request.Group), (*group.Machine).ConsumerHeartbeat, request)
+func (g *Groups) ConsumerHeartbeat(ctx context.Context, request consumer.HeartbeatRequest) (consumer.HeartbeatResult, error) {
+	result, err := coordinator.Ask[consumer.HeartbeatResult](ctx, g.ToChange(request.Group), consumer.Heartbeat, request)
 	// A recovery can lose a group whose members still run. They give up for good when told that there is
 	// no such group, and join again when told that they are unknown.
 	if errors.Is(err, kerr.GroupIDNotFound) && request.Epoch > 0 && g.node.State.Summary().RecoveredFrom != 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -37,7 +38,7 @@ func consumerGroupDescribe(c *call, request *kmsg.ConsumerGroupDescribeRequest) 
 }
 
 // visibleConsumerGroup refuses a group whose assignments name a topic that the client may not describe.
-func visibleConsumerGroup(c *call, id string) (none group.ConsumerDescription, err error) {
+func visibleConsumerGroup(c *call, id string) (none consumer.Description, err error) {
 	if err := c.Authorize(acl.Describe, acl.Group(id)); err != nil {
 		return none, err
 	}
@@ -45,7 +46,7 @@ func visibleConsumerGroup(c *call, id string) (none group.ConsumerDescription, e
 	if id == "" {
 		to.Err = kerr.InvalidGroupID
 	}
-	description, err := coordinator.Ask[group.ConsumerDescription](c.ctx, to, (*group.Machine).DescribeConsumers, id)
+	description, err := coordinator.Ask[consumer.Description](c.ctx, to, consumer.Describe, id)
 	for _, member := range description.Members {
 		for _, topic := range slices.Concat(member.Assignment, member.Target) {
 			if c.Authorize(acl.Describe, acl.Topic(topic.Name)) != nil {
@@ -56,7 +57,7 @@ func visibleConsumerGroup(c *call, id string) (none group.ConsumerDescription, e
 	return description, err
 }
 
-func describeConsumer(member group.ConsumerMemberDescription) kmsg.ConsumerGroupDescribeResponseGroupMember {
+func describeConsumer(member consumer.MemberDescription) kmsg.ConsumerGroupDescribeResponseGroupMember {
 	described := kmsg.ConsumerGroupDescribeResponseGroupMember{
 		MemberID: member.MemberID, InstanceID: member.InstanceID, RackID: member.Rack, MemberEpoch: member.Epoch,
 		ClientID: member.ClientID, ClientHost: member.ClientHost, SubscribedTopics: member.Topics, SubscribedTopicRegex: &member.Regex,

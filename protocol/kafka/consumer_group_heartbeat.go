@@ -7,13 +7,14 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 func init() { register(consumerGroupHeartbeat, versions{0, 1}, whole(maySubscribe, refuseAtTop)) }
 
 func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
-	heartbeat := group.ConsumerHeartbeatRequest{
+	heartbeat := consumer.HeartbeatRequest{
 		Group: request.Group, Identity: group.Identity{MemberID: request.MemberID, InstanceID: request.InstanceID},
 		Epoch: request.MemberEpoch, ClientID: c.clientID, ClientHost: clientHost(c), Client: c.client, Rack: request.RackID,
 		Topics: request.SubscribedTopicNames, Regex: request.SubscribedTopicRegex, Assignor: request.ServerAssignor,

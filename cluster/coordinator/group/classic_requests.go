@@ -154,14 +154,12 @@ type SyncResult struct {
 
 // Sync replies with a SyncResult once the generation's assignment is durable.
 func (m *Machine) Sync(now time.Time, ticket Ticket, r SyncRequest) Effects {
-	m.now = now
-	m.group(r.Group).Serve(ticket, func(g *Group) error {
+	return m.Serve(now, ticket, r.Group, func(g *Group) error {
 		if err := g.checkLive(); err != nil {
 			return err
 		}
 		return g.membership.Sync(ticket, r)
 	})
-	return m.takeEffects()
 }
 
 // Contradicts reports whether the request names another protocol, or type of protocol, than the group's.
@@ -195,8 +193,7 @@ type LeaveRequest struct {
 
 // Leave replies with a []error, one for each member named.
 func (m *Machine) Leave(now time.Time, ticket Ticket, r LeaveRequest) Effects {
-	m.now = now
-	m.group(r.Group).Serve(ticket, func(g *Group) error {
+	return m.Serve(now, ticket, r.Group, func(g *Group) error {
 		switch err := g.checkLive(); {
 		case errors.Is(err, kerr.UnknownMemberID):
 			g.Reply(ticket, slices.Repeat([]error{err}, len(r.Members)), nil)
@@ -207,5 +204,4 @@ func (m *Machine) Leave(now time.Time, ticket Ticket, r LeaveRequest) Effects {
 		}
 		return nil
 	})
-	return m.takeEffects()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 )
 
 // consumerRig is a rig whose topics have partitions: four in "orders" and two in "refunds".
@@ -47,26 +48,26 @@ func newConsumerRig(t *testing.T) *consumerRig {
 // modern is a member of the consumer protocol, which says everything in each heartbeat.
 type modern struct {
 	*consumerRig
-	request group.ConsumerHeartbeatRequest
+	request consumer.HeartbeatRequest
 }
 
 func (r *consumerRig) modern(id string) *modern {
-	return &modern{r, group.ConsumerHeartbeatRequest{
+	return &modern{r, consumer.HeartbeatRequest{
 		Group: "g", Identity: group.Identity{MemberID: id}, Topics: []string{"orders"}, RebalanceTimeout: new(rebalanceTimeout),
 		Owned: []group.TopicPartitions{},
 	}}
 }
 
-func (m *modern) send(changes ...func(*group.ConsumerHeartbeatRequest)) answer[group.ConsumerHeartbeatResult] {
+func (m *modern) send(changes ...func(*consumer.HeartbeatRequest)) answer[consumer.HeartbeatResult] {
 	request := m.request
 	for _, change := range changes {
 		change(&request)
 	}
-	return ask[group.ConsumerHeartbeatResult](m.rig, m.machine.ConsumerHeartbeat, request)
+	return ask[consumer.HeartbeatResult](m.rig, on(m.machine, consumer.Heartbeat), request)
 }
 
-func atEpoch(epoch int32) func(*group.ConsumerHeartbeatRequest) {
-	return func(r *group.ConsumerHeartbeatRequest) { r.Epoch = epoch }
+func atEpoch(epoch int32) func(*consumer.HeartbeatRequest) {
+	return func(r *consumer.HeartbeatRequest) { r.Epoch = epoch }
 }
 
 // beat sends a heartbeat, adopts what the reply says, and returns the member's partitions by topic.
@@ -107,9 +108,9 @@ func (r *consumerRig) pair(a, b *modern) {
 	b.gets(2, 3)
 }
 
-func (r *consumerRig) consumers() group.ConsumerDescription {
+func (r *consumerRig) consumers() consumer.Description {
 	r.Helper()
-	return ask[group.ConsumerDescription](r.rig, r.machine.DescribeConsumers, "g").ok()
+	return ask[consumer.Description](r.rig, on(r.machine, consumer.Describe), "g").ok()
 }
 
 func (r *consumerRig) listed(kind string, state group.State) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 )
 
 const simPause = simSession / 8
@@ -113,12 +114,12 @@ func (r *simReader) adopt(sentAt time.Time, assigned []assignor.Partition, then 
 }
 
 func (r *simReader) heartbeat(complete bool) {
-	request := group.ConsumerHeartbeatRequest{Group: "g", Identity: r.who, Epoch: r.epoch}
+	request := consumer.HeartbeatRequest{Group: "g", Identity: r.who, Epoch: r.epoch}
 	if r.stopsNow(func(ticket group.Ticket) group.Effects {
-		if request.Epoch = group.LeaveEpoch; request.InstanceID != nil {
-			request.Epoch = group.StaticLeaveEpoch
+		if request.Epoch = consumer.LeaveEpoch; request.InstanceID != nil {
+			request.Epoch = consumer.StaticLeaveEpoch
 		}
-		return r.machine.ConsumerHeartbeat(r.now, ticket, request)
+		return consumer.Heartbeat(r.machine, r.now, ticket, request)
 	}) {
 		return
 	}
@@ -134,15 +135,15 @@ func (r *simReader) heartbeat(complete bool) {
 	}
 	sentAt := r.now
 	r.call(complete, time.Second, func(ticket group.Ticket) group.Effects {
-		return r.machine.ConsumerHeartbeat(r.now, ticket, request)
+		return consumer.Heartbeat(r.machine, r.now, ticket, request)
 	}, func(answer any, err error) {
-		result, _ := answer.(group.ConsumerHeartbeatResult)
+		result, _ := answer.(consumer.HeartbeatResult)
 		next := func(complete bool) func() { return func() { r.heartbeat(complete) } }
 		switch {
 		case errors.Is(err, kerr.FencedMemberEpoch), errors.Is(err, kerr.UnknownMemberID),
 			errors.Is(err, kerr.FencedInstanceID), errors.Is(err, kerr.GroupIDNotFound):
 			clear(r.owned)
-			r.epoch = group.JoinEpoch
+			r.epoch = consumer.JoinEpoch
 			fallthrough
 		case err != nil:
 			r.after(simPause, next(true))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 )
 
 // Members of both protocols suffer lost, repeated and reordered messages. They crash, leave, change
@@ -146,7 +147,7 @@ func (f *fleet) run() {
 
 func (f *fleet) describe() (description any) {
 	answered := false
-	f.perform(f.machine.DescribeConsumers(f.now, f.ticket(func(result any, _ error) { description, answered = result, true }), "g"))
+	f.perform(consumer.Describe(f.machine, f.now, f.ticket(func(result any, _ error) { description, answered = result, true }), "g"))
 	for !answered {
 		f.runFor(10 * time.Millisecond)
 	}

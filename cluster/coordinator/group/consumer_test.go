@@ -11,10 +11,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 )
 
-type heartbeat = group.ConsumerHeartbeatRequest
+type heartbeat = consumer.HeartbeatRequest
 
 func TestAPartitionMovesOnlyOnceItsOwnerHasGivenItUp(t *testing.T) {
 	r := newConsumerRig(t)
@@ -25,18 +26,18 @@ func TestAPartitionMovesOnlyOnceItsOwnerHasGivenItUp(t *testing.T) {
 	require.Nil(t, a.send(func(h *heartbeat) { h.Owned = nil }).ok().Assignment)
 	r.restart()
 	b.gets()
-	r.listed(group.ConsumerType, group.Reconciling)
+	r.listed(consumer.Type, group.Reconciling)
 	a.gets(0, 1)
 	b.gets(2, 3)
-	r.listed(group.ConsumerType, group.Stable)
+	r.listed(consumer.Type, group.Stable)
 	_, err := r.machine.Describe("g")
 	require.ErrorIs(t, err, kerr.GroupIDNotFound)
 
 	written := len(r.log)
 	a.gets(0, 1)
 	require.Len(t, r.log, written, "a heartbeat that changes nothing writes nothing")
-	b.send(atEpoch(group.LeaveEpoch)).ok()
-	r.listed(group.ConsumerType, group.Assigning)
+	b.send(atEpoch(consumer.LeaveEpoch)).ok()
+	r.listed(consumer.Type, group.Assigning)
 	a.gets(0, 1, 2, 3)
 }
 
@@ -114,9 +115,9 @@ func TestAMemberThatIsSilentOrClingsToPartitionsIsRemoved(t *testing.T) {
 	a.send().fails(kerr.UnknownMemberID)
 	b.gets(0, 1, 2, 3)
 	r.advance(session - time.Millisecond)
-	r.listed(group.ConsumerType, group.Stable)
+	r.listed(consumer.Type, group.Stable)
 	r.advance(time.Millisecond)
-	r.listed(group.ConsumerType, group.Empty)
+	r.listed(consumer.Type, group.Empty)
 }
 
 func TestAStaticMemberKeepsItsPartitionsWhileItRestarts(t *testing.T) {
@@ -125,7 +126,7 @@ func TestAStaticMemberKeepsItsPartitionsWhileItRestarts(t *testing.T) {
 	a.request.InstanceID, next.request.InstanceID = new("a"), new("a")
 	r.pair(a, b)
 	next.send().fails(kerr.UnreleasedInstanceID)
-	a.send(atEpoch(group.StaticLeaveEpoch)).ok()
+	a.send(atEpoch(consumer.StaticLeaveEpoch)).ok()
 	r.restart()
 	b.gets(2, 3)
 	next.gets(0, 1)
@@ -174,7 +175,7 @@ func TestNothingIsPromisedBeforeItIsStored(t *testing.T) {
 	a, b := r.modern("a"), r.modern("b")
 	r.pair(a, b)
 	r.holdWrites = true
-	left, gained := b.send(atEpoch(group.LeaveEpoch)), a.send()
+	left, gained := b.send(atEpoch(consumer.LeaveEpoch)), a.send()
 	gained.waits()
 	require.Len(t, r.held, 1)
 	r.finish(group.NotStored)
@@ -222,7 +223,7 @@ func TestAConsumerGroupsOffsetsAreKeptWhileItReadsThem(t *testing.T) {
 	r.advance(retention + checkInterval)
 	require.Equal(t, []int64{1, -1}, []int64{r.committed("orders"), r.committed("refunds")})
 
-	a.send(atEpoch(group.LeaveEpoch)).ok()
+	a.send(atEpoch(consumer.LeaveEpoch)).ok()
 	r.advance(retention - checkInterval)
 	r.restart()
 	r.advance(checkInterval / 2)
@@ -244,10 +245,10 @@ func TestALiveGroupMovesToTheConsumerProtocolAndBack(t *testing.T) {
 	require.Equal(t, []int32{0, 1}, old.rejoinOwning(0, 1))
 	a.gets(2, 3)
 	require.NoError(t, old.heartbeat())
-	r.listed(group.ConsumerType, group.Stable)
+	r.listed(consumer.Type, group.Stable)
 	r.client("odd").supporting("roundrobin").join().fails(kerr.InconsistentGroupProtocol)
 
-	a.send(atEpoch(group.LeaveEpoch)).ok()
+	a.send(atEpoch(consumer.LeaveEpoch)).ok()
 	r.restart()
 	r.listed(group.ClassicType, group.PreparingRebalance)
 	require.ErrorIs(t, old.heartbeat(), kerr.RebalanceInProgress)
@@ -275,7 +276,7 @@ func TestAnEmptyGroupChangesTypeWhateverThePolicy(t *testing.T) {
 	a := r.modern("a")
 	a.gets(0, 1, 2, 3)
 	r.client("old").join().fails(kerr.InconsistentGroupProtocol)
-	a.send(atEpoch(group.LeaveEpoch)).ok()
+	a.send(atEpoch(consumer.LeaveEpoch)).ok()
 	r.form(r.client("old"))
 	r.listed(group.ClassicType, group.Stable)
 }

@@ -10,18 +10,18 @@ import (
 
 // DeleteGroup removes a group that has no members, with its offsets. Its reply has no result.
 func (m *Machine) DeleteGroup(now time.Time, ticket Ticket, id string) Effects {
-	m.now = now
-	switch g := m.groups[id]; {
-	case g == nil:
-		m.reply(ticket, nil, kerr.GroupIDNotFound)
-	case g.dead, g.membership.Status().Empty && g.Saving():
-		m.reply(ticket, nil, kerr.CoordinatorNotAvailable)
-	case !g.membership.Status().Empty:
-		m.reply(ticket, nil, kerr.NonEmptyGroup)
-	default:
-		g.delete(func(err error) { m.reply(ticket, nil, err) })
-	}
-	return m.takeEffects()
+	return m.Ask(now, ticket, id, func(g *Group) error {
+		switch empty := g.membership.Status().Empty; {
+		case !g.exists():
+			return kerr.GroupIDNotFound
+		case g.dead, empty && g.Saving():
+			return kerr.CoordinatorNotAvailable
+		case !empty:
+			return kerr.NonEmptyGroup
+		}
+		g.delete(func(err error) { g.Reply(ticket, nil, err) })
+		return nil
+	})
 }
 
 // delete writes tombstones for a group and its offsets, including those still on their way to
@@ -59,23 +59,20 @@ type DeleteOffsetsRequest struct {
 
 // DeleteOffsets replies with a []error, one for each partition named.
 func (m *Machine) DeleteOffsets(now time.Time, ticket Ticket, r DeleteOffsetsRequest) Effects {
-	m.now = now
-	switch g := m.groups[r.Group]; {
-	case r.Group == "":
-		m.reply(ticket, nil, kerr.InvalidGroupID)
-	case g == nil:
-		m.reply(ticket, nil, kerr.GroupIDNotFound)
-	case g.dead:
-		m.reply(ticket, nil, kerr.CoordinatorNotAvailable)
-	case !g.membership.Status().Empty && g.membership.Status().ProtocolType != ConsumerProtocolType:
-		m.reply(ticket, nil, kerr.NonEmptyGroup)
-	default:
-		g.deleteOffsets(ticket, r.Partitions)
-	}
-	return m.takeEffects()
+	return m.Ask(now, ticket, r.Group, func(g *Group) error { return g.deleteOffsets(ticket, r.Partitions) })
 }
 
-func (g *Group) deleteOffsets(ticket Ticket, partitions []TopicPartition) {
+func (g *Group) deleteOffsets(ticket Ticket, partitions []TopicPartition) error {
+	switch status := g.membership.Status(); {
+	case g.ID == "":
+		return kerr.InvalidGroupID
+	case !g.exists():
+		return kerr.GroupIDNotFound
+	case g.dead:
+		return kerr.CoordinatorNotAvailable
+	case !status.Empty && status.ProtocolType != ConsumerProtocolType:
+		return kerr.NonEmptyGroup
+	}
 	results := make([]error, len(partitions))
 	subscribed := g.membership.Subscription()
 	doomed := map[TopicPartition]bool{}
@@ -88,4 +85,5 @@ func (g *Group) deleteOffsets(ticket Ticket, partitions []TopicPartition) {
 	}
 	sorted := slices.SortedFunc(maps.Keys(doomed), TopicPartition.compare)
 	g.writeOffsets(nil, sorted, g.tombstones(sorted), func(err error) { g.Reply(ticket, results, err) })
+	return nil
 }

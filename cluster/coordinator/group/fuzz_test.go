@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 )
 
@@ -16,7 +17,7 @@ func busyRig(t *testing.T) *consumerRig {
 	a, b := r.modern("a"), r.modern("b")
 	r.pair(a, b)
 	a.commit(a.request.Epoch, 0).ok()
-	b.send(func(request *group.ConsumerHeartbeatRequest) { request.Regex = new("ref.*") }).ok()
+	b.send(func(request *consumer.HeartbeatRequest) { request.Regex = new("ref.*") }).ok()
 	classic := r.client("classic")
 	classic.request.Group = "old"
 	joining := classic.join()

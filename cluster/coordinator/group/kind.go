@@ -2,10 +2,9 @@ package group
 
 import "time"
 
-// Kind is one kind of group, as its package describes it to a Machine. The package kinds lists them all.
+// Kind is one kind of group, as its package describes it to a Machine.
+// Its own requests are functions of that package, built on Machine.Ask or Machine.Serve.
 type Kind struct {
-	// Type is the kind's name on the wire.
-	Type string
 	// RecordTypes are the numbers that the keys of its records begin with.
 	RecordTypes []int16
 	// Check fails if it cannot read a record of those types, and otherwise says where the record belongs.
@@ -15,9 +14,6 @@ type Kind struct {
 	Resume func(*Group) Membership
 	// Tombstones returns the records that delete whatever this kind has stored for a group.
 	Tombstones func(*Group) []Record
-	// Serve takes the requests that Machine.Ask brings, if the kind has any. The group may be of another
-	// kind, or not exist yet. An error is the request's reply.
-	Serve func(g *Group, ticket Ticket, request any) error
 }
 
 // Membership is the part of a group that depends on its kind: its members, and what they are assigned.

@@ -21,7 +21,6 @@ type lease struct {
 var (
 	leaseKey  = group.RecordKey{Type: 1000}
 	leaseKind = group.Kind{
-		Type:        "lease",
 		RecordTypes: []int16{leaseKey.Type},
 		Check:       func(r group.Record) (string, group.RecordKey, error) { return string(r.Key[2:]), leaseKey, nil },
 		Resume: func(g *group.Group) group.Membership {
@@ -31,15 +30,6 @@ var (
 			return &lease{host: g, expiresAt: g.After(session)}
 		},
 		Tombstones: func(g *group.Group) []group.Record { return []group.Record{leaseRecord(g, nil)} },
-		Serve: func(g *group.Group, ticket group.Ticket, _ any) error {
-			if err := g.Create(); err != nil {
-				return err
-			}
-			l := &lease{host: g, expiresAt: g.After(session)}
-			g.Become(l)
-			g.Save(l, func(err error) { g.Reply(ticket, nil, err) })
-			return nil
-		},
 	}
 )
 
@@ -68,7 +58,15 @@ func TestAnotherKindOfGroupNeedsOnlyToBeRegistered(t *testing.T) {
 	r.kinds = append([]group.Kind{leaseKind}, kinds.All...)
 	r.restart()
 	take := func(now time.Time, ticket group.Ticket, id string) group.Effects {
-		return r.machine.Ask(now, ticket, "lease", id, nil)
+		return r.machine.Ask(now, ticket, id, func(g *group.Group) error {
+			if err := g.Create(); err != nil {
+				return err
+			}
+			l := &lease{host: g, expiresAt: g.After(session)}
+			g.Become(l)
+			g.Save(l, func(err error) { g.Reply(ticket, nil, err) })
+			return nil
+		})
 	}
 
 	r.holdWrites = true

@@ -13,7 +13,6 @@
 package group
 
 import (
-	"slices"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
@@ -41,6 +40,17 @@ type Config struct {
 	Catalog func() *Catalog
 	// Consumers returns the settings in force for a consumer group.
 	Consumers func(group string) ConsumerSettings
+}
+
+// ConsumerSettings are the settings in force for one consumer group.
+type ConsumerSettings struct {
+	SessionTimeout     time.Duration
+	HeartbeatInterval  time.Duration
+	AssignmentInterval time.Duration // The least time between two target assignments.
+	MaxSize            int
+	Assignors          []string // The first is the default.
+	// Upgrade and Downgrade let a group that has members change from and to the classic type.
+	Upgrade, Downgrade bool
 }
 
 // The terms in which a machine speaks with its caller.
@@ -89,11 +99,18 @@ func (m *Machine) Start(now time.Time) Effects {
 	return m.takeEffects()
 }
 
-// Ask hands a request about a group to the kind of the given type, which documents the reply.
-func (m *Machine) Ask(now time.Time, ticket Ticket, kindType, id string, request any) Effects {
+// Ask runs a request on a group, which may be of any kind or not exist yet. The request replies to its
+// ticket, now or later, unless it returns an error.
+func (m *Machine) Ask(now time.Time, ticket Ticket, id string, request func(*Group) error) Effects {
 	m.now = now
-	kind := m.kinds[slices.IndexFunc(m.kinds, func(kind Kind) bool { return kind.Type == kindType })]
-	m.refuseIf(ticket, kind.Serve(m.group(id), ticket, request))
+	m.refuseIf(ticket, request(m.group(id)))
+	return m.takeEffects()
+}
+
+// Serve is Ask for a request that must wait while the group is suspended.
+func (m *Machine) Serve(now time.Time, ticket Ticket, id string, request func(*Group) error) Effects {
+	m.now = now
+	m.group(id).Serve(ticket, request)
 	return m.takeEffects()
 }
 

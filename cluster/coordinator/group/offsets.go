@@ -69,9 +69,7 @@ type CommitRequest struct {
 // Commit replies, once the offsets are durable, with a []error: one for each offset. A member of a
 // group that does not exist gets GROUP_ID_NOT_FOUND.
 func (m *Machine) Commit(now time.Time, ticket Ticket, r CommitRequest) Effects {
-	m.now = now
-	m.refuseIf(ticket, m.group(r.Group).commit(ticket, r))
-	return m.takeEffects()
+	return m.Ask(now, ticket, r.Group, func(g *Group) error { return g.commit(ticket, r) })
 }
 
 func (g *Group) commit(ticket Ticket, r CommitRequest) error {

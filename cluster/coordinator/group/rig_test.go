@@ -119,6 +119,15 @@ func ask[T, R any](r *rig, method func(time.Time, group.Ticket, R) group.Effects
 	return answer[T]{r, r.lastTicket}
 }
 
+// on binds one of a kind's requests to a machine, for ask.
+func on[R any](
+	m *group.Machine, serve func(*group.Machine, time.Time, group.Ticket, R) group.Effects,
+) func(time.Time, group.Ticket, R) group.Effects {
+	return func(now time.Time, ticket group.Ticket, request R) group.Effects {
+		return serve(m, now, ticket, request)
+	}
+}
+
 func (a answer[T]) waits() {
 	a.rig.Helper()
 	require.NotContains(a.rig, a.rig.replies, a.ticket)

@@ -15,7 +15,6 @@ import (
 
 // Kind describes classic groups to a group.Machine.
 var Kind = group.Kind{
-	Type:        group.ClassicType,
 	RecordTypes: []int16{group.ClassicRecordType},
 	Check:       check,
 	Resume:      resume,

@@ -6,7 +6,7 @@
 package consumer
 
 import (
-	"fmt"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -16,27 +16,10 @@ import (
 
 // Kind describes consumer groups to a group.Machine.
 var Kind = group.Kind{
-	Type:        group.ConsumerType,
 	RecordTypes: recordTypes,
 	Check:       check,
 	Resume:      resume,
 	Tombstones:  tombstones,
-	Serve:       serve,
-}
-
-func serve(host *group.Group, ticket group.Ticket, request any) error {
-	switch r := request.(type) {
-	case group.ConsumerHeartbeatRequest:
-		if err := checkHeartbeat(r, host.Config().Consumers(r.Group).Assignors); err != nil {
-			return err
-		}
-		host.Serve(ticket, func(host *group.Group) error { return heartbeat(host, ticket, r) })
-	case group.ConsumerDescribeRequest:
-		host.Serve(ticket, func(host *group.Group) error { return describe(host, ticket) })
-	default:
-		panic(fmt.Sprintf("consumer: %T is not a request", request))
-	}
-	return nil
 }
 
 // membershipOf returns a group's membership, or GROUP_ID_NOT_FOUND unless it is a live consumer group.
@@ -48,17 +31,23 @@ func membershipOf(host *group.Group) (*membership, error) {
 	return c, nil
 }
 
+// Describe replies with a Description, once all that it says is durable. A classic group gets
+// GROUP_ID_NOT_FOUND.
+func Describe(m *group.Machine, now time.Time, ticket group.Ticket, id string) group.Effects {
+	return m.Serve(now, ticket, id, func(host *group.Group) error { return describe(host, ticket) })
+}
+
 func describe(host *group.Group, ticket group.Ticket) error {
 	c, err := membershipOf(host)
 	if err != nil {
 		return err
 	}
 	catalog := host.Config().Catalog()
-	description := group.ConsumerDescription{
+	description := Description{
 		State: c.State(), Epoch: c.Epoch, TargetEpoch: c.TargetEpoch, Assignor: c.assignorName(),
 	}
 	for _, m := range c.sortedMembers() {
-		description.Members = append(description.Members, group.ConsumerMemberDescription{
+		description.Members = append(description.Members, MemberDescription{
 			Identity: m.Identity, Rack: m.rack, Epoch: m.Epoch, ClientID: m.clientID, ClientHost: m.clientHost,
 			Topics: m.topics, Regex: m.regex, Classic: m.classic != nil,
 			Assignment: catalog.Named(m.Held().Sorted()), Target: catalog.Named(m.Target),

@@ -15,10 +15,21 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func checkHeartbeat(r group.ConsumerHeartbeatRequest, assignors []string) error {
+// Heartbeat replies with a HeartbeatResult, once all that it says is durable.
+func Heartbeat(m *group.Machine, now time.Time, ticket group.Ticket, r HeartbeatRequest) group.Effects {
+	return m.Ask(now, ticket, r.Group, func(host *group.Group) error {
+		if err := checkHeartbeat(r, host.Config().Consumers(r.Group).Assignors); err != nil {
+			return err
+		}
+		host.Serve(ticket, func(host *group.Group) error { return heartbeat(host, ticket, r) })
+		return nil
+	})
+}
+
+func checkHeartbeat(r HeartbeatRequest, assignors []string) error {
 	blank := func(text *string) bool { return text != nil && strings.TrimSpace(*text) == "" }
 	long := func(text *string) bool { return text != nil && len(*text) > group.MaxStringBytes }
-	joining := r.Epoch == group.JoinEpoch
+	joining := r.Epoch == JoinEpoch
 	var fault string
 	switch {
 	case blank(&r.MemberID) && (!joining || !r.MayLackMemberID):
@@ -29,9 +40,9 @@ func checkHeartbeat(r group.ConsumerHeartbeatRequest, assignors []string) error 
 		fault = "the instance id or the rack is empty, rather than null"
 	case slices.ContainsFunc([]*string{&r.Group, &r.MemberID, r.InstanceID, r.Rack, r.Regex}, long):
 		fault = "an id, the rack or the regular expression is longer than 32767 bytes"
-	case r.Epoch < group.StaticLeaveEpoch:
+	case r.Epoch < StaticLeaveEpoch:
 		fault = "the member epoch is below -2"
-	case r.Epoch == group.StaticLeaveEpoch && r.InstanceID == nil:
+	case r.Epoch == StaticLeaveEpoch && r.InstanceID == nil:
 		fault = "only a member with an instance id can leave for a while"
 	case joining && r.RebalanceTimeout == nil:
 		fault = "a member that joins must give its rebalance timeout"
@@ -48,11 +59,11 @@ func checkHeartbeat(r group.ConsumerHeartbeatRequest, assignors []string) error 
 	return refusal.New(kerr.InvalidRequest, "%s", fault)
 }
 
-func heartbeat(host *group.Group, ticket group.Ticket, r group.ConsumerHeartbeatRequest) error {
+func heartbeat(host *group.Group, ticket group.Ticket, r HeartbeatRequest) error {
 	if host.Dead() {
 		return kerr.CoordinatorNotAvailable
 	}
-	if r.Epoch == group.JoinEpoch {
+	if r.Epoch == JoinEpoch {
 		return join(host, ticket, r)
 	}
 	c, err := membershipOf(host)
@@ -76,7 +87,7 @@ func heartbeat(host *group.Group, ticket group.Ticket, r group.ConsumerHeartbeat
 	return nil
 }
 
-func checkRegex(r group.ConsumerHeartbeatRequest, known string) error {
+func checkRegex(r HeartbeatRequest, known string) error {
 	if r.Regex != nil && *r.Regex != known {
 		if _, err := re2.Compile(*r.Regex); err != nil {
 			return refusal.New(kerr.InvalidRegularExpression, "the subscription is not valid RE2: %.300s", err.Error())
@@ -85,7 +96,7 @@ func checkRegex(r group.ConsumerHeartbeatRequest, known string) error {
 	return nil
 }
 
-func owned(r group.ConsumerHeartbeatRequest) epochs.Holdings {
+func owned(r HeartbeatRequest) epochs.Holdings {
 	if r.Owned == nil {
 		return nil
 	}
@@ -98,7 +109,7 @@ func owned(r group.ConsumerHeartbeatRequest) epochs.Holdings {
 	return owned
 }
 
-func join(host *group.Group, ticket group.Ticket, r group.ConsumerHeartbeatRequest) error {
+func join(host *group.Group, ticket group.Ticket, r HeartbeatRequest) error {
 	if err := checkRegex(r, ""); err != nil {
 		return err
 	}
@@ -118,7 +129,7 @@ func join(host *group.Group, ticket group.Ticket, r group.ConsumerHeartbeatReque
 	if r.InstanceID != nil {
 		holder := c.byInstance[*r.InstanceID]
 		taken := holder != nil && holder.MemberID != r.MemberID
-		if taken && holder.classic == nil && holder.Epoch != group.StaticLeaveEpoch {
+		if taken && holder.classic == nil && holder.Epoch != StaticLeaveEpoch {
 			return refusal.New(kerr.UnreleasedInstanceID, "the member that has the instance id has not left")
 		}
 	}
@@ -146,17 +157,17 @@ func (c *membership) seat(who group.Identity) (*member, error) {
 		member = newMember(who)
 		c.add(member)
 		c.outdated = true
-	case member.MemberID != who.MemberID || member.Epoch == group.StaticLeaveEpoch:
+	case member.MemberID != who.MemberID || member.Epoch == StaticLeaveEpoch:
 		c.edit(member, func() {
 			member.MemberID = who.MemberID
-			member.Epoch, member.PreviousEpoch = group.JoinEpoch, group.JoinEpoch
+			member.Epoch, member.PreviousEpoch = JoinEpoch, JoinEpoch
 		})
 	}
 	return member, nil
 }
 
 // advance takes in what a member says, and moves it towards its target.
-func (c *membership) advance(member *member, ticket group.Ticket, r group.ConsumerHeartbeatRequest) {
+func (c *membership) advance(member *member, ticket group.Ticket, r HeartbeatRequest) {
 	settings := c.settings()
 	saysAll := r.RebalanceTimeout != nil && (r.Topics != nil || r.Regex != nil) && r.Owned != nil
 	if r.RebalanceTimeout != nil || r.Topics != nil || cmp.Or(r.Regex, r.Assignor, r.Rack) != nil {
@@ -175,18 +186,18 @@ func (c *membership) advance(member *member, ticket group.Ticket, r group.Consum
 		member.ActBy = time.Time{}
 	}
 
-	result := group.ConsumerHeartbeatResult{
+	result := HeartbeatResult{
 		MemberID: member.MemberID, Epoch: member.Epoch, Interval: settings.HeartbeatInterval,
 	}
-	if r.Epoch == group.JoinEpoch || saysAll || changed {
+	if r.Epoch == JoinEpoch || saysAll || changed {
 		result.Assignment = new(group.ByTopic(member.Assigned.Sorted()))
 	}
 	c.saveAndReply(ticket, result)
 }
 
-func (m *member) describeAs(r group.ConsumerHeartbeatRequest) {
+func (m *member) describeAs(r HeartbeatRequest) {
 	m.clientID, m.clientHost, m.classic = r.ClientID, r.ClientHost, nil
-	if r.Epoch == group.JoinEpoch { // It says everything, so what it leaves out it no longer wants.
+	if r.Epoch == JoinEpoch { // It says everything, so what it leaves out it no longer wants.
 		m.rack, m.assignor, m.topics, m.regex = nil, nil, nil, ""
 	}
 	m.rack, m.assignor = cmp.Or(r.Rack, m.rack), cmp.Or(r.Assignor, m.assignor)
@@ -197,12 +208,12 @@ func (m *member) describeAs(r group.ConsumerHeartbeatRequest) {
 }
 
 func (c *membership) leave(member *member, ticket group.Ticket, epoch int32) {
-	if epoch == group.StaticLeaveEpoch {
+	if epoch == StaticLeaveEpoch {
 		c.Release(&member.Member)
-		member.Epoch = group.StaticLeaveEpoch
+		member.Epoch = StaticLeaveEpoch
 		c.touch(member.MemberID, memberAssignmentType)
 	} else {
 		c.dismiss(member)
 	}
-	c.saveAndReply(ticket, group.ConsumerHeartbeatResult{MemberID: member.MemberID, Epoch: epoch})
+	c.saveAndReply(ticket, HeartbeatResult{MemberID: member.MemberID, Epoch: epoch})
 }

@@ -61,7 +61,7 @@ func (c *membership) settings() group.ConsumerSettings { return c.host.Config().
 
 func (c *membership) Status() group.Status {
 	return group.Status{
-		Type: group.ConsumerType, ProtocolType: group.ConsumerProtocolType,
+		Type: Type, ProtocolType: group.ConsumerProtocolType,
 		Empty: len(c.members) == 0, EmptySince: c.emptySince,
 	}
 }
