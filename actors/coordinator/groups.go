@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -59,7 +60,7 @@ func replayGroups(machine *group.Machine, b batch.Batch) error {
 		machine.ApplyMarker(marker)
 	}
 	if b.Transactional() {
-		return eachRecord(b, func(r group.Record) error { return machine.ApplyPending(b.ProducerID(), r) })
+		return eachRecord(b, func(r journal.Record) error { return machine.ApplyPending(b.ProducerID(), r) })
 	}
 	return eachRecord(b, machine.Apply)
 }

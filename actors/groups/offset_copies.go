@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -29,7 +30,7 @@ func (g *Groups) CopyOffsets(ctx context.Context) error {
 		return topic != nil && topic.Diskless
 	}
 	type copied struct {
-		records []group.Record
+		records []journal.Record
 		needed  bool
 	}
 	for _, c := range In(view).All() {

@@ -4,10 +4,12 @@ import (
 	"container/heap"
 	"slices"
 	"time"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // Tick does whatever has fallen due. Calling it early is harmless.
-func (m *Machine) Tick(now time.Time) Effects {
+func (m *Machine) Tick(now time.Time) journal.Effects {
 	m.now = now
 	for len(m.alarms) > 0 && !m.alarms.next().After(now) {
 		g := m.alarms[0]

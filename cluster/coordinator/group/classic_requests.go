@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // Protocol is one way of assigning work that a member supports. The metadata is opaque.
@@ -49,7 +51,7 @@ type JoinedMember struct {
 
 // Join replies with a JoinResult, as a rule when the rebalance that it starts or joins has gathered
 // all the members.
-func (m *Machine) Join(now time.Time, ticket Ticket, r JoinRequest) Effects {
+func (m *Machine) Join(now time.Time, ticket journal.Ticket, r JoinRequest) journal.Effects {
 	m.now = now
 	r.Protocols = withoutRepeats(r.Protocols)
 	m.group(r.Group).Join(ticket, r)
@@ -57,7 +59,7 @@ func (m *Machine) Join(now time.Time, ticket Ticket, r JoinRequest) Effects {
 }
 
 // Join serves a JoinRequest, with whatever kind the group is once it is not suspended.
-func (g *Group) Join(ticket Ticket, r JoinRequest) {
+func (g *Group) Join(ticket journal.Ticket, r JoinRequest) {
 	g.Serve(ticket, func(g *Group) error {
 		if err := g.join(ticket, r); err != nil {
 			g.Reply(ticket, JoinResult{MemberID: r.MemberID}, err)
@@ -66,7 +68,7 @@ func (g *Group) Join(ticket Ticket, r JoinRequest) {
 	})
 }
 
-func (g *Group) join(ticket Ticket, r JoinRequest) error {
+func (g *Group) join(ticket journal.Ticket, r JoinRequest) error {
 	if err := r.check(g.Config()); err != nil {
 		return err
 	}
@@ -153,7 +155,7 @@ type SyncResult struct {
 }
 
 // Sync replies with a SyncResult once the generation's assignment is durable.
-func (m *Machine) Sync(now time.Time, ticket Ticket, r SyncRequest) Effects {
+func (m *Machine) Sync(now time.Time, ticket journal.Ticket, r SyncRequest) journal.Effects {
 	return m.Serve(now, ticket, r.Group, func(g *Group) error {
 		if err := g.checkLive(); err != nil {
 			return err
@@ -192,7 +194,7 @@ type LeaveRequest struct {
 }
 
 // Leave replies with a []error, one for each member named.
-func (m *Machine) Leave(now time.Time, ticket Ticket, r LeaveRequest) Effects {
+func (m *Machine) Leave(now time.Time, ticket journal.Ticket, r LeaveRequest) journal.Effects {
 	return m.Serve(now, ticket, r.Group, func(g *Group) error {
 		switch err := g.checkLive(); {
 		case errors.Is(err, kerr.UnknownMemberID):

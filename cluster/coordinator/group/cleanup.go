@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // ConsumerProtocolType is the only type of group whose members' metadata the broker understands.
@@ -11,7 +13,7 @@ const ConsumerProtocolType = "consumer"
 
 // TopicsDeleted removes the offsets of topics that no longer exist. What it misses, because a write
 // failed or this coordinator was not running at the time, goes at the next retention check.
-func (m *Machine) TopicsDeleted(now time.Time) Effects {
+func (m *Machine) TopicsDeleted(now time.Time) journal.Effects {
 	m.now = now
 	for _, id := range slices.Sorted(maps.Keys(m.groups)) {
 		if g := m.groups[id]; !g.dead {

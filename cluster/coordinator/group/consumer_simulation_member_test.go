@@ -13,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 const simPause = simSession / 8
@@ -40,7 +41,7 @@ func (r *simReader) reads(p assignor.Partition) bool { return r.owned[p] && r.no
 // a request that says what the member owns or that it has gone. The coordinator has to believe such a
 // statement, so the protocols rely on a connection's order: none arrives after a later request, nor
 // after its sender has acted on an answer to it.
-func (r *simReader) call(statement bool, timeout time.Duration, serve func(group.Ticket) group.Effects, then func(any, error)) {
+func (r *simReader) call(statement bool, timeout time.Duration, serve func(journal.Ticket) journal.Effects, then func(any, error)) {
 	r.sent++
 	number, answered, copies := r.sent, false, 0
 	finish := func(result any, err error) {
@@ -85,7 +86,7 @@ func (r *simReader) start() {
 }
 
 // stopsNow now and then crashes the member, or has it leave, and starts it again later.
-func (r *simReader) stopsNow(leave func(group.Ticket) group.Effects) bool {
+func (r *simReader) stopsNow(leave func(journal.Ticket) journal.Effects) bool {
 	if !r.mishap(4) {
 		return false
 	}
@@ -115,7 +116,7 @@ func (r *simReader) adopt(sentAt time.Time, assigned []assignor.Partition, then 
 
 func (r *simReader) heartbeat(complete bool) {
 	request := consumer.HeartbeatRequest{Group: "g", Identity: r.who, Epoch: r.epoch}
-	if r.stopsNow(func(ticket group.Ticket) group.Effects {
+	if r.stopsNow(func(ticket journal.Ticket) journal.Effects {
 		if request.Epoch = consumer.LeaveEpoch; request.InstanceID != nil {
 			request.Epoch = consumer.StaticLeaveEpoch
 		}
@@ -134,7 +135,7 @@ func (r *simReader) heartbeat(complete bool) {
 		}
 	}
 	sentAt := r.now
-	r.call(complete, time.Second, func(ticket group.Ticket) group.Effects {
+	r.call(complete, time.Second, func(ticket journal.Ticket) journal.Effects {
 		return consumer.Heartbeat(r.machine, r.now, ticket, request)
 	}, func(answer any, err error) {
 		result, _ := answer.(consumer.HeartbeatResult)
@@ -179,7 +180,7 @@ func (r *simReader) join() {
 		Group: "g", Identity: r.who, SessionTimeout: simSession, RebalanceTimeout: simRebalance, ProtocolType: "consumer",
 		Protocols: []group.Protocol{{Name: "sticky", Metadata: owning(claimed...)}}, RequireMemberID: true, CanSkipAssignment: true,
 	}
-	r.call(true, simRebalance+time.Second, func(ticket group.Ticket) group.Effects {
+	r.call(true, simRebalance+time.Second, func(ticket journal.Ticket) journal.Effects {
 		return r.machine.Join(r.now, ticket, request)
 	}, func(answer any, err error) {
 		joined, _ := answer.(group.JoinResult)
@@ -219,7 +220,7 @@ func (r *simReader) lead(members []group.JoinedMember) map[string][]byte {
 
 func (r *simReader) sync(joined group.JoinResult, claimed []int32) {
 	request, sentAt := group.SyncRequest{Group: "g", Identity: r.who, Generation: r.epoch, Assignments: r.lead(joined.Members)}, r.now
-	r.call(true, simRebalance+time.Second, func(ticket group.Ticket) group.Effects {
+	r.call(true, simRebalance+time.Second, func(ticket journal.Ticket) journal.Effects {
 		return r.machine.Sync(r.now, ticket, request)
 	}, func(answer any, err error) {
 		if err != nil {
@@ -235,15 +236,15 @@ func (r *simReader) sync(joined group.JoinResult, claimed []int32) {
 func (r *simReader) work() {
 	who, generation, sentAt := r.who, r.epoch, r.now
 	switch {
-	case r.stopsNow(func(ticket group.Ticket) group.Effects {
+	case r.stopsNow(func(ticket journal.Ticket) journal.Effects {
 		return r.machine.Leave(r.now, ticket, group.LeaveRequest{Group: "g", Members: []group.Identity{who}})
 	}):
 	case r.mustRejoin:
 		r.join()
 	default:
-		r.call(false, time.Second, func(ticket group.Ticket) group.Effects {
+		r.call(false, time.Second, func(ticket journal.Ticket) journal.Effects {
 			err := r.machine.Heartbeat(r.now, group.HeartbeatRequest{Group: "g", Identity: who, Generation: generation})
-			return group.Effects{Replies: []group.Reply{{Ticket: ticket, Err: err}}, Deadline: r.deadline}
+			return journal.Effects{Replies: []journal.Reply{{Ticket: ticket, Err: err}}, Deadline: r.deadline}
 		}, func(_ any, err error) {
 			if err != nil || !r.now.Before(r.leaseEnd) {
 				r.rejoin(err)

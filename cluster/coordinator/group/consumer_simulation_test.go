@@ -13,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // Members of both protocols suffer lost, repeated and reordered messages. They crash, leave, change
@@ -47,7 +48,7 @@ type fleet struct {
 
 func newFleet(t *testing.T, seed uint64) *fleet {
 	f := &fleet{
-		simulation: &simulation{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 1)), now: epoch, stormy: true, open: map[group.Ticket]func(any, error){}},
+		simulation: &simulation{t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 1)), now: epoch, stormy: true, open: map[journal.Ticket]func(any, error){}},
 		topics:     map[string]assignor.Topic{"orders": {ID: [16]byte{1}, Partitions: 4}},
 		lastOwner:  map[assignor.Partition]*simReader{}, mixed: seed%3 != 0,
 	}
@@ -97,7 +98,7 @@ func (f *fleet) cleanAndReload() {
 }
 
 // cleaned drops, before an offset, the tombstones and the records that later ones there replace.
-func cleaned(log []group.Record, before int) (kept []group.Record) {
+func cleaned(log []journal.Record, before int) (kept []journal.Record) {
 	last := map[string]int{}
 	for i, record := range log[:before] {
 		last[string(record.Key)] = i

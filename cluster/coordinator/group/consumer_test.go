@@ -13,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 type heartbeat = consumer.HeartbeatRequest
@@ -178,7 +179,7 @@ func TestNothingIsPromisedBeforeItIsStored(t *testing.T) {
 	left, gained := b.send(atEpoch(consumer.LeaveEpoch)), a.send()
 	gained.waits()
 	require.Len(t, r.held, 1)
-	r.finish(group.NotStored)
+	r.finish(journal.NotStored)
 	left.fails(kerr.CoordinatorNotAvailable)
 	gained.fails(kerr.CoordinatorNotAvailable)
 	a.gets(0, 1)
@@ -196,10 +197,10 @@ func TestAChangeThatSpansBatchesMayBeCutAnywhere(t *testing.T) {
 		r.holdWrites = true
 		joined := a.send()
 		for range stored {
-			r.finish(group.Stored)
+			r.finish(journal.Stored)
 		}
 		if len(r.held) > 0 {
-			r.finish(group.NotStored)
+			r.finish(journal.NotStored)
 			joined.fails(kerr.CoordinatorNotAvailable)
 			require.NoError(t, old.heartbeat())
 		}
@@ -289,8 +290,8 @@ func TestADamagedOrNewerConsumerRecordStopsTheLoad(t *testing.T) {
 	a.beat()
 	for _, record := range r.log[from : len(r.log)-1] {
 		for length := range len(record.Value) {
-			require.Error(t, group.New(r.config, kinds.All).Apply(group.Record{Key: record.Key, Value: record.Value[:length]}))
+			require.Error(t, group.New(r.config, kinds.All).Apply(journal.Record{Key: record.Key, Value: record.Value[:length]}))
 		}
-		require.ErrorContains(t, group.New(r.config, kinds.All).Apply(group.Record{Key: record.Key, Value: []byte{0, 1}}), "version 1")
+		require.ErrorContains(t, group.New(r.config, kinds.All).Apply(journal.Record{Key: record.Key, Value: []byte{0, 1}}), "version 1")
 	}
 }

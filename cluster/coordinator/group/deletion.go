@@ -6,10 +6,12 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // DeleteGroup removes a group that has no members, with its offsets. Its reply has no result.
-func (m *Machine) DeleteGroup(now time.Time, ticket Ticket, id string) Effects {
+func (m *Machine) DeleteGroup(now time.Time, ticket journal.Ticket, id string) journal.Effects {
 	return m.Ask(now, ticket, id, func(g *Group) error {
 		switch empty := g.membership.Status().Empty; {
 		case !g.exists():
@@ -43,8 +45,8 @@ func (g *Group) delete(done func(error)) {
 	})
 }
 
-func (g *Group) tombstones(partitions []TopicPartition) []Record {
-	records := make([]Record, len(partitions))
+func (g *Group) tombstones(partitions []TopicPartition) []journal.Record {
+	records := make([]journal.Record, len(partitions))
 	for i, partition := range partitions {
 		records[i] = offsetTombstone(g.ID, partition)
 	}
@@ -58,11 +60,11 @@ type DeleteOffsetsRequest struct {
 }
 
 // DeleteOffsets replies with a []error, one for each partition named.
-func (m *Machine) DeleteOffsets(now time.Time, ticket Ticket, r DeleteOffsetsRequest) Effects {
+func (m *Machine) DeleteOffsets(now time.Time, ticket journal.Ticket, r DeleteOffsetsRequest) journal.Effects {
 	return m.Ask(now, ticket, r.Group, func(g *Group) error { return g.deleteOffsets(ticket, r.Partitions) })
 }
 
-func (g *Group) deleteOffsets(ticket Ticket, partitions []TopicPartition) error {
+func (g *Group) deleteOffsets(ticket journal.Ticket, partitions []TopicPartition) error {
 	switch status := g.membership.Status(); {
 	case g.ID == "":
 		return kerr.InvalidGroupID

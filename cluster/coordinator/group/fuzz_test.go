@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // busyRig has a record of every kind in its log.
@@ -39,7 +40,7 @@ func FuzzAMachineRunsOnFromAnyRecordThatItTakes(f *testing.F) {
 			at = min(at, len(old))
 			return append(append(old[:at:at], with...), old[min(at+len(with), len(old)):]...)
 		}
-		record := group.Record{Key: over(like.Key, key, 0), Value: over(like.Value, value, int(at))}
+		record := journal.Record{Key: over(like.Key, key, 0), Value: over(like.Value, value, int(at))}
 		record.Value = record.Value[:max(len(record.Value)-int(cut), 0)]
 		if group.New(r.config, kinds.All).Apply(record) != nil {
 			return

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -111,7 +112,9 @@ func (g *Group) Become(membership Membership) { g.membership = membership }
 func (g *Group) Config() *Config { return &g.machine.config }
 
 // Reply answers a request.
-func (g *Group) Reply(ticket Ticket, result any, err error) { g.machine.reply(ticket, result, err) }
+func (g *Group) Reply(ticket journal.Ticket, result any, err error) {
+	g.machine.reply(ticket, result, err)
+}
 
 // Counts is a tally that holds no zeros.
 type Counts[K comparable] map[K]int

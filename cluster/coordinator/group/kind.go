@@ -1,6 +1,10 @@
 package group
 
-import "time"
+import (
+	"time"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+)
 
 // Kind is one kind of group, as its package describes it to a Machine.
 // Its own requests are functions of that package, built on Machine.Ask or Machine.Serve.
@@ -8,12 +12,12 @@ type Kind struct {
 	// RecordTypes are the numbers that the keys of its records begin with.
 	RecordTypes []int16
 	// Check fails if it cannot read a record of those types, and otherwise says where the record belongs.
-	Check func(Record) (groupID string, key RecordKey, err error)
+	Check func(journal.Record) (groupID string, key RecordKey, err error)
 	// Resume builds a group's membership from its stored records, and gives each member a full session.
 	// It returns nil if the records do not make a group of this kind.
 	Resume func(*Group) Membership
 	// Tombstones returns the records that delete whatever this kind has stored for a group.
-	Tombstones func(*Group) []Record
+	Tombstones func(*Group) []journal.Record
 }
 
 // Membership is the part of a group that depends on its kind: its members, and what they are assigned.
@@ -35,10 +39,10 @@ type Membership interface {
 
 	// A client can send the requests of the classic protocol to any group, so every kind answers them.
 	// A method that takes a ticket replies to it, now or later, unless it returns an error.
-	Join(Ticket, JoinRequest) error
-	Sync(Ticket, SyncRequest) error
+	Join(journal.Ticket, JoinRequest) error
+	Sync(journal.Ticket, SyncRequest) error
 	Heartbeat(HeartbeatRequest) error
-	Leave(Ticket, []Identity)
+	Leave(journal.Ticket, []Identity)
 	Describe() (Description, error)
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // lease is a kind of group that the product knows nothing of. It has one holder, for one session.
@@ -22,26 +23,28 @@ var (
 	leaseKey  = group.RecordKey{Type: 1000}
 	leaseKind = group.Kind{
 		RecordTypes: []int16{leaseKey.Type},
-		Check:       func(r group.Record) (string, group.RecordKey, error) { return string(r.Key[2:]), leaseKey, nil },
+		Check:       func(r journal.Record) (string, group.RecordKey, error) { return string(r.Key[2:]), leaseKey, nil },
 		Resume: func(g *group.Group) group.Membership {
 			if g.Stored(leaseKey) == nil {
 				return nil
 			}
 			return &lease{host: g, expiresAt: g.After(session)}
 		},
-		Tombstones: func(g *group.Group) []group.Record { return []group.Record{leaseRecord(g, nil)} },
+		Tombstones: func(g *group.Group) []journal.Record { return []journal.Record{leaseRecord(g, nil)} },
 	}
 )
 
-func leaseRecord(g *group.Group, value []byte) group.Record {
-	return group.Record{Key: append([]byte{1000 >> 8, 1000 & 0xff}, g.ID...), Value: value}
+func leaseRecord(g *group.Group, value []byte) journal.Record {
+	return journal.Record{Key: append([]byte{1000 >> 8, 1000 & 0xff}, g.ID...), Value: value}
 }
 
-func (l *lease) TakeChanges() []group.Record { return []group.Record{leaseRecord(l.host, []byte{1})} }
-func (l *lease) Saved()                      {}
-func (l *lease) StopExpecting()              {}
-func (l *lease) State() group.State          { return group.Stable }
-func (l *lease) Deadlines() []time.Time      { return []time.Time{l.expiresAt} }
+func (l *lease) TakeChanges() []journal.Record {
+	return []journal.Record{leaseRecord(l.host, []byte{1})}
+}
+func (l *lease) Saved()                 {}
+func (l *lease) StopExpecting()         {}
+func (l *lease) State() group.State     { return group.Stable }
+func (l *lease) Deadlines() []time.Time { return []time.Time{l.expiresAt} }
 
 func (l *lease) Status() group.Status {
 	return group.Status{Type: "lease", Empty: l.expiresAt.IsZero()}
@@ -57,7 +60,7 @@ func TestAnotherKindOfGroupNeedsOnlyToBeRegistered(t *testing.T) {
 	r := newConsumerRig(t)
 	r.kinds = append([]group.Kind{leaseKind}, kinds.All...)
 	r.restart()
-	take := func(now time.Time, ticket group.Ticket, id string) group.Effects {
+	take := func(now time.Time, ticket journal.Ticket, id string) journal.Effects {
 		return r.machine.Ask(now, ticket, id, func(g *group.Group) error {
 			if err := g.Create(); err != nil {
 				return err
@@ -71,7 +74,7 @@ func TestAnotherKindOfGroupNeedsOnlyToBeRegistered(t *testing.T) {
 
 	r.holdWrites = true
 	refused := ask[any](r.rig, take, "g")
-	r.finish(group.NotStored)
+	r.finish(journal.NotStored)
 	refused.fails(kerr.CoordinatorNotAvailable)
 	require.Empty(t, r.machine.List(group.Filter{}), "a group that was never stored is forgotten")
 

@@ -53,17 +53,6 @@ type ConsumerSettings struct {
 	Upgrade, Downgrade bool
 }
 
-// The terms in which a machine speaks with its caller.
-type (
-	Ticket  = journal.Ticket
-	Reply   = journal.Reply
-	Effects = journal.Effects
-	Record  = journal.Record
-	Write   = journal.Write
-	WriteID = journal.WriteID
-	Outcome = journal.Outcome
-)
-
 // Machine holds the groups of one partition. Fill a new one with Apply, then call Start. It keeps
 // the slices in the requests it is given, and never changes those in the results it returns.
 type Machine struct {
@@ -77,10 +66,10 @@ type Machine struct {
 	transactions transactions
 
 	writes      []*pendingWrite // In log order, with consecutive ids.
-	lastWriteID WriteID
+	lastWriteID journal.WriteID
 
-	now     time.Time // Of the call in progress.
-	effects Effects   // Of the call in progress.
+	now     time.Time       // Of the call in progress.
+	effects journal.Effects // Of the call in progress.
 }
 
 // New returns a machine with no groups. The last of the kinds must resume any group that the others do not.
@@ -90,7 +79,7 @@ func New(config Config, kinds []Kind) *Machine {
 
 // Start ends recovery. Every member of a settled generation gets a full session in which to find
 // this coordinator, so a stable group carries on without a rebalance.
-func (m *Machine) Start(now time.Time) Effects {
+func (m *Machine) Start(now time.Time) journal.Effects {
 	m.now = now
 	for _, g := range m.groups {
 		g.scheduleCleanup()
@@ -101,33 +90,33 @@ func (m *Machine) Start(now time.Time) Effects {
 
 // Ask runs a request on a group, which may be of any kind or not exist yet. The request replies to its
 // ticket, now or later, unless it returns an error.
-func (m *Machine) Ask(now time.Time, ticket Ticket, id string, request func(*Group) error) Effects {
+func (m *Machine) Ask(now time.Time, ticket journal.Ticket, id string, request func(*Group) error) journal.Effects {
 	m.now = now
 	m.refuseIf(ticket, request(m.group(id)))
 	return m.takeEffects()
 }
 
 // Serve is Ask for a request that must wait while the group is suspended.
-func (m *Machine) Serve(now time.Time, ticket Ticket, id string, request func(*Group) error) Effects {
+func (m *Machine) Serve(now time.Time, ticket journal.Ticket, id string, request func(*Group) error) journal.Effects {
 	m.now = now
 	m.group(id).Serve(ticket, request)
 	return m.takeEffects()
 }
 
 // refuseIf answers a request with an error, unless that is nil.
-func (m *Machine) refuseIf(ticket Ticket, err error) {
+func (m *Machine) refuseIf(ticket journal.Ticket, err error) {
 	if err != nil {
 		m.reply(ticket, nil, err)
 	}
 }
 
-func (m *Machine) reply(ticket Ticket, result any, err error) {
-	m.effects.Replies = append(m.effects.Replies, Reply{Ticket: ticket, Result: result, Err: err})
+func (m *Machine) reply(ticket journal.Ticket, result any, err error) {
+	m.effects.Replies = append(m.effects.Replies, journal.Reply{Ticket: ticket, Result: result, Err: err})
 }
 
-func (m *Machine) takeEffects() Effects {
+func (m *Machine) takeEffects() journal.Effects {
 	effects := m.effects
-	m.effects = Effects{}
+	m.effects = journal.Effects{}
 	effects.Deadline = m.alarms.next()
 	return effects
 }

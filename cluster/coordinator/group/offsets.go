@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 const (
@@ -68,11 +70,11 @@ type CommitRequest struct {
 
 // Commit replies, once the offsets are durable, with a []error: one for each offset. A member of a
 // group that does not exist gets GROUP_ID_NOT_FOUND.
-func (m *Machine) Commit(now time.Time, ticket Ticket, r CommitRequest) Effects {
+func (m *Machine) Commit(now time.Time, ticket journal.Ticket, r CommitRequest) journal.Effects {
 	return m.Ask(now, ticket, r.Group, func(g *Group) error { return g.commit(ticket, r) })
 }
 
-func (g *Group) commit(ticket Ticket, r CommitRequest) error {
+func (g *Group) commit(ticket journal.Ticket, r CommitRequest) error {
 	admit := g.admitCommit
 	if r.Transaction != nil {
 		admit = g.admitInTransaction
@@ -86,7 +88,7 @@ func (g *Group) commit(ticket Ticket, r CommitRequest) error {
 	}
 	results := make([]error, len(r.Offsets))
 	partitions := make([]TopicPartition, 0, len(r.Offsets))
-	records := make([]Record, 0, len(r.Offsets))
+	records := make([]journal.Record, 0, len(r.Offsets))
 	totalBytes := 0
 	for i, offset := range r.Offsets {
 		if len(offset.Metadata) > min(g.Config().MaxMetadataBytes, MaxStringBytes) {
@@ -135,7 +137,7 @@ func (g *Group) admitCommit(r CommitRequest) error {
 
 // writeOffsets is Write for records that change the given offsets, which count as unsettled meanwhile.
 // The transaction may be nil.
-func (g *Group) writeOffsets(in *Transaction, partitions []TopicPartition, records []Record, done func(error)) {
+func (g *Group) writeOffsets(in *Transaction, partitions []TopicPartition, records []journal.Record, done func(error)) {
 	count := func(delta int) {
 		for _, partition := range partitions {
 			g.unsettled.Add(partition, delta)

@@ -10,13 +10,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 func TestAnOffsetIsNeitherAcknowledgedNorShownBeforeItIsDurable(t *testing.T) {
 	r := newRig(t)
 	r.holdWrites = true
 	refused := r.commitFromOutside(r.at("orders", 1))
-	r.finish(group.NotStored)
+	r.finish(journal.NotStored)
 	refused.fails(kerr.CoordinatorNotAvailable)
 	r.expectNoGroup()
 
@@ -34,9 +35,9 @@ func TestWritesTakeEffectInLogOrderWhateverOrderTheyAreReportedIn(t *testing.T) 
 	r.holdWrites = true
 	first, second := r.commitFromOutside(r.at("orders", 1)), r.commitFromOutside(r.at("orders", 2))
 	r.held[0], r.held[1] = r.held[1], r.held[0]
-	r.finish(group.Stored)
+	r.finish(journal.Stored)
 	second.waits()
-	r.finish(group.Stored)
+	r.finish(journal.Stored)
 	first.ok()
 	second.ok()
 	require.EqualValues(t, 2, r.committed("orders"))
@@ -46,7 +47,7 @@ func TestAnUnknownOutcomeAsksForAReload(t *testing.T) {
 	r := newRig(t)
 	r.holdWrites = true
 	r.commitFromOutside(r.at("orders", 1))
-	require.Equal(t, group.Effects{Reload: true}, r.machine.Written(r.now, r.held[0].ID, group.Unknown))
+	require.Equal(t, journal.Effects{Reload: true}, r.machine.Written(r.now, r.held[0].ID, journal.Unknown))
 }
 
 func TestOnlyMembersCommitToAGroupThatHasAny(t *testing.T) {
@@ -90,7 +91,7 @@ func TestALargeCommitIsSplitAndAHugeOneRefused(t *testing.T) {
 			size += len(record.Key) + len(record.Value)
 		}
 		require.Less(t, size, 1<<20)
-		r.finish(group.Stored)
+		r.finish(journal.Stored)
 	}
 	commit.ok()
 	require.Equal(t, offsets[:600], r.machine.Fetch(group.FetchRequest{Group: "g", All: true}))
@@ -211,7 +212,7 @@ func TestARefusedDeletionLeavesTheGroupAsItWas(t *testing.T) {
 	r.commitFromOutside(r.at("orders", 1)).ok()
 	r.holdWrites = true
 	deletion := r.deleteGroup()
-	r.finish(group.NotStored)
+	r.finish(journal.NotStored)
 	deletion.fails(kerr.CoordinatorNotAvailable)
 	r.expect(group.Empty, 0)
 	require.EqualValues(t, 1, r.committed("orders"))
@@ -262,7 +263,7 @@ func TestEveryVersionOfKafkasRecordsIsReadAndOtherKindsAreSkipped(t *testing.T) 
 			Version: version, ProtocolType: "consumer", Generation: 5, Protocol: new("range"), Leader: new("a"),
 			Members: []kmsg.GroupMetadataValueMember{{MemberID: "a", SessionTimeoutMillis: 9000, Assignment: []byte("all")}},
 		}
-		r.log = []group.Record{
+		r.log = []journal.Record{
 			{Key: offsetKey.AppendTo(nil), Value: offset.AppendTo(nil)},
 			{Key: []byte{0, 11, 0, 1, 'g'}, Value: []byte("a newer protocol's record")},
 			{Key: groupKey.AppendTo(nil), Value: settled.AppendTo(nil)},
@@ -279,7 +280,7 @@ func TestEveryVersionOfKafkasRecordsIsReadAndOtherKindsAreSkipped(t *testing.T) 
 		a.request.MemberID, a.generation = "a", 5
 		require.Equal(t, []byte("all"), a.sync().ok().Assignment)
 
-		require.ErrorContains(t, r.machine.Apply(group.Record{Key: r.log[0].Key, Value: []byte{0, 5}}), "version 5")
-		require.ErrorContains(t, r.machine.Apply(group.Record{Key: r.log[2].Key, Value: []byte{0, 3, 1}}), `group "g"`)
+		require.ErrorContains(t, r.machine.Apply(journal.Record{Key: r.log[0].Key, Value: []byte{0, 5}}), "version 5")
+		require.ErrorContains(t, r.machine.Apply(journal.Record{Key: r.log[2].Key, Value: []byte{0, 3, 1}}), `group "g"`)
 	}
 }

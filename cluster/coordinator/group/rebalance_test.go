@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 func TestOnlyTheLeaderSeesTheMembersAndNobodyIsAssignedBeforeItIsDurable(t *testing.T) {
@@ -182,7 +183,7 @@ func TestARefusedAssignmentIsNotHandedOut(t *testing.T) {
 	r.gather(a, b)
 	r.holdWrites = true
 	syncB, syncA := b.sync(), a.sync(a, b)
-	r.finish(group.NotStored)
+	r.finish(journal.NotStored)
 	syncA.fails(kerr.CoordinatorNotAvailable)
 	syncB.fails(kerr.CoordinatorNotAvailable)
 	r.expect(group.PreparingRebalance, 2)
@@ -274,7 +275,7 @@ func TestTheLastLeaveIsAnsweredOnceDurableAndARefusedOneIsWrittenLater(t *testin
 	r.holdWrites = true
 	leave := a.leave()
 	leave.waits()
-	r.finish(group.NotStored)
+	r.finish(journal.NotStored)
 	leave.fails(kerr.CoordinatorNotAvailable)
 
 	r.holdWrites = false

@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // The formats are Kafka's, and docs/reference/formats/offsets.md describes them. A key starts with its type
@@ -40,7 +42,7 @@ type RecordKey struct {
 
 // Apply takes in a record that is durable in the log, keeping none of its bytes. It skips records that
 // belong to no kind of group that it has, and fails on one that it ought to understand.
-func (m *Machine) Apply(r Record) error {
+func (m *Machine) Apply(r journal.Record) error {
 	if len(r.Key) < 2 {
 		return errors.New("the record's key is too short to name a kind")
 	}
@@ -56,7 +58,7 @@ func (m *Machine) Apply(r Record) error {
 	return nil
 }
 
-func (m *Machine) applyOffset(r Record) error {
+func (m *Machine) applyOffset(r journal.Record) error {
 	var key kmsg.OffsetCommitKey
 	if err := key.ReadFrom(r.Key); err != nil {
 		return fmt.Errorf("decode an offset's key: %w", err)
@@ -80,7 +82,7 @@ func (m *Machine) applyOffset(r Record) error {
 
 // store keeps the last value of each key, and no more. So it does not matter in which order log
 // compaction has left a group's records.
-func (m *Machine) store(kind Kind, r Record) error {
+func (m *Machine) store(kind Kind, r journal.Record) error {
 	id, key, err := kind.Check(r)
 	if err != nil {
 		return err
@@ -149,12 +151,12 @@ func decodeOffset(encoded []byte) (storedOffset, error) {
 	return offset, nil
 }
 
-func offsetTombstone(groupID string, partition TopicPartition) Record {
+func offsetTombstone(groupID string, partition TopicPartition) journal.Record {
 	key := kmsg.OffsetCommitKey{Version: offsetType, Group: groupID, Topic: partition.Topic, Partition: partition.Partition}
-	return Record{Key: key.AppendTo(nil)}
+	return journal.Record{Key: key.AppendTo(nil)}
 }
 
-func offsetRecord(groupID string, partition TopicPartition, offset storedOffset) Record {
+func offsetRecord(groupID string, partition TopicPartition, offset storedOffset) journal.Record {
 	record := offsetTombstone(groupID, partition)
 	record.Value = encodeOffset(offset)
 	return record
@@ -173,7 +175,7 @@ func encodeOffset(offset storedOffset) []byte {
 }
 
 // ClassicTombstone deletes a classic group's record.
-func ClassicTombstone(groupID string) Record {
+func ClassicTombstone(groupID string) journal.Record {
 	key := kmsg.GroupMetadataKey{Version: ClassicRecordType, Group: groupID}
-	return Record{Key: key.AppendTo(nil)}
+	return journal.Record{Key: key.AppendTo(nil)}
 }

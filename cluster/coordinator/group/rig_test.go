@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 const (
@@ -30,19 +31,19 @@ type rig struct {
 	kinds   []group.Kind
 	machine *group.Machine
 	topics  map[string][16]byte
-	log     []group.Record
+	log     []journal.Record
 
 	now, deadline time.Time
-	lastTicket    group.Ticket
-	replies       map[group.Ticket]group.Reply
+	lastTicket    journal.Ticket
+	replies       map[journal.Ticket]journal.Reply
 
 	holdWrites bool // Writes wait in held instead of being stored at once.
-	held       []group.Write
+	held       []journal.Write
 }
 
 func newRig(t *testing.T, options ...func(*group.Config)) *rig {
 	r := &rig{
-		T: t, kinds: kinds.All, now: epoch, replies: map[group.Ticket]group.Reply{},
+		T: t, kinds: kinds.All, now: epoch, replies: map[journal.Ticket]journal.Reply{},
 		topics: map[string][16]byte{"orders": {1}, "refunds": {2}},
 	}
 	ids := 0
@@ -68,7 +69,7 @@ func (r *rig) restart() {
 	r.perform(r.machine.Start(r.now))
 }
 
-func (r *rig) perform(effects group.Effects) {
+func (r *rig) perform(effects journal.Effects) {
 	require.False(r, effects.Reload)
 	r.deadline = effects.Deadline
 	for _, reply := range effects.Replies {
@@ -82,10 +83,10 @@ func (r *rig) perform(effects group.Effects) {
 }
 
 // finish ends the oldest write that is held.
-func (r *rig) finish(outcome group.Outcome) {
+func (r *rig) finish(outcome journal.Outcome) {
 	write := r.held[0]
 	r.held = r.held[1:]
-	if outcome == group.Stored {
+	if outcome == journal.Stored {
 		r.log = append(r.log, write.Records...)
 	}
 	r.perform(r.machine.Written(r.now, write.ID, outcome))
@@ -93,7 +94,7 @@ func (r *rig) finish(outcome group.Outcome) {
 
 func (r *rig) storeAll() {
 	for len(r.held) > 0 {
-		r.finish(group.Stored)
+		r.finish(journal.Stored)
 	}
 }
 
@@ -110,10 +111,10 @@ func (r *rig) advance(d time.Duration) {
 // answer is a reply that may not have come yet.
 type answer[T any] struct {
 	rig    *rig
-	ticket group.Ticket
+	ticket journal.Ticket
 }
 
-func ask[T, R any](r *rig, method func(time.Time, group.Ticket, R) group.Effects, request R) answer[T] {
+func ask[T, R any](r *rig, method func(time.Time, journal.Ticket, R) journal.Effects, request R) answer[T] {
 	r.lastTicket++
 	r.perform(method(r.now, r.lastTicket, request))
 	return answer[T]{r, r.lastTicket}
@@ -121,9 +122,9 @@ func ask[T, R any](r *rig, method func(time.Time, group.Ticket, R) group.Effects
 
 // on binds one of a kind's requests to a machine, for ask.
 func on[R any](
-	m *group.Machine, serve func(*group.Machine, time.Time, group.Ticket, R) group.Effects,
-) func(time.Time, group.Ticket, R) group.Effects {
-	return func(now time.Time, ticket group.Ticket, request R) group.Effects {
+	m *group.Machine, serve func(*group.Machine, time.Time, journal.Ticket, R) journal.Effects,
+) func(time.Time, journal.Ticket, R) journal.Effects {
+	return func(now time.Time, ticket journal.Ticket, request R) journal.Effects {
 		return serve(m, now, ticket, request)
 	}
 }

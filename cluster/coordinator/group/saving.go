@@ -1,12 +1,16 @@
 package group
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+)
 
 // Savable is a membership that requests change at once, ahead of the log. Their replies wait until the
 // log has the changes; if it refuses them, the membership is rebuilt from the log.
 type Savable interface {
 	// TakeChanges returns the records that bring the log up to date, in an order that may be cut anywhere.
-	TakeChanges() []Record
+	TakeChanges() []journal.Record
 	// Saved is called whenever the log has caught up.
 	Saved()
 }
@@ -54,7 +58,7 @@ func (g *Group) flush(s Savable) {
 }
 
 // writeInOrder is Write, but a batch is sent only once the one before it is stored.
-func (g *Group) writeInOrder(records []Record, done func(error)) {
+func (g *Group) writeInOrder(records []journal.Record, done func(error)) {
 	count := countFitting(records)
 	g.Write(records[:count], func(err error) {
 		if err != nil || count == len(records) {
@@ -84,14 +88,14 @@ func (g *Group) Suspended() bool { return g.suspended }
 
 // Replace suspends the group, writes records that make it one of another kind, and rebuilds it from
 // them. The group must not be saving.
-func (g *Group) Replace(records []Record) {
+func (g *Group) Replace(records []journal.Record) {
 	g.suspended, g.writing = true, true
 	g.writeInOrder(records, g.startOver)
 }
 
 // Serve runs a request, and answers it if it fails. If the group is suspended, the request runs later,
 // on the group that has the name by then.
-func (g *Group) Serve(ticket Ticket, request func(*Group) error) {
+func (g *Group) Serve(ticket journal.Ticket, request func(*Group) error) {
 	if !g.suspended {
 		g.machine.refuseIf(ticket, request(g))
 		return

@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // simMember behaves as a Kafka consumer does, with one request outstanding at a time.
@@ -78,7 +79,7 @@ func (m *simMember) sync(joined group.JoinResult) {
 			if synced, _ := result.(group.SyncResult); err == nil && len(synced.Assignment) > 0 {
 				earlier, seen := m.assignments[request.Generation]
 				m.check(!seen || earlier == string(synced.Assignment), "generation %d has two assignments", request.Generation)
-				m.check(slices.ContainsFunc(m.log, func(r group.Record) bool { return bytes.Contains(r.Value, synced.Assignment) }),
+				m.check(slices.ContainsFunc(m.log, func(r journal.Record) bool { return bytes.Contains(r.Value, synced.Assignment) }),
 					"generation %d's assignment is not in the log", request.Generation)
 				m.assignments[request.Generation] = string(synced.Assignment)
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 var (
@@ -58,9 +59,9 @@ type simulation struct {
 	config     group.Config
 	machine    *group.Machine
 	deadline   time.Time
-	open       map[group.Ticket]func(any, error)
-	lastTicket group.Ticket
-	log        []group.Record
+	open       map[journal.Ticket]func(any, error)
+	lastTicket journal.Ticket
+	log        []journal.Record
 	inFlight   int
 
 	members []*simMember
@@ -77,7 +78,7 @@ type simulation struct {
 func newSimulation(t *testing.T, seed uint64) *simulation {
 	s := &simulation{
 		t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: epoch, stormy: true,
-		open: map[group.Ticket]func(any, error){}, assignments: map[int32]string{},
+		open: map[journal.Ticket]func(any, error){}, assignments: map[int32]string{},
 		commitOrder: map[int64]int{}, floor: map[int32]int{}, refused: map[int64]bool{},
 	}
 	s.config = group.Config{
@@ -181,13 +182,13 @@ func (s *simulation) transmit(deliver func()) {
 	}
 }
 
-func (s *simulation) ticket(answer func(any, error)) group.Ticket {
+func (s *simulation) ticket(answer func(any, error)) journal.Ticket {
 	s.lastTicket++
 	s.open[s.lastTicket] = answer
 	return s.lastTicket
 }
 
-func (s *simulation) perform(effects group.Effects) {
+func (s *simulation) perform(effects journal.Effects) {
 	if effects.Reload {
 		s.reload()
 		return
@@ -204,14 +205,14 @@ func (s *simulation) perform(effects group.Effects) {
 	}
 }
 
-func (s *simulation) append(write group.Write) {
-	outcome, machine := group.Stored, s.machine
+func (s *simulation) append(write journal.Write) {
+	outcome, machine := journal.Stored, s.machine
 	if s.mishap(6) {
-		outcome = group.NotStored
+		outcome = journal.NotStored
 	} else if s.mishap(3) {
-		outcome = group.Unknown
+		outcome = journal.Unknown
 	}
-	if outcome == group.Stored || outcome == group.Unknown && s.mishap(50) {
+	if outcome == journal.Stored || outcome == journal.Unknown && s.mishap(50) {
 		s.log = append(s.log, write.Records...)
 	}
 	s.inFlight++

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )
@@ -67,11 +68,11 @@ func (g *Group) admitInTransaction(r CommitRequest) error {
 }
 
 // write returns a write with no records that is part of the transaction, or of none if that is nil.
-func (t *Transaction) write() Write {
+func (t *Transaction) write() journal.Write {
 	if t == nil {
-		return Write{}
+		return journal.Write{}
 	}
-	return Write{
+	return journal.Write{
 		Producer: &batch.Producer{ID: t.ProducerID, Epoch: t.ProducerEpoch, BaseSequence: -1, Transactional: true},
 		Terms:    producer.Terms{Guard: t.Guard},
 	}
@@ -79,14 +80,14 @@ func (t *Transaction) write() Write {
 
 // Mark appends a marker, and replies once the transaction's offsets have taken effect or are gone.
 // Its reply has no result.
-func (m *Machine) Mark(now time.Time, ticket Ticket, marker batch.Marker, terms producer.Terms) Effects {
+func (m *Machine) Mark(now time.Time, ticket journal.Ticket, marker batch.Marker, terms producer.Terms) journal.Effects {
 	m.now = now
-	m.enqueue(Write{Marker: &marker, Terms: terms}, &change{done: func(err error) { m.reply(ticket, nil, err) }})
+	m.enqueue(journal.Write{Marker: &marker, Terms: terms}, &change{done: func(err error) { m.reply(ticket, nil, err) }})
 	return m.takeEffects()
 }
 
 // ApplyPending is Apply for a record of a producer's transaction.
-func (m *Machine) ApplyPending(producerID int64, r Record) error {
+func (m *Machine) ApplyPending(producerID int64, r journal.Record) error {
 	var stored kmsg.OffsetCommitKey
 	if err := stored.ReadFrom(r.Key); err != nil || stored.Version > offsetType {
 		return fmt.Errorf("producer %d has a record in its transaction that is not an offset", producerID)
@@ -141,7 +142,7 @@ func (m *Machine) setPending(key offsetKey, pending []pendingOffset) {
 }
 
 // applyWrite takes in one of this machine's writes, as recovery would.
-func (m *Machine) applyWrite(w Write) (err error) {
+func (m *Machine) applyWrite(w journal.Write) (err error) {
 	if w.Marker != nil {
 		m.ApplyMarker(*w.Marker)
 	}

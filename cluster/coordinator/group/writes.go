@@ -13,18 +13,11 @@ import (
 // maxWriteBytes keeps a batch, header and all, under 1 MiB. Only a lone record exceeds it.
 const maxWriteBytes = 1000 << 10
 
-// The outcomes that any write can have.
-const (
-	Stored    = journal.Stored
-	NotStored = journal.NotStored
-	Unknown   = journal.Unknown
-)
-
 var errNotStored = refusal.New(kerr.CoordinatorNotAvailable, "the group's partition of __consumer_offsets refused the write")
 
 type pendingWrite struct {
-	Write
-	outcome Outcome // Zero while in flight.
+	journal.Write
+	outcome journal.Outcome // Zero while in flight.
 	change  *change
 }
 
@@ -37,10 +30,10 @@ type change struct {
 
 // Written reports the outcome of a write. Reports may come in any order; records take effect in the
 // order of the log.
-func (m *Machine) Written(now time.Time, id WriteID, outcome Outcome) Effects {
+func (m *Machine) Written(now time.Time, id journal.WriteID, outcome journal.Outcome) journal.Effects {
 	m.now = now
-	if outcome == Unknown {
-		return Effects{Reload: true}
+	if outcome == journal.Unknown {
+		return journal.Effects{Reload: true}
 	}
 	m.writes[id-m.writes[0].ID].outcome = outcome
 	for len(m.writes) > 0 && m.writes[0].outcome != 0 {
@@ -53,7 +46,7 @@ func (m *Machine) Written(now time.Time, id WriteID, outcome Outcome) Effects {
 
 func (m *Machine) settle(w *pendingWrite) {
 	switch w.outcome {
-	case Stored:
+	case journal.Stored:
 		if err := m.applyWrite(w.Write); err != nil {
 			panic(fmt.Sprintf("group: cannot read a record that this machine wrote: %v", err))
 		}
@@ -72,12 +65,12 @@ func (m *Machine) settle(w *pendingWrite) {
 
 // Write asks for records to be appended, and calls done once they have all been applied. If done
 // gets an error, some of them may have been.
-func (g *Group) Write(records []Record, done func(error)) {
-	g.machine.writeLike(Write{}, records, done)
+func (g *Group) Write(records []journal.Record, done func(error)) {
+	g.machine.writeLike(journal.Write{}, records, done)
 }
 
 // writeLike is Write for records whose writes take all else from like.
-func (m *Machine) writeLike(like Write, records []Record, done func(error)) {
+func (m *Machine) writeLike(like journal.Write, records []journal.Record, done func(error)) {
 	if len(records) == 0 {
 		done(nil)
 		return
@@ -90,7 +83,7 @@ func (m *Machine) writeLike(like Write, records []Record, done func(error)) {
 	}
 }
 
-func (m *Machine) enqueue(w Write, change *change) {
+func (m *Machine) enqueue(w journal.Write, change *change) {
 	m.lastWriteID++
 	w.ID = m.lastWriteID
 	m.writes = append(m.writes, &pendingWrite{Write: w, change: change})
@@ -99,7 +92,7 @@ func (m *Machine) enqueue(w Write, change *change) {
 }
 
 // countFitting returns how many of the leading records go into one write: at least one.
-func countFitting(records []Record) int {
+func countFitting(records []journal.Record) int {
 	total := 0
 	for i, record := range records {
 		if total += record.SizeBytes(); total > maxWriteBytes && i > 0 {

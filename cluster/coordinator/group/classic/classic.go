@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // Kind describes classic groups to a group.Machine.
@@ -18,7 +19,7 @@ var Kind = group.Kind{
 	RecordTypes: []int16{group.ClassicRecordType},
 	Check:       check,
 	Resume:      resume,
-	Tombstones:  func(g *group.Group) []group.Record { return []group.Record{group.ClassicTombstone(g.ID)} },
+	Tombstones:  func(g *group.Group) []journal.Record { return []journal.Record{group.ClassicTombstone(g.ID)} },
 }
 
 // Membership is the group.Membership of a classic group.
@@ -62,8 +63,8 @@ type member struct {
 	expiresAt time.Time
 	newcomer  bool // Has not been part of a generation yet.
 	owesSync  bool
-	joining   group.Ticket
-	syncing   group.Ticket
+	joining   journal.Ticket
+	syncing   journal.Ticket
 }
 
 func newMembership(host *group.Group) *Membership {

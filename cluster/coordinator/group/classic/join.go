@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 const (
@@ -16,7 +17,7 @@ const (
 	maxPendingIDs = 10_000
 )
 
-func (g *Membership) Join(ticket group.Ticket, r group.JoinRequest) error {
+func (g *Membership) Join(ticket journal.Ticket, r group.JoinRequest) error {
 	if !g.hasRoom(r.MemberID) {
 		g.turnAway(ticket, r.MemberID)
 		return nil
@@ -50,7 +51,7 @@ func (g *Membership) hasRoom(memberID string) bool {
 	return member != nil || len(g.members) < g.host.Config().MaxGroupSize
 }
 
-func (g *Membership) turnAway(ticket group.Ticket, memberID string) {
+func (g *Membership) turnAway(ticket journal.Ticket, memberID string) {
 	g.host.Reply(ticket, group.JoinResult{}, kerr.GroupMaxSizeReached)
 	delete(g.pendingIDs, memberID)
 	if member := g.byID[memberID]; member != nil {
@@ -59,7 +60,7 @@ func (g *Membership) turnAway(ticket group.Ticket, memberID string) {
 	g.endJoinPhaseIfReady()
 }
 
-func (g *Membership) joinWithoutID(ticket group.Ticket, r group.JoinRequest) error {
+func (g *Membership) joinWithoutID(ticket journal.Ticket, r group.JoinRequest) error {
 	r.MemberID = g.host.NewMemberID(r)
 	switch {
 	case r.InstanceID != nil && g.byInstance[*r.InstanceID] != nil:
@@ -76,7 +77,7 @@ func (g *Membership) joinWithoutID(ticket group.Ticket, r group.JoinRequest) err
 }
 
 // admit adds a member that the group has not seen before.
-func (g *Membership) admit(ticket group.Ticket, r group.JoinRequest) {
+func (g *Membership) admit(ticket journal.Ticket, r group.JoinRequest) {
 	member := &member{Member: Member{Identity: r.Identity}, newcomer: true, expiresAt: g.host.After(newcomerTimeout)}
 	member.describeAs(r)
 	g.protocolType = r.ProtocolType
@@ -95,7 +96,7 @@ func (m *member) describeAs(r group.JoinRequest) {
 
 // rejoin handles a member that knows its id. One that asks for nothing new has only missed its
 // reply, unless it leads a stable group: that is how a leader asks to assign again.
-func (g *Membership) rejoin(member *member, ticket group.Ticket, r group.JoinRequest) {
+func (g *Membership) rejoin(member *member, ticket journal.Ticket, r group.JoinRequest) {
 	member.describeAs(r)
 	g.renewSession(member)
 	missedReply := g.state == group.CompletingRebalance || g.state == group.Stable && member != g.leader
@@ -110,7 +111,7 @@ func (g *Membership) rejoin(member *member, ticket group.Ticket, r group.JoinReq
 
 // replaceStatic gives a static member's place to its next incarnation and fences the last one. A
 // stable group whose protocol stays the same does not rebalance.
-func (g *Membership) replaceStatic(member *member, ticket group.Ticket, r group.JoinRequest) {
+func (g *Membership) replaceStatic(member *member, ticket journal.Ticket, r group.JoinRequest) {
 	formerLeaderID := g.leader.MemberID
 	g.refuseHeld(member, kerr.FencedInstanceID)
 	delete(g.byID, member.MemberID)
@@ -162,7 +163,7 @@ func (g *Membership) joinResult(member *member) group.JoinResult {
 }
 
 // holdJoin keeps a member waiting for its reply. A request that this one repeats is sent away.
-func (g *Membership) holdJoin(member *member, ticket group.Ticket) {
+func (g *Membership) holdJoin(member *member, ticket journal.Ticket) {
 	g.answerJoin(member, group.JoinResult{MemberID: member.MemberID}, kerr.RebalanceInProgress)
 	member.joining = ticket
 	g.joined++

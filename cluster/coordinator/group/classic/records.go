@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 const valueVersion = 3
@@ -38,11 +39,11 @@ func (g *Membership) Generation() Generation {
 
 // save writes the current generation, for resume to read back.
 func (g *Membership) save(done func(error)) {
-	g.host.Write([]group.Record{g.Generation().Record(g.host.ID)}, done)
+	g.host.Write([]journal.Record{g.Generation().Record(g.host.ID)}, done)
 }
 
 // Record encodes the generation. Of each member's protocols it keeps only the generation's.
-func (g Generation) Record(groupID string) group.Record {
+func (g Generation) Record(groupID string) journal.Record {
 	value := kmsg.GroupMetadataValue{
 		Version:               valueVersion,
 		ProtocolType:          g.ProtocolType,
@@ -68,7 +69,7 @@ func (g Generation) Record(groupID string) group.Record {
 	return record
 }
 
-func check(r group.Record) (string, group.RecordKey, error) {
+func check(r journal.Record) (string, group.RecordKey, error) {
 	var key kmsg.GroupMetadataKey
 	if err := key.ReadFrom(r.Key); err != nil {
 		return "", recordKey, fmt.Errorf("decode a group's key: %w", err)

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 func (g *Membership) Heartbeat(r group.HeartbeatRequest) error {
@@ -38,7 +39,7 @@ func (g *Membership) AdmitCommit(r group.CommitRequest) error {
 // AdmitReader lets anyone read a classic group's offsets.
 func (g *Membership) AdmitReader(group.Reader) error { return nil }
 
-func (g *Membership) Leave(ticket group.Ticket, leavers []group.Identity) {
+func (g *Membership) Leave(ticket journal.Ticket, leavers []group.Identity) {
 	results := make([]error, len(leavers))
 	for i, who := range leavers {
 		results[i] = g.dismiss(who)

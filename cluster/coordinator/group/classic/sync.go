@@ -4,9 +4,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
-func (g *Membership) Sync(ticket group.Ticket, r group.SyncRequest) error {
+func (g *Membership) Sync(ticket journal.Ticket, r group.SyncRequest) error {
 	member, err := g.identifyIn(r.Generation, r.Identity)
 	switch {
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -33,11 +34,11 @@ func membershipOf(host *group.Group) (*membership, error) {
 
 // Describe replies with a Description, once all that it says is durable. A classic group gets
 // GROUP_ID_NOT_FOUND.
-func Describe(m *group.Machine, now time.Time, ticket group.Ticket, id string) group.Effects {
+func Describe(m *group.Machine, now time.Time, ticket journal.Ticket, id string) journal.Effects {
 	return m.Serve(now, ticket, id, func(host *group.Group) error { return describe(host, ticket) })
 }
 
-func describe(host *group.Group, ticket group.Ticket) error {
+func describe(host *group.Group, ticket journal.Ticket) error {
 	c, err := membershipOf(host)
 	if err != nil {
 		return err

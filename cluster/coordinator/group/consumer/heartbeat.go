@@ -11,12 +11,13 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/epochs"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/re2"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // Heartbeat replies with a HeartbeatResult, once all that it says is durable.
-func Heartbeat(m *group.Machine, now time.Time, ticket group.Ticket, r HeartbeatRequest) group.Effects {
+func Heartbeat(m *group.Machine, now time.Time, ticket journal.Ticket, r HeartbeatRequest) journal.Effects {
 	return m.Ask(now, ticket, r.Group, func(host *group.Group) error {
 		if err := checkHeartbeat(r, host.Config().Consumers(r.Group).Assignors); err != nil {
 			return err
@@ -59,7 +60,7 @@ func checkHeartbeat(r HeartbeatRequest, assignors []string) error {
 	return refusal.New(kerr.InvalidRequest, "%s", fault)
 }
 
-func heartbeat(host *group.Group, ticket group.Ticket, r HeartbeatRequest) error {
+func heartbeat(host *group.Group, ticket journal.Ticket, r HeartbeatRequest) error {
 	if host.Dead() {
 		return kerr.CoordinatorNotAvailable
 	}
@@ -109,7 +110,7 @@ func owned(r HeartbeatRequest) epochs.Holdings {
 	return owned
 }
 
-func join(host *group.Group, ticket group.Ticket, r HeartbeatRequest) error {
+func join(host *group.Group, ticket journal.Ticket, r HeartbeatRequest) error {
 	if err := checkRegex(r, ""); err != nil {
 		return err
 	}
@@ -167,7 +168,7 @@ func (c *membership) seat(who group.Identity) (*member, error) {
 }
 
 // advance takes in what a member says, and moves it towards its target.
-func (c *membership) advance(member *member, ticket group.Ticket, r HeartbeatRequest) {
+func (c *membership) advance(member *member, ticket journal.Ticket, r HeartbeatRequest) {
 	settings := c.settings()
 	saysAll := r.RebalanceTimeout != nil && (r.Topics != nil || r.Regex != nil) && r.Owned != nil
 	if r.RebalanceTimeout != nil || r.Topics != nil || cmp.Or(r.Regex, r.Assignor, r.Rack) != nil {
@@ -207,7 +208,7 @@ func (m *member) describeAs(r HeartbeatRequest) {
 	}
 }
 
-func (c *membership) leave(member *member, ticket group.Ticket, epoch int32) {
+func (c *membership) leave(member *member, ticket journal.Ticket, epoch int32) {
 	if epoch == StaticLeaveEpoch {
 		c.Release(&member.Member)
 		member.Epoch = StaticLeaveEpoch

@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/epochs"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -104,7 +105,7 @@ func (c *membership) wantsDowngrade() bool {
 }
 
 // yieldTo makes an empty group a classic one, and then serves the request of its first member.
-func (c *membership) yieldTo(ticket group.Ticket, r group.JoinRequest) {
+func (c *membership) yieldTo(ticket journal.Ticket, r group.JoinRequest) {
 	c.host.Suspend()
 	c.host.Join(ticket, r)
 	if !c.host.Saving() {
@@ -130,7 +131,7 @@ func (c *membership) downgrade() {
 			Assignment: c.classicAssignment(m),
 		})
 	}
-	c.host.Replace(append([]group.Record{generation.Record(c.host.ID)}, tombstones(c.host)...))
+	c.host.Replace(append([]journal.Record{generation.Record(c.host.ID)}, tombstones(c.host)...))
 }
 
 // protocol returns the member's favourite among the protocols that suit, or among all if none does.

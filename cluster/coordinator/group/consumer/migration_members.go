@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/epochs"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -22,7 +23,7 @@ type classicTerms struct {
 	protocols      []group.Protocol
 }
 
-func (c *membership) Join(ticket group.Ticket, r group.JoinRequest) error {
+func (c *membership) Join(ticket journal.Ticket, r group.JoinRequest) error {
 	if len(c.members) == 0 && r.MemberID == "" && r.CanFound() {
 		c.yieldTo(ticket, r)
 		return nil
@@ -152,7 +153,7 @@ func (c *membership) identifyClassic(generation int32, who group.Identity) (*mem
 	return member, member.requireEpoch(generation)
 }
 
-func (c *membership) Sync(ticket group.Ticket, r group.SyncRequest) error {
+func (c *membership) Sync(ticket journal.Ticket, r group.SyncRequest) error {
 	member, err := c.identifyClassic(r.Generation, r.Identity)
 	if err != nil {
 		return err
@@ -186,7 +187,7 @@ func (c *membership) Heartbeat(r group.HeartbeatRequest) error {
 }
 
 // Leave also serves administrators, who remove members of either protocol with it.
-func (c *membership) Leave(ticket group.Ticket, leavers []group.Identity) {
+func (c *membership) Leave(ticket journal.Ticket, leavers []group.Identity) {
 	results := make([]error, len(leavers))
 	for i, who := range leavers {
 		if who.MemberID == "" && who.InstanceID != nil && c.byInstance[*who.InstanceID] != nil {

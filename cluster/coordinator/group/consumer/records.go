@@ -10,6 +10,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/epochs"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // The types of a consumer group's records. Each has one version of its value, 0.
@@ -49,8 +50,8 @@ func encodeKey(groupID string, key group.RecordKey) []byte {
 }
 
 // record returns a record as it should be, which is a tombstone if there should be none.
-func (c *membership) record(key group.RecordKey) group.Record {
-	return group.Record{Key: encodeKey(c.host.ID, key), Value: c.encodeValue(key)}
+func (c *membership) record(key group.RecordKey) journal.Record {
+	return journal.Record{Key: encodeKey(c.host.ID, key), Value: c.encodeValue(key)}
 }
 
 func (c *membership) encodeValue(key group.RecordKey) []byte {

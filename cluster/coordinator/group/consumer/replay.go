@@ -11,9 +11,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/epochs"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
-func check(r group.Record) (string, group.RecordKey, error) {
+func check(r journal.Record) (string, group.RecordKey, error) {
 	reader := kbin.Reader{Src: r.Key}
 	key, id := group.RecordKey{Type: reader.Int16()}, reader.String()
 	if named(key) {

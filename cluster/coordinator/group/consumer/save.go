@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
 // touch marks the records of these types and this name as changed.
@@ -24,7 +25,7 @@ func (c *membership) save(done func(error)) {
 	c.host.Save(c, done)
 }
 
-func (c *membership) saveAndReply(ticket group.Ticket, result any) {
+func (c *membership) saveAndReply(ticket journal.Ticket, result any) {
 	c.save(func(err error) {
 		if err != nil {
 			result = nil
@@ -36,7 +37,7 @@ func (c *membership) saveAndReply(ticket group.Ticket, result any) {
 // TakeChanges implements group.Savable. The epoch comes before the target that it calls for, and members
 // go before others gain from that. A new group is the exception. Its epoch comes last, as that record is
 // what makes it exist.
-func (c *membership) TakeChanges() (records []group.Record) {
+func (c *membership) TakeChanges() (records []journal.Record) {
 	founding := c.host.Stored(epochKey) == nil
 	if founding {
 		for _, key := range c.host.StoredKeys(recordTypes) { // Left by a change of kind that was cut short.
@@ -65,9 +66,9 @@ func inWritingOrder(a, b group.RecordKey) int {
 }
 
 // tombstones deletes all the records of a consumer group, first the one that makes it exist.
-func tombstones(host *group.Group) (records []group.Record) {
+func tombstones(host *group.Group) (records []journal.Record) {
 	for _, key := range host.StoredKeys(recordTypes) {
-		records = append(records, group.Record{Key: encodeKey(host.ID, key)})
+		records = append(records, journal.Record{Key: encodeKey(host.ID, key)})
 	}
 	return records
 }
