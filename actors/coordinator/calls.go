@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -30,14 +31,14 @@ type Handle[M Machine] struct {
 func Ask[T any, M Machine, R any](
 	ctx context.Context, to Handle[M], method func(M, time.Time, journal.Ticket, R) journal.Effects, request R,
 ) (T, error) {
-	m := &call[M, T]{}
-	m.run = func(c *host[M]) { c.perform(method(c.machine, time.Now(), ticket(c, &m.Reply), request)) }
-	return m.ask(ctx, to)
+	reply := new(msg.Reply[T])
+	return ask(ctx, to, reply, func(c *host[M]) { c.perform(method(c.machine, time.Now(), ticket(c, reply), request)) })
 }
 
 // Look runs a function inside a coordinator, for whatever the machine answers at once and without effects.
 func Look[T any, M Machine](ctx context.Context, to Handle[M], look func(M) (T, error)) (T, error) {
-	return newLook(look).ask(ctx, to)
+	reply := new(msg.Reply[T])
+	return ask(ctx, to, reply, func(c *host[M]) { reply.Answer(look(c.machine)) })
 }
 
 // Seen is one coordinator's answer to LookAll.
@@ -51,9 +52,8 @@ type Seen[T any] struct {
 func LookAll[T any, M Machine](ctx context.Context, all []Handle[M], look func(M) (T, error)) (seen []Seen[T]) {
 	answers := make(chan Seen[T], len(all))
 	for _, to := range all {
-		m := newLook(look)
-		m.To = func(value T, err error) { answers <- Seen[T]{Log: to.Log, Value: value, Err: err} }
-		to.Actor.Send(m)
+		reply := &msg.Reply[T]{To: func(value T, err error) { answers <- Seen[T]{Log: to.Log, Value: value, Err: err} }}
+		to.Actor.Send(&call[M]{reply, func(c *host[M]) { reply.Answer(look(c.machine)) }})
 	}
 	for range all {
 		select {
@@ -82,27 +82,16 @@ func List[T any, M Machine](ctx context.Context, all []Handle[M], list func(M) [
 }
 
 // call is the message behind all these.
-type call[M Machine, T any] struct {
-	msg.Reply[T]
-	run func(*host[M])
+type call[M Machine] struct {
+	shell.Request
+	serve func(*host[M])
 }
 
-// The linter does not see that a method is called through a generic interface, unless it is spelled out.
-var _ interface{ serve(*host[Machine]) } = request[Machine](&call[Machine, any]{})
-
-func newLook[T any, M Machine](look func(M) (T, error)) *call[M, T] {
-	m := &call[M, T]{}
-	m.run = func(c *host[M]) { m.Answer(look(c.machine)) }
-	return m
-}
-
-func (m *call[M, T]) serve(c *host[M]) { m.run(c) }
-
-func (m *call[M, T]) ask(ctx context.Context, to Handle[M]) (answer T, err error) {
+func ask[T any, M Machine](ctx context.Context, to Handle[M], reply *msg.Reply[T], serve func(*host[M])) (answer T, err error) {
 	if to.Err != nil {
 		return answer, to.Err
 	}
-	answer, err = msg.Ask(ctx, to.Actor, m, &m.Reply)
+	answer, err = msg.Ask(ctx, to.Actor, &call[M]{reply, serve}, reply)
 	if err != nil && ctx.Err() != nil {
 		// The broker may be shutting down. Clients retry this code, and give up on an unknown error.
 		err = ErrNotHere

@@ -36,28 +36,32 @@ type Log interface {
 
 // Machine is what the actor needs of the state machine that it runs.
 type Machine interface {
+	Replay(batch.Batch) error
 	Start(now time.Time) journal.Effects
 	Tick(now time.Time) journal.Effects
 	Written(now time.Time, id journal.WriteID, outcome journal.Outcome) journal.Effects
 }
 
-// request is a message that needs the machine.
-type request[M Machine] interface {
-	shell.Request
-	serve(c *host[M])
-}
-
 // Notice is a message that gets no answer, and that a machine which is still loading can do without.
 type Notice[M Machine] func(M, time.Time) journal.Effects
 
-// host is the actor. The fields up to self make it a coordinator of one kind.
+// Config makes a coordinator of one kind.
+type Config[M Machine] struct {
+	Log        Log
+	Settings   *settings.Values
+	Logger     zerolog.Logger
+	NewMachine func() M
+	// Errand runs one of the machine's errands, on a goroutine of its own, and returns what to tell the
+	// machine of it, or nil. ctx ends when that machine is discarded.
+	Errand func(ctx context.Context, errand any) Notice[M]
+}
+
+// New returns one incarnation of a coordinator.
+func New[M Machine](config Config[M]) shell.Behavior { return &host[M]{Config: config} }
+
+// host is the actor.
 type host[M Machine] struct {
-	journal    Log
-	settings   *settings.Values
-	log        zerolog.Logger
-	newMachine func() M
-	replay     func(M, batch.Batch) error
-	errand     func(any)
+	Config[M]
 
 	self    *shell.Self
 	machine M
@@ -86,7 +90,7 @@ func (c *host[M]) Receive(message any) {
 		if c.life != nil {
 			c.perform(m(c.machine, time.Now()))
 		}
-	case request[M]:
+	case *call[M]:
 		if c.life == nil {
 			c.wait(m)
 		} else {
@@ -137,7 +141,7 @@ func (c *host[M]) perform(effects journal.Effects) {
 		c.append(write)
 	}
 	for _, errand := range effects.Errands {
-		c.errand(errand)
+		c.runErrand(errand)
 	}
 	for _, reply := range effects.Replies {
 		c.open[reply.Ticket](reply.Result, reply.Err)
@@ -150,11 +154,14 @@ func (c *host[M]) perform(effects journal.Effects) {
 	}
 }
 
-// report tells the machine of some work's end, from any goroutine, unless its life has ended.
-func (c *host[M]) report(life context.Context, tell func() journal.Effects) {
-	c.self.Later(func() {
-		if life.Err() == nil {
-			c.perform(tell())
+func (c *host[M]) runErrand(errand any) {
+	life := c.life
+	c.self.Go(func(context.Context) func() {
+		notice := c.Errand(life, errand)
+		return func() {
+			if notice != nil && life.Err() == nil {
+				c.perform(notice(c.machine, time.Now()))
+			}
 		}
 	})
 }
@@ -162,20 +169,23 @@ func (c *host[M]) report(life context.Context, tell func() journal.Effects) {
 func (c *host[M]) append(write journal.Write) {
 	life, id := c.life, write.ID
 	finish := func(outcome journal.Outcome, err error) {
-		c.report(life, func() journal.Effects {
-			if outcome == journal.Unknown {
-				c.log.Warn().Err(err).Msg("a coordinator's write may or may not be stored; reloading its log")
+		c.self.Later(func() {
+			if life.Err() != nil { // The machine that asked has been discarded.
+				return
 			}
-			return c.machine.Written(time.Now(), id, outcome)
+			if outcome == journal.Unknown {
+				c.Logger.Warn().Err(err).Msg("a coordinator's write may or may not be stored; reloading its log")
+			}
+			c.perform(c.machine.Written(time.Now(), id, outcome))
 		})
 	}
 	built, err := write.Batch(time.Now().UnixMilli())
 	if err != nil {
-		c.log.Error().Err(err).Msg("cannot encode a coordinator's batch")
+		c.Logger.Error().Err(err).Msg("cannot encode a coordinator's batch")
 		finish(journal.NotStored, err)
 		return
 	}
-	c.journal.Append(built, write.Terms, settings.OffsetsCommitTimeout.Of(c.settings), func(err error) {
+	c.Log.Append(built, write.Terms, settings.OffsetsCommitTimeout.Of(c.Settings), func(err error) {
 		finish(outcomeOf(err), err)
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
@@ -61,11 +63,17 @@ func (l *memoryLog) with(change func()) {
 func spawn(t *testing.T, log *memoryLog, flags ...string) *shell.Ref {
 	values, _, err := settings.Load(settings.Sources{Flags: flags})
 	require.NoError(t, err)
+	config := group.Config{
+		MaxSessionTimeout: time.Hour, InitialRebalanceDelay: settings.GroupInitialRebalanceDelay.Of(values),
+		MaxGroupSize: 10, UniqueID: uuid.NewString,
+		OffsetRetention: func() time.Duration { return time.Hour }, RetentionCheckInterval: time.Hour,
+		TopicID: func(string) ([16]byte, bool) { return [16]byte{1}, !log.topicsGone.Load() },
+	}
 	stage := shell.NewStage(zerolog.Nop(), prometheus.NewRegistry())
 	ref := stage.Spawn("coordinator", kerr.NotCoordinator, func() shell.Behavior {
-		return coordinator.New(coordinator.Config{
-			Log: log, Settings: func() *settings.Values { return values }, Logger: zerolog.Nop(),
-			TopicID: func(string) ([16]byte, bool) { return [16]byte{1}, !log.topicsGone.Load() },
+		return coordinator.New(coordinator.Config[*group.Machine]{
+			Log: log, Settings: values, Logger: zerolog.Nop(),
+			NewMachine: func() *group.Machine { return group.New(config, []group.Kind{classic.Kind}) },
 		})
 	})
 	t.Cleanup(func() { <-ref.Stop(); stage.Close() })

@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
@@ -13,7 +14,10 @@ import (
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/lag"
+	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -43,14 +47,37 @@ func (g *Groups) Kind() supervisor.CoordinatorKind {
 }
 
 func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
-	config := coordinator.Config{
-		Partition: log.ID.Index, Log: log, Settings: g.node.Settings, Logger: g.node.Log, TopicID: g.node.TopicID,
-		Catalog: func() *group.Catalog { return g.node.View().Catalog }, Consumers: g.consumerSettings, Holds: g.holds,
+	config := coordinator.Config[*group.Machine]{
+		Log: log, Settings: g.node.Settings(), NewMachine: g.newMachine,
+		Logger: g.node.Log.With().Int32("offsets_partition", log.ID.Index).Logger(),
 	}
 	if g.copies != nil && g.node.State.Summary().RecoveredFrom != 0 {
 		config.Log = restoringLog{PartitionLog: log, copies: g.copies, logger: g.node.Log}
 	}
 	return coordinator.New(config)
+}
+
+// kinds is in order of precedence: a change of kind that was cut short leaves a group with the records of
+// two, and the earlier kind takes it. Classic is last, as it takes any group, even one with no records.
+var kinds = []group.Kind{consumer.Kind, classic.Kind}
+
+func (g *Groups) newMachine() *group.Machine {
+	values := g.node.Settings()
+	return group.New(group.Config{
+		MinSessionTimeout:      settings.GroupMinSessionTimeout.Of(values),
+		MaxSessionTimeout:      settings.GroupMaxSessionTimeout.Of(values),
+		InitialRebalanceDelay:  settings.GroupInitialRebalanceDelay.Of(values),
+		MaxGroupSize:           values.MostMembers(settings.GroupMaxSize),
+		MaxGroups:              int(settings.TarnCoordinatorMaxGroups.Of(values)),
+		MaxMetadataBytes:       int(settings.OffsetMetadataMaxBytes.Of(values)),
+		OffsetRetention:        func() time.Duration { return settings.OffsetsRetention.Of(g.node.Settings()) },
+		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval.Of(values),
+		TopicID:                g.node.TopicID,
+		Holds:                  g.holds,
+		UniqueID:               uuid.NewString,
+		Catalog:                func() *group.Catalog { return g.node.View().Catalog },
+		Consumers:              g.consumerSettings,
+	}, kinds)
 }
 
 // In returns the groups' coordinators in a view.

@@ -29,21 +29,21 @@ const (
 //
 // Committed offsets come after that. The bucket has a copy of them, which must not get ahead of the
 // records that were written with them.
-func (k *Markers) deliver(ctx context.Context, d txn.Delivery) {
-	mustSave := k.inBucket(d.Partitions)
+func (t *Transactions) deliver(ctx context.Context, d txn.Delivery) {
+	mustSave := t.inBucket(d.Partitions)
 	offsets := d
 	offsets.Partitions = nil
 	if mustSave && d.Marker.Commit {
 		d.Partitions, offsets.Partitions = splitOffOffsets(d.Partitions)
 	}
-	if !k.deliverUntilDone(ctx, d, mustSave) || !k.deliverUntilDone(ctx, offsets, false) {
+	if !t.deliverUntilDone(ctx, d, mustSave) || !t.deliverUntilDone(ctx, offsets, false) {
 		return
 	}
 	outcome := "aborted"
 	if d.Marker.Commit {
 		outcome = "committed"
 	}
-	k.ended.WithLabelValues(outcome).Inc()
+	t.ended.WithLabelValues(outcome).Inc()
 }
 
 func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partition) {
@@ -58,16 +58,16 @@ func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partitio
 }
 
 // deliverUntilDone returns false if ctx ended first.
-func (k *Markers) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave bool) bool {
+func (t *Transactions) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave bool) bool {
 	if len(d.Partitions) == 0 {
 		return true
 	}
 	backoff := pause.Backoff{Shortest: shortestMarkerPause, Longest: longestMarkerPause}
 	for {
 		var cause error
-		d.Partitions, cause = k.deliverOnce(ctx, d)
+		d.Partitions, cause = t.deliverOnce(ctx, d)
 		if cause == nil && mustSave {
-			cause = k.scribe.Save(ctx)
+			cause = t.scribe.Save(ctx)
 		}
 		if cause == nil {
 			return true
@@ -76,9 +76,9 @@ func (k *Markers) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave
 		if !pause.For(ctx, wait) {
 			return false
 		}
-		k.retries.Add(float64(len(d.Partitions)))
+		t.retries.Add(float64(len(d.Partitions)))
 		if wait < longestMarkerPause && 2*wait >= longestMarkerPause {
-			k.node.Log.Warn().Err(cause).Str("transactional_id", d.ID).Int("partitions", len(d.Partitions)).
+			t.node.Log.Warn().Err(cause).Str("transactional_id", d.ID).Int("partitions", len(d.Partitions)).
 				Msg("cannot end a transaction in all its partitions; still trying")
 		}
 	}
@@ -86,24 +86,24 @@ func (k *Markers) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave
 
 // inBucket reports whether a transaction's marker must reach the bucket. A topic that this broker has
 // yet to hear of may be diskless.
-func (k *Markers) inBucket(partitions []txn.Partition) bool {
-	image := k.node.State.Image()
+func (t *Transactions) inBucket(partitions []txn.Partition) bool {
+	image := t.node.State.Image()
 	mayBeDiskless := func(p txn.Partition) bool {
 		topic := image.Topic(p.Topic)
 		return topic == nil || topic.Diskless || len(image.DeletedNamed(p.Topic)) > 0
 	}
-	return k.scribe != nil && image.Format() >= metadata.Format2 && slices.ContainsFunc(partitions, mayBeDiskless)
+	return t.scribe != nil && image.Format() >= metadata.Format2 && slices.ContainsFunc(partitions, mayBeDiskless)
 }
 
 // deliverOnce returns the partitions that may still lack the marker, and why one does.
-func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.Partition, cause error) {
+func (t *Transactions) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.Partition, cause error) {
 	ctx, cancel := context.WithTimeout(ctx, markerTimeout)
 	defer cancel()
-	byBroker, image := map[metadata.NodeID][]txn.Partition{}, k.node.State.Image()
+	byBroker, image := map[metadata.NodeID][]txn.Partition{}, t.node.State.Image()
 	for _, p := range d.Partitions {
-		broker := k.node.ID
+		broker := t.node.ID
 		if topic := image.Topic(p.Topic); topic != nil && topic.Has(p.Index) {
-			broker = topic.Partitions[p.Index].ServedBy(k.node.ID)
+			broker = topic.Partitions[p.Index].ServedBy(t.node.ID)
 		}
 		byBroker[broker] = append(byBroker[broker], p)
 	}
@@ -114,10 +114,10 @@ func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.P
 		share.Partitions = partitions
 		sent.Run(func() {
 			began := time.Now()
-			for i, err := range k.writeMarkerAt(ctx, broker, share) {
+			for i, err := range t.writeMarkerAt(ctx, broker, share) {
 				// A partition that has seen a later epoch got this marker from an earlier attempt.
 				marked := err == nil || errors.Is(err, kerr.InvalidProducerEpoch)
-				if marked || errors.Is(err, kerr.UnknownTopicOrPartition) && k.isGone(ctx, began, partitions[i]) {
+				if marked || errors.Is(err, kerr.UnknownTopicOrPartition) && t.isGone(ctx, began, partitions[i]) {
 					continue
 				}
 				mu.Lock()
@@ -131,22 +131,22 @@ func (k *Markers) deliverOnce(ctx context.Context, d txn.Delivery) (left []txn.P
 }
 
 // isGone reports whether a partition has been deleted, and is not just news to this broker.
-func (k *Markers) isGone(ctx context.Context, since time.Time, p txn.Partition) bool {
-	if !k.node.CaughtUpSince(ctx, since) {
+func (t *Transactions) isGone(ctx context.Context, since time.Time, p txn.Partition) bool {
+	if !t.node.CaughtUpSince(ctx, since) {
 		return false
 	}
-	topic := k.node.State.Image().Topic(p.Topic)
+	topic := t.node.State.Image().Topic(p.Topic)
 	return topic == nil || !topic.Has(p.Index)
 }
 
-func (k *Markers) writeMarkerAt(ctx context.Context, broker metadata.NodeID, d txn.Delivery) []error {
+func (t *Transactions) writeMarkerAt(ctx context.Context, broker metadata.NodeID, d txn.Delivery) []error {
 	switch broker {
-	case k.node.ID:
-		return k.Write(ctx, d)
+	case t.node.ID:
+		return t.WriteMarker(ctx, d)
 	case metadata.NoNode:
 		return forAll(d.Partitions, kerr.LeaderNotAvailable)
 	}
-	response, err := k.node.AskBroker(ctx, broker, markerRequest(d.Marker, d.Bumped, d.Partitions))
+	response, err := t.node.AskBroker(ctx, broker, markerRequest(d.Marker, d.Bumped, d.Partitions))
 	if err != nil {
 		return forAll(d.Partitions, err)
 	}

@@ -30,8 +30,8 @@ func (t *Transactions) claimOnce(ctx context.Context) error {
 	}
 	// A claim can abort transactions, whose markers take offsets after the gap. The bucket must know of
 	// that gap first, or another recovery would give the same offsets out again.
-	if scribe := t.Markers.scribe; scribe != nil {
-		if err := scribe.Save(ctx); err != nil {
+	if t.scribe != nil {
+		if err := t.scribe.Save(ctx); err != nil {
 			return err
 		}
 	}

@@ -7,12 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/groups"
-	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
@@ -21,28 +19,19 @@ import (
 	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
-	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )
 
 const markerTimeout = 8 * time.Second
 
-// Markers writes the markers that end transactions. It is safe for concurrent use.
-type Markers struct {
-	node    *local.Node
-	scribe  *backup.Scribe // Nil if diskless storage is off.
-	ended   *prometheus.CounterVec
-	retries prometheus.Counter
-}
-
-// Write writes a marker to partitions that this broker leads, or that are diskless, and returns
+// WriteMarker writes a marker to partitions that this broker leads, or that are diskless, and returns
 // an outcome for each. The diskless ones share one raft record.
-func (k *Markers) Write(ctx context.Context, d txn.Delivery) []error {
+func (t *Transactions) WriteMarker(ctx context.Context, d txn.Delivery) []error {
 	if d.Marker.ProducerID < 0 || d.Marker.ProducerEpoch < 0 {
 		return forAll(d.Partitions, kerr.InvalidRequest)
 	}
-	now, view, terms := time.Now(), k.node.View(), producer.Terms{Bumped: d.Bumped}
+	now, view, terms := time.Now(), t.node.View(), producer.Terms{Bumped: d.Bumped}
 	deadline := now.Add(markerTimeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
@@ -78,7 +67,7 @@ func (k *Markers) Write(ctx context.Context, d txn.Delivery) []error {
 	var result any
 	var unrecorded error
 	if len(record.Partitions) > 0 {
-		result, unrecorded = k.node.Propose(ctx, record)
+		result, unrecorded = t.node.Propose(ctx, record)
 	}
 	for inRecord, i := range recorded {
 		outcomes[i] = unrecorded

@@ -15,13 +15,13 @@ import (
 const censusTimeout = 250 * time.Millisecond
 
 func (t *Transactions) registerMetrics(factory promauto.Factory) {
-	t.Markers.ended = factory.NewCounterVec(prometheus.CounterOpts{
+	t.ended = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "tarn_transactions_total", Help: "Transactions whose markers this broker has delivered, by outcome: committed or aborted.",
 	}, []string{"outcome"})
 	t.timedOut = factory.NewCounter(prometheus.CounterOpts{
 		Name: "tarn_transactions_timed_out_total", Help: "Transactions that this broker aborted because their timeout had passed.",
 	})
-	t.Markers.retries = factory.NewCounter(prometheus.CounterOpts{
+	t.retries = factory.NewCounter(prometheus.CounterOpts{
 		Name: "tarn_transaction_marker_retries_total", Help: "Markers that a partition did not take at the first attempt, once for each retry.",
 	})
 	gauge := func(name, help string, value func(txn.Census) float64) {

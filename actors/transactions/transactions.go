@@ -16,38 +16,69 @@ import (
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/coordinator/txn"
+	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // Transactions calls the coordinators on this broker. Its calls fail with NOT_COORDINATOR if an id's is on another.
 // txn.Machine has their contracts. It is safe for concurrent use.
 type Transactions struct {
-	Markers  *Markers
-	Verifier *Verifier
+	node   *local.Node
+	groups *groups.Groups
+	scribe *backup.Scribe // Nil if diskless storage is off.
 
-	node     *local.Node
-	timedOut prometheus.Counter
+	ended             *prometheus.CounterVec
+	timedOut, retries prometheus.Counter
 }
 
 // New returns the transactions of a node. scribe is nil if it has no object store.
 func New(node *local.Node, ofGroups *groups.Groups, scribe *backup.Scribe, metrics prometheus.Registerer) *Transactions {
-	t := &Transactions{node: node, Markers: &Markers{node: node, scribe: scribe}}
-	t.Verifier = &Verifier{node: node, transactions: t, groups: ofGroups}
+	t := &Transactions{node: node, groups: ofGroups, scribe: scribe}
 	t.registerMetrics(promauto.With(metrics))
 	return t
 }
 
 // Kind tells the supervisor how to start the coordinators.
 func (t *Transactions) Kind() supervisor.CoordinatorKind {
-	return supervisor.CoordinatorKind{Name: "transaction_coordinator", New: func(log coordinator.PartitionLog) shell.Behavior {
-		return coordinator.NewTransactions(coordinator.TransactionsConfig{
-			Partition: log.ID.Index, Epoch: log.Epoch, Log: log, Settings: t.node.Settings, Logger: t.node.Log,
-			AbortedMs: t.node.State.Summary().AbortedMs, TimedOut: t.timedOut,
-			InBucket: t.Markers.inBucket, Deliver: t.Markers.deliver,
-		})
-	}}
+	return supervisor.CoordinatorKind{Name: "transaction_coordinator", New: t.newCoordinator}
+}
+
+func (t *Transactions) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
+	logger := t.node.Log.With().Int32("transactions_partition", log.ID.Index).Logger()
+	abortedMs := t.node.State.Summary().AbortedMs
+	return coordinator.New(coordinator.Config[*txn.Machine]{
+		Log: log, Settings: t.node.Settings(), Logger: logger,
+		NewMachine: func() *txn.Machine { return t.newMachine(log.Epoch, abortedMs) },
+		Errand: func(ctx context.Context, errand any) coordinator.Notice[*txn.Machine] {
+			switch e := errand.(type) {
+			case txn.Delivery:
+				t.deliver(ctx, e)
+				return func(m *txn.Machine, now time.Time) journal.Effects { return m.Delivered(now, e.ID) }
+			case txn.TimedOut:
+				t.timedOut.Inc()
+				logger.Info().Str("transactional_id", e.ID).Dur("timeout", e.Timeout).Msg("aborting a transaction that has timed out")
+			}
+			return nil
+		},
+	})
+}
+
+func (t *Transactions) newMachine(epoch batch.LeaderEpoch, abortedMs int64) *txn.Machine {
+	values := t.node.Settings()
+	return txn.New(txn.Config{
+		Epoch:               int32(epoch),
+		AbortedMs:           abortedMs,
+		InBucket:            t.inBucket,
+		MaxTimeout:          settings.TransactionMaxTimeout.Of(values),
+		MaxIDs:              int(settings.TarnCoordinatorMaxTransactionalIDs.Of(values)),
+		IDExpiration:        func() time.Duration { return settings.TransactionalIDExpiration.Of(t.node.Settings()) },
+		ExpiryCheckInterval: settings.TransactionalIDExpirationCheckInterval.Of(values),
+		FirstExpiryCheck:    settings.FirstCheck(settings.TransactionalIDExpirationCheckInterval.Of(values)),
+	})
 }
 
 func (t *Transactions) coordinators() supervisor.Coordinators[*txn.Machine] {

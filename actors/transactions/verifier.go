@@ -12,7 +12,6 @@ import (
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/groups"
-	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
@@ -41,43 +40,36 @@ type Verified struct {
 	Err   error
 }
 
-// Verifier makes sure that what a producer writes in a transaction will get that transaction's marker.
-type Verifier struct {
-	node         *local.Node
-	transactions *Transactions
-	groups       *groups.Groups
-}
-
 // HearOfMarkers waits until this broker knows of every marker that a diskless partition has been
 // given. In the older flow one transaction has the epoch of the last, so a broker that is behind would
 // take the last for open, and the commit would refuse the write. Being behind is safe, so without a
 // quorum it gives up.
-func (v *Verifier) HearOfMarkers(ctx context.Context) {
-	if !v.node.InTouch() || len(v.node.View().Nodes) == 1 {
+func (t *Transactions) HearOfMarkers(ctx context.Context) {
+	if !t.node.InTouch() || len(t.node.View().Nodes) == 1 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
-	_ = v.node.Barrier(ctx)
+	_ = t.node.Barrier(ctx)
 }
 
-// Verify makes sure that partitions on this broker belong to a writer's open transaction. It asks
-// the coordinator about those that the transaction has not written to yet, all at once.
-func (v *Verifier) Verify(ctx context.Context, w Writer, partitions []*supervisor.Partition) []Verified {
+// Verify makes sure that partitions on this broker belong to a writer's open transaction, and so will get
+// its marker. It asks the coordinator about those that the transaction has not written to yet, all at once.
+func (t *Transactions) Verify(ctx context.Context, w Writer, partitions []*supervisor.Partition) []Verified {
 	verdicts := make([]Verified, len(partitions))
 	checks := make([]*check, len(partitions))
 	for i, p := range partitions {
 		checks[i] = &check{partition: p, verdict: &verdicts[i]}
 	}
 	guardAll(checks, w, false)
-	checks = v.confirm(ctx, w, checks)
+	checks = t.confirm(ctx, w, checks)
 	if !w.Bumps {
 		return verdicts
 	}
 	// Such a producer writes on while its last transaction's markers are on their way. Where one has
 	// come meanwhile it has spoilt the guard, and a second round saves the producer a retry.
 	guardAll(checks, w, true)
-	v.confirm(ctx, w, slices.DeleteFunc(checks, func(c *check) bool { return c.err != nil || c.MarkedEnd <= c.verdict.Guard }))
+	t.confirm(ctx, w, slices.DeleteFunc(checks, func(c *check) bool { return c.err != nil || c.MarkedEnd <= c.verdict.Guard }))
 	return verdicts
 }
 
@@ -104,7 +96,7 @@ func guardAll(checks []*check, w Writer, verified bool) {
 }
 
 // confirm gives each check its verdict, and returns those that needed and got the coordinator's word.
-func (v *Verifier) confirm(ctx context.Context, w Writer, checks []*check) (asked []*check) {
+func (t *Transactions) confirm(ctx context.Context, w Writer, checks []*check) (asked []*check) {
 	request := txn.AddRequest{ID: w.TransactionalID, Producer: w.Producer, VerifyOnly: !w.Bumps, Bumps: w.Bumps}
 	for _, c := range checks {
 		*c.verdict = Verified{c.Guard, c.err}
@@ -115,7 +107,7 @@ func (v *Verifier) confirm(ctx context.Context, w Writer, checks []*check) (aske
 		}
 	}
 	if len(asked) > 0 {
-		for i, err := range v.addAnywhere(ctx, request) {
+		for i, err := range t.addAnywhere(ctx, request) {
 			asked[i].verdict.Err = asWriteError(err, w)
 		}
 	}
@@ -137,25 +129,25 @@ func asWriteError(err error, w Writer) error {
 	return errors.Join(refusal.New(kerr.NotEnoughReplicas, "%v: %v", ErrUnverified, err), ErrUnverified)
 }
 
-// addAnywhere is Transactions.Add at whichever broker is the coordinator.
-func (v *Verifier) addAnywhere(ctx context.Context, r txn.AddRequest) []error {
+// addAnywhere is Add at whichever broker is the coordinator.
+func (t *Transactions) addAnywhere(ctx context.Context, r txn.AddRequest) []error {
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
-	if v.node.View().Topic(metadata.TransactionsTopic) == nil && v.node.Refresh(ctx).Topic(metadata.TransactionsTopic) == nil {
+	if t.node.View().Topic(metadata.TransactionsTopic) == nil && t.node.Refresh(ctx).Topic(metadata.TransactionsTopic) == nil {
 		return forAll(r.Partitions, refusal.New(kerr.InvalidProducerIDMapping, "no producer has the transactional id %.300q", r.ID))
 	}
-	node, err := v.node.FindCoordinator(ctx, metadata.TransactionsTopic, r.ID)
+	node, err := t.node.FindCoordinator(ctx, metadata.TransactionsTopic, r.ID)
 	if err != nil {
 		return forAll(r.Partitions, err)
 	}
-	if node.ID == v.node.ID {
-		return v.transactions.Add(ctx, r)
+	if node.ID == t.node.ID {
+		return t.Add(ctx, r)
 	}
 	asked := kmsg.AddPartitionsToTxnRequestTransaction{TransactionalID: r.ID, ProducerID: r.Producer.ID, ProducerEpoch: r.Producer.Epoch, VerifyOnly: r.VerifyOnly}
 	for topic, indexes := range txn.ByTopic(r.Partitions) {
 		asked.Topics = append(asked.Topics, kmsg.AddPartitionsToTxnRequestTransactionTopic{Topic: topic, Partitions: indexes})
 	}
-	response, err := v.node.AskBroker(ctx, node.ID, &kmsg.AddPartitionsToTxnRequest{Version: 5, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{asked}})
+	response, err := t.node.AskBroker(ctx, node.ID, &kmsg.AddPartitionsToTxnRequest{Version: 5, Transactions: []kmsg.AddPartitionsToTxnRequestTransaction{asked}})
 	if err != nil {
 		return forAll(r.Partitions, err)
 	}
@@ -171,8 +163,8 @@ func (v *Verifier) addAnywhere(ctx context.Context, r txn.AddRequest) []error {
 }
 
 // CommitOffsets commits offsets as part of a transaction. They take effect with its marker.
-func (v *Verifier) CommitOffsets(ctx context.Context, w Writer, request group.CommitRequest) ([]error, error) {
-	view := v.node.View()
+func (t *Transactions) CommitOffsets(ctx context.Context, w Writer, request group.CommitRequest) ([]error, error) {
+	view := t.node.View()
 	c := groups.In(view).Of(request.Group)
 	if c.Err != nil {
 		return nil, c.Err
@@ -181,7 +173,7 @@ func (v *Verifier) CommitOffsets(ctx context.Context, w Writer, request group.Co
 	if err != nil {
 		return nil, coordinator.ErrNotHere
 	}
-	verdict := v.Verify(ctx, w, []*supervisor.Partition{offsets})[0]
+	verdict := t.Verify(ctx, w, []*supervisor.Partition{offsets})[0]
 	switch {
 	case errors.Is(verdict.Err, ErrUnverified):
 		return nil, refusal.New(kerr.CoordinatorLoadInProgress, "%v", verdict.Err)
@@ -191,5 +183,5 @@ func (v *Verifier) CommitOffsets(ctx context.Context, w Writer, request group.Co
 		return nil, verdict.Err
 	}
 	request.Transaction = &group.Transaction{ProducerID: w.ID, ProducerEpoch: w.Epoch, Guard: verdict.Guard}
-	return coordinator.Ask[[]error](ctx, v.groups.ToChange(request.Group), (*group.Machine).Commit, request)
+	return coordinator.Ask[[]error](ctx, t.groups.ToChange(request.Group), (*group.Machine).Commit, request)
 }

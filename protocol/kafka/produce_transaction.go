@@ -65,11 +65,11 @@ func (w *transactionalWrites) send(p *producing) {
 	began := p.wire.BeginWork()
 	if !writer.Bumps && slices.ContainsFunc(w.partitions, isDiskless) {
 		if !p.peer.lastDiskless.continuedBy(writer.Producer) {
-			p.system.Transactions.Verifier.HearOfMarkers(p.ctx)
+			p.system.Transactions.HearOfMarkers(p.ctx)
 		}
 		p.peer.lastDiskless = disklessWrite{producer: writer.Producer, done: p.done}
 	}
-	verdicts := p.system.Transactions.Verifier.Verify(p.ctx, writer, w.partitions)
+	verdicts := p.system.Transactions.Verify(p.ctx, writer, w.partitions)
 	p.wire.Excuse(began)
 	for i, verdict := range verdicts {
 		if b := w.batches[i]; verdict.Err != nil {

@@ -38,7 +38,7 @@ func txnOffsetCommit(c *call, request *kmsg.TxnOffsetCommitRequest) *kmsg.TxnOff
 	}
 
 	writer := transactions.Writer{TransactionalID: request.TransactionalID, Producer: txn.Producer{ID: request.ProducerID, Epoch: request.ProducerEpoch}, Bumps: request.Version >= 5}
-	outcomes, err := c.system.Transactions.Verifier.CommitOffsets(c.ctx, writer, commit)
+	outcomes, err := c.system.Transactions.CommitOffsets(c.ctx, writer, commit)
 	for i, code := range codes {
 		*code = refusal.Code(outcomeAt(outcomes, i, withoutAbortable(err, request.Version < 4)))
 	}

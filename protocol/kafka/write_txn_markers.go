@@ -27,7 +27,7 @@ func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteT
 				delivery.Partitions = append(delivery.Partitions, txn.Partition{Topic: topic.Topic, Index: index})
 			}
 		}
-		outcomes, answer := c.system.Transactions.Markers.Write(c.ctx, delivery), kmsg.WriteTxnMarkersResponseMarker{ProducerID: asked.ProducerID}
+		outcomes, answer := c.system.Transactions.WriteMarker(c.ctx, delivery), kmsg.WriteTxnMarkersResponseMarker{ProducerID: asked.ProducerID}
 		for _, topic := range asked.Topics {
 			answered := kmsg.WriteTxnMarkersResponseMarkerTopic{Topic: topic.Topic}
 			for i, index := range topic.Partitions {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
-	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -290,8 +289,8 @@ func TestADamagedOrNewerConsumerRecordStopsTheLoad(t *testing.T) {
 	a.beat()
 	for _, record := range r.log[from : len(r.log)-1] {
 		for length := range len(record.Value) {
-			require.Error(t, group.New(r.config, kinds.All).Apply(journal.Record{Key: record.Key, Value: record.Value[:length]}))
+			require.Error(t, group.New(r.config, allKinds).Apply(journal.Record{Key: record.Key, Value: record.Value[:length]}))
 		}
-		require.ErrorContains(t, group.New(r.config, kinds.All).Apply(journal.Record{Key: record.Key, Value: []byte{0, 1}}), "version 1")
+		require.ErrorContains(t, group.New(r.config, allKinds).Apply(journal.Record{Key: record.Key, Value: []byte{0, 1}}), "version 1")
 	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
-	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -42,7 +41,7 @@ func FuzzAMachineRunsOnFromAnyRecordThatItTakes(f *testing.F) {
 		}
 		record := journal.Record{Key: over(like.Key, key, 0), Value: over(like.Value, value, int(at))}
 		record.Value = record.Value[:max(len(record.Value)-int(cut), 0)]
-		if group.New(r.config, kinds.All).Apply(record) != nil {
+		if group.New(r.config, allKinds).Apply(record) != nil {
 			return
 		}
 		r.log = append(r.log, record)

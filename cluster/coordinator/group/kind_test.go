@@ -8,7 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
-	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -58,7 +57,7 @@ func (l *lease) Wake() {
 
 func TestAnotherKindOfGroupNeedsOnlyToBeRegistered(t *testing.T) {
 	r := newConsumerRig(t)
-	r.kinds = append([]group.Kind{leaseKind}, kinds.All...)
+	r.kinds = append([]group.Kind{leaseKind}, allKinds...)
 	r.restart()
 	take := func(now time.Time, ticket journal.Ticket, id string) journal.Effects {
 		return r.machine.Ask(now, ticket, id, func(g *group.Group) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // The formats are Kafka's, and docs/reference/formats/offsets.md describes them. A key starts with its type
@@ -38,6 +39,17 @@ const (
 type RecordKey struct {
 	Type int16
 	Name string // Such as a member id, in the types of which a group has many.
+}
+
+// Replay takes in a batch that is durable in the log.
+func (m *Machine) Replay(b batch.Batch) error {
+	if marker, ok := b.Marker(); ok {
+		m.applyMarker(marker)
+	}
+	if b.Transactional() {
+		return journal.EachRecord(b, func(r journal.Record) error { return m.applyPending(b.ProducerID(), r) })
+	}
+	return journal.EachRecord(b, m.Apply)
 }
 
 // Apply takes in a record that is durable in the log, keeping none of its bytes. It skips records that

@@ -10,7 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
-	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -21,6 +22,8 @@ const (
 	retention        = 24 * time.Hour
 	checkInterval    = 10 * time.Minute
 )
+
+var allKinds = []group.Kind{consumer.Kind, classic.Kind}
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -43,7 +46,7 @@ type rig struct {
 
 func newRig(t *testing.T, options ...func(*group.Config)) *rig {
 	r := &rig{
-		T: t, kinds: kinds.All, now: epoch, replies: map[journal.Ticket]journal.Reply{},
+		T: t, kinds: allKinds, now: epoch, replies: map[journal.Ticket]journal.Reply{},
 		topics: map[string][16]byte{"orders": {1}, "refunds": {2}},
 	}
 	ids := 0

@@ -13,7 +13,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
-	"github.com/tarnlog/tarn/cluster/coordinator/group/kinds"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -229,7 +228,7 @@ func (s *simulation) append(write journal.Write) {
 }
 
 func (s *simulation) replay() *group.Machine {
-	machine := group.New(s.config, kinds.All)
+	machine := group.New(s.config, allKinds)
 	for _, record := range s.log {
 		err := machine.Apply(record)
 		s.check(err == nil, "cannot replay: %v", err)

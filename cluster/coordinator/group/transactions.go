@@ -86,8 +86,8 @@ func (m *Machine) Mark(now time.Time, ticket journal.Ticket, marker batch.Marker
 	return m.takeEffects()
 }
 
-// ApplyPending is Apply for a record of a producer's transaction.
-func (m *Machine) ApplyPending(producerID int64, r journal.Record) error {
+// applyPending is Apply for a record of a producer's transaction.
+func (m *Machine) applyPending(producerID int64, r journal.Record) error {
 	var stored kmsg.OffsetCommitKey
 	if err := stored.ReadFrom(r.Key); err != nil || stored.Version > offsetType {
 		return fmt.Errorf("producer %d has a record in its transaction that is not an offset", producerID)
@@ -106,8 +106,8 @@ func (m *Machine) ApplyPending(producerID int64, r journal.Record) error {
 	return nil
 }
 
-// ApplyMarker takes in a marker that is durable in the log.
-func (m *Machine) ApplyMarker(marker batch.Marker) {
+// applyMarker takes in a marker that is durable in the log.
+func (m *Machine) applyMarker(marker batch.Marker) {
 	t := &m.transactions
 	for key := range t.written[marker.ProducerID] {
 		pending := t.pending[key]
@@ -144,11 +144,11 @@ func (m *Machine) setPending(key offsetKey, pending []pendingOffset) {
 // applyWrite takes in one of this machine's writes, as recovery would.
 func (m *Machine) applyWrite(w journal.Write) (err error) {
 	if w.Marker != nil {
-		m.ApplyMarker(*w.Marker)
+		m.applyMarker(*w.Marker)
 	}
 	for i := 0; i < len(w.Records) && err == nil; i++ {
 		if w.Producer != nil {
-			err = m.ApplyPending(w.Producer.ID, w.Records[i])
+			err = m.applyPending(w.Producer.ID, w.Records[i])
 		} else {
 			err = m.Apply(w.Records[i])
 		}

@@ -5,6 +5,8 @@
 package journal
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tarnlog/tarn/storage/batch"
@@ -71,6 +73,22 @@ func (w Write) Batch(nowMs int64) (batch.Batch, error) {
 		records[i] = batch.Record{Timestamp: nowMs, Key: record.Key, Value: record.Value}
 	}
 	return batch.Build(records, batch.Options{Producer: w.Producer})
+}
+
+// EachRecord applies the records of a batch, unless it is a marker.
+func EachRecord(b batch.Batch, apply func(Record) error) error {
+	if b.Control() {
+		return nil
+	}
+	var applyErr error
+	err := b.Each(func(record batch.Record) bool {
+		applyErr = apply(Record{Key: record.Key, Value: record.Value})
+		return applyErr == nil
+	})
+	if err := errors.Join(err, applyErr); err != nil {
+		return fmt.Errorf("the batch at offset %d: %w", b.BaseOffset(), err)
+	}
+	return nil
 }
 
 // Outcome is what became of a Write.

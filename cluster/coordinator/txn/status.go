@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -90,6 +91,9 @@ func CheckID(id string) error {
 	}
 	return nil
 }
+
+// Replay takes in a batch that is durable in the log.
+func (m *Machine) Replay(b batch.Batch) error { return journal.EachRecord(b, m.Apply) }
 
 // Apply takes in a record that is durable in the log, keeping none of its bytes.
 func (m *Machine) Apply(r journal.Record) error {
