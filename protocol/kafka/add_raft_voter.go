@@ -14,7 +14,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() { register(addRaftVoter, versions{0, 1}, onCluster(acl.Alter, refuseAtTop[kmsg.Request])) }
+func init() { register(addRaftVoter, versions{0, 1}, onCluster(acl.Alter, refuseAtTop)) }
 
 // addRaftVoter ignores the directory id: a voter is known by its node id, and one that has lost its
 // disk holds back its vote by itself.

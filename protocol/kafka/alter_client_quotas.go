@@ -16,7 +16,7 @@ import (
 )
 
 func init() {
-	register(changing(alterClientQuotas), versions{0, 1}, onCluster(acl.AlterConfigs, refuseThroughout[kmsg.Request]))
+	register(changing(alterClientQuotas), versions{0, 1}, onCluster(acl.AlterConfigs, refuseThroughout))
 }
 
 // The types of entity that quotas are given to.

@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	register(changing(alterPartitionAssignments), versions{0, 1}, onCluster(acl.Alter, refuseThroughout[kmsg.Request]))
+	register(changing(alterPartitionAssignments), versions{0, 1}, onCluster(acl.Alter, refuseThroughout))
 }
 
 func alterPartitionAssignments(c *call, request *kmsg.AlterPartitionAssignmentsRequest) *kmsg.AlterPartitionAssignmentsResponse {

@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"maps"
 	"regexp"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -40,42 +42,31 @@ func advertise(key int) kmsg.ApiVersionsResponseApiKey {
 	return kmsg.ApiVersionsResponseApiKey{ApiKey: int16(key), MinVersion: apis[key].min, MaxVersion: apis[key].max}
 }
 
-// feature is one of Kafka's feature flags, at the level whose behaviour Tarn has. That is the only
-// level it supports, so the feature is finalized there in every cluster.
-type feature struct {
-	name  string
-	level int16
-}
-
-// features lists those that are on. Kafka's others are at level 0.
-func features() []feature {
-	return []feature{
-		{"eligible.leader.replicas.version", 1}, // KIP-966.
-		{"group.version", 1},                    // KIP-848.
-		{"kraft.version", 1},                    // Voters can be added and removed.
-		{"metadata.version", 30},                // 4.3-IV0, the release whose requests are served.
-		{"transaction.version", 2},              // KIP-890.
-	}
+// features has Kafka's feature flags that are on, each at the level whose behaviour Tarn has. That is the
+// only level it supports, so the feature is finalized there in every cluster. Kafka's others are at level 0.
+var features = map[string]int16{
+	"eligible.leader.replicas.version": 1,  // KIP-966.
+	"group.version":                    1,  // KIP-848.
+	"kraft.version":                    1,  // Voters can be added and removed.
+	"metadata.version":                 30, // 4.3-IV0, the release whose requests are served.
+	"transaction.version":              2,  // KIP-890.
 }
 
 // advertiseFeatures fills in the features. Their epoch is constant, as they are.
 func advertiseFeatures(response *kmsg.ApiVersionsResponse) {
 	response.FinalizedFeaturesEpoch = 1
-	for _, f := range features() {
+	for _, name := range slices.Sorted(maps.Keys(features)) {
+		level := features[name]
 		response.SupportedFeatures = append(response.SupportedFeatures, kmsg.ApiVersionsResponseSupportedFeature{
-			Name: f.name, MinVersion: f.level, MaxVersion: f.level,
+			Name: name, MinVersion: level, MaxVersion: level,
 		})
 		response.FinalizedFeatures = append(response.FinalizedFeatures, kmsg.ApiVersionsResponseFinalizedFeature{
-			Name: f.name, MinVersionLevel: f.level, MaxVersionLevel: f.level,
+			Name: name, MinVersionLevel: level, MaxVersionLevel: level,
 		})
 	}
 }
 
 func featureLevel(name string) (level int16, known bool) {
-	for _, f := range features() {
-		if f.name == name {
-			return f.level, true
-		}
-	}
-	return 0, name == "share.version" || name == "streams.version"
+	level, on := features[name]
+	return level, on || name == "share.version" || name == "streams.version"
 }

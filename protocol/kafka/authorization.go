@@ -49,10 +49,10 @@ func grants(answer reflect.Value, top bool) bool {
 }
 
 // whole makes a rule of a check and of the reply that carries its refusal.
-func whole[Request kmsg.Request](check func(*call, Request) error, refuse func(Request, error) kmsg.Response) rule {
+func whole[Checked, Refused kmsg.Request](check func(*call, Checked) error, refuse func(Refused, error) kmsg.Response) rule {
 	return func(c *call, request kmsg.Request, handle handler) kmsg.Response {
-		if err := check(c, request.(Request)); err != nil {
-			return refuse(request.(Request), err)
+		if err := check(c, request.(Checked)); err != nil {
+			return refuse(request.(Refused), err)
 		}
 		return handle(c, request)
 	}
@@ -62,10 +62,13 @@ func onCluster[Request kmsg.Request](operation acl.Operation, refuse func(Reques
 	return whole(func(c *call, _ Request) error { return c.Authorize(operation, acl.Cluster()) }, refuse)
 }
 
-func onGroup[Request kmsg.Request](
-	operation acl.Operation, groupOf func(Request) string, refuse func(Request, error) kmsg.Response,
-) rule {
-	return whole(func(c *call, r Request) error { return c.Authorize(operation, acl.Group(groupOf(r))) }, refuse)
+// onGroup judges a request by the group in its field Group. If it has none, the program does not start.
+func onGroup[Request kmsg.Request](operation acl.Operation, refuse func(kmsg.Request, error) kmsg.Response) rule {
+	field, _ := reflect.TypeFor[Request]().Elem().FieldByName("Group")
+	index := field.Index[0]
+	return whole(func(c *call, r Request) error {
+		return c.Authorize(operation, acl.Group(reflect.ValueOf(r).Elem().Field(index).String()))
+	}, refuse)
 }
 
 // Authorize returns the refusal of what the client has asked for, which is logged and counted.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -45,9 +46,7 @@ func createACLs(c *call, request *kmsg.CreateACLsRequest) kmsg.Response {
 		_, unstored = c.system.Propose(ctx, record)
 	}
 	return &kmsg.CreateACLsResponse{Results: each(outcomes, func(err error) kmsg.CreateACLsResponseResult {
-		if err == nil {
-			err = unstored
-		}
+		err = cmp.Or(err, unstored)
 		return kmsg.CreateACLsResponseResult{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 	})}
 }

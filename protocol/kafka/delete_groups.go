@@ -4,11 +4,11 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -20,18 +20,16 @@ const concurrentGroupDeletions = 64
 func deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroupsResponse {
 	ids := slices.Compact(slices.Sorted(slices.Values(request.Groups)))
 	response := &kmsg.DeleteGroupsResponse{Groups: make([]kmsg.DeleteGroupsResponseGroup, len(ids))}
-	var deletions errgroup.Group
-	deletions.SetLimit(concurrentGroupDeletions)
+	deletions, _ := parallel.New(c.ctx, concurrentGroupDeletions)
 	for i, id := range ids {
-		deletions.Go(func() error {
+		deletions.Run(func() {
 			err := c.Authorize(acl.Delete, acl.Group(id))
 			if err == nil {
 				_, err = coordinator.Ask[struct{}](c.ctx, c.system.Groups.ToChange(id), (*group.Machine).DeleteGroup, id)
 			}
 			response.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(err)}
-			return nil
 		})
 	}
-	_ = deletions.Wait() // Each outcome is in the response.
+	deletions.Join()
 	return response
 }

@@ -12,7 +12,7 @@ import (
 // These build the replies to requests that are refused whole. They repeat only what the client sent.
 
 // refuseAtTop serves the replies that have an error code of their own, and perhaps a message.
-func refuseAtTop[Request kmsg.Request](request Request, err error) kmsg.Response {
+func refuseAtTop(request kmsg.Request, err error) kmsg.Response {
 	response := request.ResponseKind()
 	setError(reflect.ValueOf(response).Elem(), err)
 	return response
@@ -20,7 +20,7 @@ func refuseAtTop[Request kmsg.Request](request Request, err error) kmsg.Response
 
 // refuseThroughout serves the replies whose lists have the same names as their request's. It answers
 // each topic, partition or other item, and puts the error wherever there is a field for one.
-func refuseThroughout[Request kmsg.Request](request Request, err error) kmsg.Response {
+func refuseThroughout(request kmsg.Request, err error) kmsg.Response {
 	response := request.ResponseKind()
 	refuseItem(reflect.ValueOf(request).Elem(), reflect.ValueOf(response).Elem(), err)
 	return response

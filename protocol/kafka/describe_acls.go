@@ -6,9 +6,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 )
 
-func init() {
-	register(describeACLs, versions{0, 3}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
-}
+func init() { register(describeACLs, versions{0, 3}, onCluster(acl.Describe, refuseAtTop)) }
 
 func describeACLs(c *call, request *kmsg.DescribeACLsRequest) kmsg.Response {
 	if !c.system.Authorizer.Enabled() {

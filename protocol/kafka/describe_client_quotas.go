@@ -14,7 +14,7 @@ import (
 )
 
 func init() {
-	register(describeClientQuotas, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]))
+	register(describeClientQuotas, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop))
 }
 
 // quotaFilter is a request's components, by type of entity.

@@ -12,21 +12,15 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() {
-	register(describeLogDirs, versions{0, 5}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
-}
+func init() { register(describeLogDirs, versions{0, 5}, onCluster(acl.Describe, refuseAtTop)) }
 
 func describeLogDirs(c *call, request *kmsg.DescribeLogDirsRequest) *kmsg.DescribeLogDirsResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)
 	defer cancel()
-	type replica struct {
-		topic     string
-		partition int32
-	}
-	wanted := map[replica]bool{}
+	wanted := map[partitionKey]bool{}
 	for _, topic := range request.Topics {
 		for _, partition := range topic.Partitions {
-			wanted[replica{topic.Topic, partition}] = true
+			wanted[partitionKey{topic: topic.Topic, partition: partition}] = true
 		}
 	}
 	view, wantsFindings := c.system.View(), hasTag(&request.UnknownTags, findings.Tag)
@@ -34,7 +28,7 @@ func describeLogDirs(c *call, request *kmsg.DescribeLogDirsRequest) *kmsg.Descri
 		view = c.system.Refresh(ctx)
 	}
 	stored, err := disks.StoredReplicas(ctx, view, func(topic string, partition int32) bool {
-		return request.Topics == nil || wanted[replica{topic, partition}]
+		return request.Topics == nil || wanted[partitionKey{topic: topic, partition: partition}]
 	})
 	response := kmsg.NewPtrDescribeLogDirsResponse()
 	if response.ErrorCode = refusal.Code(err); err != nil {

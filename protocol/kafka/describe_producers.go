@@ -4,10 +4,10 @@ import (
 	"cmp"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -24,12 +24,11 @@ func describeProducers(c *call, request *kmsg.DescribeProducersRequest) *kmsg.De
 		asked.Partitions = newPartitions(named, partitionKey{topic: asked.Topic}, asked.Partitions)
 		topic, partitions := view.TopicByName(asked.Topic), make([]kmsg.DescribeProducersResponseTopicPartition, len(asked.Partitions))
 		denied := c.Authorize(acl.Read, acl.Topic(asked.Topic))
-		var described errgroup.Group
-		described.SetLimit(parallelDescriptions)
+		described, _ := parallel.New(c.ctx, parallelDescriptions)
 		for i, index := range asked.Partitions {
-			described.Go(func() error { partitions[i] = producersOf(c, topic, index, denied); return nil })
+			described.Run(func() { partitions[i] = producersOf(c, topic, index, denied) })
 		}
-		_ = described.Wait() // Each partition keeps its own error.
+		described.Join()
 		response.Topics = append(response.Topics, kmsg.DescribeProducersResponseTopic{Topic: asked.Topic, Partitions: partitions})
 	}
 	return response

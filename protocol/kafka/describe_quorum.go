@@ -15,9 +15,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
-func init() {
-	register(describeQuorum, versions{0, 2}, onCluster(acl.Describe, refuseAtTop[kmsg.Request]))
-}
+func init() { register(describeQuorum, versions{0, 2}, onCluster(acl.Describe, refuseAtTop)) }
 
 // quorumLeaderWait covers an election, yet soon tells an operator that there is no quorum.
 const quorumLeaderWait = 3 * time.Second

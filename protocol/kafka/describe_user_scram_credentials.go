@@ -26,10 +26,7 @@ var (
 
 func describeUserScramCredentials(c *call, request *kmsg.DescribeUserSCRAMCredentialsRequest) *kmsg.DescribeUserSCRAMCredentialsResponse {
 	accounts := c.system.Refresh(c.ctx).Users.Accounts
-	var names []string
-	for _, user := range request.Users {
-		names = append(names, user.Name)
-	}
+	names := each(request.Users, func(user kmsg.DescribeUserSCRAMCredentialsRequestUser) string { return user.Name })
 	if len(names) == 0 {
 		names = slices.Sorted(maps.Keys(accounts))
 	}

@@ -13,9 +13,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() {
-	register(changing(electLeaders), versions{0, 2}, onCluster(acl.Alter, refuseThroughout[kmsg.Request]))
-}
+func init() { register(changing(electLeaders), versions{0, 2}, onCluster(acl.Alter, refuseThroughout)) }
 
 const preferredElection, uncleanElection = 0, 1
 

@@ -13,8 +13,7 @@ import (
 
 func init() { register(findCoordinator, versions{0, 6}, perResource) }
 
-// coordinatorTopics has, for each type of coordinator, the topic whose leaders they are.
-var coordinatorTopics = map[int8]string{0: metadata.OffsetsTopic, 1: metadata.TransactionsTopic}
+const groupCoordinator, transactionCoordinator = 0, 1
 
 func findCoordinator(c *call, request *kmsg.FindCoordinatorRequest) *kmsg.FindCoordinatorResponse {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
@@ -35,13 +34,11 @@ func coordinatorFor(ctx context.Context, c *call, kind int8, key string) kmsg.Fi
 	refuse := func(err error) kmsg.FindCoordinatorResponseCoordinator {
 		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
 	}
-	topic, known := coordinatorTopics[kind]
-	if !known {
+	topic, resource := metadata.OffsetsTopic, acl.Group(key)
+	if kind == transactionCoordinator {
+		topic, resource = metadata.TransactionsTopic, acl.TransactionalID(key)
+	} else if kind != groupCoordinator {
 		return refuse(refusal.New(kerr.InvalidRequest, "share groups are not supported"))
-	}
-	resource := acl.Group(key)
-	if topic == metadata.TransactionsTopic {
-		resource = acl.TransactionalID(key)
 	}
 	if err := c.Authorize(acl.Describe, resource); err != nil {
 		return refuse(err)

@@ -14,8 +14,7 @@ import (
 )
 
 func init() {
-	groupOf := func(r *kmsg.HeartbeatRequest) string { return r.Group }
-	register(heartbeat, versions{0, 4}, onGroup(acl.Read, groupOf, refuseAtTop))
+	register(heartbeat, versions{0, 4}, onGroup[*kmsg.HeartbeatRequest](acl.Read, refuseAtTop))
 }
 
 func heartbeat(c *call, request *kmsg.HeartbeatRequest) *kmsg.HeartbeatResponse {

@@ -14,9 +14,7 @@ func incrementalAlterConfigs(c *call, request *kmsg.IncrementalAlterConfigsReque
 	edits := make([]plan.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = plan.ConfigEdit{Resource: plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
-		asked.UnknownTags.Each(func(key uint32, _ []byte) {
-			edits[i].RetryTable = edits[i].RetryTable || key == settings.TableRetryTag
-		})
+		edits[i].RetryTable = hasTag(&asked.UnknownTags, settings.TableRetryTag)
 		for _, config := range asked.Configs {
 			edits[i].Changes = append(edits[i].Changes, settings.Change{Key: config.Name, Op: settings.Op(config.Op), Value: config.Value})
 		}

@@ -13,8 +13,7 @@ import (
 )
 
 func init() {
-	groupOf := func(r *kmsg.JoinGroupRequest) string { return r.Group }
-	register(joinGroup, versions{0, 9}, onGroup(acl.Read, groupOf, refuseAtTop))
+	register(joinGroup, versions{0, 9}, onGroup[*kmsg.JoinGroupRequest](acl.Read, refuseAtTop))
 }
 
 func joinGroup(c *call, request *kmsg.JoinGroupRequest) *kmsg.JoinGroupResponse {

@@ -10,8 +10,7 @@ import (
 )
 
 func init() {
-	groupOf := func(r *kmsg.LeaveGroupRequest) string { return r.Group }
-	register(leaveGroup, versions{0, 5}, onGroup(acl.Read, groupOf, refuseAtTop))
+	register(leaveGroup, versions{0, 5}, onGroup[*kmsg.LeaveGroupRequest](acl.Read, refuseAtTop))
 }
 
 func leaveGroup(c *call, request *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {

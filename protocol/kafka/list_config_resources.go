@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	register(listConfigResources, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop[kmsg.Request]))
+	register(listConfigResources, versions{0, 1}, onCluster(acl.DescribeConfigs, refuseAtTop))
 }
 
 func listConfigResources(c *call, request *kmsg.ListConfigResourcesRequest) *kmsg.ListConfigResourcesResponse {

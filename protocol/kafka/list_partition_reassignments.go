@@ -9,7 +9,7 @@ import (
 )
 
 func init() {
-	register(listPartitionReassignments, versions{0, 0}, onCluster(acl.Describe, refuseThroughout[kmsg.Request]))
+	register(listPartitionReassignments, versions{0, 0}, onCluster(acl.Describe, refuseThroughout))
 }
 
 func listPartitionReassignments(c *call, request *kmsg.ListPartitionReassignmentsRequest) *kmsg.ListPartitionReassignmentsResponse {

@@ -15,8 +15,7 @@ import (
 )
 
 func init() {
-	groupOf := func(r *kmsg.OffsetCommitRequest) string { return r.Group }
-	register(offsetCommit, versions{0, 10}, onGroup(acl.Read, groupOf, refuseThroughout))
+	register(offsetCommit, versions{0, 10}, onGroup[*kmsg.OffsetCommitRequest](acl.Read, refuseThroughout))
 }
 
 // brokersRetention is the retention time of a commit that does not choose its own.

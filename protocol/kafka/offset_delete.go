@@ -10,8 +10,7 @@ import (
 )
 
 func init() {
-	groupOf := func(r *kmsg.OffsetDeleteRequest) string { return r.Group }
-	register(offsetDelete, versions{0, 0}, onGroup(acl.Delete, groupOf, refuseAtTop))
+	register(offsetDelete, versions{0, 0}, onGroup[*kmsg.OffsetDeleteRequest](acl.Delete, refuseAtTop))
 }
 
 func offsetDelete(c *call, request *kmsg.OffsetDeleteRequest) *kmsg.OffsetDeleteResponse {

@@ -8,9 +8,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() {
-	register(removeRaftVoter, versions{0, 0}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
-}
+func init() { register(removeRaftVoter, versions{0, 0}, onCluster(acl.Alter, refuseAtTop)) }
 
 // removeRaftVoter ignores the directory id, like addRaftVoter.
 func removeRaftVoter(c *call, request *kmsg.RemoveRaftVoterRequest) *kmsg.RemoveRaftVoterResponse {

@@ -14,8 +14,7 @@ import (
 )
 
 func init() {
-	groupOf := func(r *kmsg.SyncGroupRequest) string { return r.Group }
-	register(syncGroup, versions{0, 5}, onGroup(acl.Read, groupOf, refuseAtTop))
+	register(syncGroup, versions{0, 5}, onGroup[*kmsg.SyncGroupRequest](acl.Read, refuseAtTop))
 }
 
 func syncGroup(c *call, request *kmsg.SyncGroupRequest) kmsg.Response {

@@ -9,9 +9,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() {
-	register(changing(unregisterBroker), versions{0, 0}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
-}
+func init() { register(changing(unregisterBroker), versions{0, 0}, onCluster(acl.Alter, refuseAtTop)) }
 
 func unregisterBroker(c *call, request *kmsg.UnregisterBrokerRequest) *kmsg.UnregisterBrokerResponse {
 	ctx, cancel := c.within(adminTimeoutMillis)

@@ -8,9 +8,7 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() {
-	register(updateFeatures, versions{0, 2}, onCluster(acl.Alter, refuseAtTop[kmsg.Request]))
-}
+func init() { register(updateFeatures, versions{0, 2}, onCluster(acl.Alter, refuseAtTop)) }
 
 // The types of a feature update run from upgrade to unsafe downgrade.
 const firstUpgradeType, lastUpgradeType = 1, 3

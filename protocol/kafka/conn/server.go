@@ -6,7 +6,6 @@
 package conn
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -27,10 +26,7 @@ const acceptPause = 50 * time.Millisecond
 
 // Config is what a server works with.
 type Config struct {
-	System *actors.System
-	// Governor, if set, replaces the system's.
-	Governor *governor.Governor
-
+	System  *actors.System
 	Log     zerolog.Logger
 	Metrics prometheus.Registerer
 }
@@ -38,6 +34,7 @@ type Config struct {
 // Server serves a broker's listeners.
 type Server struct {
 	Config
+	Governor  *governor.Governor
 	Stats     Stats
 	Complaint zerolog.Logger // For what a client can cause at will.
 
@@ -73,9 +70,9 @@ type route struct {
 // NewServer returns a server that has no listener yet. It calls newHandler for each connection.
 func NewServer(config Config, served map[kmsg.Key]Versions, newHandler func() Handler) *Server {
 	values := config.System.View().Settings
-	config.Governor = cmp.Or(config.Governor, config.System.Governor)
 	s := &Server{
 		Config:        config,
+		Governor:      config.System.Governor,
 		Stats:         newStats(config.Metrics),
 		Complaint:     config.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}),
 		routes:        map[kmsg.Key]*route{},

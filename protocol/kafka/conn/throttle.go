@@ -140,9 +140,6 @@ func (c *Call) Pause(pause time.Duration) {
 
 // throttleMillis is what is left of the pause, as the reply tells it.
 func (c *Call) throttleMillis() int32 {
-	if !c.throttled {
-		return 0
-	}
 	left := time.Millisecond // The client should learn that it was throttled.
 	if until := c.Conn.mutedUntil.Load(); until != nil {
 		left = max(left, time.Until(*until))

@@ -145,7 +145,9 @@ func throttledServer(t *testing.T, system *actors.System, quotas ...string) *Ser
 		<-g.Stop()
 		stage.Close()
 	})
-	return NewKafkaServer(Config{System: system, Governor: g, Log: zerolog.Nop(), Metrics: metrics})
+	server := NewKafkaServer(Config{System: system, Log: zerolog.Nop(), Metrics: metrics})
+	server.Governor = g
+	return server
 }
 
 // connect returns a connection without buffers: a write ends when the server has read it.
