@@ -64,6 +64,7 @@ func spawn(t *testing.T, log *memoryLog, flags ...string) *shell.Ref {
 	values, _, err := settings.Load(settings.Sources{Flags: flags})
 	require.NoError(t, err)
 	config := group.Config{
+		Holds:             func(string, string) bool { return false },
 		MaxSessionTimeout: time.Hour, InitialRebalanceDelay: settings.GroupInitialRebalanceDelay.Of(values),
 		MaxGroupSize: 10, UniqueID: uuid.NewString,
 		OffsetRetention: func() time.Duration { return time.Hour }, RetentionCheckInterval: time.Hour,

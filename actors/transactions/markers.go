@@ -99,10 +99,7 @@ func deletedAmong(image *metadata.Image, partitions []txn.Partition) (deleted []
 
 // markOffsets has a group coordinator write the marker, so that its offsets follow its log.
 func markOffsets(ctx context.Context, to groups.Handle, marker batch.Marker, terms producer.Terms) error {
-	mark := func(m *group.Machine, now time.Time, ticket journal.Ticket, marker batch.Marker) journal.Effects {
-		return m.Mark(now, ticket, marker, terms)
-	}
-	_, err := coordinator.Ask[struct{}](ctx, to, mark, marker)
+	_, err := coordinator.Ask[struct{}](ctx, to, (*group.Machine).Mark, journal.Write{Marker: &marker, Terms: terms})
 	if err != nil && !errors.Is(err, kerr.InvalidProducerEpoch) && !errors.Is(err, kerr.TransactionCoordinatorFenced) {
 		return partition.ErrNotLeader
 	}

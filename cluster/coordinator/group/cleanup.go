@@ -37,7 +37,7 @@ func (g *Group) cleanUp() {
 	}
 	subscribed := g.membership.Subscription()
 	doomed := g.offsetsWhere(func(topic string, offset storedOffset) bool {
-		return g.machine.topicGone(topic, offset) || !subscribed(topic) && g.expired(offset) && !g.held(topic)
+		return g.machine.topicGone(topic, offset) || !subscribed(topic) && g.expired(offset) && !g.Config().Holds(g.ID, topic)
 	})
 	if g.idle() && !g.Saving() && len(g.unsettled) == 0 && len(doomed) == len(g.offsets) {
 		g.delete(func(error) {})
@@ -61,10 +61,6 @@ func (g *Group) expired(offset storedOffset) bool {
 		since = status.EmptySince
 	}
 	return g.Now().Sub(since) >= g.Config().OffsetRetention()
-}
-
-func (g *Group) held(topic string) bool {
-	return g.Config().Holds != nil && g.Config().Holds(g.ID, topic)
 }
 
 // offsetsWhere lists the offsets that match, sorted. It passes over any with a write in flight: a

@@ -58,6 +58,7 @@ func newFleet(t *testing.T, seed uint64) *fleet {
 		Assignors: []string{"uniform", "range"}, Upgrade: true, Downgrade: f.random.IntN(5) > 0,
 	}
 	f.config = group.Config{
+		Holds:             func(string, string) bool { return false },
 		MaxSessionTimeout: time.Hour, MaxGroupSize: 100,
 		OffsetRetention: func() time.Duration { return time.Hour }, RetentionCheckInterval: 5 * time.Second,
 		UniqueID:  func() string { return fmt.Sprint(f.unique()) },

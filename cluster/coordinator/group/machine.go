@@ -31,7 +31,7 @@ type Config struct {
 
 	// TopicID looks a topic up in the current metadata.
 	TopicID func(name string) (id [16]byte, exists bool)
-	// Holds, if set, reports whether a topic's retention waits for a group. Its offsets there never
+	// Holds reports whether a topic's retention waits for a group. Its offsets there never
 	// expire, or it could not go on from the records that were kept for it.
 	Holds func(group, topic string) bool
 	// UniqueID returns a string that it has never returned before, on any broker: a member id's suffix.

@@ -51,6 +51,7 @@ func newRig(t *testing.T, options ...func(*group.Config)) *rig {
 	}
 	ids := 0
 	r.config = group.Config{
+		Holds:             func(string, string) bool { return false },
 		MinSessionTimeout: time.Second, MaxSessionTimeout: 100 * time.Hour, InitialRebalanceDelay: initialDelay,
 		MaxGroupSize: 100, MaxMetadataBytes: 4096,
 		OffsetRetention: func() time.Duration { return retention }, RetentionCheckInterval: checkInterval,

@@ -81,6 +81,7 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		commitOrder: map[int64]int{}, floor: map[int32]int{}, refused: map[int64]bool{},
 	}
 	s.config = group.Config{
+		Holds:             func(string, string) bool { return false },
 		MaxSessionTimeout: time.Hour, InitialRebalanceDelay: time.Duration(s.random.IntN(2)) * 300 * time.Millisecond,
 		MaxGroupSize:    100,
 		OffsetRetention: func() time.Duration { return time.Hour }, RetentionCheckInterval: time.Second,

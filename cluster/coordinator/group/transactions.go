@@ -78,11 +78,11 @@ func (t *Transaction) write() journal.Write {
 	}
 }
 
-// Mark appends a marker, and replies once the transaction's offsets have taken effect or are gone.
+// Mark appends the marker in w, and replies once the transaction's offsets have taken effect or are gone.
 // Its reply has no result.
-func (m *Machine) Mark(now time.Time, ticket journal.Ticket, marker batch.Marker, terms producer.Terms) journal.Effects {
+func (m *Machine) Mark(now time.Time, ticket journal.Ticket, w journal.Write) journal.Effects {
 	m.now = now
-	m.enqueue(journal.Write{Marker: &marker, Terms: terms}, &change{done: func(err error) { m.reply(ticket, nil, err) }})
+	m.enqueue(w, &change{done: func(err error) { m.reply(ticket, nil, err) }})
 	return m.takeEffects()
 }
 
