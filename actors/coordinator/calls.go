@@ -87,7 +87,9 @@ type call[M Machine] struct {
 	serve func(*host[M])
 }
 
-func ask[T any, M Machine](ctx context.Context, to Handle[M], reply *msg.Reply[T], serve func(*host[M])) (answer T, err error) {
+func ask[T any, M Machine](
+	ctx context.Context, to Handle[M], reply *msg.Reply[T], serve func(*host[M]),
+) (answer T, err error) {
 	if to.Err != nil {
 		return answer, to.Err
 	}

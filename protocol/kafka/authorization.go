@@ -49,7 +49,9 @@ func grants(answer reflect.Value, top bool) bool {
 }
 
 // whole makes a rule of a check and of the reply that carries its refusal.
-func whole[Checked, Refused kmsg.Request](check func(*call, Checked) error, refuse func(Refused, error) kmsg.Response) rule {
+func whole[Checked, Refused kmsg.Request](
+	check func(*call, Checked) error, refuse func(Refused, error) kmsg.Response,
+) rule {
 	return func(c *call, request kmsg.Request, handle handler) kmsg.Response {
 		if err := check(c, request.(Checked)); err != nil {
 			return refuse(request.(Refused), err)
