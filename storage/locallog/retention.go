@@ -24,11 +24,6 @@ func (l *Log) TrimTo(start batch.Offset) error {
 	return nil
 }
 
-// RetainHolding drops the segments that have expired. The hold may be nil.
-func (l *Log) RetainHolding(nowMs int64, hold *retention.Hold) (deletedSegments int, err error) {
-	return l.DropSegmentsBefore(l.Expiry(nowMs, hold))
-}
-
 // Expiry returns the end of the oldest segments that are trimmed, too old or beyond the size limit, as far
 // as they are committed and the hold, which may be nil, lets them go. It returns 0 if there are none.
 func (l *Log) Expiry(nowMs int64, hold *retention.Hold) (end batch.Offset) {

@@ -96,7 +96,7 @@ func (c classic) retain(nowMs int64, held batch.Offset) {
 			c.noteOverdue(c.T, c.Start(), end, nowMs)
 		}
 	}
-	_, err := c.RetainHolding(nowMs, hold)
+	_, err := c.DropSegmentsBefore(c.Expiry(nowMs, hold))
 	require.NoError(c, err)
 }
 
