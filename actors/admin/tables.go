@@ -10,6 +10,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/authorizer"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
@@ -36,13 +37,13 @@ func (t *Tables) describe(view *supervisor.View, topic *supervisor.Topic, by acl
 
 // State returns how a topic's table is doing, or nil if it has none. mayRead says whether
 // it is for someone who may read the topic's records.
-func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead bool) *settings.TableState {
+func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead bool) *tablestate.State {
 	if topic.Table == "" || !t.HasStore {
 		return nil
 	}
 	values, progress := view.Settings, view.Progress.Get(topic.ID)
 	writers := tables.WritersOf(view.Image, t.Node.ID, values, tables.UsesRegistry(topic.Settings))
-	state := settings.TableState{
+	state := tablestate.State{
 		Name: topic.Table, Lost: progress.Lost, Problem: cmp.Or(writers.Problem, progress.Problem),
 		Authentication: "none",
 	}
@@ -63,7 +64,7 @@ func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead b
 }
 
 // describeAccess adds to a table's state how engines reach it.
-func (t *Tables) describeAccess(state *settings.TableState, values *settings.Values) {
+func (t *Tables) describeAccess(state *tablestate.State, values *settings.Values) {
 	state.Catalog, state.Warehouse = t.CatalogURL, t.Lake.Warehouse.URL()
 	if uri := settings.TarnIcebergCatalogURI.Of(values); uri != "" {
 		state.Catalog, state.CatalogName = uri, settings.TarnIcebergCatalogName.Of(values)
@@ -83,7 +84,7 @@ func (t *Tables) describeAccess(state *settings.TableState, values *settings.Val
 
 // describeLetters adds to a table's state what is known of its dead letters and its _rest. The reason may
 // quote a record, so it is only for those who may read the topic.
-func describeLetters(state *settings.TableState, progress metadata.TableProgress, mayRead bool) {
+func describeLetters(state *tablestate.State, progress metadata.TableProgress, mayRead bool) {
 	state.DeadLetters, state.RestValues = &progress.DeadLetters, &progress.RestValues
 	state.MovedLetters, state.Retrying = progress.Moved, progress.Retrying()
 	if mayRead {
@@ -93,9 +94,9 @@ func describeLetters(state *settings.TableState, progress metadata.TableProgress
 
 // describeColumns adds a table's widening and its numbered columns to its state. Their names come
 // from records, so they are only for those who may read the topic.
-func describeColumns(state *settings.TableState, progress metadata.TableProgress, mayRead bool) {
+func describeColumns(state *tablestate.State, progress metadata.TableProgress, mayRead bool) {
 	if progress.Widening != "" {
-		state.Widening = &settings.TableWidening{FilesDone: progress.WidenedFiles, Files: progress.FilesToWiden}
+		state.Widening = &tablestate.Widening{FilesDone: progress.WidenedFiles, Files: progress.FilesToWiden}
 		if mayRead {
 			state.Widening.Columns = progress.Widening
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -14,7 +15,7 @@ func incrementalAlterConfigs(c *call, request *kmsg.IncrementalAlterConfigsReque
 	edits := make([]plan.ConfigEdit, len(request.Resources))
 	for i, asked := range request.Resources {
 		edits[i] = plan.ConfigEdit{Resource: plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}, ValidateOnly: request.ValidateOnly}
-		edits[i].RetryTable = hasTag(&asked.UnknownTags, settings.TableRetryTag)
+		edits[i].RetryTable = hasTag(&asked.UnknownTags, tablestate.RetryTag)
 		for _, config := range asked.Configs {
 			edits[i].Changes = append(edits[i].Changes, settings.Change{Key: config.Name, Op: settings.Op(config.Op), Value: config.Value})
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/storage/pause"
 )
 
@@ -83,7 +84,7 @@ func (s *session) retryTable(ctx context.Context, topic string) (result retryRes
 		return result, errors.New("a retry needs format 2, which the cluster has once all its nodes are upgraded")
 	}
 	retry := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
-	retry.UnknownTags.Set(settings.TableRetryTag, nil)
+	retry.UnknownTags.Set(tablestate.RetryTag, nil)
 	if err := alterConfigs(ctx, s.Client, retry); err != nil {
 		return result, fmt.Errorf("ask for the retry: %w", err)
 	}

@@ -10,10 +10,11 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 )
 
 type tableDescription struct {
-	settings.TableState
+	tablestate.State
 	// DuckDB is SQL that queries the table, a statement a line.
 	DuckDB []string `json:"duckdb"`
 }

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 )
 
 type tableRow struct {
@@ -22,8 +22,8 @@ type tableRow struct {
 	Catalog        string  `json:"catalog"`
 	DuckDB         string  `json:"duckdb"`
 
-	Widening        *settings.TableWidening `json:"widening,omitempty"`
-	NumberedColumns []string                `json:"numbered_columns,omitempty"`
+	Widening        *tablestate.Widening `json:"widening,omitempty"`
+	NumberedColumns []string             `json:"numbered_columns,omitempty"`
 }
 
 // tables lists those of which the caller could learn the same from the catalog, or from DescribeConfigs.

@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/test/internal/rig"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -60,7 +60,7 @@ func TestDeletedRecordsAreHiddenAtOnceAndPurgedOnceTheTableHasThem(t *testing.T)
 	require.EqualValues(t, 2, rig.Trim(t, conn, "t", 2).LowWatermark)
 	require.EqualValues(t, 2, rig.StartOf(t, c, "t"))
 	rig.RequireCode(t, kerr.OffsetOutOfRange, rig.FetchFrom(t, conn, "t", 0).ErrorCode)
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) { require.EqualValues(t, 3, state.Pending) })
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) { require.EqualValues(t, 3, state.Pending) })
 	require.Zero(t, rig.MeasureLag(t, c, "__table.default.t").Lost)
 
 	_, err := rig.Admin(t, c).DeleteTopic(rig.Patient(t), "other")

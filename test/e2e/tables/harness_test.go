@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/test/internal/rig"
 	"github.com/tarnlog/tarn/test/tarntest"
@@ -60,13 +61,13 @@ func awaitNumbers(t *testing.T, url string, offsetsAndNumbers ...string) {
 }
 
 // awaitTableState waits until what the brokers say of the topic t's table passes a check.
-func awaitTableState(t *testing.T, c *tarntest.Cluster, check func(*assert.CollectT, settings.TableState)) {
+func awaitTableState(t *testing.T, c *tarntest.Cluster, check func(*assert.CollectT, tablestate.State)) {
 	t.Helper()
 	cl, ctx := rig.Admin(t, c), rig.Patient(t)
 	rig.Eventually(t, func(t *assert.CollectT) {
 		described, err := cl.DescribeTopicConfigs(ctx, "t")
 		require.NoError(t, err)
-		var state settings.TableState
+		var state tablestate.State
 		for _, config := range described[0].Configs {
 			if config.Key == settings.TableStateKey {
 				require.NoError(t, json.Unmarshal([]byte(config.MaybeValue()), &state))
@@ -78,5 +79,5 @@ func awaitTableState(t *testing.T, c *tarntest.Cluster, check func(*assert.Colle
 
 func awaitTableProblem(t *testing.T, c *tarntest.Cluster, cause string) {
 	t.Helper()
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) { require.Contains(t, state.Problem, cause) })
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) { require.Contains(t, state.Problem, cause) })
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/test/internal/rig"
 	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
@@ -24,7 +25,7 @@ import (
 
 func awaitDeadLetters(t *testing.T, c *tarntest.Cluster, count int64) {
 	t.Helper()
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) {
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) {
 		require.Equal(t, &count, state.DeadLetters)
 		require.Zero(t, state.Pending)
 	})
@@ -32,7 +33,7 @@ func awaitDeadLetters(t *testing.T, c *tarntest.Cluster, count int64) {
 
 func askForRetry(topic string) *kmsg.IncrementalAlterConfigsRequest {
 	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
-	resource.UnknownTags.Set(settings.TableRetryTag, nil)
+	resource.UnknownTags.Set(tablestate.RetryTag, nil)
 	return &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
 }
 
@@ -91,7 +92,7 @@ func TestValuesInRestShowEverywhere(t *testing.T) {
 	c := rig.WithTables(t)
 	rig.CreateTopic(t, c, rig.Diskless, "t", 1, rig.TableOn, rig.JsonValues)
 	rig.ProduceValues(t, rig.Client(t, c), "t", fmt.Sprintf(`{"n":1,%q:2}`, strings.Repeat("k", 300)))
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) { require.Equal(t, new(int64(1)), state.RestValues) })
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) { require.Equal(t, new(int64(1)), state.RestValues) })
 	described, err := rig.RunCommand(t, "topic", "describe", "t", "--bootstrap-server", c.Addr())
 	require.NoError(t, err)
 	require.Regexp(t, `In _rest +1 value`, described)
@@ -118,7 +119,7 @@ func TestARetryOutlivesAnOutageAndItsWriter(t *testing.T) {
 	c.Stop(writer)
 	down.Store(false)
 	awaitNumbers(t, catalogAt(c, rig.Others(writer)[0]), "0 7", "1 8")
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) {
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) {
 		require.Equal(t, []any{new(int64(0)), int64(2), false}, []any{state.DeadLetters, state.MovedLetters, state.Retrying})
 	})
 }
@@ -167,7 +168,7 @@ func TestARetryIsRefusedWithItsCause(t *testing.T) {
 	rig.Eventually(t, func(t *assert.CollectT) {
 		require.EqualValues(t, 1, rig.Metric(t, c, 1, "tarn_table_waiting_dead_letters"))
 	})
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) {
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) {
 		require.Equal(t, []any{(*int64)(nil), int64(0), ""}, []any{state.DeadLetters, state.Pending, state.Problem})
 	})
 }

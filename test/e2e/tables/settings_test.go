@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/test/internal/rig"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -82,7 +82,7 @@ func TestATableWaitsDuringARollingChangeOfCatalogAndThenMoves(t *testing.T) {
 
 	o.RestartWith(c, 1)
 	awaitNumbers(t, o.URL, "0 1", "1 2")
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) {
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) {
 		require.Empty(t, state.Problem)
 		require.Zero(t, state.Pending)
 	})

@@ -16,7 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/test/internal/rig"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -78,7 +78,7 @@ func TestATableHasOnlyCommittedRecords(t *testing.T) {
 	require.NoError(t, transactional.BeginTransaction())
 	rig.ProduceValues(t, transactional, "t", rig.Numbered(2)...)
 	rig.ProduceValues(t, plain, "t", rig.Numbered(3)...)
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) { require.EqualValues(t, 2, state.Pending) })
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) { require.EqualValues(t, 2, state.Pending) })
 	require.Empty(t, tableRows(t, catalogAt(c, 1), "default.t", "_offset"))
 	require.NoError(t, transactional.EndTransaction(rig.Patient(t), kgo.TryCommit))
 	awaitNumbers(t, catalogAt(c, 1), "2 2", "3 3")

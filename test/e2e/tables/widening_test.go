@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tablestate"
 	"github.com/tarnlog/tarn/test/internal/rig"
 )
 
@@ -29,8 +29,8 @@ func TestAWideningShowsItsProgressAndClashingNamesShow(t *testing.T) {
 	file := strings.TrimPrefix(tasks[0].File.FilePath(), "file://")
 	require.NoError(t, os.Rename(file, file+".away"))
 	rig.ProduceValues(t, rig.Client(t, c), "t", `{"n":2.5,"id":8}`, `null`)
-	awaitTableState(t, c, func(t *assert.CollectT, state settings.TableState) {
-		require.Equal(t, &settings.TableWidening{Columns: "n to double", Files: 1}, state.Widening)
+	awaitTableState(t, c, func(t *assert.CollectT, state tablestate.State) {
+		require.Equal(t, &tablestate.Widening{Columns: "n to double", Files: 1}, state.Widening)
 	})
 	require.Regexp(t, `Widening +n to double: 0 of 1 file done`, describe())
 	_, body := rig.HTTPGet(t, c.URL(1)+"/api/v1/tables")

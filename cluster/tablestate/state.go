@@ -1,17 +1,20 @@
-package settings
+// Package tablestate has what brokers and clients tell each other of a topic's table, over Kafka's protocol.
+package tablestate
 
 import (
 	"encoding/json"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/settings"
 )
 
-// TableRetryTag is an empty tagged field on a topic in IncrementalAlterConfigs, far above Kafka's own. It
+// RetryTag is an empty tagged field on a topic in IncrementalAlterConfigs, far above Kafka's own. It
 // asks for the dead letters of the topic's table to be decoded again.
-const TableRetryTag = 10_002
+const RetryTag = 10_002
 
-// TableState is the value of TableStateKey: how a topic's table is doing, and how to reach it.
-type TableState struct {
+// State is the value of settings.TableStateKey: how a topic's table is doing, and how to reach it.
+type State struct {
 	Name string `json:"name"`
 	// Pending counts the offsets that the table has yet to read, and Lost those deleted before it did.
 	Pending int64  `json:"pending_offsets"`
@@ -29,7 +32,7 @@ type TableState struct {
 	Retrying     bool  `json:"retrying,omitempty"`
 
 	// Widening is set while new rows wait for the table's files to be rewritten.
-	Widening *TableWidening `json:"widening,omitempty"`
+	Widening *Widening `json:"widening,omitempty"`
 	// NumberedColumns has lines such as `field "ID" is column ID_1`, for those who may read the topic.
 	NumberedColumns []string `json:"numbered_columns,omitempty"`
 
@@ -47,19 +50,19 @@ type TableState struct {
 	S3PathStyle bool   `json:"s3_path_style,omitempty"`
 }
 
-// TableWidening is how far the rewriting of a table's files has got.
-type TableWidening struct {
+// Widening is how far the rewriting of a table's files has got.
+type Widening struct {
 	// Columns says what becomes of them. It is left out for those who may not read the topic.
 	Columns   string `json:"columns,omitempty"`
 	FilesDone int64  `json:"files_done"`
 	Files     int64  `json:"files"`
 }
 
-// Describe describes TableStateKey. As a default, it is not copied by tools that mirror configs.
-func (s TableState) Describe() Description {
+// Describe describes settings.TableStateKey. As a default, it is not copied by tools that mirror configs.
+func (s State) Describe() settings.Description {
 	text, _ := json.Marshal(s) // Strings and numbers cannot fail.
-	return Description{
-		Name: TableStateKey, Value: new(string(text)), Source: kmsg.ConfigSourceDefaultConfig, Type: kmsg.ConfigTypeString, ReadOnly: true,
+	return settings.Description{
+		Name: settings.TableStateKey, Value: new(string(text)), Source: kmsg.ConfigSourceDefaultConfig, Type: kmsg.ConfigTypeString, ReadOnly: true,
 		Doc: "The state of the topic's table, in JSON.",
 	}
 }

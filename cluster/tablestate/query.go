@@ -1,4 +1,4 @@
-package settings
+package tablestate
 
 import (
 	"fmt"
@@ -7,7 +7,7 @@ import (
 )
 
 // DuckDB returns SQL that queries the table, a statement a line, or none if there is no way to its catalog.
-func (s TableState) DuckDB() []string {
+func (s State) DuckDB() []string {
 	if s.Catalog == "" {
 		return []string{}
 	}
