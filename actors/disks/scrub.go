@@ -3,7 +3,6 @@ package disks
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -12,7 +11,6 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -93,9 +91,7 @@ func (sc Scrubber) pass(ctx context.Context) {
 		}
 	}
 	// In a fixed order, a broker that restarts more often than a pass ends would never reach the last.
-	replicas := slices.DeleteFunc(slices.Collect(sc.node.View().Local()), func(p *supervisor.Partition) bool {
-		return p.Mode() == metadata.Diskless
-	})
+	replicas := sc.node.View().Replicas()
 	rand.Shuffle(len(replicas), func(i, j int) { replicas[i], replicas[j] = replicas[j], replicas[i] })
 	for _, p := range replicas {
 		if !sc.scrubReplica(ctx, p) {

@@ -98,6 +98,18 @@ func (v *View) Local() iter.Seq[*Partition] {
 	}
 }
 
+// Replicas lists the classic partitions that have an actor on this broker.
+func (v *View) Replicas() (replicas []*Partition) {
+	for topic := range v.topics.Values() {
+		for id := range topic.Classic() {
+			if p := topic.partitions[id.Index]; p != nil {
+				replicas = append(replicas, p)
+			}
+		}
+	}
+	return replicas
+}
+
 // LogName returns the name of a classic replica's files.
 func LogName(topic *metadata.Topic, index int32) locallog.Name {
 	return locallog.Name{Topic: topic.Name, TopicID: topic.ID, Partition: index}

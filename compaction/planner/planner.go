@@ -242,6 +242,9 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 
 // walTail returns the extents from the first that lies in the WAL, without looking at the others.
 func walTail(index sequencer.Index) []sequencer.Extent {
+	if index.WALExtents == 0 {
+		return nil
+	}
 	start, left := index.End, index.WALExtents
 	for e := range index.Extents.Backward() {
 		if left == 0 {

@@ -25,6 +25,9 @@ const (
 	changeWindow     = 5 * time.Second
 	// fewestChanges keeps a round that was held up from resting on a handful.
 	fewestChanges = 10
+	// forcedCollection is how often Go collects garbage in an idle process. With a large heap that is much of
+	// the cost of idling, which the median of shorter rounds would hide.
+	forcedCollection = 2 * time.Minute
 )
 
 var changeRows = []row{
@@ -188,7 +191,7 @@ func (b *bench) measureCrowdedIdling(ctx context.Context, c *cluster) error {
 		return err
 	}
 	for range b.rounds {
-		spent, err := c.cost(func() error { return sleep(ctx, idleWindow) })
+		spent, err := c.cost(func() error { return sleep(ctx, forcedCollection) })
 		if err != nil {
 			return err
 		}
