@@ -46,7 +46,7 @@ func (b body) receive(message any) {
 func answerOffActor[T any](self *shell.Self, reply *msg.Reply[T], work func() (T, error)) {
 	self.Go(func(context.Context) func() {
 		var answer T
-		var err error = ErrNotLeader
+		err := ErrNotLeader
 		defer func() { reply.Answer(answer, err) }()
 		answer, err = work()
 		return func() {}

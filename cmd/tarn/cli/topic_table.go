@@ -26,10 +26,10 @@ func describeTable(configs map[string]kadm.Config) (*tableDescription, error) {
 		return nil, nil
 	}
 	d := &tableDescription{}
-	if err := json.Unmarshal([]byte(config.MaybeValue()), &d.TableState); err != nil {
+	if err := json.Unmarshal([]byte(config.MaybeValue()), &d.State); err != nil {
 		return nil, fmt.Errorf("read the broker's %s: %w", settings.TableStateKey, err)
 	}
-	d.DuckDB = d.TableState.DuckDB()
+	d.DuckDB = d.State.DuckDB()
 	return d, nil
 }
 

@@ -61,7 +61,7 @@ func (o *output) writeResponse(correlationID int32, response kmsg.Response, tagg
 // writeRecords sends a Fetch reply without copying its records: those in memory go out in one
 // gathering write with the bytes round them, and those in files by sendfile. TLS has to copy both.
 func (o *output) writeRecords(correlationID int32, response recordsReply) {
-	reply := response.payload()
+	reply := response.Carried()
 	sizeAt := o.begin(correlationID, response.IsFlexible())
 	var gaps []int
 	o.pending, gaps = response.AppendAround(o.pending)

@@ -33,7 +33,7 @@ type recordsReply interface {
 	kmsg.Response
 	// AppendAround encodes all but the records. gaps[i] is the position in dst where Parts[i] belongs.
 	AppendAround(dst []byte) (_ []byte, gaps []int)
-	payload() *Payload
+	Carried() *Payload
 }
 
 // Payload is the records of a reply, which stay where they lie until they are sent.
@@ -52,7 +52,8 @@ type Part struct {
 	InMemory         bool
 }
 
-func (p *Payload) payload() *Payload { return p }
+// Carried gives the connection the payload that a reply embeds.
+func (p *Payload) Carried() *Payload { return p }
 
 // Reserve takes a share of the memory for records, up to the whole of it. A small reply goes free. It
 // reports false if it has waited for reservePatience in vain.
