@@ -35,6 +35,8 @@ type repairer struct {
 	waiting []*locallog.Examination
 	// unopenable is the damage that keeps the log from being opened.
 	unopenable *locallog.DamageError
+	// unopenableAs is how the damaged file was then.
+	unopenableAs locallog.FileStamp
 
 	// unsound says that a flaw was found, in this run or an earlier one, and that suspects remain.
 	unsound bool
@@ -78,7 +80,18 @@ func (r *repairer) lendToScrub(m *msg.Examine) (msg.Examined, error) {
 	if r.log == nil {
 		return msg.Examined{}, r.failure
 	}
+	r.followReplacement()
 	return msg.Examined{Examination: r.log.Examine(m.From), LogEnd: r.log.End()}, nil
+}
+
+// followReplacement comes before an examination, which reads a segment by its name.
+func (r *repairer) followReplacement() {
+	if r.log == nil {
+		return
+	}
+	if err := r.log.FollowReplacement(); err != nil {
+		r.logger.Error().Err(err).Msg("cannot use a restored segment")
+	}
 }
 
 // recall takes up, for a log that has just been opened, what an earlier run or an earlier attempt
@@ -112,6 +125,7 @@ func (r *repairer) examineNext() {
 }
 
 func (r *repairer) examine(e *locallog.Examination) {
+	r.followReplacement()
 	r.inBackground(func(ctx context.Context) (err error) {
 		for err == nil && !e.Done() {
 			_, err = e.Run(examinationStepBytes)
@@ -242,11 +256,25 @@ func (r *repairer) hasten() {
 
 func (r *repairer) retry() {
 	r.report() // The cluster's format may have risen.
+	if !r.busy && r.wasRestored() {
+		r.openAgain(func() error { return nil })
+		return
+	}
 	r.suspects, r.waiting = append(r.suspects, r.waiting...), nil
 	if r.unopenable != nil && len(r.suspects) == 0 && !r.busy {
 		r.giveUpMending(nil)
 	}
 	r.examineNext()
+}
+
+// wasRestored reports that someone has written the file which keeps the log from being opened. Deleting it does
+// not count: with its folder gone too, the log would open empty.
+func (r *repairer) wasRestored() bool {
+	if r.unopenable == nil {
+		return false
+	}
+	now, exists := r.unopenable.Stamp()
+	return exists && now != r.unopenableAs
 }
 
 func (r *repairer) becomeSound() {

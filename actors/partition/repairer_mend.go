@@ -30,6 +30,7 @@ func (r *repairer) cannotOpen(damage *locallog.DamageError) {
 	r.head.fail(damage)
 	r.noteDamage(damage)
 	r.unopenable, r.suspects, r.waiting = damage, nil, nil
+	r.unopenableAs, _ = damage.Stamp()
 	if e := locallog.ExamineClosed(damage); e != nil {
 		r.suspects = append(r.suspects, e)
 		r.later(r.examineNext)

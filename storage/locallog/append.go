@@ -165,6 +165,9 @@ func (l *Log) dueToRoll(b batch.Batch, nowMs int64) bool {
 
 // roll starts a new active segment at End. The old one becomes durable with the next sync.
 func (l *Log) roll() error {
+	if err := l.FollowReplacement(); err != nil {
+		return err
+	}
 	h, err := openHandle(l.disk.folder.fileAt(l.End(), logSuffix), os.O_RDWR|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return fmt.Errorf("start a segment: %w", err)

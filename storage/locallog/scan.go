@@ -31,6 +31,7 @@ type scanner struct {
 	base      batch.Offset   // The segment's.
 	indexed   indexedBatches // A batch that has an entry here must end where that says.
 	isIndexed bool           // The current batch has one.
+	unpinned  bool           // It has none, and is not known to begin where the one before it ends.
 
 	read      *buffer.Buffer
 	held      []byte // The file from readAt on: read's bytes, or some that the caller has.
@@ -50,7 +51,9 @@ func (c *scanner) close() { c.read.Release() }
 
 // next moves to the next batch and checks its header. When it returns false, err says why.
 func (c *scanner) next() bool {
-	if c.position = c.following; c.position >= c.limit {
+	previous := c.position
+	c.position = c.following
+	if c.position >= c.limit {
 		return false
 	}
 	if c.limit-c.position < batch.HeaderBytes {
@@ -66,6 +69,11 @@ func (c *scanner) next() bool {
 	if size > c.limit-c.position {
 		return c.damaged("a batch claims %d bytes, but %d remain", size, c.limit-c.position)
 	}
+	// Either batch may have the wrong base offset. Whoever cuts the log at the damage must lose both.
+	if base < c.floor && c.unpinned {
+		c.position = previous
+		return c.damaged("a batch claims offsets up to %d, but the next one begins at %d", c.floor-1, base)
+	}
 	if base < c.floor || end <= base || end > c.ceiling {
 		return c.damaged("a batch claims offsets %d to %d, which do not belong here", base, end-1)
 	}
@@ -73,7 +81,7 @@ func (c *scanner) next() bool {
 	if isIndexed && c.base+last != end-1 {
 		return c.damaged("a batch ends at offset %d, but was indexed with %d", end-1, c.base+last)
 	}
-	c.isIndexed = isIndexed
+	c.isIndexed, c.unpinned = isIndexed, !isIndexed && base > c.floor
 	c.following, c.floor, c.lastBytes = c.position+size, end, size
 	return true
 }

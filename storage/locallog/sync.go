@@ -1,6 +1,7 @@
 package locallog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -51,6 +52,7 @@ type Sync struct {
 	retired  []batch.Offset // To delete.
 	swapped  []batch.Offset // Swap records to delete.
 	first    bool           // The log has never been synced.
+	refused  error          // The active segment's name leads to a file that lacks some of its batches.
 	done     bool
 }
 
@@ -63,8 +65,9 @@ func (l *Log) BeginSync() *Sync {
 
 func (l *Log) prepareSync(provisional bool) *Sync {
 	l.begun++
+	refused := l.FollowReplacement()
 	s := &Sync{
-		disk: l.disk,
+		disk: l.disk, refused: refused,
 		progress: progress{
 			changes: l.changes, number: l.begun, end: l.End(), activeBase: l.active().Base,
 			established: true, provisional: provisional && l.synced.established,
@@ -130,8 +133,8 @@ func (s *Sync) Run() error {
 		s.done = true
 		return nil
 	}
-	if d.failed != nil {
-		return d.failed
+	if err := cmp.Or(d.failed, s.refused); err != nil {
+		return err
 	}
 	err := s.save()
 	if errors.Is(err, syscall.ENOSPC) && len(s.retired) > 0 && d.failed == nil {

@@ -100,6 +100,38 @@ func TestTheOnlyCopyServesAllButItsDamagedBatch(t *testing.T) {
 	awaitRepairs(t, c, 1, "replica", 1)
 }
 
+func TestTheOnlyCopyIsWholeOnceABackupIsRenamedOverIt(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, briskScrub()...)
+	rig.CreateTopic(t, c, rig.Classic, "t", 1)
+	writeHundred(t, c, 1)
+	segment := rig.FirstSegment(c, 1, "t")
+	backup := rig.ReadFile(t, segment)
+	restore := func() {
+		require.NoError(t, os.WriteFile(segment+".backup", backup, 0o644))
+		require.NoError(t, os.Rename(segment+".backup", segment))
+	}
+
+	conn := rig.Dial(t, c.Addr())
+	rig.RequireCode(t, nil, rig.ProduceBatch(t, conn, "t", rig.BatchOf(t, nil, "after the backup")).ErrorCode)
+	flipValue(t, segment, 50)
+	awaitUnrepaired(t, c, 1)
+	restore()
+	awaitRepairs(t, c, 1, "replica", 1)
+	rig.RequireCode(t, nil, rig.ProduceBatch(t, conn, "t", rig.BatchOf(t, nil, "after the restore")).ErrorCode)
+	all := append(hundredValues(), "after the backup", "after the restore")
+	require.Equal(t, all, valuesFrom(t, c, 1, 0))
+
+	// Damage in the last batch keeps the log from being opened.
+	c.Stop(1)
+	backup = rig.ReadFile(t, segment)
+	flipBit(t, segment, -5)
+	c.Restart(1)
+	awaitUnrepaired(t, c, 1)
+	restore()
+	rig.Eventually(t, func(t *assert.CollectT) { require.Equal(t, all, valuesFrom(t, c, 1, 0)) })
+}
+
 func TestAReplicaThatHasNoCheckpointYetSurvivesAFlippedBitInItsLabel(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Binary(rig.TarnBinary(t)), noScrub)
