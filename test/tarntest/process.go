@@ -103,6 +103,7 @@ func (c *Cluster) Kill(ids ...int) {
 func (c *Cluster) Pause(id int) {
 	c.t.Helper()
 	c.check(c.process(id).cmd.Process.Signal(syscall.SIGSTOP))
+	c.check(awaitStopped(c.PID(id)))
 }
 
 // Resume lets a paused node go on.

@@ -5,3 +5,5 @@ package tarntest
 import "syscall"
 
 func dieWithParent() *syscall.SysProcAttr { return nil }
+
+func awaitStopped(int) error { return nil }
