@@ -21,7 +21,7 @@ import (
 
 // startDev runs `tarn dev` on free ports, and returns it with what it printed when it was ready.
 func startDev(t *testing.T, args ...string) (cmd *exec.Cmd, printed string) {
-	cmd = exec.CommandContext(rig.Patient(t), rig.TarnBinary(t), append([]string{"dev", "--port", "0", "--http-port", "0"}, args...)...)
+	cmd = rig.TarnCommand(t, append([]string{"dev", "--port", "0", "--http-port", "0"}, args...)...)
 	stdout, err := cmd.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -80,7 +80,7 @@ func TestStartUpNamesWhatIsInItsWay(t *testing.T) {
 		{broker("log.dirs=" + kafkaDir), "was written by Apache Kafka"},
 		{broker("num.partitions=many"), "num.partitions"},
 	} {
-		output, err := exec.CommandContext(rig.Patient(t), rig.TarnBinary(t), test.args...).CombinedOutput()
+		output, err := rig.TarnCommand(t, test.args...).CombinedOutput()
 		require.EqualError(t, err, "exit status 1", "%v: %s", test.args, output)
 		require.Contains(t, string(output), test.want)
 	}

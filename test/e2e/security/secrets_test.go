@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -83,7 +82,7 @@ func TestPlantedSecretsAreUsedAndShownNowhere(t *testing.T) {
 	requireNoSecret(t, "the log", c.Log(1))
 
 	run := func(wantsError bool, args ...string) {
-		cmd := exec.CommandContext(rig.Patient(t), rig.TarnBinary(t), args...)
+		cmd := rig.TarnCommand(t, args...)
 		cmd.Env = []string{"SECRET=hunter2"}
 		output, err := cmd.CombinedOutput()
 		require.Equal(t, wantsError, err != nil, "%v: %s", args, output)

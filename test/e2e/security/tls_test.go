@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -55,7 +54,7 @@ func TestCommandsFollowTheSecurityInTheirConfigFile(t *testing.T) {
 	t.Parallel()
 	s := startSecured(t, auth.SASLSSL, auth.SASLSSL, standardAuthorizer)
 	run := func(properties, line string) (string, error) {
-		cmd := exec.CommandContext(rig.Patient(t), rig.TarnBinary(t),
+		cmd := rig.TarnCommand(t,
 			append(strings.Fields(line), "--bootstrap-server", s.Addr(), "--command-config", saveTemporary(t, []byte(properties)))...)
 		cmd.Stdin = strings.NewReader("hello\n")
 		output, err := cmd.CombinedOutput()

@@ -47,7 +47,9 @@ var buildBinary = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(binaryDir, "tarn")
-	if output, err := exec.Command("go", "build", "-o", path, "github.com/tarnlog/tarn/cmd/tarn").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-ldflags=-w", "-o", path, "github.com/tarnlog/tarn/cmd/tarn")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // As it is shipped, and so from the same cached packages.
+	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, output)
 	}
 	return path, nil
@@ -58,6 +60,12 @@ func TarnBinary(t *testing.T) string {
 	path, err := buildBinary()
 	require.NoError(t, err)
 	return path
+}
+
+// TarnCommand returns a command of the real binary. Its Patience begins once that is built.
+func TarnCommand(t *testing.T, args ...string) *exec.Cmd {
+	binary := TarnBinary(t)
+	return exec.CommandContext(Patient(t), binary, args...)
 }
 
 // Mode is a kind of topic.
