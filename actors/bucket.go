@@ -88,7 +88,7 @@ func (s *System) Catalog() *catalog.Builtin {
 func (s *System) spawnBucketActors() {
 	if s.isBroker() {
 		s.spawnFlusher(s.bucket.reader, s.bucket.copier)
-		s.run("readers", s.wakeReadersWhileCutOff)
+		s.run("cut_off", s.wakeReadersWhileCutOff)
 	}
 	s.spawnCompactor(s.bucket.reader, s.bucket.copier)
 }
