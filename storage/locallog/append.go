@@ -110,6 +110,7 @@ func (l *Log) write(run []byte, nowMs int64) error {
 		b := batch.Batch(run)
 		followsGap = b.BaseOffset() > s.End
 		l.recent.add(s, b)
+		l.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
 		l.absorb(b, nowMs)
 		run = run[b.Size():]
 	}
@@ -130,7 +131,6 @@ func (l *Log) absorb(b batch.Batch, nowMs int64) {
 	s.LastAppendMs = nowMs
 	s.add(b, l.config.IndexIntervalBytes)
 	l.sizeBytes += int64(b.Size())
-	l.epochs.begin(b.LeaderEpoch(), b.BaseOffset())
 	if t, ended, aborted := recordProducer(&l.producers, b, nowMs); ended {
 		if l.ending = append(l.ending, t); aborted {
 			addAbort(&s.aborts, t)

@@ -77,6 +77,33 @@ func TestEveryFlippedBitOfASegmentIsFoundAndMended(t *testing.T) {
 	}
 }
 
+func TestAnUnsyncedBatchWhoseEpochIsOutOfLineIsMendedAfterACrash(t *testing.T) {
+	t.Parallel()
+	const batchBytes, epochAt = 100, 12
+	inEpoch4 := func(dir string) *Log {
+		l := openLog(t, dir, keepAll)
+		l.BeginEpoch(4)
+		return fill(t, l, 5)
+	}
+	source := inEpoch4(t.TempDir())
+	for name, flipped := range map[string]struct{ batch, bit int }{
+		"the first is raised": {0, 29}, "the first is negative": {0, 7}, "one in the middle is raised": {2, 29},
+		"one in the middle is lowered": {2, 26}, "the last is lowered": {4, 26}, "the last is negative": {4, 7},
+	} {
+		dir := t.TempDir()
+		l := inEpoch4(dir)
+		l.abandon()
+		path := l.disk.folder.fileAt(0, logSuffix)
+		original := bytesOf(t, path)
+		flipBit(t, path, 8*(flipped.batch*batchBytes+epochAt)+flipped.bit)
+
+		l = openLog(t, dir, keepAll)
+		require.Equal(t, epochs{{4, 0}}, l.epochs, name)
+		require.True(t, mendFrom(t, l.Examine(0), source), name)
+		require.Equal(t, original, bytesOf(t, path), name)
+	}
+}
+
 func TestALostSectorIsMendedFromAReplicaThatIsDamagedElsewhere(t *testing.T) {
 	t.Parallel()
 	for _, from := range []int{0, 730, 1488} {

@@ -32,6 +32,22 @@ func (e *epochs) begin(epoch batch.LeaderEpoch, offset batch.Offset) {
 	*e = list
 }
 
+// replay is begin for a batch that is read back after a crash. previous is where the batch replayed before it
+// begins, or -1. No checksum covers a batch's epoch, but epochs never fall. If they seem to, the batch that is
+// out of line is noted under its neighbour's epoch, so that an examination finds it damaged and has it mended.
+func (e *epochs) replay(epoch batch.LeaderEpoch, offset, previous batch.Offset) {
+	last, beforeLast := e.at(offset-1), e.at(previous-1)
+	previousTooHigh := beforeLast <= epoch && epoch < last
+	previousNegative := last == noEpoch
+	switch {
+	case previous >= 0 && (previousTooHigh || previousNegative):
+		e.dropFrom(previous)
+		e.begin(epoch, previous)
+	case epoch >= last:
+		e.begin(epoch, offset)
+	}
+}
+
 // startedBy counts the epochs that start at or before offset.
 func (e epochs) startedBy(offset batch.Offset) int {
 	return sort.Search(len(e), func(i int) bool { return e[i].Start > offset })

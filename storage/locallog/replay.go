@@ -27,8 +27,8 @@ type tornTail struct {
 // replay takes in the batches after the recovery point: in the active segment, and then in the
 // later ones. A flaw is a torn tail only if no sound batch follows it.
 func (l *Log) replay(later []batch.Offset) (tornTail, error) {
-	f := l.disk.folder
-	certainEnd, err := l.replayActive(len(later) == 0)
+	f, previous := l.disk.folder, batch.Offset(-1)
+	certainEnd, err := l.replayActive(len(later) == 0, &previous)
 	for ; err == nil && len(later) > 0; later = later[1:] {
 		if later[0] != l.End() {
 			err = damage(f.fileAt(l.active().Base, logSuffix), l.active().SizeBytes,
@@ -36,7 +36,7 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 			break
 		}
 		if err = l.addSegment(); err == nil {
-			certainEnd, err = l.replayActive(len(later) == 1)
+			certainEnd, err = l.replayActive(len(later) == 1, &previous)
 		}
 	}
 	flaw, ok := errors.AsType[*DamageError](err)
@@ -63,8 +63,9 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 }
 
 // replayActive returns the log's end, or where its last batch should have begun if that one skips
-// offsets. No checksum covers a base offset, so the skip may be the flaw.
-func (l *Log) replayActive(endsLog bool) (certainEnd batch.Offset, err error) {
+// offsets. No checksum covers a base offset, so the skip may be the flaw. previous follows the base offset
+// of the last batch replayed.
+func (l *Log) replayActive(endsLog bool, previous *batch.Offset) (certainEnd batch.Offset, err error) {
 	s := l.active()
 	certainEnd = s.End
 	path := l.disk.folder.fileAt(s.Base, logSuffix)
@@ -92,7 +93,9 @@ func (l *Log) replayActive(endsLog bool) (certainEnd batch.Offset, err error) {
 				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
 			}
 		}
+		l.epochs.replay(c.header.LeaderEpoch(), c.header.BaseOffset(), *previous)
 		l.absorb(c.header, writtenMs)
+		*previous = c.header.BaseOffset()
 	}
 	return certainEnd, c.err
 }
