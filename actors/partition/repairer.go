@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -35,8 +36,8 @@ type repairer struct {
 	waiting []*locallog.Examination
 	// unopenable is the damage that keeps the log from being opened.
 	unopenable *locallog.DamageError
-	// unopenableAs is how the damaged file was then.
-	unopenableAs locallog.FileStamp
+	// unopenableAs is how the damaged file was then, or nil if it was missing.
+	unopenableAs os.FileInfo
 
 	// unsound says that a flaw was found, in this run or an earlier one, and that suspects remain.
 	unsound bool
@@ -267,14 +268,18 @@ func (r *repairer) retry() {
 	r.examineNext()
 }
 
-// wasRestored reports that someone has written the file which keeps the log from being opened. Deleting it does
+// wasRestored reports that someone has written or replaced the file which keeps the log from being opened. Deleting it does
 // not count: with its folder gone too, the log would open empty.
 func (r *repairer) wasRestored() bool {
 	if r.unopenable == nil {
 		return false
 	}
-	now, exists := r.unopenable.Stamp()
-	return exists && now != r.unopenableAs
+	now, err := os.Stat(r.unopenable.File)
+	if err != nil {
+		return false
+	}
+	before := r.unopenableAs
+	return before == nil || !os.SameFile(before, now) || !before.ModTime().Equal(now.ModTime())
 }
 
 func (r *repairer) becomeSound() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -30,7 +31,7 @@ func (r *repairer) cannotOpen(damage *locallog.DamageError) {
 	r.head.fail(damage)
 	r.noteDamage(damage)
 	r.unopenable, r.suspects, r.waiting = damage, nil, nil
-	r.unopenableAs, _ = damage.Stamp()
+	r.unopenableAs, _ = os.Stat(damage.File)
 	if e := locallog.ExamineClosed(damage); e != nil {
 		r.suspects = append(r.suspects, e)
 		r.later(r.examineNext)

@@ -88,6 +88,7 @@ func TestAnUnsyncedBatchWhoseEpochIsOutOfLineIsMendedAfterACrash(t *testing.T) {
 	source := inEpoch4(t.TempDir())
 	for name, flipped := range map[string]struct{ batch, bit int }{
 		"the first is raised": {0, 29}, "the first is negative": {0, 7}, "one in the middle is raised": {2, 29},
+		"the second is lowered": {1, 26}, "the second is raised": {1, 29}, "the second is negative": {1, 7},
 		"one in the middle is lowered": {2, 26}, "the last is lowered": {4, 26}, "the last is negative": {4, 7},
 	} {
 		dir := t.TempDir()
@@ -102,6 +103,23 @@ func TestAnUnsyncedBatchWhoseEpochIsOutOfLineIsMendedAfterACrash(t *testing.T) {
 		require.True(t, mendFrom(t, l.Examine(0), source), name)
 		require.Equal(t, original, bytesOf(t, path), name)
 	}
+}
+
+func TestAnEpochInWhichNothingWasWrittenGivesWayToOlderBatchesAfterACrash(t *testing.T) {
+	dir := t.TempDir()
+	l := fill(t, openLog(t, dir, keepAll), 2)
+	l.BeginEpoch(5)
+	syncLog(t, l)
+	for _, offset := range []batch.Offset{7, 8} {
+		b := holding(t, []byte("after a gap"))
+		b.Rebase(offset, 4)
+		require.NoError(t, l.AppendReplicated(b, 0))
+	}
+	l.abandon()
+
+	l = openLog(t, dir, keepAll)
+	require.Equal(t, epochs{{0, 0}, {4, 7}}, l.epochs)
+	require.Nil(t, runToEnd(t, l.Examine(0)).Flaw())
 }
 
 func TestALostSectorIsMendedFromAReplicaThatIsDamagedElsewhere(t *testing.T) {

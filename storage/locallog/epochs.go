@@ -32,19 +32,40 @@ func (e *epochs) begin(epoch batch.LeaderEpoch, offset batch.Offset) {
 	*e = list
 }
 
-// replay is begin for a batch that is read back after a crash. previous is where the batch replayed before it
-// begins, or -1. No checksum covers a batch's epoch, but epochs never fall. If they seem to, the batch that is
-// out of line is noted under its neighbour's epoch, so that an examination finds it damaged and has it mended.
-func (e *epochs) replay(epoch batch.LeaderEpoch, offset, previous batch.Offset) {
-	last, beforeLast := e.at(offset-1), e.at(previous-1)
-	previousTooHigh := beforeLast <= epoch && epoch < last
-	previousNegative := last == noEpoch
-	switch {
-	case previous >= 0 && (previousTooHigh || previousNegative):
-		e.dropFrom(previous)
-		e.begin(epoch, previous)
-	case epoch >= last:
-		e.begin(epoch, offset)
+// epochRun is some batches in a row that claim the same epoch.
+type epochRun struct {
+	epochStart
+	batches int
+}
+
+// epochRuns is what the batches that are read back after a crash claim.
+type epochRuns []epochRun
+
+func (runs *epochRuns) add(b batch.Batch) {
+	if n := len(*runs); n == 0 || (*runs)[n-1].Epoch != b.LeaderEpoch() {
+		*runs = append(*runs, epochRun{epochStart: epochStart{b.LeaderEpoch(), b.BaseOffset()}})
+	}
+	(*runs)[len(*runs)-1].batches++
+}
+
+// replay notes the epochs of batches that follow one of the epoch last. No checksum covers a batch's epoch, but
+// epochs never fall. A lone batch that is out of line is noted under its neighbour's epoch, so that an examination
+// finds it damaged and has it mended.
+func (e *epochs) replay(runs epochRuns, last batch.LeaderEpoch) {
+	for i, run := range runs {
+		epoch, later := run.Epoch, runs[i+1:]
+		switch {
+		case run.batches > 1:
+		case epoch < 0 && last == noEpoch && len(later) > 0:
+			epoch = later[0].Epoch
+		case epoch < last:
+			continue
+		case len(later) > 1 && later[1].Epoch == epoch: // It is the next batch that is out of line.
+		case len(later) > 0 && later[0].Epoch < epoch && later[0].Epoch >= max(last, 0):
+			epoch = later[0].Epoch
+		}
+		e.begin(epoch, run.Start)
+		last = epoch
 	}
 }
 

@@ -18,7 +18,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"sort"
 
 	"github.com/rs/zerolog"
@@ -68,18 +67,6 @@ func (e *DamageError) Error() string {
 func (e *DamageError) Segment() (base batch.Offset, isSegment bool) {
 	_, base, isSegment = parseSegmentPath(e.File)
 	return base, isSegment
-}
-
-// FileStamp changes when a file is written.
-type FileStamp struct{ sizeBytes, modifiedNs int64 }
-
-// Stamp describes the damaged file as it is now.
-func (e *DamageError) Stamp() (stamp FileStamp, exists bool) {
-	info, err := os.Stat(e.File)
-	if err != nil {
-		return stamp, false
-	}
-	return FileStamp{info.Size(), info.ModTime().UnixNano()}, true
 }
 
 func damage(file string, position int64, format string, args ...any) error {

@@ -2,16 +2,18 @@ package locallog
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tarnlog/tarn/storage/datadir"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 // FollowReplacement moves the log on to a file that was renamed over its active segment, as when an operator
 // restores a backup. Until then the log writes to the old file, which has no name any more. So the new one is
-// given the batches that it lacks. If that fails, the log keeps the old one.
+// given the batches that it lacks. If that fails, the log keeps the old one, and tries again.
 func (l *Log) FollowReplacement() error {
 	old := l.file.share()
 	defer old.release()
@@ -34,7 +36,8 @@ func (l *Log) FollowReplacement() error {
 	}
 	if err != nil {
 		replacement.release()
-		return fmt.Errorf("take up the file that has replaced %s: %w", path, err)
+		// Any other error would have the log closed, and the old file with it.
+		return refusal.New(kerr.KafkaStorageError, "cannot use the file that has replaced %s: %v", path, err)
 	}
 	l.logger.Warn().Str("file", path).Msg("Going on with a file that has replaced the active segment")
 	l.keepOpen(replacement)

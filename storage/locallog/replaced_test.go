@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -14,6 +15,7 @@ func TestABackupRenamedOverTheActiveSegmentLosesNoLaterBatch(t *testing.T) {
 		"examined": func(l *Log) { require.NoError(t, l.FollowReplacement()) },
 		"synced":   func(l *Log) { syncLog(t, l) },
 		"rolled":   func(l *Log) { fill(t, l, 3) },
+		"cut":      func(l *Log) { require.NoError(t, l.TruncateTo(3)) },
 		"closed":   func(l *Log) { require.NoError(t, l.Close()) },
 	} {
 		dir := t.TempDir()
@@ -31,6 +33,20 @@ func TestABackupRenamedOverTheActiveSegmentLosesNoLaterBatch(t *testing.T) {
 		require.Equal(t, end, l.End(), name)
 		require.Nil(t, runToEnd(t, l.Examine(0)).Flaw(), name)
 	}
+}
+
+func TestAReplacementThatCannotBeWrittenLeavesTheLogItsBatches(t *testing.T) {
+	l := fill(t, openLog(t, t.TempDir(), keepAll), 3)
+	path := l.disk.folder.fileAt(0, logSuffix)
+	original := bytesOf(t, path)
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.Mkdir(path, 0o755))
+	require.ErrorIs(t, l.BeginSync().Run(), kerr.KafkaStorageError)
+
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.WriteFile(path, nil, 0o644))
+	syncLog(t, l)
+	require.Equal(t, original, bytesOf(t, path))
 }
 
 func TestDamageIsNeverReportedPastABatchWhoseOffsetsAreWrong(t *testing.T) {

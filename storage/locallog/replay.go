@@ -27,8 +27,9 @@ type tornTail struct {
 // replay takes in the batches after the recovery point: in the active segment, and then in the
 // later ones. A flaw is a torn tail only if no sound batch follows it.
 func (l *Log) replay(later []batch.Offset) (tornTail, error) {
-	f, previous := l.disk.folder, batch.Offset(-1)
-	certainEnd, err := l.replayActive(len(later) == 0, &previous)
+	f, lastSynced := l.disk.folder, l.LastEpoch()
+	var claimed epochRuns
+	certainEnd, err := l.replayActive(len(later) == 0, &claimed)
 	for ; err == nil && len(later) > 0; later = later[1:] {
 		if later[0] != l.End() {
 			err = damage(f.fileAt(l.active().Base, logSuffix), l.active().SizeBytes,
@@ -36,9 +37,10 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 			break
 		}
 		if err = l.addSegment(); err == nil {
-			certainEnd, err = l.replayActive(len(later) == 1, &previous)
+			certainEnd, err = l.replayActive(len(later) == 1, &claimed)
 		}
 	}
+	l.epochs.replay(claimed, lastSynced)
 	flaw, ok := errors.AsType[*DamageError](err)
 	if !ok {
 		return tornTail{}, err
@@ -63,9 +65,8 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 }
 
 // replayActive returns the log's end, or where its last batch should have begun if that one skips
-// offsets. No checksum covers a base offset, so the skip may be the flaw. previous follows the base offset
-// of the last batch replayed.
-func (l *Log) replayActive(endsLog bool, previous *batch.Offset) (certainEnd batch.Offset, err error) {
+// offsets. No checksum covers a base offset, so the skip may be the flaw.
+func (l *Log) replayActive(endsLog bool, claimed *epochRuns) (certainEnd batch.Offset, err error) {
 	s := l.active()
 	certainEnd = s.End
 	path := l.disk.folder.fileAt(s.Base, logSuffix)
@@ -93,9 +94,8 @@ func (l *Log) replayActive(endsLog bool, previous *batch.Offset) (certainEnd bat
 				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
 			}
 		}
-		l.epochs.replay(c.header.LeaderEpoch(), c.header.BaseOffset(), *previous)
+		claimed.add(c.header)
 		l.absorb(c.header, writtenMs)
-		*previous = c.header.BaseOffset()
 	}
 	return certainEnd, c.err
 }

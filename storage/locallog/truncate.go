@@ -22,6 +22,9 @@ func (l *Log) TruncateTo(end batch.Offset) error {
 		l.epochs.dropFrom(l.End())
 		return nil
 	}
+	if err := l.FollowReplacement(); err != nil {
+		return err
+	}
 	last := l.segmentAt(end)
 	if last < 0 {
 		return l.ResetTo(end)

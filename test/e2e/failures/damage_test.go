@@ -109,6 +109,9 @@ func TestTheOnlyCopyIsWholeOnceABackupIsRenamedOverIt(t *testing.T) {
 	backup := rig.ReadFile(t, segment)
 	restore := func() {
 		require.NoError(t, os.WriteFile(segment+".backup", backup, 0o644))
+		damaged, err := os.Stat(segment)
+		require.NoError(t, err)
+		require.NoError(t, os.Chtimes(segment+".backup", damaged.ModTime(), damaged.ModTime())) // As cp -a would.
 		require.NoError(t, os.Rename(segment+".backup", segment))
 	}
 
