@@ -15,7 +15,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
-	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/compaction/lake/table"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/pause"
@@ -30,7 +30,7 @@ type TablesConfig struct {
 	// TokenURL is where its users get their tokens, or empty if it takes none.
 	TokenURL string
 	// Registry is the schema registry, or nil if there is none.
-	Registry *decode.Registry
+	Registry *schemas.Registry
 }
 
 // bucketWork is what a node with an object store has. Without one it is all nil.

@@ -149,11 +149,11 @@ func (c *controller) Receive(message any) {
 	}
 }
 
-// propose calls done on another goroutine. After a change of the metadata it first waits for the view, so
+// propose calls done on any goroutine, perhaps before it returns. After a change of the metadata it first waits for the view, so
 // that a topic's actors exist by the time that its creator hears of it. Diskless commits do not wait.
 func (c *controller) propose(record state.Record, timeout time.Duration, done func(any, error)) {
 	if err := state.Allowed(c.State.Image(), record); err != nil {
-		go done(nil, err)
+		done(nil, err)
 		return
 	}
 	c.Quorum.Propose(state.Encode(record), timeout, func(result any, err error) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/test/internal/peers"
 )
@@ -44,7 +45,7 @@ func TestHeadersOddValuesAndNestedMessagesFromConfluentsSerializers(t *testing.T
 	// The first server is down, so the second has to stand in.
 	down, err := peers.FreeAddresses(1)
 	require.NoError(t, err)
-	registry := decode.NewRegistry(decode.RegistryConfig{URL: "http://" + down[0] + "," + withGUIDs(t, apicurio), Timeout: time.Minute})
+	registry := schemas.NewRegistry(schemas.Config{URL: "http://" + down[0] + "," + withGUIDs(t, apicurio), Timeout: time.Minute})
 	for topic, want := range map[string][]string{
 		"odd-avro":     {`{"note":"n","_rest":{"token":"\"\"","until":"9223372036825200000","closes":"86400000000"}}`},
 		"odd-protobuf": {`{"counts":{"a":1}}`, `{"first":1}`, `{"second":2}`, `{"third":"3"}`},

@@ -14,8 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
@@ -58,7 +58,7 @@ func TestConfluentsSerializersThroughApicurio(t *testing.T) {
 	var values map[string][][]byte
 	require.NoError(t, json.Unmarshal(output, &values))
 
-	registry := decode.NewRegistry(decode.RegistryConfig{URL: url, Timeout: time.Minute})
+	registry := schemas.NewRegistry(schemas.Config{URL: url, Timeout: time.Minute})
 	expect := func(topic, schema string, rows ...string) {
 		t.Run(topic, func(t *testing.T) {
 			require.Len(t, values[topic], len(rows))
@@ -80,7 +80,7 @@ func TestConfluentsSerializersThroughApicurio(t *testing.T) {
 	expect("json", "id int64, price float64, placed timestampUTC, place {city utf8}, extra bool",
 		`{"id":1,"price":2,`+placed+`}`, `{"id":2,"price":2.5,"extra":true}`)
 
-	astray := decode.NewRegistry(decode.RegistryConfig{URL: url + "/wrong", Timeout: time.Minute})
+	astray := schemas.NewRegistry(schemas.Config{URL: url + "/wrong", Timeout: time.Minute})
 	decodetest.RequireOutage(t, decodetest.NewRows(t, "registry", nil, astray).Add(t.Context(), values["avro"][0]))
 	stop()
 	decodetest.RequireOutage(t, decodetest.NewRows(t, "registry", nil, registry).Add(t.Context(), []byte(decodetest.Frame(9999))))

@@ -13,7 +13,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/storemark"
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
-	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"
@@ -113,8 +113,8 @@ func (n *Node) catalogRoutes() http.Handler {
 }
 
 // schemaRegistry returns a client of the schema registry, or nil if none is set. It makes no request.
-func schemaRegistry(v *settings.Values) (*decode.Registry, error) {
-	config := decode.RegistryConfig{
+func schemaRegistry(v *settings.Values) (*schemas.Registry, error) {
+	config := schemas.Config{
 		URL:      settings.TarnSchemaRegistryURL.Of(v),
 		User:     settings.TarnSchemaRegistryUser.Of(v),
 		Password: settings.TarnSchemaRegistryPassword.Of(v),
@@ -131,5 +131,5 @@ func schemaRegistry(v *settings.Values) (*decode.Registry, error) {
 		}
 		config.Authorities = authorities
 	}
-	return decode.NewRegistry(config), nil
+	return schemas.NewRegistry(config), nil
 }

@@ -10,15 +10,16 @@ import (
 
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 )
 
 // connect returns a client with the mock's credentials.
-func connect(config decode.RegistryConfig) *decode.Registry {
+func connect(config schemas.Config) *schemas.Registry {
 	config.User, config.Password = "tarn", "secret"
-	return decode.NewRegistry(config)
+	return schemas.NewRegistry(config)
 }
 
-func addOne(t *testing.T, registry *decode.Registry, value string) error {
+func addOne(t *testing.T, registry *schemas.Registry, value string) error {
 	return decodetest.NewRows(t, "registry", nil, registry).Add(t.Context(), []byte(value))
 }
 
@@ -45,7 +46,7 @@ func TestASchemaThatCannotBeUsedMakesTheTableWaitUnlessItIsSkipped(t *testing.T)
 			require.ErrorContains(t, err, reason)
 			require.ErrorContains(t, err, "add 2 to tarn.schema.registry.skip.ids")
 
-			skipping := connect(decode.RegistryConfig{URL: m.url, SkipIDs: []string{"1", "2"}})
+			skipping := connect(schemas.Config{URL: m.url, SkipIDs: []string{"1", "2"}})
 			decodetest.Play(t, "registry", skipping, "value int32", decodetest.Dies(bad, reason), decodetest.Becomes(good, `{"value":1}`))
 
 			m.serve("/schemas/ids/2", "", `"null"`, nil)
@@ -90,7 +91,7 @@ func TestARegistrysServersStandInForEachOther(t *testing.T) {
 	t.Parallel()
 	down, behind, sound := startRegistry(t), startRegistry(t), startRegistry(t)
 	down.fault.Store(new(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })))
-	registry := connect(decode.RegistryConfig{URL: down.url + "," + behind.url + "/," + sound.url})
+	registry := connect(schemas.Config{URL: down.url + "," + behind.url + "/," + sound.url})
 	for range 3 {
 		require.NoError(t, addOne(t, registry, sound.register("", `"int"`)+"\x02"))
 	}
@@ -111,11 +112,11 @@ func TestARegistrysCertificateMayComeFromAPrivateAuthority(t *testing.T) {
 	server := httptest.NewTLSServer(m)
 	t.Cleanup(server.Close)
 	value := m.register("", `"int"`) + "\x02"
-	err := addOne(t, connect(decode.RegistryConfig{URL: server.URL}), value)
+	err := addOne(t, connect(schemas.Config{URL: server.URL}), value)
 	decodetest.RequireOutage(t, err)
 	require.ErrorContains(t, err, "certificate")
 
 	authorities := x509.NewCertPool()
 	authorities.AddCert(server.Certificate())
-	require.NoError(t, addOne(t, connect(decode.RegistryConfig{URL: server.URL, Authorities: authorities}), value))
+	require.NoError(t, addOne(t, connect(schemas.Config{URL: server.URL, Authorities: authorities}), value))
 }

@@ -48,7 +48,7 @@ type Rows struct {
 
 // NewRows returns an empty batch in the format raw, json or registry. Known is the table's value
 // columns. Only the registry format needs a registry.
-func NewRows(format string, known []arrow.Field, registry *Registry) (*Rows, error) {
+func NewRows(format string, known []arrow.Field, registry *schemas.Registry) (*Rows, error) {
 	r := &Rows{Table: columns.New(known, Reserved)}
 	switch format {
 	case "raw":

@@ -21,16 +21,6 @@ const (
 	maxFailures = 1000
 )
 
-type (
-	// Registry is a client of a schema registry, with a bounded cache. It is safe for concurrent use.
-	Registry = schemas.Registry
-	// RegistryConfig says how to reach one.
-	RegistryConfig = schemas.Config
-)
-
-// NewRegistry returns a client. It connects when a record first needs a schema.
-func NewRegistry(config RegistryConfig) *Registry { return schemas.NewRegistry(config) }
-
 // Blocked is the error for a value whose schema cannot be used, though the record may be sound. Every record
 // of that schema would fail alike, so the table waits, and the reason says what the operator can do.
 type Blocked struct {
@@ -53,7 +43,7 @@ func (r *Rows) SetTopic(topic Topic) { r.framed.topic = topic }
 
 // framed is what the registry format remembers from one record to the next.
 type framed struct {
-	registry *Registry
+	registry *schemas.Registry
 	topic    Topic
 	plans    map[*tape.Type]*columns.Plan
 	failures map[schemas.ID]failure
@@ -67,7 +57,7 @@ type failure struct {
 	err error
 }
 
-func newFramed(registry *Registry) framed {
+func newFramed(registry *schemas.Registry) framed {
 	return framed{registry: registry, plans: map[*tape.Type]*columns.Plan{}, failures: map[schemas.ID]failure{}}
 }
 

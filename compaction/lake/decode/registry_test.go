@@ -16,11 +16,12 @@ import (
 
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 )
 
 // mockRegistry answers the requests that Tarn makes.
 type mockRegistry struct {
-	*decode.Registry
+	*schemas.Registry
 	url      string
 	replies  sync.Map // By path.
 	lastID   atomic.Uint32
@@ -33,7 +34,7 @@ func startRegistry(t testing.TB) *mockRegistry {
 	server := httptest.NewServer(m)
 	t.Cleanup(server.Close)
 	m.url = server.URL
-	m.Registry = decode.NewRegistry(decode.RegistryConfig{URL: server.URL + "/", User: "tarn", Password: "secret"})
+	m.Registry = schemas.NewRegistry(schemas.Config{URL: server.URL + "/", User: "tarn", Password: "secret"})
 	return m
 }
 
@@ -149,7 +150,7 @@ func TestASilentRegistryTimesOut(t *testing.T) {
 	m := startRegistry(t)
 	var hang http.HandlerFunc = func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
 	m.fault.Store(&hang)
-	registry := decode.NewRegistry(decode.RegistryConfig{URL: m.url, Timeout: 20 * time.Millisecond})
+	registry := schemas.NewRegistry(schemas.Config{URL: m.url, Timeout: 20 * time.Millisecond})
 	decodetest.RequireOutage(t, decodetest.NewRows(t, "registry", nil, registry).Add(t.Context(), []byte(decodetest.Frame(1))))
 }
 
@@ -206,7 +207,7 @@ func FuzzSchemas(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, which uint8, schema string, body []byte) {
 		m.serve("/schemas/ids/0", []string{"AVRO", "PROTOBUF", "JSON"}[which%3], schema+" ", nil)
-		rows := decodetest.NewRows(t, "registry", nil, decode.NewRegistry(decode.RegistryConfig{URL: m.url, User: "tarn", Password: "secret", SkipIDs: []string{"0"}}))
+		rows := decodetest.NewRows(t, "registry", nil, schemas.NewRegistry(schemas.Config{URL: m.url, User: "tarn", Password: "secret", SkipIDs: []string{"0"}}))
 		if err := rows.Add(t.Context(), append([]byte(decodetest.Frame(0)), body...)); err != nil {
 			require.IsType(t, &decode.Undecodable{}, err)
 		}

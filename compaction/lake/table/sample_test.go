@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -24,7 +24,7 @@ func (r *rig) useRegistry(subject string) {
 		_, _ = w.Write([]byte(`{"schema":"\"int\""}`))
 	}))
 	r.t.Cleanup(server.Close)
-	r.Registry = decode.NewRegistry(decode.RegistryConfig{URL: server.URL})
+	r.Registry = schemas.NewRegistry(schemas.Config{URL: server.URL})
 }
 
 func TestAWrongRegistryMakesTheTableWait(t *testing.T) {

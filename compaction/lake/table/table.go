@@ -20,7 +20,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
-	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/compaction/turn"
 )
 
@@ -48,7 +48,7 @@ var ErrStopped = errors.New("stopped")
 type Lake struct {
 	Catalog   catalog.Catalog
 	Warehouse *catalog.Warehouse
-	Registry  *decode.Registry // Nil if none is configured.
+	Registry  *schemas.Registry // Nil if none is configured.
 }
 
 // Table is a topic's table, together with its dead-letter table. Its methods may be called at once.

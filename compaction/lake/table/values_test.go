@@ -17,7 +17,7 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -141,7 +141,7 @@ func TestEveryDeclaredTypeCanBeWrittenAndMerged(t *testing.T) {
 					{"name":"l","type":{"type":"array","items":%[1]s}},{"name":"m","type":{"type":"map","values":%[1]s}}]}`, kind)})
 			}))
 			defer registry.Close()
-			r.Registry = decode.NewRegistry(decode.RegistryConfig{URL: registry.URL})
+			r.Registry = schemas.NewRegistry(schemas.Config{URL: registry.URL})
 			for _, id := range []byte{1, 2} {
 				r.add(0, batch.Record{Timestamp: 0})
 				r.add(0, batch.Record{Timestamp: noon.UnixMilli()})

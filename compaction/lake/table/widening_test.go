@@ -20,6 +20,7 @@ import (
 
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -131,7 +132,7 @@ func TestARegistrysLongBecomesADouble(t *testing.T) {
 			{"name":"in","type":{"type":"map","values":{"type":"record","name":"s","fields":[{"name":"v","type":%[1]q}]}}}]}`, kind)})
 	}))
 	defer registry.Close()
-	r.Registry = decode.NewRegistry(decode.RegistryConfig{URL: registry.URL})
+	r.Registry = schemas.NewRegistry(schemas.Config{URL: registry.URL})
 	record := func(id uint32, v string) string {
 		pair := "\x02\x02k" + v + "\x00"
 		return decodetest.Frame(id) + v + pair + pair

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 )
 
 // Batch is what Finish returned, as plain values.
@@ -162,7 +163,7 @@ func Dies(value, reason string) Step { return Step{Value: value, Dead: reason} }
 var Commit = Step{}
 
 // Play adds values, and checks their rows and the last schema.
-func Play(t *testing.T, format string, registry *decode.Registry, schema string, steps ...Step) {
+func Play(t *testing.T, format string, registry *schemas.Registry, schema string, steps ...Step) {
 	t.Helper()
 	var known []arrow.Field
 	var want []string
@@ -191,7 +192,7 @@ func Play(t *testing.T, format string, registry *decode.Registry, schema string,
 }
 
 // NewRows is decode.NewRows, which must succeed.
-func NewRows(t require.TestingT, format string, known []arrow.Field, registry *decode.Registry) *decode.Rows {
+func NewRows(t require.TestingT, format string, known []arrow.Field, registry *schemas.Registry) *decode.Rows {
 	rows, err := decode.NewRows(format, known, registry)
 	require.NoError(t, err)
 	return rows
