@@ -19,6 +19,10 @@ func (d *Disks) Tidy() error {
 	if err := d.dirs.MendLabels(d.node.TopicID, d.Findings.Rewritten); err != nil {
 		return err
 	}
+	for _, path := range d.dirs.SecondCopies {
+		d.node.Log.Warn().Str("path", path).
+			Msg("two log directories held the same replica: keeping the copy that is behind; delete it when it is not needed")
+	}
 	image := d.node.State.Image()
 	for _, name := range d.dirs.Replicas() {
 		p := image.Partition(metadata.PartitionID{Topic: name.TopicID, Index: name.Partition})

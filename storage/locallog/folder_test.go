@@ -58,18 +58,37 @@ func TestAPromotedCopyReplacesTheLogEvenAfterACrash(t *testing.T) {
 	require.ErrorContains(t, Promote(future, current), "not yet at 8")
 	require.NoError(t, future.AppendReplicated(contents(t, read(t, current, 6, 999)), 0))
 	require.NoError(t, os.CopyFS(crashImage, os.DirFS(from)))
-	_, err = Resolve(orders, from, crashImage)
-	require.ErrorContains(t, err, "none is newer")
+	kept, stray, err := Resolve(orders, from, crashImage)
+	require.NoError(t, err)
+	require.Equal(t, []string{from, crashImage}, []string{kept, stray}, "copies that no move has made are both kept")
 
 	require.NoError(t, Promote(future, current))
 	requireListed(t, from)
 	requireDuplicate(t, future, 3)
 	require.NoError(t, fill(t, future, 5).Close())
 
-	kept, err := Resolve(orders, crashImage, to)
+	kept, stray, err = Resolve(orders, crashImage, to)
 	require.NoError(t, err)
+	require.Empty(t, stray)
 	requireListed(t, crashImage)
 	requireListed(t, kept, orders)
 	l := openLog(t, kept, fiveBatches)
 	require.Equal(t, []int{6, 7, 13}, []int{int(l.Start()), int(l.HighWatermark()), int(l.End())})
+}
+
+func TestAReplicaThatWasMadeAnewWinsOverItsOldCopyOnceItHasGotFurther(t *testing.T) {
+	old, anew := t.TempDir(), t.TempDir()
+	l := fill(t, openLog(t, old, fiveBatches), 8)
+	l.moves = 1
+	require.NoError(t, l.Close())
+	l = fill(t, openLog(t, anew, fiveBatches), 3)
+	l.BeginEpoch(1)
+	fill(t, l, 1).abandon() // It has never been synced.
+
+	for _, dirs := range [][2]string{{old, anew}, {anew, old}} {
+		kept, stray, err := Resolve(orders, dirs[0], dirs[1])
+		require.NoError(t, err)
+		require.Equal(t, []string{anew, old}, []string{kept, stray})
+		requireListed(t, old, orders)
+	}
 }

@@ -77,36 +77,3 @@ func (l *Log) rename(target folder) error {
 	l.disk.folder = target
 	return nil
 }
-
-// Resolve settles a replica that List found in several directories. It keeps the copy that was
-// promoted last, deletes the others, and returns the directory to open. If none is newer than all
-// the others, they do not come from a move: it returns an error and deletes nothing.
-func Resolve(name Name, dirs ...string) (kept string, err error) {
-	mostMoves, tied := int64(-1), true
-	for _, dir := range dirs {
-		f, err := name.folderIn(dir)
-		if err != nil {
-			return "", err
-		}
-		saved, err := f.readCheckpoint()
-		if err != nil {
-			return "", err
-		}
-		moves := int64(0)
-		if saved != nil {
-			moves = int64(saved.Moves)
-		}
-		if moves >= mostMoves {
-			kept, mostMoves, tied = dir, moves, moves == mostMoves
-		}
-	}
-	if tied {
-		return "", fmt.Errorf("the directories %q each hold a copy of %s, and none is newer: remove all but one", dirs, name)
-	}
-	for _, dir := range dirs {
-		if dir != kept {
-			err = errors.Join(err, Remove(dir, name))
-		}
-	}
-	return kept, err
-}

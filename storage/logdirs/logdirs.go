@@ -17,6 +17,9 @@ import (
 
 // Set is a broker's log directories. It is safe for concurrent use.
 type Set struct {
+	// SecondCopies says where Open has set aside the replicas that another directory also held.
+	SecondCopies []string
+
 	unclean    atomic.Bool
 	limit      atomic.Pointer[Limit]
 	placements atomic.Int64
@@ -72,17 +75,28 @@ func Open(claimed []*datadir.Dir, failed map[string]error) (*Set, error) {
 }
 
 func (s *Set) add(name locallog.Name, d *dir) error {
-	if other := s.replicas[name]; other != nil { // A crash interrupted a move.
-		kept, err := locallog.Resolve(name, other.path, d.path)
-		if err != nil {
-			return err
-		}
-		if kept != d.path {
-			d.roster.strike(name)
-			return nil
-		}
+	other := s.replicas[name]
+	if other == nil {
+		s.assign(name, d)
+		return nil
 	}
-	s.assign(name, d)
+	kept, stray, err := locallog.Resolve(name, other.path, d.path)
+	if err != nil {
+		return err
+	}
+	if kept == d.path {
+		s.assign(name, d)
+	} else {
+		d.roster.strike(name)
+	}
+	if stray == "" {
+		return nil
+	}
+	path, err := moveToStrays(stray, name)
+	if err != nil {
+		return fmt.Errorf("set aside the second copy of %s: %w", name, err)
+	}
+	s.SecondCopies = append(s.SecondCopies, path)
 	return nil
 }
 

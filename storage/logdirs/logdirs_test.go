@@ -124,3 +124,17 @@ func TestAShutdownIsCleanOnlyIfEveryDirectorySaysSo(t *testing.T) {
 		assert.Equal(t, test.want, b.CleanEpoch(), situation)
 	}
 }
+
+func TestADirectoryThatComesBackWithAReplicaMadeAnewElsewhereKeepsNoBrokerDown(t *testing.T) {
+	b := newBroker(t)
+	folder := filepath.Join(b.create(0), "t-0")
+	for range 2 { // The second stray must not collide with the first.
+		require.NoError(t, os.CopyFS(filepath.Join(b.paths[1], "t-0"), os.DirFS(folder)))
+		b.restart()
+		assert.Equal(t, []locallog.Name{name(0)}, b.Replicas())
+		require.Len(t, b.SecondCopies, 1)
+		assert.FileExists(t, filepath.Join(b.SecondCopies[0], "tarn.state"))
+	}
+	b.restart()
+	assert.Empty(t, b.SecondCopies)
+}

@@ -3,6 +3,8 @@ package logdirs
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -22,15 +24,28 @@ func (s *Set) SetAside(name locallog.Name) (string, error) {
 	if d == nil {
 		return "", nil
 	}
-	strays := filepath.Join(d.path, straysFolder)
+	path, err := moveToStrays(d.path, name)
+	if path != "" {
+		s.assign(name, nil)
+	}
+	return path, err
+}
+
+// moveToStrays returns a replica's new path, which is empty if it has not moved.
+func moveToStrays(dir string, name locallog.Name) (string, error) {
+	strays := filepath.Join(dir, straysFolder)
 	topic := filepath.Join(strays, base64.RawURLEncoding.EncodeToString(name.TopicID[:]))
-	if err := errors.Join(os.MkdirAll(topic, 0o755), datadir.Sync(strays), datadir.Sync(d.path)); err != nil {
+	if err := errors.Join(os.MkdirAll(topic, 0o755), datadir.Sync(strays), datadir.Sync(dir)); err != nil {
 		return "", err
 	}
-	path := filepath.Join(topic, name.String())
-	if err := os.Rename(filepath.Join(d.path, name.String()), path); err != nil {
+	source, path := filepath.Join(dir, name.String()), filepath.Join(topic, name.String())
+	err := os.Rename(source, path)
+	for n := 2; errors.Is(err, fs.ErrExist); n++ { // An earlier copy is still there.
+		path = filepath.Join(topic, fmt.Sprintf("%s.%d", name, n))
+		err = os.Rename(source, path)
+	}
+	if err != nil {
 		return "", err
 	}
-	s.assign(name, nil)
-	return path, errors.Join(datadir.Sync(topic), datadir.Sync(d.path))
+	return path, errors.Join(datadir.Sync(topic), datadir.Sync(dir))
 }
