@@ -2,6 +2,7 @@ package partition
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -33,11 +34,13 @@ func (r *localReplica) name() locallog.Name {
 
 func (r *localReplica) logConfig() locallog.Config {
 	topic, limits := r.assigned.Topic, r.assigned.Topic.Retention()
+	p := r.assigned.Partition
+	candidates := slices.Concat(p.ISR, p.Eligible, p.Unclean)
 	return locallog.Config{
 		SegmentBytes: topic.SegmentBytes, SegmentMs: topic.SegmentMs, SegmentJitterMs: topic.SegmentJitterMs,
 		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
 		RetentionMs: limits.Ms, RetentionBytes: limits.Bytes, Descriptors: r.env.Files.logs, Findings: r.env.Findings,
-		OthersInSync: len(r.assigned.Partition.ISR.Without(r.env.Node)) > 0,
+		OthersComplete: len(candidates.Without(r.env.Node)) > 0,
 	}
 }
 

@@ -37,8 +37,9 @@ type Config struct {
 	RetentionMs        int64 // -1: no limit.
 	RetentionBytes     int64 // -1: no limit.
 
-	// OthersInSync says that, as the log is opened, another replica is known to have all that is committed.
-	OthersInSync bool
+	// OthersComplete says that, as the log is opened, another replica has all that is committed, or had when it
+	// stopped. After all have crashed the longest log is elected, so a raised base offset must not make it this one.
+	OthersComplete bool
 
 	Descriptors *Descriptors // Only the value that the log is opened with counts.
 	// Findings, unless nil, hears of the damaged files that the log has written again by itself.

@@ -89,7 +89,7 @@ func (l *Log) replayActive(endsLog bool, claimed *epochRuns) (certainEnd batch.O
 		if c.header.BaseOffset() > s.End {
 			certainEnd = s.End
 			// The first release did not index gaps, so the last copy of such a batch is kept.
-			doubted := endsLog && c.following == c.limit && l.config.OthersInSync
+			doubted := endsLog && c.following == c.limit && l.config.OthersComplete
 			if doubted && !l.wasIndexed(s, c.position, c.header) {
 				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
 			}

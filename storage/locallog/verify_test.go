@@ -83,7 +83,7 @@ func TestNoReaderIsSentAChangedOffsetOrEpochAndEachIsMended(t *testing.T) {
 func TestAfterACrashALastBatchMaySkipOffsetsOnlyIfItDidBefore(t *testing.T) {
 	t.Parallel()
 	replicated := keepAll
-	replicated.OthersInSync = true
+	replicated.OthersComplete = true
 	l := copying(t, []batch.Offset{0, 1, 6})
 	l.abandon()
 	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), replicated).End())

@@ -135,6 +135,22 @@ func TestTheOnlyCopyIsWholeOnceABackupIsRenamedOverIt(t *testing.T) {
 	rig.Eventually(t, func(t *assert.CollectT) { require.Equal(t, all, valuesFrom(t, c, 1, 0)) })
 }
 
+func TestAfterAllReplicasCrashARaisedBaseOffsetDoesNotMakeTheLongestLog(t *testing.T) {
+	t.Parallel()
+	c := rig.Processes(t, tarntest.Controllers(1))
+	rig.CreateOn(t, c, "t", []int32{1, 2})
+	rig.RequireCode(t, nil, rig.WriteAt(t, c, 1, "t", -1, "acknowledged"))
+	c.Kill(1, 2)
+	flipBit(t, rig.FirstSegment(c, 2, "t"), 6) // From 0 to 256.
+	c.Restart(1)
+	rig.AwaitState(t, c, 1, "t", -1)
+
+	c.Restart(2)
+	rig.AwaitState(t, c, 1, "t", 1, 1, 2)
+	rig.AwaitValues(t, c, 1, "t", "acknowledged")
+	rig.AwaitIdenticalReplicas(t, c, "t", 1, 2)
+}
+
 func TestAReplicaThatHasNoCheckpointYetSurvivesAFlippedBitInItsLabel(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Binary(rig.TarnBinary(t)), noScrub)
