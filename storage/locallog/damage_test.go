@@ -2,6 +2,7 @@ package locallog
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -120,6 +121,28 @@ func TestAnEpochInWhichNothingWasWrittenGivesWayToOlderBatchesAfterACrash(t *tes
 	l = openLog(t, dir, keepAll)
 	require.Equal(t, epochs{{0, 0}, {4, 7}}, l.epochs)
 	require.Nil(t, runToEnd(t, l.Examine(0)).Flaw())
+}
+
+func TestEveryFlippedBitThatKeepsASyncedLogFromOpeningIsMended(t *testing.T) {
+	t.Parallel()
+	for name, offsets := range map[string][]batch.Offset{"dense": {0, 1, 2}, "compacted": {0, 1, 6}} {
+		l, source := copying(t, offsets), copying(t, offsets)
+		require.NoError(t, l.Close())
+		path := l.disk.folder.fileAt(0, logSuffix)
+		original := bytesOf(t, path)
+		for bit := range 8 * len(original) {
+			flipBit(t, path, bit)
+			opened, err := Open(l.disk.folder.parent(), orders, keepAll, zerolog.Nop())
+			if damaged, refused := errors.AsType[*DamageError](err); refused {
+				require.True(t, mendFrom(t, ExamineClosed(damaged), source), "%s: bit %d", name, bit)
+			} else {
+				require.NoError(t, err)
+				require.True(t, mendFrom(t, opened.Examine(0), source), "%s: bit %d", name, bit)
+				opened.abandon()
+			}
+			require.Equal(t, original, bytesOf(t, path), "%s: bit %d", name, bit)
+		}
+	}
 }
 
 func TestALostSectorIsMendedFromAReplicaThatIsDamagedElsewhere(t *testing.T) {

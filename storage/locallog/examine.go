@@ -54,7 +54,17 @@ func ExamineClosed(damaged *DamageError) *Examination {
 		return nil
 	}
 	bounds := summary{Base: base, End: math.MaxInt64, SizeBytes: info.Size()}
-	return &Examination{folder: f, expectation: expectation{bounds: bounds}, sound: mark{floor: base}}
+	e := &Examination{folder: f, expectation: expectation{bounds: bounds}, sound: mark{floor: base}}
+
+	// No batch follows the last one to show that its offsets are wrong. Only the checkpoint can.
+	if saved, _ := f.readCheckpoint(); saved != nil {
+		for _, s := range saved.segments {
+			if s.Summary.Base == base && s.Summary.SizeBytes == info.Size() {
+				e.bounds, e.gaps = s.Summary, restoreSegment(s).gapIndex()
+			}
+		}
+	}
+	return e
 }
 
 // Holds reports whether the examined segment is still part of the log, and has not been cut or cleaned.
