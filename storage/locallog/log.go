@@ -40,6 +40,8 @@ type Config struct {
 	// OthersComplete says that, as the log is opened, another replica has all that is committed, or had when it
 	// stopped. After all have crashed the longest log is elected, so a raised base offset must not make it this one.
 	OthersComplete bool
+	// GapsIndexed says that no release which left gaps out of the index has written to the log since it was last open.
+	GapsIndexed bool
 
 	Descriptors *Descriptors // Only the value that the log is opened with counts.
 	// Findings, unless nil, hears of the damaged files that the log has written again by itself.

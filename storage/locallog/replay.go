@@ -46,6 +46,9 @@ func (l *Log) replay(later []batch.Offset) (tornTail, error) {
 		return tornTail{}, err
 	}
 	if errors.Is(err, errUnprovenGap) {
+		if !l.config.OthersComplete { // It may be the last copy, so it is neither cut off nor served.
+			return tornTail{}, flaw
+		}
 		return tornTail{cause: flaw}, nil
 	}
 
@@ -88,8 +91,8 @@ func (l *Log) replayActive(endsLog bool, claimed *epochRuns) (certainEnd batch.O
 		certainEnd = c.header.EndOffset()
 		if c.header.BaseOffset() > s.End {
 			certainEnd = s.End
-			// The first release did not index gaps, so the last copy of such a batch is kept.
-			doubted := endsLog && c.following == c.limit && l.config.OthersComplete
+			// The first release did not index gaps, so the last copy of a batch that it wrote is believed.
+			doubted := endsLog && c.following == c.limit && (l.config.OthersComplete || l.config.GapsIndexed)
 			if doubted && !l.wasIndexed(s, c.position, c.header) {
 				return certainEnd, errors.Join(damage(path, c.position, "%v", errUnprovenGap), errUnprovenGap)
 			}

@@ -102,6 +102,24 @@ func TestTheLastCopyOfABatchAfterAGapIsKeptWithoutAnIndex(t *testing.T) {
 	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), keepAll).End())
 }
 
+func TestTheLastCopyOfABatchWhoseBaseOffsetWasRaisedIsNeitherServedNorCutOff(t *testing.T) {
+	t.Parallel()
+	alone := keepAll
+	alone.GapsIndexed = true
+	l := copying(t, []batch.Offset{0, 1, 6})
+	l.abandon()
+	require.EqualValues(t, 7, openLog(t, l.disk.folder.parent(), alone).End())
+
+	l = copying(t, []batch.Offset{0, 1, 2})
+	l.abandon()
+	path := l.disk.folder.fileAt(0, logSuffix)
+	flipBit(t, path, 8*(2*batchBytes+7)+2) // From 2 to 6.
+	before := filesOf(t, l.disk.folder)
+	_, err := Open(l.disk.folder.parent(), orders, alone, l.logger)
+	requireDamage(t, err, path, 2*batchBytes)
+	require.Equal(t, before, filesOf(t, l.disk.folder))
+}
+
 // BenchmarkCheck is what a fetch pays before sendfile, from the page cache.
 func BenchmarkCheck(b *testing.B) {
 	checks := map[string]func(*Section) error{"consumer": (*Section).Check, "follower": (*Section).CheckHeaders}

@@ -151,6 +151,21 @@ func TestAfterAllReplicasCrashARaisedBaseOffsetDoesNotMakeTheLongestLog(t *testi
 	rig.AwaitIdenticalReplicas(t, c, "t", 1, 2)
 }
 
+func TestAfterACrashTheOnlyCopyReportsARaisedBaseOffset(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, tarntest.Binary(rig.TarnBinary(t)))
+	rig.CreateOn(t, c, "t", []int32{1})
+	rig.RequireCode(t, nil, rig.WriteAt(t, c, 1, "t", -1, "acknowledged"))
+	c.Kill(1)
+	flipBit(t, rig.FirstSegment(c, 1, "t"), 6) // From 0 to 256.
+	c.Restart(1)
+	awaitUnrepaired(t, c, 1)
+	rig.AwaitState(t, c, 1, "t", -1)
+
+	flipBit(t, rig.FirstSegment(c, 1, "t"), 6)
+	rig.AwaitValues(t, c, 1, "t", "acknowledged")
+}
+
 func TestAReplicaThatHasNoCheckpointYetSurvivesAFlippedBitInItsLabel(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Binary(rig.TarnBinary(t)), noScrub)
