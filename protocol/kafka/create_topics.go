@@ -54,7 +54,8 @@ func createTopic(ctx context.Context, c *call, topic kmsg.CreateTopicsRequestTop
 	if err != nil {
 		return err
 	}
-	if created.TopicID = record.ID; !c.May(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
+	created.TopicID = record.ID
+	if !c.May(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
 		created.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code
 		return nil
 	}

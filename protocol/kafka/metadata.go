@@ -97,7 +97,8 @@ func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
-	if uncreated = map[string]error{}; !c.May(acl.Create, acl.Cluster()) {
+	uncreated = map[string]error{}
+	if !c.May(acl.Create, acl.Cluster()) {
 		view = c.system.Refresh(ctx) // A denial is fatal to clients, and the topic may be only news here.
 	}
 	for _, asked := range request.Topics {

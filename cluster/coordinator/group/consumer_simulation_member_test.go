@@ -117,7 +117,8 @@ func (r *simReader) adopt(sentAt time.Time, assigned []assignor.Partition, then 
 func (r *simReader) heartbeat(complete bool) {
 	request := consumer.HeartbeatRequest{Group: "g", Identity: r.who, Epoch: r.epoch}
 	if r.stopsNow(func(ticket journal.Ticket) journal.Effects {
-		if request.Epoch = consumer.LeaveEpoch; request.InstanceID != nil {
+		request.Epoch = consumer.LeaveEpoch
+		if request.InstanceID != nil {
 			request.Epoch = consumer.StaticLeaveEpoch
 		}
 		return consumer.Heartbeat(r.machine, r.now, ticket, request)

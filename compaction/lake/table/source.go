@@ -82,7 +82,8 @@ func readPartition(ctx context.Context, reader *bucket.Reader, index sequencer.I
 		if err == nil && !b.Control() && !aborts.Has(b) {
 			err = b.Each(func(r batch.Record) bool {
 				if r.Offset >= next {
-					if next, refused = r.Offset, !visit(r); !refused {
+					next, refused = r.Offset, !visit(r)
+					if !refused {
 						next++
 					}
 				}

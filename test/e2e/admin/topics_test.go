@@ -127,7 +127,8 @@ func TestDescribeTopicPartitionsPagesThroughEveryPartitionOnce(t *testing.T) {
 						page += fmt.Sprint(*topic.Topic, p.Partition)
 					}
 				}
-				if all = append(all, page); response.NextCursor == nil {
+				all = append(all, page)
+				if response.NextCursor == nil {
 					return all
 				}
 				request.Cursor = new(kmsg.DescribeTopicPartitionsRequestCursor(*response.NextCursor))

@@ -48,7 +48,8 @@ func (g *GroupConn) JoinRequest() *kmsg.JoinGroupRequest {
 // JoinAlone forms generation 1 of a new group.
 func (g *GroupConn) JoinAlone() {
 	joined := Ask[*kmsg.JoinGroupResponse](g.T, g.Conn, g.JoinRequest())
-	if g.Member = joined.MemberID; g.Version >= 4 {
+	g.Member = joined.MemberID
+	if g.Version >= 4 {
 		RequireCode(g.T, kerr.MemberIDRequired, joined.ErrorCode)
 		joined = Ask[*kmsg.JoinGroupResponse](g.T, g.Conn, g.JoinRequest())
 	}
