@@ -49,8 +49,11 @@ func (s *System) crew() supervisor.Crew {
 			}
 			s.Governor.Update(next.Image, next.Settings, s.Membership.Epoch(next.Image))
 		},
-		Published: func() { s.Controller.Send(controller.MetadataChanged{}) },
-		Fail:      s.fail,
+		Published: func() {
+			s.Controller.Send(controller.MetadataChanged{})
+			s.hurryModeChanges()
+		},
+		Fail: s.fail,
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/tarnlog/tarn/actors/flusher"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/tables"
+	"github.com/tarnlog/tarn/actors/uploader"
 	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
@@ -35,14 +36,14 @@ type TablesConfig struct {
 
 // bucketWork is what a node with an object store has. Without one it is all nil.
 type bucketWork struct {
-	reader  *bucket.Reader
-	copier  *backup.Copier
-	scribe  *backup.Scribe
-	offsets *backup.Offsets
-	lake    *table.Lake // Also nil if tables are forbidden.
+	reader *bucket.Reader
+	copier *backup.Copier
+	scribe *backup.Scribe
+	lake   *table.Lake // Also nil if tables are forbidden.
 
-	flusher *shell.Ref // Also nil unless the node is a broker.
-	gate    *flusher.Gate
+	flusher  *shell.Ref // Also nil unless the node is a broker.
+	gate     *flusher.Gate
+	uploader *shell.Ref // Likewise.
 }
 
 func (s *System) openBucket(ctx context.Context) {
@@ -59,7 +60,6 @@ func (s *System) openBucket(ctx context.Context) {
 		Generation: s.generation, Propose: s.Propose,
 		Interval: settings.UrsaStorageWriteBufferFlushInterval.Of(values),
 	})
-	b.offsets = backup.NewOffsets(b.reader)
 	if settings.TarnIcebergCatalog.Of(values) != settings.NoCatalog {
 		warehouse := s.config.Tables.Warehouse(s.ClusterID(), store)
 		raft := catalog.Raft{Image: s.State.Image, Barrier: s.Barrier, Propose: s.Propose, Copy: b.copier.Reach, Held: s.Held}
@@ -88,6 +88,7 @@ func (s *System) Catalog() *catalog.Builtin {
 func (s *System) spawnBucketActors() {
 	if s.isBroker() {
 		s.spawnFlusher(s.bucket.reader, s.bucket.copier)
+		s.spawnUploader(s.bucket.reader, s.bucket.copier)
 		s.run("cut_off", s.wakeReadersWhileCutOff)
 	}
 	s.spawnCompactor(s.bucket.reader, s.bucket.copier)
@@ -136,6 +137,49 @@ func (s *System) spawnFlusher(reader *bucket.Reader, copier *backup.Copier) {
 	s.residents = append(s.residents, s.bucket.flusher)
 }
 
+func (s *System) spawnUploader(reader *bucket.Reader, copier *backup.Copier) {
+	config := uploader.Config{
+		Node: s.ID, State: s.State, Reader: reader, Sources: s.uploadSources, Cover: copier.Cover,
+		Interval: settings.TarnCompactionInterval.Of(s.config.Settings), Generation: s.generation, Propose: s.Propose,
+		Log: s.Log, Metrics: uploader.NewMetrics(s.config.Metrics),
+	}
+	s.bucket.uploader = s.stage.Spawn("uploader", uploader.ErrStopped, func() shell.Behavior { return uploader.New(config) })
+	s.chores = append(s.chores, s.bucket.uploader)
+	s.Disks.Crowded = func() { s.bucket.uploader.Send(uploader.Crowded{}) }
+}
+
+// uploadSources lists the copied partitions that this broker leads, but for those that have stopped uploading.
+func (s *System) uploadSources() (sources []uploader.Source) {
+	view := s.View()
+	for described := range view.CopiedTopics() {
+		topic := view.TopicByID(described.ID)
+		if topic == nil || topic.Tiered && topic.Settings.Tier.CopyDisabled && !topic.Diskless {
+			continue
+		}
+		for id, p := range topic.Classic() {
+			if actor, err := topic.Partition(id.Index); err == nil && p.Leader == s.ID && p.HasBody() {
+				sources = append(sources, uploader.Source{
+					ID: id, Topic: topic.Name, Partition: actor, Copy: p.Copy, ToDiskless: topic.Diskless, Sealed: p.Sealed,
+				})
+			}
+		}
+	}
+	return sources
+}
+
+// hurryModeChanges wakes the uploader while any topic is on its way to being diskless.
+func (s *System) hurryModeChanges() {
+	if s.bucket.uploader == nil {
+		return
+	}
+	for topic := range s.View().ChangingTopics() {
+		if topic.Diskless {
+			s.bucket.uploader.Send(uploader.ModesChanged{})
+			return
+		}
+	}
+}
+
 func (s *System) spawnCompactor(reader *bucket.Reader, copier *backup.Copier) {
 	s.config.Metrics.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "tarn_state_copy_age_seconds", Help: "Time since the bucket's copy of the metadata was last up to date; 0 unless this node writes it.",
@@ -148,7 +192,7 @@ func (s *System) spawnCompactor(reader *bucket.Reader, copier *backup.Copier) {
 			}
 			return s.Membership.Epoch(image)
 		},
-		AgreedTime: s.agreedTime, Settings: s.Settings, CopyOffsets: s.Groups.CopyOffsets,
+		AgreedTime: s.agreedTime, Settings: s.Settings,
 		Log: s.Log, Metrics: compactor.NewMetrics(s.config.Metrics, s.State),
 	}
 	s.residents = append(s.residents, s.stage.Spawn("compactor", compactor.ErrStopped, func() shell.Behavior { return compactor.New(config) }))

@@ -68,7 +68,7 @@ func (s *System) startActors(ctx context.Context) error {
 	}
 	s.Topics = &admin.Topics{Node: s.Node, Tables: s.Tables}
 	s.Configs = &admin.Configs{Node: s.Node, Tables: s.Tables, Store: s.config.Store}
-	s.Groups = groups.New(s.Node, s.bucket.offsets)
+	s.Groups = groups.New(s.Node)
 	s.Transactions = transactions.New(s.Node, s.Groups, s.bucket.scribe, s.config.Metrics)
 	if s.config.Store != nil {
 		s.spawnBucketActors()

@@ -38,8 +38,6 @@ type Config struct {
 	Settings   func() *settings.Values
 	Propose    func(context.Context, state.Record) (any, error)
 	AgreedTime duty.Clock
-	// CopyOffsets puts in the bucket the offsets of the groups that this node coordinates.
-	CopyOffsets func(context.Context) error
 
 	Log     zerolog.Logger
 	Metrics Metrics
@@ -91,7 +89,6 @@ func (c *compactor) Start(self *shell.Self) {
 	add("deleting objects", min(interval/2, time.Second), standing.keeps, everyTime(w.reclaim))
 	add("sweeping", min(interval, sweepInterval(values)), standing.keeps, everyTime(w.sweep))
 	add("copying the metadata", interval, always, everyTime(w.copyState))
-	add("copying groups' offsets", interval, always, everyTime(w.copyOffsets))
 }
 
 // everyTime is for work that can tell cheaply by itself whether there is anything to do.

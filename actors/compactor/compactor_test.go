@@ -54,10 +54,9 @@ func newRig(t *testing.T) *rig {
 			r.called("Epoch")
 			return 1
 		},
-		Settings:    func() *settings.Values { return values },
-		AgreedTime:  func(context.Context) (time.Time, bool) { return time.Now(), true },
-		CopyOffsets: func(context.Context) error { return nil },
-		Log:         zerolog.New(r), Metrics: NewMetrics(prometheus.NewRegistry(), r.State),
+		Settings:   func() *settings.Values { return values },
+		AgreedTime: func(context.Context) (time.Time, bool) { return time.Now(), true },
+		Log:        zerolog.New(r), Metrics: NewMetrics(prometheus.NewRegistry(), r.State),
 	}
 	r.apply(&metadata.RegisterNode{Node: metadata.Node{ID: 1, Broker: true, HasStore: true}})
 	return r

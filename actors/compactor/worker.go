@@ -139,7 +139,7 @@ func (w *worker) clean(ctx context.Context, s standing) (idleUntilMs int64, err 
 	return idleUntilMs, errors.Join(bad, w.dropStaleClaim(ctx, r))
 }
 
-// compactedTopics remembers whether any diskless topic is log compacted, as finding out means a look at each.
+// compactedTopics remembers whether any topic in the bucket is log compacted, as finding out means a look at each.
 type compactedTopics struct {
 	among metadata.ByTopic[*metadata.Topic]
 	under *settings.Values
@@ -152,7 +152,7 @@ func (known *compactedTopics) existIn(image *metadata.Image, values *settings.Va
 	}
 	*known = compactedTopics{among: image.Topics, under: values}
 	for topic := range image.Topics.Values() {
-		if topic.Diskless && values.Topic(topic.Configs).Compact {
+		if slices.ContainsFunc(topic.Partitions, (*metadata.Partition).HasBody) && values.Topic(topic.Configs).Compact {
 			known.exist = true
 			break
 		}
@@ -215,9 +215,9 @@ func (w *worker) sweep(ctx context.Context, _ standing) error {
 	return err
 }
 
-// usesBucket reports whether the cluster has a diskless topic, or has written to one.
+// usesBucket reports whether the cluster has a partition with a body, or has had one.
 func (w *worker) usesBucket() bool {
-	return w.State.Summary().Applied > 0 || w.State.Image().HasDisklessTopics()
+	return w.State.Summary().Applied > 0 || w.State.Image().HasBodies()
 }
 
 // copyState runs on every node, so that one that has lost the duty lets go of it.
@@ -229,11 +229,4 @@ func (w *worker) copyState(ctx context.Context, s standing) error {
 		return w.Copier.Copy(ctx)
 	}
 	return nil
-}
-
-func (w *worker) copyOffsets(ctx context.Context, s standing) error {
-	if s.epoch == 0 || !w.usesBucket() { // A node that is fenced may have older offsets than its successor.
-		return nil
-	}
-	return w.CopyOffsets(ctx)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -165,9 +166,10 @@ func (c *controller) propose(record state.Record, timeout time.Duration, done fu
 		if election, ok := record.(*metadata.ElectLeaders); ok && election.Unclean && outcome.Err == nil {
 			c.logUncleanElections(election, outcome.Value.([]error))
 		}
-		if _, changesMetadata := record.(metadata.Change); changesMetadata {
+		switch record.(type) {
+		case metadata.Change, sequencer.Transition:
 			c.Views.AfterApplied(func() { done(outcome.Value, outcome.Err) })
-		} else {
+		default:
 			done(outcome.Value, outcome.Err)
 		}
 	})

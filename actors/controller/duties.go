@@ -166,7 +166,7 @@ func (c *controller) fence(run liveness.Run, reason string) {
 }
 
 // keepUp proposes the work that is due: a newer format, unclean elections, more replicas for internal
-// topics, preferred leaders and the expiry of diskless producers.
+// topics and their copying, replicas for topics that become classic, preferred leaders and the expiry of producers.
 func (c *controller) keepUp(now time.Time) {
 	d, image, settled := &c.duties, c.State.Image(), c.Views.Settled()
 	values := settled.Settings
@@ -190,6 +190,12 @@ func (c *controller) keepUp(now time.Time) {
 		}
 		if moves := image.Growth(); len(moves) > 0 {
 			records = append(records, &metadata.Reassign{Moves: moves})
+		}
+		for _, backup := range image.DueBackups() {
+			records = append(records, backup)
+		}
+		for _, placement := range settled.DuePlacements() {
+			records = append(records, placement)
 		}
 	}
 	if !now.Before(d.nextRebalance) && settings.AutoLeaderRebalanceEnable.Of(values) {

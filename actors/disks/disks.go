@@ -10,6 +10,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/logdirs"
 	"github.com/tarnlog/tarn/storage/pause"
@@ -21,6 +22,8 @@ const checkInterval = time.Second
 type Disks struct {
 	// Findings has the damage that the node has found since it started.
 	Findings *findings.Book
+	// Crowded, unless nil, is called while a disk in the cluster is nearly full. Set it before Watch.
+	Crowded func()
 
 	node *local.Node
 	dirs *logdirs.Set // Nil unless the node is a broker.
@@ -41,6 +44,7 @@ func (d *Disks) Watch(ctx context.Context, raftPath string, raftDir os.FileInfo)
 		}
 		if d.dirs != nil {
 			d.checkLogDirs()
+			d.offloadEarly()
 			d.hastenRetention()
 			d.yieldHolds()
 		}
@@ -67,6 +71,29 @@ func (d *Disks) hastenRetention() {
 	if short := d.dirs.Short(); len(short) > 0 {
 		for p := range d.node.View().Local() {
 			p.Send(msg.DirsShort{Dirs: short})
+		}
+	}
+}
+
+// offloadEarly has tiered replicas give up uploaded segments before their directory's writes are held back. It also
+// hurries the uploads, for the sake of followers' disks too.
+func (d *Disks) offloadEarly() {
+	view := d.node.View()
+	if d.Crowded == nil || !view.HasBodies() {
+		return
+	}
+	crowded := d.dirs.Crowded()
+	if len(crowded) > 0 || view.HasVolumeWithin(logdirs.CrowdedBytes) {
+		d.Crowded()
+	}
+	if len(crowded) == 0 {
+		return
+	}
+	for topic := range view.CopiedTopics() {
+		for id, p := range topic.Classic() {
+			if replica, err := view.TopicByID(topic.ID).Partition(id.Index); err == nil && p.Copy == metadata.Offloaded {
+				replica.Send(msg.DirsCrowded{Dirs: crowded})
+			}
 		}
 	}
 }

@@ -1,5 +1,5 @@
 // Package groups is a broker's side of its groups' coordinators. It finds them for requests, gives them what they
-// need to know of the cluster, and carries their offsets to the bucket and to the topics that they hold back.
+// need to know of the cluster, and carries their offsets to the topics that they hold back.
 package groups
 
 import (
@@ -16,10 +16,10 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
-	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -28,14 +28,11 @@ type Handle = coordinator.Handle[*group.Machine]
 
 // Groups is safe for concurrent use.
 type Groups struct {
-	node   *local.Node
-	copies *backup.Offsets // Nil without a store.
+	node *local.Node
 }
 
-// New returns the groups of a node. copies is nil if it has no object store.
-func New(node *local.Node, copies *backup.Offsets) *Groups {
-	return &Groups{node: node, copies: copies}
-}
+// New returns the groups of a node.
+func New(node *local.Node) *Groups { return &Groups{node: node} }
 
 // Kind tells the supervisor how to start the coordinators.
 func (g *Groups) Kind() supervisor.CoordinatorKind {
@@ -47,14 +44,23 @@ func (g *Groups) Kind() supervisor.CoordinatorKind {
 }
 
 func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
-	config := coordinator.Config[*group.Machine]{
-		Log: log, Settings: g.node.Settings(), NewMachine: g.newMachine,
+	return coordinator.New(coordinator.Config[*group.Machine]{
+		Log: coordinator.RestoringLog[*group.Machine]{
+			PartitionLog: log, GapEnd: g.node.GapEndOf(log.ID), NewMachine: g.newMachine, Renew: g.renewOffsets,
+		},
+		Settings: g.node.Settings(), NewMachine: g.newMachine,
 		Logger: g.node.Log.With().Int32("offsets_partition", log.ID.Index).Logger(),
+	})
+}
+
+// renewOffsets keeps the offsets of a log that was filled from the bucket. Its groups' members join again.
+func (g *Groups) renewOffsets(_ context.Context, restored *group.Machine) []journal.Record {
+	image, recovered := g.node.State.Image(), g.node.State.Summary().RecoveredFrom != 0
+	keepsOffsets := func(p group.TopicPartition) bool {
+		id, err := image.FindPartition(p.Topic, p.Partition)
+		return !recovered || err == nil && image.Partition(id).HasBody()
 	}
-	if g.copies != nil && g.node.State.Summary().RecoveredFrom != 0 {
-		config.Log = restoringLog{PartitionLog: log, copies: g.copies, logger: g.node.Log}
-	}
-	return coordinator.New(config)
+	return restored.RenewOffsets(time.Now(), keepsOffsets)
 }
 
 // kinds is in order of precedence: a change of kind that was cut short leaves a group with the records of

@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -52,4 +53,9 @@ func (n *Node) ConfirmCoordinator(ctx context.Context, moment time.Time, topic, 
 			"neither the quorum nor the replicas confirm that this broker still coordinates %.300q: %v", key, err)
 	}
 	return nil
+}
+
+// GapEndOf returns a function that says where the last gap in a partition's offsets ends, or 0.
+func (n *Node) GapEndOf(id metadata.PartitionID) func() batch.Offset {
+	return func() batch.Offset { return n.State.Image().NotesOf(id).LastGap().To }
 }

@@ -31,6 +31,9 @@ func (n *Node) Change(ctx context.Context, validateOnly bool, planner func(plan.
 	return err
 }
 
+// PatienceOf returns how long a request may take from now.
+func PatienceOf(ctx context.Context) time.Duration { return time.Until(deadlineOf(ctx)) }
+
 func deadlineOf(ctx context.Context) time.Time {
 	if deadline, ok := ctx.Deadline(); ok {
 		return deadline

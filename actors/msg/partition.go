@@ -77,7 +77,8 @@ type Reader struct {
 	Deadline time.Time
 }
 
-// Batches answers a Read. Start is also set beside OFFSET_OUT_OF_RANGE.
+// Batches answers a Read. Start is also set beside OFFSET_OUT_OF_RANGE. Beside
+// OFFSET_MOVED_TO_TIERED_STORAGE, which only a follower gets, it is the start of the leader's log.
 type Batches struct {
 	Records              Records // Nil if there are none. The reader must release them.
 	Start, HighWatermark batch.Offset
@@ -114,14 +115,15 @@ type Records interface {
 
 // The timestamps that ListOffsets gives a meaning of their own.
 const (
-	Latest        = -1
-	Earliest      = -2
-	MaxTimestamp  = -3
-	EarliestLocal = -4
+	Latest                = -1
+	Earliest              = -2
+	MaxTimestamp          = -3
+	EarliestLocal         = -4
+	LatestTiered          = -5
+	EarliestPendingUpload = -6
 )
 
-// Locate finds the first committed record at or after a time. Negative times are listed above; the
-// others concern tiered storage, and find nothing.
+// Locate finds the first committed record at or after a time. Negative times are listed above.
 type Locate struct {
 	Reply[Located]
 	Timestamp   int64

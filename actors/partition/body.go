@@ -24,8 +24,8 @@ const (
 var errCutOff = refusal.New(kerr.KafkaStorageError,
 	"this broker is out of touch with the metadata quorum, and cannot see new records")
 
-// body is what the bucket holds of a partition, found through the sequencer's index. A classic partition's is
-// empty. Whatever waits on the quorum or the bucket runs on a goroutine that answers the request itself.
+// body is what the bucket holds of a partition, found through the sequencer's index. It answers for a diskless
+// partition; a classic one's head knows more, and asks it only for lookups by time. Whatever waits on the quorum or the bucket runs on a goroutine that answers the request itself.
 type body struct{ *common }
 
 func (b body) receive(message any) {
@@ -53,9 +53,25 @@ func answerOffActor[T any](self *shell.Self, reply *msg.Reply[T], work func() (T
 	})
 }
 
-func (b body) read(m *msg.Read) {
+// epoch is the leader epoch of a diskless partition, whoever owns it. It changes only with the mode, or at a recovery.
+func (b body) epoch() batch.LeaderEpoch { return b.slot.Assignment.Load().Partition.LeaderEpoch }
+
+// index returns a diskless partition's index, unless the partition has gone or has become classic meanwhile. Its end
+// would then no longer be the partition's.
+func (b body) index() (sequencer.Index, error) {
 	index, exists := b.env.State.Index(b.slot.ID)
-	switch err := checkEpoch(m.LeaderEpoch, sequencer.LeaderEpoch); {
+	switch {
+	case !exists:
+		return index, refusal.New(kerr.UnknownTopicOrPartition, "topic %q was deleted", b.slot.Topic)
+	case index.Copying.Begun:
+		return index, sequencer.ErrClassic
+	}
+	return index, nil
+}
+
+func (b body) read(m *msg.Read) {
+	index, gone := b.index()
+	switch err := checkEpoch(m.LeaderEpoch, b.epoch()); {
 	case err != nil:
 		m.Fail(err)
 	case m.Reader.Replica != metadata.NoNode || m.Reader.Salvages: // No quota would count it.
@@ -63,7 +79,7 @@ func (b body) read(m *msg.Read) {
 			"a diskless partition has no followers, but the fetch names replica %d", m.Reader.Replica))
 	case readable(m, index) <= m.Offset && m.Offset <= index.End && b.env.CutOff():
 		m.Fail(errCutOff) // An empty answer would keep the reader here.
-	case exists && m.Offset <= index.End:
+	case gone == nil && m.Offset <= index.End:
 		m.Answer(b.plan(m, index))
 	default: // Another broker may have told the reader of records that this one has not heard of.
 		answerOffActor(b.self, &m.Reply, func() (msg.Batches, error) {
@@ -103,7 +119,7 @@ func readable(m *msg.Read, index sequencer.Index) batch.Offset {
 
 // currentIndex returns an index that holds every commit acknowledged, by any broker, before the call.
 func (b body) currentIndex(epoch batch.LeaderEpoch, deadline time.Time) (sequencer.Index, error) {
-	if err := checkEpoch(epoch, sequencer.LeaderEpoch); err != nil {
+	if err := checkEpoch(epoch, b.epoch()); err != nil {
 		return sequencer.Index{}, err
 	}
 	ctx, cancel := context.WithDeadline(b.self.Context(), deadline)
@@ -112,11 +128,7 @@ func (b body) currentIndex(epoch batch.LeaderEpoch, deadline time.Time) (sequenc
 		return sequencer.Index{}, refusal.New(kerr.KafkaStorageError,
 			"the metadata quorum cannot confirm the partition's end: %v", err)
 	}
-	index, exists := b.env.State.Index(b.slot.ID)
-	if !exists {
-		return index, refusal.New(kerr.UnknownTopicOrPartition, "topic %q was deleted", b.slot.Topic)
-	}
-	return index, nil
+	return b.index()
 }
 
 func (b body) locate(m *msg.Locate) (msg.Located, error) {
@@ -124,41 +136,57 @@ func (b body) locate(m *msg.Locate) (msg.Located, error) {
 	if err != nil {
 		return msg.Nowhere, err
 	}
-	ctx, cancel := context.WithTimeout(b.self.Context(), lookupTimeout)
-	defer cancel()
-	found, ok := bucket.Found{Timestamp: -1}, true
 	end := index.End
 	if m.Committed {
 		end = index.Stable()
 	}
 	switch {
 	case m.Timestamp == msg.Latest:
-		found.Offset = end
+		return msg.Located{Offset: end, Timestamp: -1, Epoch: b.epoch()}, nil
 	case m.Timestamp == msg.Earliest || m.Timestamp == msg.EarliestLocal:
-		found.Offset = index.Start
-	case m.Timestamp == msg.MaxTimestamp:
+		return msg.Located{Offset: index.Start, Timestamp: -1, Epoch: index.Epochs.At(index.Start)}, nil
+	case m.Timestamp < 0 && m.Timestamp != msg.MaxTimestamp:
+		return msg.Nowhere, nil
+	}
+	found, err := b.findByTime(index, m.Timestamp)
+	if found.Offset >= end {
+		return msg.Nowhere, nil
+	}
+	return found, err
+}
+
+// findByTime takes a time, or msg.MaxTimestamp. It waits on the bucket.
+func (b body) findByTime(index sequencer.Index, timestamp int64) (msg.Located, error) {
+	if b.env.Reader == nil {
+		return msg.Nowhere, errNoStore
+	}
+	ctx, cancel := context.WithTimeout(b.self.Context(), lookupTimeout)
+	defer cancel()
+	var found bucket.Found
+	var ok bool
+	var err error
+	if timestamp == msg.MaxTimestamp {
 		found, ok, err = b.env.Reader.MaxTimestamp(ctx, index)
-	case m.Timestamp >= 0:
-		found, ok, err = b.env.Reader.FindTime(ctx, index, m.Timestamp)
-	default:
-		ok = false
+	} else {
+		found, ok, err = b.env.Reader.FindTime(ctx, index, timestamp)
 	}
 	if err != nil {
 		b.env.Log.Error().Err(err).Str("topic", b.slot.Topic).Int32("partition", b.slot.ID.Index).Msg("lookup by time failed")
 		return msg.Nowhere, refusal.New(kerr.KafkaStorageError, "%v", err)
 	}
-	if !ok || (found.Timestamp >= 0 && found.Offset >= end) {
+	if !ok {
 		return msg.Nowhere, nil
 	}
-	return msg.Located{Offset: found.Offset, Timestamp: found.Timestamp, Epoch: sequencer.LeaderEpoch}, nil
+	return msg.Located{Offset: found.Offset, Timestamp: found.Timestamp, Epoch: index.Epochs.At(found.Offset)}, nil
 }
 
 func (b body) endOfEpoch(m *msg.EndOfEpoch) (replica.EpochEnd, error) {
 	index, err := b.currentIndex(m.LeaderEpoch, time.Now().Add(barrierTimeout))
-	if err != nil || m.Epoch != sequencer.LeaderEpoch {
+	if err != nil || m.Epoch < 0 || m.Epoch > b.epoch() {
 		return replica.EpochEnd{Epoch: -1, End: -1}, err
 	}
-	return replica.EpochEnd{Epoch: sequencer.LeaderEpoch, End: index.End}, nil
+	epoch, end := index.Epochs.EndOf(m.Epoch, index.End)
+	return replica.EpochEnd{Epoch: epoch, End: end}, nil
 }
 
 func (b body) trim(m *msg.Trim) {

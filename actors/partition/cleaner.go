@@ -108,11 +108,18 @@ func (c *logCleaner) consider() {
 func (c *logCleaner) due(now time.Time) (upTo batch.Offset, due bool) {
 	// A move's copy may hold a value whose tombstone it has yet to reach. And until the broker has
 	// registered, the topic's settings may be stale. A damaged log stays as like the others as it is.
-	if c.head.mover.move != nil || c.assigned.NodeEpoch == 0 || c.head.repairer.unsound {
+	if c.head.mover.move != nil || c.assigned.NodeEpoch == 0 || c.head.repairer.unsound || c.head.resumer.attempt != nil {
+		return 0, false
+	}
+	c.lookAtBody()
+	if c.isOffloaded() { // Its body is cleaned instead: see localStart.
 		return 0, false
 	}
 	var pieces []cleaner.Piece
 	for _, segment := range c.log.Cleanable() {
+		if c.assigned.Topic.Table.Enable && segment.End > c.deletableTo() { // The table is to have every record.
+			break
+		}
 		pieces = append(pieces, cleaner.Piece(segment))
 	}
 	progress := c.withheld.Apply(cleaner.Progress(c.log.CleanProgress()), c.deletionLimit())

@@ -20,6 +20,22 @@ import (
 
 // deletionLimit returns the offset from which this replica must keep deletions.
 func (c *logCleaner) deletionLimit() batch.Offset {
+	return min(c.limitForReplicas(), c.limitForBody())
+}
+
+// limitForBody keeps a deletion until it has been uploaded. Where consumers may come to read the body, it stays
+// until log compaction has carried it out there, or they could read the value in the body and miss it in the log.
+func (c *logCleaner) limitForBody() batch.Offset {
+	switch {
+	case !c.isCopied():
+		return math.MaxInt64
+	case metadata.IsInternal(c.slot.Topic):
+		return c.body.end
+	}
+	return c.body.cleanedTo
+}
+
+func (c *logCleaner) limitForReplicas() batch.Offset {
 	p := c.assigned.Partition
 	switch {
 	case len(p.Replicas) == 1 && !c.hasFormat2():
@@ -75,6 +91,12 @@ func (f *followership) mayHaveMissedDeletions(leaderWatermark batch.Offset, now 
 	end, copiedTo := f.log.End(), f.copiedTo
 	if end == f.log.Start() || end >= leaderWatermark {
 		return false
+	}
+	if f.isOffloaded() { // Its logs lose no deletion.
+		return end < min(copiedTo, f.assigned.Partition.CopiedTo)
+	}
+	if metadata.IsInternal(f.slot.Topic) && end < f.lookAtBody().Cleaned.To { // The leader may have been filled from the body.
+		return true
 	}
 	if copiedTo > 0 {
 		return end < min(copiedTo, f.assigned.Partition.CopiedTo) // The leader may have lowered it.

@@ -90,18 +90,24 @@ func (f *followership) take(m *msg.Deliver) *msg.Follow {
 	case errors.Is(m.Err, kerr.OffsetOutOfRange) && m.Start >= 0:
 		f.logger.Info().Int64("end", int64(f.log.End())).Int64("leader_start", int64(m.Start)).
 			Msg("the leader's log does not join this one; starting over")
-		f.rewind(f.log.ResetTo, m.Start)
+		f.startOver(m.Start)
+	case errors.Is(m.Err, kerr.OffsetMovedToTieredStorage) && m.Start <= f.lookAtBody().End: // Or this broker has yet to hear of the upload.
+		f.startOver(m.Start)
 	case m.Err != nil:
 		f.backOff(m.Err)
 	case m.Diverged != nil:
 		point := replica.TruncationPoint(f.log, f.log.End(), *m.Diverged)
 		f.logger.Info().Int64("from", int64(f.log.End())).Int64("to", int64(point)).
 			Msg("truncating a tail that the leader does not have")
-		f.rewind(f.log.TruncateTo, point)
+		if f.isOffloaded() && point < f.log.Start() {
+			f.startOver(point)
+		} else {
+			f.rewind(func() error { return f.log.TruncateTo(point) })
+		}
 	case !f.joined && f.mayHaveMissedDeletions(m.HighWatermark, time.Now()):
 		f.logger.Warn().Int64("end", int64(f.log.End())).
 			Msg("the leader may have removed tombstones or markers that this log lacks; starting over")
-		f.rewind(f.log.ResetTo, m.Start)
+		f.startOver(m.Start)
 	case f.doubts(m.Records):
 		f.doubted = true
 		return f.next()
@@ -178,22 +184,18 @@ func leadingBatches(records []byte, wanted func(batch.Batch) bool) []byte {
 	return records
 }
 
-func (f *followership) rewind(cut func(batch.Offset) error, offset batch.Offset) {
-	f.head.mover.restart()
-	f.head.cleaner.abandon()
-	work := func() error { return cut(offset) }
-	f.lend(func() error { return inTurn(f.env.Files.urgentWork, work) }, func(err error) {
-		if f.head.repairer.suspectDamage(err) { // It was met before anything was cut.
-			f.backOff(err)
-			return
+// startOver empties the log, and has it begin at an offset with what the body, if any, knows of the producers there.
+func (f *followership) startOver(start batch.Offset) {
+	f.rewind(func() error { return f.log.ResetWith(start, f.producersAt(start)) })
+}
+
+func (f *followership) rewind(cut func() error) {
+	f.head.rewind(cut, func(damage error) {
+		if damage != nil {
+			f.backOff(damage)
+		} else {
+			f.head.follow()
 		}
-		if err != nil {
-			f.head.suspend(err)
-			return
-		}
-		f.head.syncer.allSynced()
-		f.head.syncer.consider(time.Now())
-		f.head.follow()
 	})
 }
 

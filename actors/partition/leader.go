@@ -42,9 +42,13 @@ func (h *localHead) lead() {
 	if h.leading != nil {
 		h.leading.Update(now, p, limits)
 	} else {
+		if !h.resumer.mayLead() {
+			return
+		}
 		h.log.BeginEpoch(p.LeaderEpoch)
+		h.log.SetHighWatermark(max(h.log.HighWatermark(), h.body.end, h.body.start))
 		h.leading = &leadership{part: h.part(), Leader: replica.NewLeader(now, p, limits, h.log.HighWatermark(), h.log.End())}
-		if p.LeaderEpoch > 0 && len(h.env.State.Image().Nodes) > 1 {
+		if p.LeaderEpoch > 0 && (len(h.env.State.Image().Nodes) > 1 || h.resumer.resumedAt == p.LeaderEpoch) {
 			h.leading.unsettledUntil = now.Add(unsettledPeriod)
 		}
 		h.leading.lowerCopiedTo(h.log.End())
@@ -56,6 +60,10 @@ func (h *localHead) lead() {
 func (l *leadership) ended() bool { return l.head.leading != l }
 
 func (h *localHead) append(m *msg.Append) {
+	if h.held.applies() {
+		h.held.add(m)
+		return
+	}
 	l, err := h.leader(m.LeaderEpoch)
 	if err != nil {
 		m.Fail(err)
@@ -130,7 +138,7 @@ func (l *leadership) progress(now time.Time) {
 		}
 	}
 	l.answerDue(standpoint{
-		start: l.log.Start(), highWatermark: l.HighWatermark(), ceiling: l.head.syncer.ceiling, hasMinISR: l.HasMinISR(),
+		start: l.partitionStart(), highWatermark: l.HighWatermark(), ceiling: l.head.syncer.ceiling, hasMinISR: l.HasMinISR(),
 	})
 	l.trims = slices.DeleteFunc(l.trims, l.answerTrim)
 
@@ -159,6 +167,10 @@ func (h *localHead) checkLeadership() {
 }
 
 func (h *localHead) awaitCommit(m *msg.AwaitCommit) {
+	if attempt := h.resumer.attempt; attempt != nil {
+		attempt.awaiting = append(attempt.awaiting, m)
+		return
+	}
 	l, err := h.leader(m.LeaderEpoch)
 	if err != nil {
 		m.Fail(err)
@@ -179,18 +191,27 @@ func (h *localHead) trim(m *msg.Trim) {
 		m.Fail(err)
 		return
 	}
-	note := metadata.RetentionNote{Start: h.log.Start(), Blank: h.retainer.blankBefore(start)}
+	note := metadata.RetentionNote{Start: h.retainer.storedStart(), Blank: h.retainer.blankBefore(start)}
 	l := h.leading
 	l.addTrim(m)
 	h.retainer.noteThen(note, func() {
 		if !l.ended() {
 			l.trimTo(start, m)
-			l.dropTrim(m)
 		}
 	})
 }
 
 func (l *leadership) trimTo(start batch.Offset, m *msg.Trim) {
+	if _, err := l.head.checkTrim(start); err == nil && l.isCopied() {
+		l.advance(start, time.Until(m.Deadline), func(err error) {
+			l.dropTrim(m)
+			if !l.ended() {
+				m.Answer(l.partitionStart(), err)
+			}
+		})
+		return
+	}
+	defer l.dropTrim(m)
 	if _, err := l.head.checkTrim(start); err != nil { // The topic's policy may have changed while the note was made.
 		m.Fail(err)
 		return
@@ -234,7 +255,7 @@ func (h *localHead) checkTrim(start batch.Offset) (batch.Offset, error) {
 		start = l.HighWatermark()
 	}
 	if start < 0 || start > l.HighWatermark() {
-		return 0, outOfRange(start, h.log.Start(), l.HighWatermark())
+		return 0, outOfRange(start, h.partitionStart(), l.HighWatermark())
 	}
 	return start, nil
 }

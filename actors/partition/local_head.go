@@ -28,6 +28,8 @@ type localHead struct {
 	mover     mover
 	repairer  repairer
 	gaps      gapChecker
+	resumer   resumer
+	held      heldAppends
 
 	opening      *opening // Set while a goroutine opens the log.
 	suspended    bool     // The log is closed until a shortage has passed.
@@ -62,6 +64,8 @@ func newLocalHead(c *common, receive func(message any)) *localHead {
 		backoff: pause.Backoff{Shortest: shortestRepairPause, Longest: longestRepairPause},
 	}
 	h.gaps = gapChecker{common: c}
+	h.resumer = resumer{part: p, backoff: pause.Backoff{Shortest: shortestResumePause, Longest: longestResumePause}}
+	h.held = heldAppends{part: p, alarm: h.newAlarm(h.held.refuse)}
 	return h
 }
 
@@ -96,7 +100,7 @@ func (h *localHead) receive(message any) bool {
 		h.assign()
 		h.repairer.hasten()
 	case *msg.Locate:
-		m.Answer(h.locate(m))
+		h.locate(m)
 	case *msg.EndOfEpoch:
 		m.Answer(h.endOfEpoch(m))
 	case *msg.Guard:
@@ -119,6 +123,16 @@ func (h *localHead) receive(message any) bool {
 		if slices.Contains(m.Dirs, h.dir) {
 			h.retainer.check()
 		}
+	case msg.DirsCrowded:
+		if h.log != nil && h.isOffloaded() && slices.Contains(m.Dirs, h.dir) {
+			h.retainer.offload(time.Now(), true)
+		}
+	case msg.BodyMoved:
+		h.bodyMoved()
+	case *msg.Unsent:
+		m.Answer(h.unsent(m))
+	case *msg.Surrender:
+		m.Answer(h.surrender(m))
 	case *msg.Outline:
 		m.Answer(h.outline(m))
 	case msg.YieldHold:
@@ -162,6 +176,13 @@ func (h *localHead) assign() {
 	if p.Leader == h.env.Node {
 		h.env.ISRShrinks.Add(float64(len(before.Partition.ISR.Without(p.ISR...))))
 	}
+	if p.Copy != before.Partition.Copy {
+		h.cleaner.abandon()
+	}
+	if h.leading != nil && !h.isCopied() { // The log must now remember by itself what has been deleted.
+		h.trimLog(h.body.start)
+	}
+	h.lookAtBody()
 	if h.log != nil {
 		h.log.Configure(h.logConfig())
 		h.syncer.consider(time.Now())
@@ -184,6 +205,7 @@ func (h *localHead) assign() {
 		}
 		h.follow()
 	}
+	h.held.release()
 	h.repairer.report()
 	h.repairer.releaseAside()
 	h.signal()
@@ -198,7 +220,28 @@ func (h *localHead) resign(cause error) {
 		h.following.pause()
 	}
 	h.leading, h.following = nil, nil
+	h.resumer.abandon(cause)
+	h.held.refuse()
 	h.signal()
+}
+
+// rewind lends the log to work that cuts or empties it, and then calls done with nil, or with the damage that the
+// work met before it changed anything. After any other error the replica is suspended or offline.
+func (h *localHead) rewind(cut func() error, done func(error)) {
+	h.mover.restart()
+	h.cleaner.abandon()
+	h.lend(func() error { return inTurn(h.env.Files.urgentWork, cut) }, func(err error) {
+		switch {
+		case h.repairer.suspectDamage(err):
+			done(err)
+		case err != nil:
+			h.suspend(err)
+		default:
+			h.syncer.allSynced()
+			h.syncer.consider(time.Now())
+			done(nil)
+		}
+	})
 }
 
 // report tells the controller that the replica has failed, or what an election is waiting to hear.
@@ -235,7 +278,7 @@ func (h *localHead) endOfEpoch(m *msg.EndOfEpoch) (replica.EpochEnd, error) {
 	if _, err := h.leader(m.LeaderEpoch); err != nil {
 		return replica.EpochEnd{Epoch: -1, End: -1}, err
 	}
-	epoch, end := h.log.EndOfEpoch(m.Epoch)
+	epoch, end := h.EndOfEpoch(m.Epoch)
 	return replica.EpochEnd{Epoch: epoch, End: end}, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -23,6 +24,10 @@ func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 	if m.Reader.Salvages {
 		return h.salvage(m)
 	}
+	var index sequencer.Index
+	if m.Reader.Replica == metadata.NoNode {
+		index = h.lookAtBody()
+	}
 	l, err := h.leader(m.LeaderEpoch)
 	if errors.Is(err, ErrNotLeader) && h.servesAsFollower(m) {
 		return h.readUpTo(m, h.log.HighWatermark())
@@ -30,29 +35,44 @@ func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 	if err != nil {
 		return msg.Batches{}, err
 	}
-	answer := h.bounds()
-	at, diverged := replica.Diverges(h.log, replica.EpochEnd{Epoch: m.LastEpoch, End: m.Offset})
-	switch {
-	case m.Offset < h.log.Start() || at.End < 0 || (!diverged && m.Offset > h.log.End()):
-		return answer, outOfRange(m.Offset, h.log.Start(), h.log.End())
-	case diverged:
-		answer.Diverged, answer.Urgent = &at, true
-		return answer, nil
-	case m.Reader.Replica != metadata.NoNode:
+	if m.Reader.Replica != metadata.NoNode {
 		return l.readForFollower(m)
 	}
+	if answer, refused, err := l.checkPosition(m, h.partitionStart()); refused {
+		return answer, err
+	}
+	if m.Offset < min(h.localStart(), index.End) {
+		return h.readBody(m, index)
+	}
 	if nearer, ok := l.nearerReplica(m); ok {
+		answer := h.bounds()
 		answer.Redirect, answer.Urgent = &nearer, true
 		return answer, nil
 	}
 	return h.readUpTo(m, h.log.HighWatermark())
 }
 
+// checkPosition refuses a reader that stands outside the records from start on, or has some that the leader does not.
+func (l *leadership) checkPosition(m *msg.Read, start batch.Offset) (answer msg.Batches, refused bool, err error) {
+	at, diverged := replica.Diverges(l.localReplica, replica.EpochEnd{Epoch: m.LastEpoch, End: m.Offset})
+	switch {
+	case m.Offset < start || at.End < 0 || (!diverged && m.Offset > l.log.End()):
+		answer = l.bounds()
+		answer.Start = start
+		return answer, true, outOfRange(m.Offset, start, l.log.End())
+	case diverged:
+		answer = l.bounds()
+		answer.Diverged, answer.Urgent = &at, true
+		return answer, true, nil
+	}
+	return answer, false, nil
+}
+
 // servesAsFollower reports whether a consumer may read here. For an offset that it lacks, a
 // follower sends the consumer to the leader: only that one can say that it is out of range.
 func (h *localHead) servesAsFollower(m *msg.Read) bool {
 	return h.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
-		h.assigned.Partition.ISR.Has(h.env.Node) && h.log.Start() <= m.Offset && m.Offset <= h.log.End()
+		h.assigned.Partition.ISR.Has(h.env.Node) && h.localStart() <= m.Offset && m.Offset <= h.log.End()
 }
 
 // nearerReplica finds a follower in the consumer's rack, if the leader is not in it.
@@ -69,7 +89,28 @@ func (l *leadership) nearerReplica(m *msg.Read) (metadata.NodeID, bool) {
 	return 0, false
 }
 
+// readForFollower tells a follower, as the start, how far it should trim its log.
 func (l *leadership) readForFollower(m *msg.Read) (msg.Batches, error) {
+	start := l.log.Start()
+	if m.Offset < start && l.isOffloaded() && start <= l.lookAtBody().End {
+		return msg.Batches{Start: start}, refusal.New(kerr.OffsetMovedToTieredStorage, "the offsets before %d are in the bucket alone", start)
+	}
+	answer, refused, err := l.checkPosition(m, start)
+	if refused && err != nil {
+		return answer, err
+	}
+	if !refused {
+		answer, err = l.replicateTo(m)
+	}
+	if err != nil {
+		return answer, err
+	}
+	answer.Start = l.trimmableTo()
+	answer.Urgent = answer.Urgent || m.Start < answer.Start
+	return answer, nil
+}
+
+func (l *leadership) replicateTo(m *msg.Read) (msg.Batches, error) {
 	now, follower := time.Now(), m.Reader.Replica
 	if !l.Fetched(now, follower, m.Reader.ReplicaEpoch, m.Start, m.Offset) {
 		return msg.Batches{}, refusal.New(kerr.NotLeaderForPartition,
@@ -86,12 +127,12 @@ func (l *leadership) readForFollower(m *msg.Read) (msg.Batches, error) {
 	if listed && answer.Records != nil {
 		l.env.LeaderRate.Spend(now, answer.Records.Size())
 	}
-	answer.Urgent = m.Start < answer.Start
 	return answer, err
 }
 
 func (r *localReplica) bounds() msg.Batches {
-	return msg.Batches{Start: r.log.Start(), HighWatermark: r.log.HighWatermark(), Stable: r.log.Stable()}
+	start := r.partitionStart()
+	return msg.Batches{Start: start, HighWatermark: r.log.HighWatermark(), Stable: r.log.StableFrom(start)}
 }
 
 func (h *localHead) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error) {
@@ -99,14 +140,15 @@ func (h *localHead) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error
 	if m.Reader.Committed {
 		upTo = answer.Stable
 	}
-	if m.Offset >= upTo {
+	from := max(m.Offset, h.log.Start()) // They differ only if the records in between are lost from both parts.
+	if from >= upTo {
 		return answer, nil
 	}
 	read := h.log.Read
 	if m.Reader.Replica == metadata.NoNode {
 		read = h.log.ReadForConsumer
 	}
-	section, err := read(m.Offset, upTo, m.MaxBytes, m.AtLeastOne)
+	section, err := read(from, upTo, m.MaxBytes, m.AtLeastOne)
 	if section != nil && m.Verify {
 		err = h.log.Verify(section)
 	}
@@ -129,45 +171,6 @@ func (h *localHead) readUpTo(m *msg.Read, upTo batch.Offset) (msg.Batches, error
 	return answer, nil
 }
 
-func (h *localHead) locate(m *msg.Locate) (msg.Located, error) {
-	l, err := h.leader(m.LeaderEpoch)
-	if err != nil {
-		return msg.Nowhere, err
-	}
-	found, ok, end := locallog.Found{}, false, l.HighWatermark()
-	if m.Committed {
-		end = h.log.Stable()
-	}
-	switch m.Timestamp {
-	case msg.Earliest, msg.EarliestLocal:
-		return msg.Located{Offset: h.log.Start(), Timestamp: -1, Epoch: h.epochAt(h.log.Start())}, nil
-	case msg.Latest:
-		found, ok = locallog.Found{Offset: end, Timestamp: -1, Epoch: h.assigned.Partition.LeaderEpoch}, true
-	case msg.MaxTimestamp:
-		found, ok, err = h.log.MaxTimestamp(end)
-	default:
-		if m.Timestamp >= 0 {
-			found, ok, err = h.log.FindTime(m.Timestamp, end)
-		}
-	}
-	switch {
-	case err != nil:
-		return msg.Nowhere, h.diskError(err)
-	case !l.Established() && (!ok || m.Timestamp < 0): // The answer could be lower than an earlier leader's.
-		return msg.Nowhere, refusal.New(kerr.OffsetNotAvailable, notEstablished)
-	case !ok:
-		return msg.Nowhere, nil
-	}
-	return msg.Located(found), nil
-}
-
-func (r *localReplica) epochAt(offset batch.Offset) batch.LeaderEpoch {
-	if offset == r.log.End() {
-		return r.assigned.Partition.LeaderEpoch
-	}
-	return r.log.EpochAt(offset)
-}
-
 func (h *localHead) outline(m *msg.Outline) (lag.Outline, error) {
 	l, err := h.leader(msg.AnyEpoch)
 	if err != nil {
@@ -176,7 +179,9 @@ func (h *localHead) outline(m *msg.Outline) (lag.Outline, error) {
 	if !l.Established() {
 		return lag.Outline{}, refusal.New(kerr.OffsetNotAvailable, notEstablished)
 	}
+	h.lookAtBody()
 	outline := lag.OutlineLog(h.log)
+	outline.Start = h.partitionStart()
 	outline.Notes = lag.NotesOf(h.env.State.Image(), h.slot.ID)
 	for _, offset := range m.Lookups[:min(len(m.Lookups), msg.MaxLookups)] {
 		// A batch that cannot be read goes without a mark. What to do about the damage is for a fetch to decide.

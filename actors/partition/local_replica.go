@@ -25,6 +25,7 @@ type localReplica struct {
 	dir     string
 	log     *locallog.Log  // Nil if it could not be opened, or has failed.
 	failure error          // Why log is nil.
+	body    bodySpan       // As of the last lookAtBody.
 	onDisk  sync.WaitGroup // The goroutines that must end before the log is closed.
 }
 
@@ -34,6 +35,9 @@ func (r *localReplica) name() locallog.Name {
 
 func (r *localReplica) logConfig() locallog.Config {
 	topic, limits := r.assigned.Topic, r.assigned.Topic.Retention()
+	if r.isOffloaded() {
+		limits = topic.LocalRetention()
+	}
 	p := r.assigned.Partition
 	candidates := slices.Concat(p.ISR, p.Eligible, p.Unclean)
 	return locallog.Config{

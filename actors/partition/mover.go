@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
 	"github.com/tarnlog/tarn/storage/locallog"
+	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -111,7 +112,7 @@ func (mv *mover) step(m *move, from batch.Offset, section *locallog.Section) {
 			m.future, err = locallog.OpenFuture(m.dir, name, config, mv.logger)
 		}
 		if err == nil {
-			err = m.copy(from, section)
+			err = m.copy(from, section, mv.producersAt)
 		}
 		return func() {
 			m.busy = false
@@ -133,7 +134,7 @@ func (mv *mover) step(m *move, from batch.Offset, section *locallog.Section) {
 func (mv *mover) finish(m *move, from batch.Offset, section *locallog.Section) {
 	mv.lend(func() error {
 		defer section.Release()
-		if err := errors.Join(m.copy(from, section), m.future.TrimTo(mv.log.Start())); err != nil {
+		if err := errors.Join(m.copy(from, section, mv.producersAt), m.future.TrimTo(mv.log.Start())); err != nil {
 			return err
 		}
 		m.future.SetHighWatermark(mv.log.HighWatermark())
@@ -160,7 +161,7 @@ func (mv *mover) finish(m *move, from batch.Offset, section *locallog.Section) {
 }
 
 // copy appends a section that was read at from to the future log, and syncs it.
-func (m *move) copy(from batch.Offset, section *locallog.Section) error {
+func (m *move) copy(from batch.Offset, section *locallog.Section, producersAt func(batch.Offset) *producer.Table) error {
 	records := buffer.Get(section.Size())
 	defer records.Release()
 	if section != nil {
@@ -170,7 +171,7 @@ func (m *move) copy(from batch.Offset, section *locallog.Section) error {
 		from = min(from, batch.Batch(records.Bytes).BaseOffset())
 	}
 	if from > m.future.End() { // The log starts later than the copy ends.
-		if err := m.future.ResetTo(from); err != nil {
+		if err := m.future.ResetWith(from, producersAt(from)); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // A partition is a head, which takes the writes, and a body, which is what the bucket holds of it. Its mode
 // says which head it has: a classic partition's is a replica's log on disk, and a diskless one's is the WAL.
-// The actor takes the messages of msg/partition.go in either mode, so its senders need not know which.
+// A change of mode replaces the actor. It takes the messages of msg/partition.go in either mode, so its senders need not know which.
 package partition
 
 import (

@@ -25,6 +25,7 @@ type retainer struct {
 	part
 	yielded     time.Time // When a hold last gave way.
 	notingSince time.Time // When it sent the note that it waits for, or zero.
+	advancing   bool      // A new start of an offloaded partition is on its way.
 
 	alarm, producersAlarm *shell.Alarm
 }
@@ -43,9 +44,14 @@ func (r *retainer) check() {
 	}
 	now := time.Now()
 	r.alarm.RingBy(now.Add(settings.LogRetentionCheckInterval.Of(r.assigned.Broker)))
+	if r.isOffloaded() {
+		r.offload(now, false)
+		return
+	}
+	stored := r.storedStart()
 	hold := r.hold(now)
-	start := r.log.Expiry(now.UnixMilli(), hold)
-	note := metadata.RetentionNote{Start: r.log.Start(), Overdue: r.overdue(now, hold), Blank: r.blankBefore(start)}
+	start := min(r.log.Expiry(now.UnixMilli(), hold), r.deletableTo())
+	note := metadata.RetentionNote{Start: stored, Overdue: r.overdue(now, hold), Blank: r.blankBefore(start)}
 	switch {
 	case !r.wantsNote(note):
 		r.deleteExpired(start)
@@ -61,6 +67,14 @@ func (r *retainer) check() {
 	default:
 		r.alarm.RingBy(r.notingSince.Add(notePatience))
 	}
+}
+
+// storedStart is the first offset that either part has. The notes of records that are kept for a table must stay.
+func (r *retainer) storedStart() batch.Offset {
+	if index := r.lookAtBody(); r.body.begun {
+		return min(index.Start, r.log.Start())
+	}
+	return r.log.Start()
 }
 
 func (r *retainer) wantsNote(note metadata.RetentionNote) bool {
@@ -82,16 +96,14 @@ func (r *retainer) blankBefore(to batch.Offset) metadata.Blank {
 
 // deleteExpired applies retention to the log below limit, as far as a hold lets it.
 func (r *retainer) deleteExpired(limit batch.Offset) {
-	if r.log == nil {
+	if r.log == nil || r.isOffloaded() { // It may have become so while the note was made.
 		return
 	}
 	now := time.Now()
 	hold := r.hold(now)
-	deleted, err := r.log.DropSegmentsBefore(min(r.log.Expiry(now.UnixMilli(), hold), limit))
+	deleted, err := r.log.DropSegmentsBefore(min(r.log.Expiry(now.UnixMilli(), hold), limit, r.deletableTo()))
 	if hold != nil && hold.Yield && deleted > 0 && r.log.Start() > hold.From {
-		r.yielded = now
-		r.logger.Warn().Int64("held_from", int64(hold.From)).Int64("start", int64(r.log.Start())).
-			Msg("the retention hold yields to the storage quota: records that a held group has not read were deleted")
+		r.noteYield(now, hold, r.log.Start())
 	}
 	if err != nil {
 		_ = r.head.diskError(err)
@@ -102,6 +114,12 @@ func (r *retainer) deleteExpired(limit batch.Offset) {
 		r.signal()
 	}
 	r.head.syncer.consider(now)
+}
+
+func (r *retainer) noteYield(now time.Time, hold *retention.Hold, start batch.Offset) {
+	r.yielded = now
+	r.logger.Warn().Int64("held_from", int64(hold.From)).Int64("start", int64(start)).
+		Msg("the retention hold yields to the storage quota: records that a held group has not read were deleted")
 }
 
 // noteThen runs then once the metadata has a note, or the quorum has taken too long over it.

@@ -23,7 +23,12 @@ type walHead struct {
 	unsettledUntil time.Time
 }
 
-func (h *walHead) start() { h.noteOwners(0) }
+func (h *walHead) start() {
+	h.noteOwners(0)
+	if h.assigned.Partition.LeaderEpoch > 0 { // It may just have been classic.
+		h.unsettledUntil = time.Now().Add(unsettledPeriod)
+	}
+}
 
 func (h *walHead) stop() { h.slot.Committed.Signal() }
 

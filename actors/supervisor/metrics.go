@@ -35,6 +35,12 @@ func (s *Supervisor) RegisterMetrics(metrics prometheus.Registerer) {
 		func(view *View) int { return int(view.Format()) })
 	gauge("tarn_topics", "Topics in the cluster.", func(view *View) int { return view.Topics.Len() })
 	gauge("tarn_live_brokers", "Brokers in the cluster that are not fenced.", func(view *View) int { return len(view.LiveBrokers()) })
+	gauge("tarn_changing_partitions", "Partitions in the cluster that have yet to take their topic's mode.", func(view *View) (count int) {
+		for topic := range view.ChangingTopics() {
+			count += topic.Changing()
+		}
+		return count
+	})
 	gauge("tarn_offline_partitions", "Classic partitions in the cluster that have no leader.",
 		classic(func(_ *Topic, p *metadata.Partition) bool { return p.Leader == metadata.NoNode }))
 	gauge("tarn_led_partitions", "Classic partitions that this broker leads.",

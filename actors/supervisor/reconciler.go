@@ -142,6 +142,10 @@ func (r *reconciler) reconcileTopic(old, view *View, described *metadata.Topic, 
 		classic := p.Mode() == metadata.Classic
 		assignment := common
 		assignment.Partition = p
+		if running != nil && running.Mode() != p.Mode() {
+			r.retire(running, true)
+			running, topic.partitions[i] = nil, nil
+		}
 		switch {
 		case classic && !p.Replicas.Has(r.id):
 			r.retire(running, true)

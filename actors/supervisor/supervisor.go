@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tarnlog/tarn/actors/flusher"
+	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
@@ -141,7 +142,12 @@ func (done afterApplied) Fail(error) { done() }
 type observer struct{ *Supervisor }
 
 func (o observer) IndexMoved(id metadata.PartitionID) {
-	if p, err := o.View().TopicByID(id.Topic).Partition(id.Index); err == nil {
+	p, err := o.View().TopicByID(id.Topic).Partition(id.Index)
+	switch {
+	case err != nil:
+	case p.Mode() == metadata.Classic:
+		p.Send(msg.BodyMoved{})
+	default:
 		p.Slot.Committed.Signal()
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
-	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/locallog"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -74,7 +73,7 @@ func (t *Topic) Leadership(index int32, owners metadata.Owners) *metadata.Partit
 	if t.Partitions[index].Mode() == metadata.Classic {
 		return t.Partitions[index]
 	}
-	p := &metadata.Partition{Leader: owners.Of(t.PartitionID(index)), LeaderEpoch: sequencer.LeaderEpoch}
+	p := &metadata.Partition{Leader: owners.Of(t.PartitionID(index)), LeaderEpoch: t.Partitions[index].LeaderEpoch}
 	if p.Leader != metadata.NoNode {
 		p.Replicas = metadata.NodeSet{p.Leader}
 		p.ISR = p.Replicas

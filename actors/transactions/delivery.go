@@ -30,13 +30,12 @@ const (
 // Committed offsets come after that. The bucket has a copy of them, which must not get ahead of the
 // records that were written with them.
 func (t *Transactions) deliver(ctx context.Context, d txn.Delivery) {
-	mustSave := t.inBucket(d.Partitions)
 	offsets := d
 	offsets.Partitions = nil
-	if mustSave && d.Marker.Commit {
+	if d.Marker.Commit && t.inBucket(d.Partitions) {
 		d.Partitions, offsets.Partitions = splitOffOffsets(d.Partitions)
 	}
-	if !t.deliverUntilDone(ctx, d, mustSave) || !t.deliverUntilDone(ctx, offsets, false) {
+	if !t.deliverUntilDone(ctx, d) || !t.deliverUntilDone(ctx, offsets) {
 		return
 	}
 	outcome := "aborted"
@@ -58,14 +57,16 @@ func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partitio
 }
 
 // deliverUntilDone returns false if ctx ended first.
-func (t *Transactions) deliverUntilDone(ctx context.Context, d txn.Delivery, mustSave bool) bool {
+func (t *Transactions) deliverUntilDone(ctx context.Context, d txn.Delivery) bool {
 	if len(d.Partitions) == 0 {
 		return true
 	}
+	all, mustSave := d.Partitions, t.inBucket(d.Partitions)
 	backoff := pause.Backoff{Shortest: shortestMarkerPause, Longest: longestMarkerPause}
 	for {
 		var cause error
 		d.Partitions, cause = t.deliverOnce(ctx, d)
+		mustSave = mustSave || t.inBucket(all) // A topic may have changed its mode meanwhile.
 		if cause == nil && mustSave {
 			cause = t.scribe.Save(ctx)
 		}
@@ -90,7 +91,7 @@ func (t *Transactions) inBucket(partitions []txn.Partition) bool {
 	image := t.node.State.Image()
 	mayBeDiskless := func(p txn.Partition) bool {
 		topic := image.Topic(p.Topic)
-		return topic == nil || topic.Diskless || len(image.DeletedNamed(p.Topic)) > 0
+		return topic == nil || topic.Diskless || topic.Changing() > 0 || len(image.DeletedNamed(p.Topic)) > 0
 	}
 	return t.scribe != nil && image.Format() >= metadata.Format2 && slices.ContainsFunc(partitions, mayBeDiskless)
 }

@@ -6,12 +6,32 @@ import (
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/coordinator/txn"
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/pause"
 )
 
-const claimInterval = 250 * time.Millisecond
+const (
+	claimInterval = 250 * time.Millisecond
+	// unfinishedPatience is how long a coordinator that has come back from the bucket waits for its partitions' leaders.
+	unfinishedPatience = 15 * time.Second
+)
+
+// endUnfinished ends the transactions that are open in a log which was filled from the bucket, so that they do not hang
+// in partitions whose disks have survived. It keeps no id: a producer may have begun a transaction that the log has lost,
+// and would commit the rest of it if its session went on.
+func (t *Transactions) endUnfinished(ctx context.Context, restored *txn.Machine) []journal.Record {
+	ctx, cancel := context.WithTimeout(ctx, unfinishedPatience)
+	defer cancel()
+	ending := parallel.Unlimited()
+	for _, d := range restored.Unfinished() {
+		ending.Run(func() { t.deliverUntilDone(ctx, d) })
+	}
+	ending.Join()
+	return nil
+}
 
 // ClaimInherited says, for this broker's coordinators, which of the transactions that were open at a
 // recovery they will end. It returns once all coordinators in the cluster have said so.

@@ -50,9 +50,12 @@ func (t *Transactions) Kind() supervisor.CoordinatorKind {
 func (t *Transactions) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 	logger := t.node.Log.With().Int32("transactions_partition", log.ID.Index).Logger()
 	abortedMs := t.node.State.Summary().AbortedMs
+	newMachine := func() *txn.Machine { return t.newMachine(log.Epoch, abortedMs) }
 	return coordinator.New(coordinator.Config[*txn.Machine]{
-		Log: log, Settings: t.node.Settings(), Logger: logger,
-		NewMachine: func() *txn.Machine { return t.newMachine(log.Epoch, abortedMs) },
+		Log: coordinator.RestoringLog[*txn.Machine]{
+			PartitionLog: log, GapEnd: t.node.GapEndOf(log.ID), NewMachine: newMachine, Renew: t.endUnfinished,
+		},
+		Settings: t.node.Settings(), Logger: logger, NewMachine: newMachine,
 		Errand: func(ctx context.Context, errand any) coordinator.Notice[*txn.Machine] {
 			switch e := errand.(type) {
 			case txn.Delivery:

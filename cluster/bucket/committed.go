@@ -45,7 +45,7 @@ func (r *Reader) PlanCommitted(index sequencer.Index, offset batch.Offset, maxBy
 	if offset >= stable {
 		return nil
 	}
-	run := r.plan(index.Extents, offset, stable, maxBytes, atLeastOne)
+	run := r.plan(index, offset, stable, maxBytes, atLeastOne)
 	if run != nil {
 		run.committed = &committedRun{index: index}
 	}

@@ -1,6 +1,6 @@
-// Package bucket reads a diskless partition: it turns the sequencer's index and the bucket's
-// objects, WAL and compacted alike, back into batches with their offsets. Every reader of such a
-// partition goes through it.
+// Package bucket reads a partition's body: it turns the sequencer's index and the bucket's
+// objects, WAL and compacted alike, back into batches with their offsets. Every reader of a
+// body goes through it.
 package bucket
 
 import (

@@ -25,6 +25,7 @@ type Run struct {
 	maxBytes   int
 	atLeastOne bool
 	extents    sequencer.Extents // From the one that holds offset.
+	epochs     sequencer.Epochs
 	// The first so many extents are likely to fit. Those within reach may, if they hold less than expected.
 	likely, reach int
 	ahead         *sequencer.Extent // Where a reader that keeps going will soon be, or nil.
@@ -42,12 +43,13 @@ type Run struct {
 // Plan chooses the batches from the one that holds offset, up to maxBytes, which atLeastOne waives
 // for the first. It returns nil if there are none, and does no I/O.
 func (r *Reader) Plan(index sequencer.Index, offset batch.Offset, maxBytes int, atLeastOne bool) *Run {
-	return r.plan(index.Extents, offset, index.End, maxBytes, atLeastOne)
+	return r.plan(index, offset, index.End, maxBytes, atLeastOne)
 }
 
 // plan copies no extent, as it runs in the partition's actor, and again each time that a fetch wakes.
-func (r *Reader) plan(all sequencer.Extents, offset, end batch.Offset, maxBytes int, atLeastOne bool) *Run {
-	run := Run{reader: r, offset: offset, end: end, maxBytes: maxBytes, atLeastOne: atLeastOne, extents: all.From(offset)}
+func (r *Reader) plan(index sequencer.Index, offset, end batch.Offset, maxBytes int, atLeastOne bool) *Run {
+	run := Run{reader: r, offset: offset, end: end, maxBytes: maxBytes, atLeastOne: atLeastOne, epochs: index.Epochs}
+	run.extents = index.Extents.From(offset)
 	var parts int
 	var least, most, expected, partBytes int64 // The index knows only roughly how much a row group will yield.
 	var last sequencer.Object
@@ -209,7 +211,7 @@ func (run *Run) take(row packed.Row) bool {
 		run.full = true
 	default:
 		run.loaded.Bytes = append(out, row.Batch...)
-		batch.Batch(run.loaded.Bytes[len(out):]).Rebase(row.Base, sequencer.LeaderEpoch)
+		batch.Batch(run.loaded.Bytes[len(out):]).Rebase(row.Base, run.epochs.At(row.Base))
 	}
 	return !run.full
 }

@@ -55,7 +55,8 @@ func newPartition(t *testing.T, groups string) *partition {
 			group.Rows = append(group.Rows, packed.Row{Batch: map[rune]batch.Batch{'r': full, 'R': large, '-': empty}[letter], Base: p.index.End})
 			p.index.End++
 		}
-		span, err := w.Add(group, sequencer.LeaderEpoch)
+		group.EpochAt = func(batch.Offset) batch.LeaderEpoch { return 0 }
+		span, err := w.Add(group)
 		require.NoError(t, err)
 		p.index.Extents = p.index.Extents.Append(sequencer.Extent{
 			Object: sequencer.Object{Format: packed.Format}, Base: base, End: p.index.End,

@@ -18,6 +18,9 @@ type Found struct {
 // FindTime returns the first record whose timestamp is at least the given one.
 func (r *Reader) FindTime(ctx context.Context, index sequencer.Index, timestamp int64) (found Found, ok bool, err error) {
 	for extent := range index.Extents.All() {
+		if extent.Base >= index.End { // The caller may have lowered it.
+			break
+		}
 		if extent.MaxTimestamp < timestamp {
 			continue
 		}
@@ -40,6 +43,9 @@ func (r *Reader) FindTime(ctx context.Context, index sequencer.Index, timestamp 
 func (r *Reader) MaxTimestamp(ctx context.Context, index sequencer.Index) (Found, bool, error) {
 	latest := int64(-1)
 	for extent := range index.Extents.All() {
+		if extent.Base >= index.End {
+			break
+		}
 		if extent.Base >= index.Start {
 			latest = max(latest, extent.MaxTimestamp)
 			continue
@@ -83,6 +89,6 @@ func WithOffsets(row packed.Row) batch.Batch {
 		return row.Batch
 	}
 	b := append(batch.Batch(nil), row.Batch...)
-	b.Rebase(row.Base, sequencer.LeaderEpoch)
+	b.Rebase(row.Base, b.LeaderEpoch())
 	return b
 }

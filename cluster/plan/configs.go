@@ -69,10 +69,10 @@ func (c Cluster) editTopic(edit ConfigEdit) (state.Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, stated := edited[settings.DisklessKey]; topic.Diskless != (stated && c.Settings.Topic(edited).Diskless) {
-		return nil, refusal.New(kerr.InvalidConfig, "%s cannot be changed: a topic's mode is fixed when it is created", settings.DisklessKey)
-	}
 	record := &metadata.SetTopicConfigs{Topic: topic.ID, From: topic.Configs, To: edited}
+	if err := c.editStorage(topic, edit.Changes, record); err != nil {
+		return nil, err
+	}
 	if record.Table, err = c.table(topic.Name, edited); err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"math/rand/v2"
 	"strconv"
 
@@ -44,7 +43,7 @@ func (c Cluster) NewTopic(spec TopicSpec) (*metadata.CreateTopic, error) {
 		return nil, err
 	}
 	record := &metadata.CreateTopic{ID: metadata.NewTopicID(), Name: spec.Name, Configs: spec.Configs}
-	if err := chooseMode(c.Settings, spec, record); err != nil {
+	if err := c.chooseStorage(spec, record); err != nil {
 		return nil, err
 	}
 
@@ -74,35 +73,6 @@ func (c Cluster) NewTopic(spec TopicSpec) (*metadata.CreateTopic, error) {
 	return record, c.tryOut(record)
 }
 
-// chooseMode decides whether a topic is diskless, and writes that into its configs for good.
-func chooseMode(values *settings.Values, spec TopicSpec, record *metadata.CreateTopic) error {
-	enabled, internal := settings.UrsaStorageEnable.Of(values), metadata.IsInternal(spec.Name)
-	_, explicit := spec.Configs[settings.DisklessKey]
-	factor := int(spec.Factor)
-	if len(spec.Replicas) > 0 {
-		factor = len(spec.Replicas[0])
-	}
-	switch {
-	case !explicit:
-		record.Diskless = enabled && !internal && settings.UrsaStorageTopicDefaultEnable.Of(values)
-	case !values.Topic(spec.Configs).Diskless:
-	case internal:
-		return refusal.New(kerr.InvalidConfig, "the internal topic %s cannot be diskless", spec.Name)
-	case !enabled:
-		return refusal.New(kerr.InvalidRequest, "diskless topics are off: set %s=true on the brokers", settings.DisklessKey)
-	case factor != 1 && factor != Default:
-		return refusal.New(kerr.InvalidReplicationFactor, "a diskless topic takes replication factor 1 or -1, not %d: the object store keeps its copies", factor)
-	default:
-		record.Diskless = true
-	}
-	if record.Diskless {
-		record.Configs = map[string]string{}
-		maps.Copy(record.Configs, spec.Configs)
-		record.Configs[settings.DisklessKey] = "true"
-	}
-	return nil
-}
-
 // MorePartitions checks that a topic can grow to total partitions, and places the new ones unless
 // their replicas are given.
 func (c Cluster) MorePartitions(name string, total int, given []metadata.NodeSet) (*metadata.AddPartitions, error) {
@@ -111,6 +81,9 @@ func (c Cluster) MorePartitions(name string, total int, given []metadata.NodeSet
 		return nil, err
 	}
 	current, factor := len(topic.Partitions), max(topic.Partitions[0].ReplicationFactor(), 1)
+	if !topic.Diskless && topic.Partitions[0].Mode() == metadata.Diskless { // It is about to get its replicas.
+		factor = topic.Factor
+	}
 	switch {
 	case total <= current:
 		return nil, refusal.New(kerr.InvalidPartitions, "topic %q already has %d partitions, and can only gain more", name, current)

@@ -184,9 +184,13 @@ const AWSCredentials = "aws"
 // Diskless storage.
 var (
 	UrsaStorageEnable = define(disklessSection, "ursa.storage.enable", boolean, "false",
-		"Whether there may be diskless topics. While it is off, no object store is touched.")
+		"Whether the node has an object store, which diskless topics, tiered topics and tables need. While it is off, none is touched.")
 	UrsaStorageTopicDefaultEnable = define(disklessSection, "ursa.storage.topic.default.enable", boolean, "false",
 		"Whether a new topic is diskless unless it says otherwise. Internal topics stay classic.")
+	RemoteLogStorageSystemEnable = define(disklessSection, "remote.log.storage.system.enable", boolean, "false",
+		"Kafka's switch for tiered storage. `true` needs `ursa.storage.enable`, which is enough by itself.")
+	TarnTieredTopicDefaultEnable = define(disklessSection, "tarn.tiered.topic.default.enable", boolean, "false",
+		"Whether a new classic topic is tiered unless it says otherwise. Internal topics never are.")
 	UrsaStorageBackendType = define(disklessSection, "ursa.storage.backend.type", upperCased(oneOf("LOCAL", "S3")), "LOCAL",
 		"Where objects are kept: in a directory that every broker sees, or in a bucket.")
 	UrsaStoragePath = define(disklessSection, "ursa.storage.path", text, "",
@@ -220,7 +224,7 @@ var (
 	TarnObjectTimeout = define(disklessSection, "tarn.object.timeout.ms", millis(longFrom(1)), "8000",
 		"How long one upload or download may take, retries included. Compaction's larger ones get a further second for each 2 MiB.")
 	TarnCompactionInterval = define(disklessSection, "tarn.compaction.interval.ms", millis(longFrom(1)), "10000",
-		"How often the WAL is compacted, diskless topics get log compaction and the raft state is copied to the bucket.")
+		"How often the WAL is compacted, classic records are uploaded, what is in the bucket gets log compaction, and the raft state is copied there.")
 	TarnCompactionOnBrokers = define(disklessSection, "tarn.compaction.on.brokers", boolean, "true",
 		"Whether this broker compacts and frees bucket space while no dedicated compactor is alive. Where brokers [differ](configuration.md#defaults-that-nodes-share), `true` wins.")
 	TarnCompactionPurgeDeadline = define(disklessSection, "tarn.compaction.purge.deadline.ms", millis(longFrom(1)), "86400000",

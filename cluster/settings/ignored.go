@@ -26,9 +26,6 @@ var unsafeToIgnore = map[string]struct{ harmless, why string }{
 			"and controller.listener.names=CONTROLLER, and add CONTROLLER://:9093 to the listeners of those voters; " +
 			"other brokers take process.roles=broker",
 	},
-	"remote.log.storage.system.enable": {
-		harmless: "false", why: "Tarn has no tiered storage and would keep no remote copies",
-	},
 }
 
 // checkIgnorable returns the reason, if there is one, for which a key that is not in the table stops start-up.

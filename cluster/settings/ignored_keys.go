@@ -63,7 +63,7 @@ var ignoredFixed = strings.Fields(`
 	remote.log.metadata.manager.class.name remote.log.metadata.manager.class.path
 	remote.log.metadata.manager.impl.prefix remote.log.metadata.manager.listener.name
 	remote.log.reader.max.pending.tasks remote.log.storage.manager.class.name
-	remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix remote.log.storage.system.enable
+	remote.log.storage.manager.class.path remote.log.storage.manager.impl.prefix
 	replica.fetch.backoff.ms replica.fetch.min.bytes replica.high.watermark.checkpoint.interval.ms
 	replica.socket.receive.buffer.bytes replica.socket.timeout.ms replication.quota.window.num
 	replication.quota.window.size.seconds request.timeout.ms security.inter.broker.protocol security.providers

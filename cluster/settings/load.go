@@ -169,6 +169,10 @@ func checkTogether(v *Values) error {
 			"broker.heartbeat.interval.ms must be less than broker.session.timeout.ms, or live brokers would be taken for dead")
 	}
 	require(!v.node.Compactor || UrsaStorageEnable.Of(v), "ursa.storage.enable must be true, since process.roles has compactor")
+	for _, key := range []*Key[bool]{RemoteLogStorageSystemEnable, TarnTieredTopicDefaultEnable} {
+		require(!v.node.Broker || !key.Of(v) || UrsaStorageEnable.Of(v),
+			"ursa.storage.enable must be true, and name the store that tiered topics use, since "+key.Name()+" is true")
+	}
 	if UrsaStorageEnable.Of(v) && (v.node.Broker || v.node.Compactor) {
 		onS3 := UrsaStorageBackendType.Of(v) == "S3"
 		require(onS3 || UrsaStoragePath.Of(v) != "",

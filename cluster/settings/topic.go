@@ -36,6 +36,7 @@ type Topic struct {
 	UncleanLeaderElection              bool
 	LeaderThrottled, FollowerThrottled ThrottledReplicas
 
+	Tier  Tier
 	Table Table
 	Hold  Hold
 }

@@ -16,7 +16,7 @@ const (
 
 var topicKeys = append([]*topicKey{
 	topic(DisklessKey, boolean, "false",
-		"Whether the topic is diskless. This is fixed when the topic is created.",
+		"Whether the topic is diskless. Altering it [changes the topic's mode](../guides/changing-mode.md) while clients run.",
 		func(t *Topic, on bool) { t.Diskless = on }),
 
 	topic("cleanup.policy", anyOf("delete", "compact"), "delete",
@@ -111,30 +111,11 @@ var topicKeys = append([]*topicKey{
 		"How long the files of a deleted segment stay on disk.").inherits("log.segment.delete.delay.ms"),
 	inertTopic("preallocate", boolean, "false",
 		"Whether a new segment takes its full size on disk at once.").inherits("log.preallocate"),
-
-	topic("remote.storage.enable", tieredStorage, "false",
-		"Kafka's tiered storage, which Tarn does not have: `true` is refused. Use a diskless topic.",
-		func(*Topic, bool) {}),
-	inertTopic("local.retention.ms", longFrom(-2), "-2",
-		"How long tiered storage keeps records on the broker.").inherits("log.local.retention.ms"),
-	inertTopic("local.retention.bytes", longFrom(-2), "-2",
-		"How much of a partition tiered storage keeps on the broker.").inherits("log.local.retention.bytes"),
-	inertTopic("remote.log.copy.disable", boolean, "false",
-		"Whether tiered storage stops uploading."),
-	inertTopic("remote.log.delete.on.disable", boolean, "false",
-		"Whether turning tiered storage off deletes its copies."),
-}, slices.Concat(tableKeys, holdKeys)...)
+}, slices.Concat(tierKeys, tableKeys, holdKeys)...)
 
 var gzipLevel = convert(intBetween(-1, 9), func(level int32) (int32, error) {
 	if level == 0 {
 		return 0, errors.New("must be -1, or from 1 to 9")
 	}
 	return level, nil
-})
-
-var tieredStorage = convert(boolean, func(on bool) (bool, error) {
-	if on {
-		return false, errors.New("must be false: there is no tiered storage, but " + DisklessKey + "=true keeps a new topic in object storage")
-	}
-	return false, nil
 })

@@ -31,11 +31,14 @@ type TopicNote struct {
 	Partitions int               `cbor:"3,keyasint"`
 	Configs    map[string]string `cbor:"4,keyasint,omitempty"`
 	Table      string            `cbor:"5,keyasint,omitempty"`
+	Storage    metadata.Storage  `cbor:"6,keyasint"`
 }
 
 // NoteOf describes a topic.
 func NoteOf(topic *metadata.Topic) TopicNote {
-	return TopicNote{ID: topic.ID, Name: topic.Name, Partitions: len(topic.Partitions), Configs: topic.Configs, Table: topic.Table}
+	return TopicNote{
+		ID: topic.ID, Name: topic.Name, Partitions: len(topic.Partitions), Configs: topic.Configs, Table: topic.Table, Storage: topic.Storage(),
+	}
 }
 
 // BatchTerms holds the fields of the same names in a sequencer.Batch.
@@ -76,4 +79,16 @@ func DecodeNotes(encoded []byte) (*Notes, error) {
 		return nil, fmt.Errorf("notes %w: %w", metadata.ErrUnknownFormat, err)
 	}
 	return notes, nil
+}
+
+// EncodeUpload returns the notes of an object that a leader uploads, which are the record that is to commit it.
+func EncodeUpload(upload *sequencer.Upload) []byte { return must(encoding.Marshal(upload)) }
+
+// DecodeUpload inverts EncodeUpload. The notes' checksum has ruled out damage.
+func DecodeUpload(encoded []byte) (*sequencer.Upload, error) {
+	upload := new(sequencer.Upload)
+	if err := decoding.Unmarshal(encoded, upload); err != nil {
+		return nil, fmt.Errorf("notes %w: %w", metadata.ErrUnknownFormat, err)
+	}
+	return upload, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
-// Record is a metadata.Change or a sequencer.Change.
+// Record is a metadata.Change, a sequencer.Change or a sequencer.Transition.
 type Record any
 
 // kinds gives each record its stored number. Never reuse one.
@@ -59,6 +59,12 @@ var kinds = []reflect.Type{
 	43: reflect.TypeFor[*metadata.NoteRetention](),
 	48: reflect.TypeFor[*metadata.CheckDeletedTopic](),
 	49: reflect.TypeFor[*metadata.RetryTable](),
+	50: reflect.TypeFor[*sequencer.Advance](),
+	51: reflect.TypeFor[*sequencer.Upload](),
+	52: reflect.TypeFor[*metadata.SealPartitions](),
+	53: reflect.TypeFor[*sequencer.HandOver](),
+	54: reflect.TypeFor[*sequencer.PlaceReplicas](),
+	55: reflect.TypeFor[*sequencer.Resume](),
 }
 
 var (

@@ -24,6 +24,8 @@ func EraEnd(index uint64) uint64 { return EraStart(index) + eraIndexes - 1 }
 // Remains is what is left of a lost cluster, beyond a restored state.
 type Remains struct {
 	Objects []*NewerObject
+	// Uploads describes the objects from classic partitions that the state does not know.
+	Uploads []*sequencer.Upload
 	// Log is the rest of a salvaged log: see Salvaged.
 	Log []Entry
 	// Seen is the highest raft index that the lost cluster is known to have reached.
@@ -79,13 +81,14 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	index := EraStart(seen+eraIndexes/2) + eraIndexes
 	eras := int((index - EraStart(s.applied)) / eraIndexes)
 
-	r.someLost = remains.Incomplete
+	r.someLost, r.uploads = remains.Incomplete, rangesOf(remains.Uploads)
 	if err := r.restoreTopics(notes); err != nil {
 		return Replayed{}, err
 	}
 	if keptJournal {
 		r.followJournal(notes)
 	}
+	r.redoAllUploads()
 	r.dropOrphans()
 	if err := r.followLog(remains.Log); err != nil {
 		return Replayed{}, err
@@ -93,9 +96,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	if err := r.restoreUnnamedTopics(); err != nil {
 		return Replayed{}, err
 	}
-	image := s.Image().Recovered(eras)
-	unusedProducer := image.NextProducerID - 1
-	image = image.WithGaps(s.sequencer.Leap(index, image, eras, unusedProducer, timeMs))
+	image := s.sequencer.Leap(index, s.Image().Recovered(eras), eras, timeMs)
 	s.image.Store(image)
 	if r.someLost {
 		s.sequencer.LostMs = timeMs

@@ -37,6 +37,8 @@ type replay struct {
 	*State
 	// pending holds the objects that have not been placed yet.
 	pending map[wal.ID]*NewerObject
+	// uploads has the ranges of newer uploads that have not been placed yet, by partition.
+	uploads map[metadata.PartitionID][]uploadedRange
 	// reached is the raft index up to which every offset that was given out is known.
 	reached uint64
 	// settled lists, by node, objects that were never acknowledged unless they were committed by reached.
@@ -153,6 +155,9 @@ func (r *replay) redo(notes *Notes) bool {
 	for _, event := range notes.Journal.Events {
 		if event.Index <= known {
 			continue
+		}
+		for _, log := range event.HandedOver {
+			r.redoHandOver(event, log)
 		}
 		var batches []sequencer.Batch
 		if event.Object != nil {

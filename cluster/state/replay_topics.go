@@ -35,23 +35,41 @@ func (r *replay) restoreTopic(index uint64, note TopicNote) error {
 			return err
 		}
 	}
-	topic := r.Image().Topics.Get(note.ID)
-	if more := note.Partitions - len(topic.Partitions); more > 0 {
-		growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more)}
-		if err := r.changeMetadata(index, growth).Err; err != nil {
-			return err
-		}
+	if err := r.growTopic(index, note); err != nil {
+		return err
 	}
-	if maps.Equal(topic.Configs, note.Configs) && topic.Table == note.Table {
+	topic := r.Image().Topics.Get(note.ID)
+	if maps.Equal(topic.Configs, note.Configs) && topic.Table == note.Table && topic.Storage() == note.Storage {
 		return nil
 	}
 	configs := &metadata.SetTopicConfigs{Topic: topic.ID, From: topic.Configs, To: note.Configs, Table: note.Table}
+	if topic.Storage() != note.Storage {
+		configs.Storage = &note.Storage
+	}
 	if r.changeMetadata(index, configs).Err == nil {
 		return nil
 	}
 	// Another topic has the table, as far as the restored state knows. The other settings still hold.
 	configs.Table = topic.Table
 	return r.changeMetadata(index, configs).Err
+}
+
+// growTopic adds the partitions that a topic lacks as diskless ones, since the note does not say who had their replicas.
+func (r *replay) growTopic(index uint64, note TopicNote) error {
+	topic := r.Image().Topics.Get(note.ID)
+	more := note.Partitions - len(topic.Partitions)
+	if more <= 0 {
+		return nil
+	}
+	if storage := topic.Storage(); !storage.Diskless {
+		storage.Diskless = true
+		change := &metadata.SetTopicConfigs{Topic: topic.ID, From: topic.Configs, To: topic.Configs, Table: topic.Table, Storage: &storage}
+		if err := r.changeMetadata(index, change).Err; err != nil {
+			return err
+		}
+	}
+	growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more)}
+	return r.changeMetadata(index, growth).Err
 }
 
 func (r *replay) createTopic(index uint64, note TopicNote) error {
@@ -85,6 +103,7 @@ func (r *replay) restoreUnnamedTopics() error {
 	for _, id := range slices.SortedFunc(maps.Keys(partitions), byID) {
 		// Its retention is not known either, so it keeps everything.
 		note := TopicNote{ID: id, Name: unnamedPrefix + id.String(), Configs: map[string]string{"retention.ms": "-1"}}
+		note.Storage.Diskless = true
 		if topic := r.Image().Topics.Get(id); topic != nil {
 			note = NoteOf(topic)
 		}

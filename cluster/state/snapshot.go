@@ -93,8 +93,10 @@ func (s *State) Restore(r io.Reader) error {
 
 	s.observer.MetadataChanged(image)
 	for topic := range image.Topics.Values() {
-		for id := range topic.InMode(metadata.Diskless) {
-			s.observer.IndexMoved(id)
+		for i, p := range topic.Partitions {
+			if p.HasBody() {
+				s.observer.IndexMoved(topic.PartitionID(int32(i)))
+			}
 		}
 	}
 	return nil

@@ -25,7 +25,7 @@ type Outcome struct {
 // not block.
 type Observer interface {
 	MetadataChanged(image *metadata.Image)
-	// IndexMoved says that a diskless partition's start or end may have moved.
+	// IndexMoved says that the start or end of a partition's body may have moved.
 	IndexMoved(id metadata.PartitionID)
 }
 
@@ -71,14 +71,14 @@ func (s *State) Halted() <-chan error { return s.halted }
 // Image returns the current metadata.
 func (s *State) Image() *metadata.Image { return s.image.Load() }
 
-// Index returns a diskless partition's index, unless the partition does not exist.
+// Index returns the index of a partition's body, unless the partition does not exist.
 func (s *State) Index(id metadata.PartitionID) (sequencer.Index, bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.sequencer.Index(id), s.Image().Partition(id) != nil
 }
 
-// WithProducers shows look a diskless partition's index and producers, as of one moment. The table
+// WithProducers shows look the index and the producers of a partition's body, as of one moment. The table
 // is read-only, and valid only during the call.
 func (s *State) WithProducers(id metadata.PartitionID, look func(sequencer.Index, *producer.Table)) {
 	s.mu.RLock()
@@ -86,14 +86,14 @@ func (s *State) WithProducers(id metadata.PartitionID, look func(sequencer.Index
 	look(s.sequencer.Index(id), s.sequencer.Producers(id))
 }
 
-// Survey returns every diskless partition's index and the ledger of objects, as of one moment. It is cheap.
+// Survey returns every body's index and the ledger of objects, as of one moment. It is cheap.
 func (s *State) Survey() *sequencer.Survey {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.sequencer.Survey(s.Image())
 }
 
-// Indexed reports whether any diskless partition's index points to an object.
+// Indexed reports whether any body's index points to an object.
 func (s *State) Indexed(object sequencer.Object) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -146,8 +146,11 @@ func (s *State) change(index uint64, record Record) Outcome {
 	if err := Allowed(s.Image(), record); err != nil {
 		return Outcome{Err: err}
 	}
-	if change, ok := record.(metadata.Change); ok {
+	switch change := record.(type) {
+	case metadata.Change:
 		return s.changeMetadata(index, change)
+	case sequencer.Transition:
+		return s.transit(index, change)
 	}
 	return s.changeSequencer(index, record.(sequencer.Change))
 }
@@ -179,6 +182,19 @@ func (s *State) changeSequencer(index uint64, change sequencer.Change) Outcome {
 		s.observer.IndexMoved(id)
 	}
 	return Outcome{Value: value, Err: err}
+}
+
+func (s *State) transit(index uint64, transition sequencer.Transition) Outcome {
+	s.mu.Lock()
+	after, value, moved := s.sequencer.Transit(index, s.Image(), transition)
+	s.image.Store(after)
+	s.changed = index
+	s.mu.Unlock()
+	s.observer.MetadataChanged(after)
+	for _, id := range moved {
+		s.observer.IndexMoved(id)
+	}
+	return Outcome{Value: value}
 }
 
 type unobserved struct{}

@@ -29,6 +29,11 @@ func (s *State) releaseRecords(index uint64, change metadata.Change, before, aft
 	case *metadata.ReportTable:
 		return s.releaseTopic(index, c.Topic, before, after)
 	case *metadata.SetTopicConfigs:
+		for id, p := range after.Topics.Get(c.Topic).Classic() {
+			if !p.HasBody() {
+				s.sequencer.ForgetPartition(index, id)
+			}
+		}
 		// Records that were deleted under one table are not for another to read.
 		if topic := after.Topics.Get(c.Topic); topic.Table != before.Topics.Get(c.Topic).Table {
 			s.sequencer.DropHidden(index, after, topic, func(int32) batch.Offset { return math.MaxInt64 })

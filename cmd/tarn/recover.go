@@ -116,11 +116,20 @@ func describeRecovery(r *node.Recovered) string {
 	p.line("Diskless records that came later are restored from the WAL, with their topics. Other later changes are lost.")
 	p.list("Passed over:", r.Damage)
 
-	var diskless, classic []string
+	var diskless, copied, internal, classic []string
 	for _, topic := range r.Topics {
-		if topic.Diskless {
+		if len(topic.EndOffsets) > 0 {
 			diskless = append(diskless, fmt.Sprintf("%s: end offsets %s, going on at %s", topic.Name, abridged(topic.EndOffsets), abridged(topic.NextOffsets)))
-		} else {
+		}
+		switch {
+		case len(topic.Copied) > 0 && metadata.IsInternal(topic.Name):
+			last := slices.MaxFunc(topic.Copied, func(a, b node.RecoveredCopy) int { return a.UploadTime.Compare(b.UploadTime) })
+			internal = append(internal, fmt.Sprintf("%s: %s", topic.Name, describeUpload(last)))
+		case len(topic.Copied) > 0:
+			for _, each := range topic.Copied {
+				copied = append(copied, fmt.Sprintf("%s-%d: from offset %d on; %s", topic.Name, each.Partition, each.EndOffset, describeUpload(each)))
+			}
+		case len(topic.Brokers) > 0:
 			classic = append(classic, fmt.Sprintf("%s: on brokers %v", topic.Name, topic.Brokers))
 		}
 	}
@@ -131,10 +140,9 @@ func describeRecovery(r *node.Recovered) string {
 	if r.OpenTransactions > 0 {
 		p.line("Open transactions: %d. Their coordinators end them; those that they have forgotten are aborted.", r.OpenTransactions)
 	}
+	p.list("Tiered and other copied partitions. One that lost all its replicas goes on after a gap, and MAY BE MISSING what was written:", copied)
+	p.list("Internal topics. Where their replicas are lost, groups go on from the offsets that had been uploaded:", internal)
 	p.list("Classic topics, whose records are only on their brokers' disks. A partition that lost all its replicas comes back empty:", classic)
-	if slices.ContainsFunc(r.Topics, func(t node.RecoveredTopic) bool { return t.Name == metadata.OffsetsTopic }) {
-		p.line("Where that befalls %s, groups go on from the last copy of their offsets in the bucket.", metadata.OffsetsTopic)
-	}
 	if r.Bucket != nil {
 		p.findings(r.Bucket)
 		if r.SomeLost {
@@ -174,6 +182,17 @@ func (p *prose) findings(f *backup.Findings) {
 	if len(missing) > 0 {
 		p.line("Compaction may have moved them to objects that only newer metadata knows. Confirming deletes those.")
 	}
+}
+
+func describeUpload(copied node.RecoveredCopy) string {
+	if copied.UploadTime.IsZero() {
+		return "nothing was uploaded"
+	}
+	text := "last upload at " + copied.UploadTime.Format(time.RFC3339)
+	if copied.KnownMissing > 0 {
+		text += fmt.Sprintf(", which left %d committed offsets behind", copied.KnownMissing)
+	}
+	return text
 }
 
 func abridged(offsets []int64) string {

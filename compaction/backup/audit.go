@@ -69,12 +69,17 @@ func Audit(ctx context.Context, store object.Store, clusterID string, survey *se
 	for o := range survey.Ledger.Keys() {
 		unseen[o.Key(clusterID)] = o
 	}
-	var newer []object.Info
+	var newer, newerPacked []object.Info
 	for prefix, parse := range map[string]func(string) (string, wal.ID, error){wal.Prefix(clusterID): wal.ParseKey, packed.Prefix(clusterID): packed.ParseKey} {
 		err := store.List(ctx, prefix, func(info object.Info) error {
 			if _, id, err := parse(info.Key); err == nil {
 				// One below the floor can never have been committed.
-				if _, listed := unseen[info.Key]; !listed && id.Generation >= survey.Floor && !packed.IsKey(info.Key) {
+				_, listed := unseen[info.Key]
+				switch {
+				case listed || id.Generation < survey.Floor:
+				case packed.IsKey(info.Key):
+					newerPacked = append(newerPacked, info)
+				default:
 					newer = append(newer, info)
 				}
 				delete(unseen, info.Key)
@@ -93,6 +98,10 @@ func Audit(ctx context.Context, store object.Store, clusterID string, survey *se
 		return nil, err
 	}
 	f.Remains.Objects = objects
+	f.Remains.Uploads, f.Unreadable, err = readUploads(ctx, store, newerPacked)
+	if err != nil {
+		return nil, err
+	}
 	for i, info := range newer {
 		f.NewerWAL = append(f.NewerWAL, info.Key)
 		if damage[i] != nil {

@@ -35,6 +35,8 @@ type Copier struct {
 	triedFirstCopy atomic.Bool
 	// recoveryCopied says that the bucket is known to have a copy from after the last recovery.
 	recoveryCopied atomic.Bool
+	// covered is a raft index that Cover has found the copy to include.
+	covered atomic.Uint64
 
 	mu       turn.Lock
 	chain    chain
@@ -91,6 +93,32 @@ func (c *Copier) Reach(ctx context.Context, index uint64) error {
 		return nil
 	}
 	return c.catchUp(ctx)
+}
+
+// Cover is Reach for a node that may not be the one which keeps the copy. It first looks whether that one has got there.
+func (c *Copier) Cover(ctx context.Context, index uint64) error {
+	if index <= c.covered.Load() {
+		return nil
+	}
+	if !c.Begun() {
+		listing, cancel := context.WithTimeout(ctx, c.Reader.Timeout)
+		defer cancel()
+		pieces, err := listPieces(listing, c.Reader.Store, c.Reader.ClusterID)
+		if err != nil {
+			return fmt.Errorf("look for the copy of the metadata: %w", err)
+		}
+		for _, p := range pieces {
+			if p.through >= index && state.EraStart(p.through) == state.EraStart(index) {
+				c.covered.Store(p.through)
+				return nil
+			}
+		}
+	}
+	if err := c.Reach(ctx, index); err != nil {
+		return err
+	}
+	c.covered.Store(index)
+	return nil
 }
 
 // PrepareUpload makes the copies that must come before a WAL object. After an error, the object must

@@ -29,7 +29,8 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 		if held < index.End { // The table's hold is running out.
 			p.IdleUntilMs = 0
 		}
-		run := Run{Partition: id, Topic: topic.Name, Start: index.Start, Extents: p.dueForCleaning(index, settingsOf(topic), held, nowMs)}
+		run := Run{Partition: id, Topic: topic.Name, Start: index.Start, Epochs: index.Epochs}
+		run.Extents = p.dueForCleaning(index, settingsOf(topic), held, nowMs)
 		if len(run.Extents) == 0 {
 			continue
 		}
@@ -47,6 +48,9 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 // dueForCleaning looks at the compacted extents before the first that is in the WAL, not free, not
 // stable, or held for a table.
 func (p *Planner) dueForCleaning(index sequencer.Index, topic *settings.Topic, held batch.Offset, nowMs int64) []sequencer.Extent {
+	if index.Backfilling() { // It may begin again, from records that count as uncleaned.
+		return nil
+	}
 	var pieces []cleaner.Piece
 	for e := range index.Extents.All() {
 		if !e.Object.Packed() || p.avoided[e.Object] || e.End > min(index.Stable(), held) {

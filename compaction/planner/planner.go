@@ -69,6 +69,7 @@ type Run struct {
 	Topic     string
 	Start     batch.Offset // The partition's. What lies before it is left out.
 	Extents   []sequencer.Extent
+	Epochs    sequencer.Epochs
 }
 
 // Bytes is the size of the run's extents.
@@ -226,7 +227,7 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 			extents = stretchOf(index, wanted)
 		}
 		for _, adjacent := range runsIn(extents, wanted) {
-			run := Run{Partition: id, Topic: p.Image.StoredTopic(id.Topic).Name, Start: index.Start, Extents: adjacent}
+			run := Run{Partition: id, Topic: p.Image.StoredTopic(id.Topic).Name, Start: index.Start, Extents: adjacent, Epochs: index.Epochs}
 			bytes, count = bytes+run.Bytes(), count+int64(len(adjacent))
 			if kind == Merge && len(job.Runs) > 0 && (bytes > maxMergeBytes || count > MaxJobExtents) {
 				return job

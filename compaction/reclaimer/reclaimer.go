@@ -83,7 +83,10 @@ func (r *Reclaimer) Retain(
 			continue
 		}
 		index, topic := survey.Indexes.Get(id), settingsOf(survey.Image.Topics.Get(id.Topic))
-		expiry := planner.ExpireHolding(survey, id, index, topic, nowMs)
+		expiry := planner.Expiry{Start: index.Start, Ceiling: index.Start, NextMs: planner.Never}
+		if survey.Image.Partition(id).Copy != metadata.Backed { // Or its replicas' retention decides, and its leader tells.
+			expiry = planner.ExpireHolding(survey, id, index, topic, nowMs)
+		}
 		idleUntilMs = min(idleUntilMs, expiry.NextMs)
 		trim := sequencer.Trim{Partition: id, Start: expiry.Start, TimeMs: nowMs}
 		if outage != nil && lastRefused[id] {

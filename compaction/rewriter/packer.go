@@ -25,11 +25,28 @@ type packer struct {
 
 // add writes rows as the row group that replaces a run's extents from base to the rows' end.
 func (p *packer) add(ctx context.Context, run planner.Run, base batch.Offset, rows []packed.Row) error {
-	if rows = fromStart(rows, run.Start); len(rows) == 0 {
+	rows = FromStart(rows, run.Start)
+	if len(rows) == 0 {
 		return nil
 	}
-	extent := sequencer.Extent{Base: max(base, run.Start), End: rows[len(rows)-1].End(), FirstTimestamp: -1, MaxTimestamp: -1}
-	bytes := 0
+	extent, bytes := ExtentOf(max(base, run.Start), rows)
+	if err := p.makeRoom(ctx, packed.Bound(len(rows), bytes)); err != nil {
+		return err
+	}
+	group := packed.Group{Topic: run.Topic, TopicID: run.Partition.Topic.String(), Partition: run.Partition.Index, Rows: rows, EpochAt: run.Epochs.At}
+	span, err := p.writer.Add(group)
+	if err != nil {
+		return err
+	}
+	extent.Position, extent.Length, extent.Checksum = span.Position, span.Length, span.Checksum
+	p.swap.Ranges = append(p.swap.Ranges, sequencer.Range{Partition: run.Partition, Extent: extent})
+	return nil
+}
+
+// ExtentOf describes the row group that holds the offsets from base to the end of some rows, but for its place in
+// an object. It also returns the size of the batches.
+func ExtentOf(base batch.Offset, rows []packed.Row) (extent sequencer.Extent, bytes int) {
+	extent = sequencer.Extent{Base: base, End: rows[len(rows)-1].End(), FirstTimestamp: -1, MaxTimestamp: -1}
 	for _, row := range rows {
 		bytes += len(row.Batch)
 		if row.Batch.Count() > 0 && extent.FirstTimestamp < 0 {
@@ -37,17 +54,7 @@ func (p *packer) add(ctx context.Context, run planner.Run, base batch.Offset, ro
 		}
 		extent.MaxTimestamp = max(extent.MaxTimestamp, row.Batch.MaxTimestamp())
 	}
-	if err := p.makeRoom(ctx, packed.Bound(len(rows), bytes)); err != nil {
-		return err
-	}
-	group := packed.Group{Topic: run.Topic, TopicID: run.Partition.Topic.String(), Partition: run.Partition.Index, Rows: rows}
-	span, err := p.writer.Add(group, sequencer.LeaderEpoch)
-	if err != nil {
-		return err
-	}
-	extent.Position, extent.Length, extent.Checksum = span.Position, span.Length, span.Checksum
-	p.swap.Ranges = append(p.swap.Ranges, sequencer.Range{Partition: run.Partition, Extent: extent})
-	return nil
+	return extent, bytes
 }
 
 func (p *packer) makeRoom(ctx context.Context, bytes int) (err error) {

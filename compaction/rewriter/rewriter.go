@@ -111,9 +111,9 @@ func copyRun(ctx context.Context, out *packer, gathered *bucket.Gathered, run pl
 	return nil
 }
 
-// fromStart drops the records before a partition's start, also those that share a batch with later
+// FromStart drops the records before a partition's start, also those that share a batch with later
 // ones. This and key cleaning are the only cases in which a stored batch is encoded again.
-func fromStart(rows []packed.Row, start batch.Offset) []packed.Row {
+func FromStart(rows []packed.Row, start batch.Offset) []packed.Row {
 	for len(rows) > 0 && rows[0].End() <= start {
 		rows = rows[1:]
 	}

@@ -11,8 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/protocol/kafka/conn"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -64,7 +66,13 @@ func (c *call) NewLeader(id metadata.PartitionID, err error) (leader kmsg.FetchR
 		return leader, -1, false
 	}
 	view := c.system.View()
-	if p := view.Partition(id); p != nil && p.Leader != c.system.ID {
+	topic := view.TopicByID(id.Topic)
+	if topic == nil || !topic.Has(id.Index) {
+		return leader, -1, false
+	}
+	// After a change of mode, the client gains from the new epoch even if this broker still serves it.
+	changedMode := errors.Is(err, sequencer.ErrClassic) || errors.Is(err, partition.ErrSealed)
+	if p := topic.Leadership(id.Index, ownersFor(c, view)); p.Leader != c.system.ID || changedMode {
 		node := view.Nodes[p.Leader]
 		if at, reachable := c.endpoint(node); reachable {
 			leader = kmsg.FetchResponseBroker{NodeID: int32(node.ID), Host: at.Host, Port: at.Port, Rack: rackOf(node)}

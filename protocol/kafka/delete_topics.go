@@ -10,7 +10,6 @@ import (
 
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -70,7 +69,7 @@ func deleteTopic(ctx context.Context, c *call, view *supervisor.View, deleted *k
 		return err
 	}
 	deleted.Topic, deleted.TopicID = &topic.Name, topic.ID
-	_, err = c.system.Propose(ctx, &metadata.DeleteTopic{Topic: topic.ID})
+	err = c.system.Topics.Delete(ctx, topic)
 	if byID && errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return errUnknownTopicID
 	}

@@ -20,7 +20,9 @@ import (
 func init() { register(listOffsets, versions{0, 11}, perResource) }
 
 // specialTimestampSince gives, for each negative timestamp, the first version that may ask for it.
-var specialTimestampSince = map[int64]int16{msg.Latest: 0, msg.Earliest: 0, msg.MaxTimestamp: 7, msg.EarliestLocal: 8, -5: 9, -6: 11}
+var specialTimestampSince = map[int64]int16{
+	msg.Latest: 0, msg.Earliest: 0, msg.MaxTimestamp: 7, msg.EarliestLocal: 8, msg.LatestTiered: 9, msg.EarliestPendingUpload: 11,
+}
 
 // listOffsets asks all partitions at once, so that the diskless ones share a read barrier.
 func listOffsets(c *call, request *kmsg.ListOffsetsRequest) *kmsg.ListOffsetsResponse {

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -38,7 +39,7 @@ func (l *Log) AppendReplicated(batches []byte, nowMs int64) error {
 	if floor == l.End() {
 		return l.store(batches, nowMs)
 	}
-	if err := l.ResetTo(floor); err != nil {
+	if err := l.ResetWith(floor, l.producers.Clone()); err != nil {
 		return err
 	}
 	if err := l.store(batches, nowMs); err != nil {
@@ -131,7 +132,7 @@ func (l *Log) absorb(b batch.Batch, nowMs int64) {
 	s.LastAppendMs = nowMs
 	s.add(b, l.config.IndexIntervalBytes)
 	l.sizeBytes += int64(b.Size())
-	if t, ended, aborted := recordProducer(&l.producers, b, nowMs); ended {
+	if t, ended, aborted := l.producers.Replay(b, nowMs); ended {
 		if l.ending = append(l.ending, t); aborted {
 			addAbort(&s.aborts, t)
 		}
@@ -182,15 +183,23 @@ func (l *Log) roll() error {
 }
 
 // addSegment is the part of a roll that happens in memory.
-func (l *Log) addSegment() (err error) {
-	s := newSegment(l.End())
-	if s.HasSnapshot = l.producers.Len() > 0; s.HasSnapshot {
-		if s.snapshot, err = encodeSnapshot(s.Base, &l.producers); err != nil {
-			return err
-		}
+func (l *Log) addSegment() error {
+	s, err := segmentAfter(l.End(), &l.producers)
+	if err != nil {
+		return err
 	}
 	l.active().indexTime()
 	l.segments = append(l.segments, s)
 	l.changes.layoutChanged()
 	return nil
+}
+
+// segmentAfter returns an empty segment, with a snapshot of the producers at its base if there are any.
+func segmentAfter(base batch.Offset, producers *producer.Table) (s *segment, err error) {
+	s = newSegment(base)
+	s.HasSnapshot = producers.Len() > 0
+	if s.HasSnapshot {
+		s.snapshot, err = encodeSnapshot(base, producers)
+	}
+	return s, err
 }

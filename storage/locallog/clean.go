@@ -56,6 +56,15 @@ func (l *Log) RollIfOlder(ageMs, nowMs int64) error {
 	return l.roll()
 }
 
+// RollIfLarger closes the active segment if it holds so many bytes, so that they can be deleted while more
+// are written.
+func (l *Log) RollIfLarger(bytes int64) error {
+	if l.failed != nil || l.active().SizeBytes < max(bytes, 1) {
+		return l.failed
+	}
+	return l.roll()
+}
+
 // Cleaning rewrites a log's oldest segments, on another goroutine than the log's.
 type Cleaning struct {
 	folder  folder

@@ -176,7 +176,7 @@ func TestACrashAtAnyStepOfASwapLeavesTheOldSegmentsOrTheNew(t *testing.T) {
 		}
 		for range 2 {
 			recovered := openLog(t, dir, keepAll)
-			found, _, err := recovered.FindTime(3, 16)
+			found, _, err := recovered.From(0).FindTime(3, 16)
 			require.NoError(t, err)
 			require.Equal(t, []any{wantBytes, wantFound}, []any{recovered.SizeBytes(), found.Offset}, "image %d", i)
 			require.NoError(t, recovered.Close())

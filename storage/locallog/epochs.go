@@ -99,6 +99,14 @@ func (e *epochs) dropBefore(start batch.Offset) {
 // that a crash can erase is one in which nothing was written.
 func (l *Log) BeginEpoch(epoch batch.LeaderEpoch) { l.epochs.begin(epoch, l.End()) }
 
+// FirstEpoch is the earliest epoch that the log knows, or -1.
+func (l *Log) FirstEpoch() batch.LeaderEpoch {
+	if len(l.epochs) == 0 {
+		return noEpoch
+	}
+	return l.epochs[0].Epoch
+}
+
 // LastEpoch is the epoch of the last batch held, or -1 if the log is empty.
 func (l *Log) LastEpoch() batch.LeaderEpoch { return l.EpochAt(l.End() - 1) }
 

@@ -58,7 +58,7 @@ func FuzzALogWithAnyFileReplacedOpensOrIsRefused(f *testing.F) {
 				_ = section.ReadInto(make([]byte, section.Size())) // Damage is an error, and never a panic.
 				section.Release()
 			}
-			_, _, _ = opened.FindTime(int64(from), opened.End())
+			_, _, _ = opened.From(0).FindTime(int64(from), opened.End())
 		}
 	})
 }

@@ -117,7 +117,7 @@ func TestEveryOffsetAndTimeIsFoundThroughALongIndex(t *testing.T) {
 			n = i * 7919 % batches
 		}
 		require.Equal(t, n, batch.Batch(contents(t, read(t, l, n, batchBytes))).BaseOffset())
-		found, _, err := l.FindTime(int64(n), batches)
+		found, _, err := l.From(0).FindTime(int64(n), batches)
 		require.NoError(t, err)
 		require.Equal(t, n, found.Offset)
 	}

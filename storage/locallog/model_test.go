@@ -217,7 +217,7 @@ func (m *machine) check(t *rapid.T) {
 	written := slices.Concat(m.batches, m.dropped)
 	slices.SortFunc(written, func(a, b batch.Batch) int { return cmp.Compare(a.BaseOffset(), b.BaseOffset()) })
 	for _, b := range written {
-		recordProducer(&want, b, 0)
+		want.Replay(b, 0)
 	}
 	lastEpoch := noEpoch
 	for _, b := range m.batches {
@@ -292,6 +292,6 @@ func (m *machine) checkTimes(t *rapid.T) {
 		}
 		return []Found{found}
 	}
-	require.Equal(t, first, answer(m.log.FindTime(timestamp, upTo)))
-	require.Equal(t, latest, answer(m.log.MaxTimestamp(upTo)))
+	require.Equal(t, first, answer(m.log.From(0).FindTime(timestamp, upTo)))
+	require.Equal(t, latest, answer(m.log.From(0).MaxTimestamp(upTo)))
 }

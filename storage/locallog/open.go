@@ -75,7 +75,7 @@ func (l *Log) recover() error {
 	var repair func() error
 	if saved != nil && len(saved.segments) == 0 {
 		l.synced.established = false
-		repair = func() error { return l.startAfresh(saved.Start) }
+		repair = func() error { return l.startAfresh(saved.Start, &saved.producers) }
 	} else {
 		tail, err := l.load(saved, bases)
 		if err != nil {

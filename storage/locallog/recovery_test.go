@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/producer"
 )
 
 func rewrite(t *testing.T, path string, edit func([]byte) []byte) {
@@ -158,7 +159,7 @@ func TestBadIndexesAreRebuiltAsTheyWere(t *testing.T) {
 
 	l = openLog(t, f.parent(), fiveBatches)
 	for n := range batch.Offset(17) {
-		found, _, err := l.FindTime(int64(n), l.End())
+		found, _, err := l.From(0).FindTime(int64(n), l.End())
 		require.NoError(t, err)
 		require.Equal(t, n, found.Offset)
 	}
@@ -194,7 +195,7 @@ func TestACrashDuringTruncationIsNotDamage(t *testing.T) {
 
 func TestAnInterruptedResetIsFinishedAtTheNextStart(t *testing.T) {
 	l := fill(t, openLog(t, t.TempDir(), fiveBatches), 12)
-	require.NoError(t, l.declareEmpty(7))
+	require.NoError(t, l.declareEmpty(7, new(producer.Table)))
 	l.abandon()
 	l = openLog(t, l.disk.folder.parent(), fiveBatches)
 	require.Equal(t, []batch.Offset{7, 7}, []batch.Offset{l.Start(), l.End()})

@@ -13,8 +13,17 @@ type Found struct {
 	Epoch     batch.LeaderEpoch
 }
 
-// FindTime returns the first record from Start up to upTo whose timestamp is at least the given one.
-func (l *Log) FindTime(timestamp int64, upTo batch.Offset) (Found, bool, error) {
+// Stretch is a log's records from some offset on, for lookups by time. It is valid until the log changes.
+type Stretch struct {
+	*Log
+	from batch.Offset
+}
+
+// From returns the records from an offset on, or from Start if that is later.
+func (l *Log) From(offset batch.Offset) Stretch { return Stretch{Log: l, from: max(offset, l.start)} }
+
+// FindTime returns the first record of the stretch up to upTo whose timestamp is at least the given one.
+func (l Stretch) FindTime(timestamp int64, upTo batch.Offset) (Found, bool, error) {
 	for _, s := range l.segmentsBelow(upTo) {
 		if s.MaxTimestamp < timestamp {
 			continue
@@ -27,8 +36,8 @@ func (l *Log) FindTime(timestamp int64, upTo batch.Offset) (Found, bool, error) 
 	return Found{}, false, nil
 }
 
-// MaxTimestamp returns the first of the latest records from Start up to upTo.
-func (l *Log) MaxTimestamp(upTo batch.Offset) (Found, bool, error) {
+// MaxTimestamp returns the first of the latest records of the stretch up to upTo.
+func (l Stretch) MaxTimestamp(upTo batch.Offset) (Found, bool, error) {
 	latest := int64(batch.NoTimestamp)
 	for _, s := range l.segmentsBelow(upTo) {
 		if s.MaxTimestamp <= latest {
@@ -46,15 +55,15 @@ func (l *Log) MaxTimestamp(upTo batch.Offset) (Found, bool, error) {
 	return l.FindTime(latest, upTo)
 }
 
-// segmentsBelow returns the segments that hold offsets from Start up to upTo.
-func (l *Log) segmentsBelow(upTo batch.Offset) []*segment {
-	if upTo = min(upTo, l.End()); upTo <= l.start {
+// segmentsBelow returns the segments that hold offsets of the stretch up to upTo.
+func (l Stretch) segmentsBelow(upTo batch.Offset) []*segment {
+	if upTo = min(upTo, l.End()); upTo <= l.from {
 		return nil
 	}
-	return l.segments[l.segmentAt(l.start) : l.segmentAt(upTo-1)+1]
+	return l.segments[l.segmentAt(l.from) : l.segmentAt(upTo-1)+1]
 }
 
-func (l *Log) findIn(s *segment, timestamp int64, upTo batch.Offset) (found Found, ok bool, err error) {
+func (l Stretch) findIn(s *segment, timestamp int64, upTo batch.Offset) (found Found, ok bool, err error) {
 	// The first time entry that is late enough was made at the offset entry after its batch. At the
 	// offset entry before, no record was that late yet.
 	_, entry, err := l.searchIndex(s, timeIndexSuffix, func(entry []byte) bool {
@@ -70,13 +79,13 @@ func (l *Log) findIn(s *segment, timestamp int64, upTo batch.Offset) (found Foun
 	} else if entry != nil {
 		_, reached = s.timeEntry(entry)
 	}
-	err = l.scanBetween(s, max(reached-1, l.start), upTo, func(c *scanner) bool {
+	err = l.scanBetween(s, max(reached-1, l.from), upTo, func(c *scanner) bool {
 		if c.header.MaxTimestamp() < timestamp || c.whole() == nil {
 			return c.err == nil
 		}
 		var err error
 		found.Epoch = c.header.LeaderEpoch()
-		if found.Offset, found.Timestamp, ok, err = c.header.FindTime(timestamp, l.start); err != nil {
+		if found.Offset, found.Timestamp, ok, err = c.header.FindTime(timestamp, l.from); err != nil {
 			return c.damaged("%v", err)
 		}
 		return !ok
@@ -87,8 +96,8 @@ func (l *Log) findIn(s *segment, timestamp int64, upTo batch.Offset) (found Foun
 	return found, true, nil
 }
 
-// latestIn returns the latest timestamp among a segment's records from Start up to upTo.
-func (l *Log) latestIn(s *segment, upTo batch.Offset) (latest int64, err error) {
+// latestIn returns the latest timestamp among a segment's records of the stretch up to upTo.
+func (l Stretch) latestIn(s *segment, upTo batch.Offset) (latest int64, err error) {
 	latest = s.MaxTimestamp
 	if s.MaxAt >= upTo {
 		entry, _, err := l.searchIndex(s, timeIndexSuffix, func(entry []byte) bool {
@@ -105,20 +114,20 @@ func (l *Log) latestIn(s *segment, upTo batch.Offset) (latest int64, err error) 
 			return 0, err
 		}
 	}
-	if s.Base >= l.start {
+	if s.Base >= l.from {
 		return latest, nil
 	}
 	// The index still counts trimmed records. If the latest was one of them, only a scan can tell.
 	if _, held, err := l.findIn(s, latest, upTo); held || err != nil {
 		return latest, err
 	}
-	return l.latestFrom(s, l.start, upTo, batch.NoTimestamp)
+	return l.latestFrom(s, l.from, upTo, batch.NoTimestamp)
 }
 
 // latestFrom raises latest by the records that scanBetween passes.
-func (l *Log) latestFrom(s *segment, from, upTo batch.Offset, latest int64) (int64, error) {
+func (l Stretch) latestFrom(s *segment, from, upTo batch.Offset, latest int64) (int64, error) {
 	err := l.scanBetween(s, from, upTo, func(c *scanner) bool {
-		if c.header.BaseOffset() >= l.start && c.header.EndOffset() <= upTo {
+		if c.header.BaseOffset() >= l.from && c.header.EndOffset() <= upTo {
 			latest = max(latest, c.header.MaxTimestamp())
 			return true
 		}
@@ -126,7 +135,7 @@ func (l *Log) latestFrom(s *segment, from, upTo batch.Offset, latest int64) (int
 			return false
 		}
 		err := c.header.EachTime(func(r batch.Record) bool {
-			if l.start <= r.Offset && r.Offset < upTo {
+			if l.from <= r.Offset && r.Offset < upTo {
 				latest = max(latest, r.Timestamp)
 			}
 			return true

@@ -14,7 +14,10 @@ const abortEntryBytes = 34
 
 // Stable is the last stable offset: below it everything is committed, and every transaction has a
 // marker that is.
-func (l *Log) Stable() batch.Offset {
+func (l *Log) Stable() batch.Offset { return l.StableFrom(l.start) }
+
+// StableFrom is Stable for a partition that starts at another offset than the log, as a tiered one does.
+func (l *Log) StableFrom(start batch.Offset) batch.Offset {
 	stable := l.highWatermark
 	if first, found := l.producers.FirstOpen(); found {
 		stable = min(stable, first)
@@ -22,7 +25,7 @@ func (l *Log) Stable() batch.Offset {
 	for _, t := range l.ending {
 		stable = min(stable, t.First)
 	}
-	return max(stable, l.start)
+	return max(stable, start)
 }
 
 // Aborted lists the aborted transactions that overlap [from, to), in the order of their markers.
@@ -46,19 +49,6 @@ func (l *Log) Aborted(from, to batch.Offset) (aborted []producer.Transaction, er
 		}
 	}
 	return aborted, nil
-}
-
-// recordProducer enters a batch in a table, and returns the transaction that it ends, if any. Of a
-// batch that is not a control batch it needs only the header.
-func recordProducer(table *producer.Table, b batch.Batch, nowMs int64) (t producer.Transaction, ended, aborted bool) {
-	if marker, ok := b.Marker(); ok {
-		t, ended = table.Mark(marker, b.BaseOffset(), nowMs)
-		return t, ended, ended && !marker.Commit
-	}
-	stamp := producer.StampOf(b)
-	stamp.Transactional = stamp.Transactional && !b.Control() && b.Count() > 0 // An emptied batch may outlive its marker.
-	table.Record(stamp, producer.Written{Base: b.BaseOffset(), Last: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nowMs)
-	return t, false, false
 }
 
 // forgetEnded drops the transactions whose markers have been committed, or truncated.
@@ -93,7 +83,7 @@ func (l *Log) reindexAborts(s *segment) error {
 	}
 	rebuilt := emptyIndex(abortEntryBytes)
 	err = l.readHeaders(s, 0, s.SizeBytes, func(b batch.Batch) {
-		if t, _, aborted := recordProducer(&table, b, s.LastAppendMs); aborted {
+		if t, _, aborted := table.Replay(b, s.LastAppendMs); aborted {
 			addAbort(&rebuilt, t)
 		}
 	})

@@ -106,7 +106,7 @@ func (l *Log) cutFiles(later []*segment) error {
 func (l *Log) replayProducers(kept []*segment) (producer.Table, error) {
 	table, first, position := l.savedProducers(kept)
 	for _, s := range kept[first:] {
-		if err := l.readHeaders(s, position, s.SizeBytes, func(b batch.Batch) { recordProducer(&table, b, s.LastAppendMs) }); err != nil {
+		if err := l.readHeaders(s, position, s.SizeBytes, func(b batch.Batch) { table.Replay(b, s.LastAppendMs) }); err != nil {
 			return table, err
 		}
 		position = 0
@@ -143,7 +143,11 @@ func (l *Log) savedProducers(kept []*segment) (table producer.Table, segment int
 
 // ResetTo durably empties the log, with its epochs and producers, and has it begin again at start.
 // If the disk fails midway, the log takes no more changes until it is opened again.
-func (l *Log) ResetTo(start batch.Offset) error {
+func (l *Log) ResetTo(start batch.Offset) error { return l.ResetWith(start, new(producer.Table)) }
+
+// ResetWith is ResetTo for a log that goes on from records which lie elsewhere. It takes over the table of
+// the producers as they stand at start.
+func (l *Log) ResetWith(start batch.Offset, producers *producer.Table) error {
 	if l.failed != nil {
 		return l.failed
 	}
@@ -154,9 +158,9 @@ func (l *Log) ResetTo(start batch.Offset) error {
 		l.lastSync.end.Store(int64(min(l.lastSync.End(), start)))
 	}
 	l.cleaning, l.cleaned = nil, CleanProgress{}
-	err := l.declareEmpty(start)
+	err := l.declareEmpty(start, producers)
 	if err == nil {
-		err = l.startAfresh(start)
+		err = l.startAfresh(start, producers)
 	}
 	if err != nil {
 		l.fail(fmt.Errorf("reset %s: %w", l.disk.folder, err))
@@ -165,19 +169,23 @@ func (l *Log) ResetTo(start batch.Offset) error {
 }
 
 // declareEmpty writes the checkpoint after which recovery would finish the reset.
-func (l *Log) declareEmpty(start batch.Offset) error {
+func (l *Log) declareEmpty(start batch.Offset, producers *producer.Table) error {
 	l.disk.mu.Lock()
 	defer l.disk.mu.Unlock()
 	if l.disk.failed != nil {
 		return l.disk.failed
 	}
 	l.disk.covered = l.begun
-	empty := checkpoint{checkpointHead: l.head()}
+	empty := checkpoint{checkpointHead: l.head(), producers: *producers}
 	empty.Start, empty.HighWatermark = start, start
 	return l.disk.writeCheckpoint(&empty, false)
 }
 
-func (l *Log) startAfresh(start batch.Offset) error {
+func (l *Log) startAfresh(start batch.Offset, producers *producer.Table) error {
+	first, err := segmentAfter(start, producers)
+	if err != nil {
+		return err
+	}
 	f := l.disk.folder
 	files, err := f.offsets()
 	if err != nil {
@@ -195,8 +203,8 @@ func (l *Log) startAfresh(start batch.Offset) error {
 	if err != nil {
 		return err
 	}
-	l.replaceSegments([]*segment{newSegment(start)}, h)
-	l.start, l.highWatermark, l.epochs, l.producers, l.retired = start, start, nil, producer.Table{}, nil
+	l.replaceSegments([]*segment{first}, h)
+	l.start, l.highWatermark, l.epochs, l.producers, l.retired = start, start, nil, *producers, nil
 	l.ending = nil
 	return l.syncNow()
 }

@@ -23,7 +23,8 @@ func TestSpansHoldTheBatchesWithTheirOffsetsWithinTheBound(t *testing.T) {
 		for i := range shape.rows {
 			group.Rows = append(group.Rows, packed.Row{Batch: b, Base: batch.Offset(7 + i)})
 		}
-		span, err := w.Add(group, 0)
+		group.EpochAt = func(batch.Offset) batch.LeaderEpoch { return 0 }
+		span, err := w.Add(group)
 		require.NoError(t, err)
 		require.Zero(t, b.BaseOffset(), "the caller's batch may be shared")
 		spans[span], bound = group.Rows, bound+packed.Bound(shape.rows, shape.rows*len(b))

@@ -34,6 +34,8 @@ type Group struct {
 	Topic, TopicID string
 	Partition      int32
 	Rows           []Row
+	// EpochAt gives the leader epoch of the batch at an offset.
+	EpochAt func(batch.Offset) batch.LeaderEpoch
 }
 
 // column is one column of the schema. All are required, because the library miscounts nulls.
@@ -76,6 +78,7 @@ func Bound(rows, batchBytes int) int { return groupOverheadBytes + rows*rowOverh
 type Writer struct {
 	out     *bytes.Buffer
 	parquet *writer.ParquetWriter
+	notes   []byte
 }
 
 // NewWriter begins an object in the memory of into, which it outgrows only if it must.
@@ -105,8 +108,8 @@ func (w *Writer) Size() int {
 	return w.out.Len() + (len(w.parquet.Footer.RowGroups)+1)*footerEntryBytes
 }
 
-// Add writes a row group. The batches go in with their offsets and the given leader epoch.
-func (w *Writer) Add(group Group, epoch batch.LeaderEpoch) (Span, error) {
+// Add writes a row group. The batches go in with their offsets and leader epochs.
+func (w *Writer) Add(group Group) (Span, error) {
 	if len(group.Rows) == 0 {
 		return Span{}, errors.New("a row group needs a row")
 	}
@@ -130,7 +133,7 @@ func (w *Writer) Add(group Group, epoch batch.LeaderEpoch) (Span, error) {
 		if err != nil || len(b) != len(row.Batch) {
 			return Span{}, errors.New("the Parquet library did not write the batches as one plain page")
 		}
-		b.Rebase(row.Base, epoch)
+		b.Rebase(row.Base, group.EpochAt(row.Base))
 		rest = after
 	}
 	return Span{Position: uint32(position), Length: uint32(length), Checksum: crc32.Checksum(span, castagnoli)}, nil
@@ -160,6 +163,9 @@ func marshal(group *Group, handler *schema.SchemaHandler) map[string]*layout.Tab
 func (w *Writer) Finish() ([]byte, error) {
 	w.parquet.RenameSchema()
 	w.parquet.Footer.KeyValueMetadata = []*parquet.KeyValue{{Key: "tarn.format", Value: new(strconv.Itoa(Format))}}
+	if w.notes != nil {
+		w.parquet.Footer.KeyValueMetadata = append(w.parquet.Footer.KeyValueMetadata, sealNotes(w.notes))
+	}
 	serializer := thrift.NewTSerializer()
 	serializer.Protocol = thrift.NewTCompactProtocolConf(serializer.Transport, nil)
 	footer, err := serializer.Write(context.Background(), w.parquet.Footer)

@@ -221,3 +221,16 @@ func (t *Table) Clone() *Table {
 	}
 	return clone
 }
+
+// Replay enters a stored batch in the table, and returns the transaction that it ends, if any. Of a
+// batch that is not a control batch it needs only the header.
+func (t *Table) Replay(b batch.Batch, nowMs int64) (txn Transaction, ended, aborted bool) {
+	if marker, ok := b.Marker(); ok {
+		txn, ended = t.Mark(marker, b.BaseOffset(), nowMs)
+		return txn, ended, ended && !marker.Commit
+	}
+	stamp := StampOf(b)
+	stamp.Transactional = stamp.Transactional && !b.Control() && b.Count() > 0 // An emptied batch may outlive its marker.
+	t.Record(stamp, Written{Base: b.BaseOffset(), Last: b.LastOffset(), Timestamp: b.MaxTimestamp()}, nowMs)
+	return txn, false, false
+}

@@ -60,8 +60,6 @@ type Machine struct {
 	kinds  []Kind
 	groups map[string]*Group
 	alarms alarms
-	// sawOffset says that the log has a record of an offset, or of its deletion.
-	sawOffset bool
 
 	transactions transactions
 

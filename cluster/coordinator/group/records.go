@@ -75,7 +75,6 @@ func (m *Machine) applyOffset(r journal.Record) error {
 	if err := key.ReadFrom(r.Key); err != nil {
 		return fmt.Errorf("decode an offset's key: %w", err)
 	}
-	m.sawOffset = true
 	partition := TopicPartition{key.Topic, key.Partition}
 	m.setPending(offsetKey{key.Group, partition}, nil)
 	if r.Value == nil {

@@ -2,6 +2,8 @@ package txn
 
 import (
 	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
@@ -103,4 +105,25 @@ func ByTopic(partitions []Partition) iter.Seq2[string, []int32] {
 			indexes = nil
 		}
 	}
+}
+
+// Unfinished returns the markers that end the open transactions of a log which has lost its last records.
+//
+// Each may have ended since, and its producer begun another. A commit in KIP-890's flow can end only the transaction that
+// it was decided for. In the older flow it could commit a part of the next, so there even a decided commit is aborted
+// wherever it is still open.
+func (m *Machine) Unfinished() (deliveries []Delivery) {
+	for _, id := range slices.Sorted(maps.Keys(m.entries)) {
+		s := m.entries[id].stored
+		if s == nil || !s.Open() {
+			continue
+		}
+		marker := batch.Marker{ProducerID: s.Producer.ID, ProducerEpoch: s.Producer.Epoch, CoordinatorEpoch: m.config.Epoch}
+		marker.Commit = s.State == PrepareCommit && s.Bumps
+		if !s.Bumps || !s.decided() {
+			marker.ProducerEpoch = min(marker.ProducerEpoch, lastEpoch-1) + 1
+		}
+		deliveries = append(deliveries, Delivery{ID: id, Marker: marker, Bumped: marker.Commit, Partitions: s.Partitions})
+	}
+	return deliveries
 }

@@ -92,6 +92,9 @@ func (d *draft) editPartition(id PartitionID, edit func(*Partition)) {
 	d.elect(&p) // The new leader may be the replica that a reassignment waits for.
 	p.finishReassignment()
 	d.elect(&p)
+	if p.LeaderEpoch != before.LeaderEpoch {
+		p.Sealed = false
+	}
 	if !p.equal(before) {
 		p.Version++
 		d.editTopic(id.Topic).Partitions[id.Index] = &p

@@ -14,6 +14,18 @@ type SetTopicConfigs struct {
 	From  map[string]string `cbor:"2,keyasint,omitempty"`
 	To    map[string]string `cbor:"3,keyasint,omitempty"`
 	Table string            `cbor:"4,keyasint,omitempty"` // As To implies.
+	// Storage, unless nil, is where the topic wants its records from now on.
+	Storage *Storage `cbor:"5,keyasint,omitempty"`
+	// DropBodies gives up the records that only the bucket has, if the topic has no more use for a body.
+	DropBodies bool `cbor:"6,keyasint,omitempty"`
+}
+
+// Needs returns the oldest format that has the fields which are set.
+func (s *SetTopicConfigs) Needs() Format {
+	if s.Storage != nil || s.DropBodies {
+		return Format2
+	}
+	return Format1
 }
 
 func (s *SetTopicConfigs) applyTo(d *draft) (any, error) {
@@ -25,7 +37,14 @@ func (s *SetTopicConfigs) applyTo(d *draft) (any, error) {
 	}
 	d.editTopic(s.Topic).Configs = s.To
 	d.resetHolds(s.Topic, s.From, s.To)
-	return nil, d.setTable(s.Topic, s.Table)
+	if s.Storage != nil {
+		d.setStorage(s.Topic, *s.Storage)
+	}
+	if err := d.setTable(s.Topic, s.Table); err != nil {
+		return nil, err
+	}
+	d.settleCopies(s.Topic, s.DropBodies)
+	return nil, nil
 }
 
 // SetBrokerConfigs replaces the run-time settings of a broker, or ClusterWide, if they are still From.

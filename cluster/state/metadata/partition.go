@@ -35,7 +35,7 @@ type Partition struct {
 	// and markers only below it. A replica that is added later may be short of it. It falls only when
 	// such a replica, or one that has lost records, comes to lead.
 	CopiedTo batch.Offset `cbor:"12,keyasint,omitempty"`
-	// Notes is the one field that a diskless partition uses too.
+	// Notes is the one field, besides LeaderEpoch and Version, that a diskless partition uses too.
 	Notes *RetentionNotes `cbor:"13,keyasint,omitempty"`
 	// Emptied replicas were missing when their broker started, or have set a damaged log aside, and have
 	// not been in sync since. The one that has had the least time to copy comes last. Format 1 does not keep it.
@@ -43,6 +43,12 @@ type Partition struct {
 	// Damaged replicas have found a flaw in their logs, and stay here, across restarts, until they have
 	// repaired it. They are candidates only while no sound replica is in sync. It needs Format2.
 	Damaged NodeSet `cbor:"15,keyasint,omitempty"`
+
+	// Copy says whether the partition has a body. The invariant then counts what is in the body as held by
+	// every replica. It needs Format2.
+	Copy Copy `cbor:"16,keyasint,omitempty"`
+	// Sealed says that the leader takes no writes, as it is about to hand the partition over to the sequencer.
+	Sealed bool `cbor:"17,keyasint,omitempty"`
 }
 
 // Mode says where a partition takes its writes.
@@ -158,6 +164,7 @@ func (p *Partition) longestLog() NodeID {
 
 func (p *Partition) equal(q *Partition) bool {
 	return p.Leader == q.Leader && p.LeaderEpoch == q.LeaderEpoch && slices.Equal(p.Reports, q.Reports) &&
+		p.Copy == q.Copy && p.Sealed == q.Sealed &&
 		p.CopiedTo == q.CopiedTo && p.Notes == q.Notes && slices.Equal(p.Emptied, q.Emptied) &&
 		slices.Equal(p.Damaged, q.Damaged) && slices.Equal(p.Replicas, q.Replicas) && slices.Equal(p.ISR, q.ISR) &&
 		slices.Equal(p.Eligible, q.Eligible) && slices.Equal(p.Unclean, q.Unclean) &&

@@ -28,12 +28,16 @@ func (im *Image) Recovered(eras int) *Image {
 	for before := range im.Topics.Values() {
 		topic := *before
 		topic.Partitions = slices.Clone(topic.Partitions)
-		for id, p := range before.Classic() {
-			topic.Partitions[id.Index] = &Partition{
-				Replicas: p.Replicas, Origin: p.Origin, Target: p.Target, Version: p.Version + 1,
+		for i, p := range before.Partitions {
+			next := &Partition{
+				Replicas: p.Replicas, Origin: p.Origin, Target: p.Target, Version: p.Version + 1, Copy: p.Copy,
 				Leader: NoNode, LeaderEpoch: p.LeaderEpoch + batch.LeaderEpoch(eras*lostLeaderEpochs),
 				Unclean: p.Replicas.Where(func(id NodeID) bool { return im.Nodes[id] != nil }),
 			}
+			if p.HasBody() { // Its offsets are never given out again.
+				next.Notes = p.Notes
+			}
+			topic.Partitions[i] = next
 		}
 		topics = append(topics, &topic)
 	}
@@ -41,22 +45,6 @@ func (im *Image) Recovered(eras int) *Image {
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
 	return NewImage(globals, nodes, topics).WithTables(im.StoredTables())
-}
-
-// WithGaps returns the image with a note of the gap that a recovery has left in each of some partitions.
-func (im *Image) WithGaps(gaps map[PartitionID]Blank) *Image {
-	d := im.newDraft(0)
-	for id, gap := range gaps {
-		p := *d.Partition(id)
-		var notes RetentionNotes
-		if p.Notes != nil {
-			notes = *p.Notes
-		}
-		notes.Gaps = append(slices.Clip(notes.Gaps), gap)
-		p.Notes = &notes
-		d.editTopic(id.Topic).Partitions[id.Index] = &p
-	}
-	return d.finish()
 }
 
 // AwaitingTheLost lists the partitions that have a live replica and no leader, because they wait to

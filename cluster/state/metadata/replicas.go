@@ -178,7 +178,7 @@ func (d *draft) electUnclean(p *Partition) error {
 		leader = p.likeliestToHaveRecords(leader, live)
 	}
 	p.Eligible, p.Unclean = nil, nil // Their logs are no longer the truth.
-	p.Notes = nil                    // The offsets that they name may be given out again.
+	p.Notes = p.Notes.onlyGaps()     // The offsets that the others name may be given out again.
 	p.lead(leader)
 	d.UncleanElections++
 	return nil

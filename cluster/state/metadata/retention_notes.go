@@ -89,6 +89,21 @@ func (n *RetentionNotes) GapOffsets(from, to batch.Offset) (count int64) {
 	return count
 }
 
+// LastGap returns the latest of the gaps, which is empty if there is none.
+func (n *RetentionNotes) LastGap() Blank {
+	if n == nil || len(n.Gaps) == 0 {
+		return Blank{}
+	}
+	return n.Gaps[len(n.Gaps)-1]
+}
+
+func (n *RetentionNotes) onlyGaps() *RetentionNotes {
+	if n == nil || len(n.Gaps) == 0 {
+		return nil
+	}
+	return &RetentionNotes{Gaps: n.Gaps}
+}
+
 // RetentionNote is what one check of retention, or one DeleteRecords, found in a partition.
 type RetentionNote struct {
 	// Start is the partition's, before anything is deleted.
@@ -173,7 +188,7 @@ func (n *RetentionNotes) addBlank(added Blank) {
 	n.Blanks = blanks[max(len(blanks)-maxBlanks, 0):]
 }
 
-// NoteRetention adds to the notes of diskless partitions. A classic one's come in a ReplicaUpdate.
+// NoteRetention adds to partitions' notes from their bodies. What a replica finds comes in a ReplicaUpdate.
 type NoteRetention struct {
 	Notes []PartitionNote `cbor:"1,keyasint"`
 }

@@ -134,7 +134,7 @@ func (d *draft) setTable(id TopicID, table string) error {
 		return nil
 	}
 	if table != "" {
-		if !topic.Diskless {
+		if !topic.Diskless && d.Format() < Format2 {
 			return refusal.New(kerr.InvalidConfig, "iceberg.enable needs a diskless topic, and %q is classic: create it with ursa.storage.enable=true", topic.Name)
 		}
 		for _, rival := range []string{table, table + DeadLetterSuffix, strings.TrimSuffix(table, DeadLetterSuffix)} {

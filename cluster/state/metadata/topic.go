@@ -56,7 +56,8 @@ type PartitionID struct {
 type Topic struct {
 	ID   TopicID `cbor:"1,keyasint"`
 	Name string  `cbor:"2,keyasint"`
-	// Diskless is the mode that new partitions get. For that of a partition, see Partition.Mode.
+	// Diskless is the mode that new partitions get, and that the others change to. For that of a partition,
+	// see Partition.Mode.
 	Diskless bool              `cbor:"3,keyasint,omitempty"`
 	Configs  map[string]string `cbor:"4,keyasint,omitempty"`
 	// Partitions of a diskless topic have no replicas and no leader: see Owners.
@@ -69,6 +70,11 @@ type Topic struct {
 	Table string `cbor:"8,keyasint,omitempty"`
 	// Holds has the committed offsets, by partition, of the groups that retention waits for.
 	Holds map[string][]batch.Offset `cbor:"9,keyasint,omitempty"`
+
+	// These, with Diskless, are the topic's Storage.
+	Tiered bool `cbor:"10,keyasint,omitempty"`
+	Backup bool `cbor:"11,keyasint,omitempty"`
+	Factor int  `cbor:"12,keyasint,omitempty"`
 }
 
 // Has reports whether the topic has a partition of that index.
@@ -80,12 +86,11 @@ func (t *Topic) PartitionID(index int32) PartitionID { return PartitionID{Topic:
 // Classic yields the topic's classic partitions.
 func (t *Topic) Classic() iter.Seq2[PartitionID, *Partition] { return t.InMode(Classic) }
 
-// InMode yields the topic's partitions that have a mode. All of a topic's partitions have the same, so
-// it looks no further than the first that has another.
+// InMode yields the topic's partitions that have a mode.
 func (t *Topic) InMode(mode Mode) iter.Seq2[PartitionID, *Partition] {
 	return func(yield func(PartitionID, *Partition) bool) {
 		for index, p := range t.Partitions {
-			if p.Mode() != mode || !yield(t.PartitionID(int32(index)), p) {
+			if p.Mode() == mode && !yield(t.PartitionID(int32(index)), p) {
 				return
 			}
 		}
@@ -138,12 +143,20 @@ type CreateTopic struct {
 	Replicas []NodeSet `cbor:"5,keyasint"`
 	GrowTo   int       `cbor:"6,keyasint,omitempty"`
 	Table    string    `cbor:"7,keyasint,omitempty"`
+	// Tiered and Backup are as in Storage.
+	Tiered bool `cbor:"8,keyasint,omitempty"`
+	Backup bool `cbor:"9,keyasint,omitempty"`
 	// MaxPartitions is the most that the cluster may have afterwards. 0 means no limit.
 	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
 
 // Needs returns the oldest format that has the fields which are set.
-func (c *CreateTopic) Needs() Format { return formatForLimit(c.MaxPartitions) }
+func (c *CreateTopic) Needs() Format {
+	if c.Tiered || c.Backup {
+		return Format2
+	}
+	return formatForLimit(c.MaxPartitions)
+}
 
 func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	if err := d.CheckNewTopicName(c.Name); err != nil {
@@ -154,6 +167,7 @@ func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	}
 	d.putTopic(&Topic{
 		ID: c.ID, Name: c.Name, Diskless: c.Diskless, Configs: c.Configs, Created: d.raftIndex, GrowTo: c.GrowTo,
+		Tiered: c.Tiered, Backup: c.Backup,
 	})
 	if err := d.setTable(c.ID, c.Table); err != nil {
 		return nil, err
@@ -193,7 +207,7 @@ func (a *AddPartitions) applyTo(d *draft) (any, error) {
 			if p.Replicas, p.ISR = replicas, replicas.Where(d.IsLive); len(p.ISR) == 0 {
 				return nil, refusal.New(kerr.InvalidReplicaAssignment, "none of the brokers %v is alive", replicas)
 			}
-			p.Leader = p.ISR[0]
+			p.Leader, p.Copy = p.ISR[0], topic.wantedCopy()
 		}
 		topic.Partitions = append(topic.Partitions, p)
 	}

@@ -19,6 +19,8 @@ type topicIndex struct {
 	holding ByTopic[*Topic]
 	// unsettled has the topics for which isUnsettled holds.
 	unsettled ByTopic[*Topic]
+	// copied has the topics with a classic partition that has a body, and changing those with one in another mode.
+	copied, changing ByTopic[*Topic]
 
 	partitionCount, disklessCount, largeConfigsBytes int
 }
@@ -29,6 +31,8 @@ func (x *topicIndex) replace(before, after *Topic) {
 		x.count(before, -1)
 		x.holding = x.holding.Without(before.ID)
 		x.unsettled = x.unsettled.Without(before.ID)
+		x.copied = x.copied.Without(before.ID)
+		x.changing = x.changing.Without(before.ID)
 		if after == nil || after.Table != before.Table {
 			x.byTable = x.byTable.Without(before.Table)
 		}
@@ -52,6 +56,12 @@ func (x *topicIndex) replace(before, after *Topic) {
 	}
 	if isUnsettled(after) {
 		x.unsettled = x.unsettled.With(after.ID, after)
+	}
+	if slices.ContainsFunc(after.Partitions, func(p *Partition) bool { return p.Copy != NotCopied }) {
+		x.copied = x.copied.With(after.ID, after)
+	}
+	if after.Changing() > 0 {
+		x.changing = x.changing.With(after.ID, after)
 	}
 }
 
@@ -95,5 +105,13 @@ func (im *Image) TopicsWithTables() iter.Seq[*Topic] { return im.index.byTable.V
 // TopicsWithHolds yields the topics whose retention waits for groups.
 func (im *Image) TopicsWithHolds() iter.Seq[*Topic] { return im.index.holding.Values() }
 
-// HasDisklessTopics reports whether any topic is diskless.
-func (im *Image) HasDisklessTopics() bool { return im.index.disklessCount > 0 }
+// CopiedTopics yields the topics that have a classic partition with a body.
+func (im *Image) CopiedTopics() iter.Seq[*Topic] { return im.index.copied.Values() }
+
+// ChangingTopics yields the topics that have a partition which has yet to take their mode.
+func (im *Image) ChangingTopics() iter.Seq[*Topic] { return im.index.changing.Values() }
+
+// HasBodies reports whether any partition has a body in the bucket.
+func (im *Image) HasBodies() bool {
+	return im.index.disklessCount+im.index.copied.Len()+im.index.changing.Len() > 0
+}

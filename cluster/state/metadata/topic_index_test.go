@@ -27,7 +27,7 @@ func derive(image *metadata.Image) derived {
 		sorted:     image.SortedTopics(),
 		withTables: slices.Collect(image.TopicsWithTables()), withHolds: slices.Collect(image.TopicsWithHolds()),
 		stranded: image.Stranded(func(*metadata.Topic) bool { return true }), growth: image.Growth(),
-		diskless:    image.HasDisklessTopics(),
+		diskless:    image.HasBodies(),
 		nameRefusal: image.CheckNewTopicName("a_b"), limitRefusal: image.CheckLimits(tooMany),
 	}
 }
@@ -86,7 +86,7 @@ func checkAgainstAScan(t *testing.T, image *metadata.Image) {
 			}
 		}
 	}
-	require.Equal(t, diskless, image.HasDisklessTopics())
+	require.Equal(t, diskless, image.HasBodies())
 	twoMore := &metadata.CreateTopic{ID: metadata.TopicID{9}, Name: "z", Diskless: true, Replicas: make([]nodes, 2)}
 	twoMore.MaxPartitions = partitions + 2
 	require.NoError(t, image.CheckLimits(twoMore))

@@ -74,6 +74,16 @@ func (d *draft) setVolumes(node NodeID, volumes []Volume) {
 	d.Volumes = all
 }
 
+// HasVolumeWithin reports whether so many more bytes would have a live broker's volume hold writes back.
+func (im *Image) HasVolumeWithin(bytes int64) bool {
+	for node, volumes := range im.Volumes {
+		if im.IsLive(node) && slices.ContainsFunc(volumes, func(v Volume) bool { return v.RoomBytes-v.RampBytes < bytes }) {
+			return true
+		}
+	}
+	return false
+}
+
 // withRoom returns the brokers that have a volume below its limit, or all of them if none has.
 func (im *Image) withRoom(brokers []*Node) []*Node {
 	roomy := slices.DeleteFunc(slices.Clone(brokers), func(n *Node) bool {

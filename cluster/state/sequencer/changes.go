@@ -179,15 +179,26 @@ func (s *Sequencer) livePartition(image *metadata.Image, id metadata.PartitionID
 	return s.partition(image, id)
 }
 
+// ErrClassic is the outcome of a diskless write to a partition that has become classic.
+var ErrClassic = refusal.New(kerr.NotLeaderForPartition, "the partition is no longer diskless")
+
+// partition returns a body for which the sequencer gives out the offsets.
 func (s *Sequencer) partition(image *metadata.Image, id metadata.PartitionID) (*partition, error) {
-	if p := s.edit(id); p != nil {
-		return p, nil
-	}
 	topic := image.StoredTopic(id.Topic)
-	if topic == nil || !topic.Has(id.Index) || topic.Partitions[id.Index].Mode() != metadata.Diskless {
+	switch {
+	case topic == nil || !topic.Has(id.Index):
 		return nil, refusal.New(kerr.UnknownTopicOrPartition, "diskless topic %s has no partition %d", id.Topic, id.Index)
+	case topic.Partitions[id.Index].Mode() == metadata.Classic && image.Deleted.Get(id.Topic) == nil:
+		return nil, ErrClassic
 	}
-	p := &partition{producers: &producer.Table{}, version: s.version}
-	s.partitions.Set(id, p)
-	return p, nil
+	return s.editOrNew(id), nil
+}
+
+func (s *Sequencer) editOrNew(id metadata.PartitionID) *partition {
+	p := s.edit(id)
+	if p == nil {
+		p = &partition{producers: &producer.Table{}, version: s.version}
+		s.partitions.Set(id, p)
+	}
+	return p
 }

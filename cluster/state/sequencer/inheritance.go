@@ -6,6 +6,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/producer"
 )
 
 // Inheritance is the transactions that were open when the cluster was recovered. Their coordinators'
@@ -25,13 +26,16 @@ type OpenTransaction struct {
 	First      batch.Offset
 }
 
-// Inherit takes stock of the open transactions at a recovery, and returns how many producers have one.
+// Inherit takes stock of the diskless partitions' open transactions at a recovery, and returns how many producers have one.
 // With no coordinators to hear from, it aborts them at once.
 func (s *Sequencer) Inherit(index uint64, coordinators int, timeMs int64) (producers int) {
 	s.Applied = index
 	s.inheritance = Inheritance{}
 	ids := map[int64]bool{}
 	for id, p := range s.partitions.All() {
+		if p.Copying.Begun { // Its replicas may have survived. If not, Resume aborts what is open.
+			continue
+		}
 		for _, described := range p.producers.Describe() {
 			if described.TransactionStart >= 0 {
 				open := OpenTransaction{Partition: id, ProducerID: described.ID, First: described.TransactionStart}
@@ -82,23 +86,28 @@ func (s *Sequencer) closeInheritance(timeMs int64) (moved []metadata.PartitionID
 	}
 	for _, t := range s.inheritance.Open {
 		p := s.edit(t.Partition)
-		if p == nil {
+		if p == nil || p.Copying.Begun {
 			continue
 		}
 		described, known := p.producers.DescribeOne(t.ProducerID)
 		if !known || described.TransactionStart != t.First {
 			continue
 		}
-		// The higher epoch tells a producer that is still running that its transaction is over.
-		marker := Marker{
-			ProducerID:       t.ProducerID,
-			ProducerEpoch:    min(described.Epoch, math.MaxInt16-1) + 1,
-			CoordinatorEpoch: max(described.CoordinatorEpoch, 0),
-		}
+		marker := abortOf(described)
 		s.mark(p, marker, timeMs)
 		s.noteEvent(Event{TimeMs: timeMs, Marker: &marker, Partitions: []metadata.PartitionID{t.Partition}})
 		moved = append(moved, t.Partition)
 	}
 	s.inheritance = Inheritance{}
 	return slices.Compact(moved)
+}
+
+// abortOf returns the marker that aborts a producer's open transaction. The higher epoch tells a producer that is
+// still running that its transaction is over.
+func abortOf(described producer.Description) Marker {
+	return Marker{
+		ProducerID:       described.ID,
+		ProducerEpoch:    min(described.Epoch, math.MaxInt16-1) + 1,
+		CoordinatorEpoch: max(described.CoordinatorEpoch, 0),
+	}
 }

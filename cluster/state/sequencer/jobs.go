@@ -142,8 +142,7 @@ func (w *Swap) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.Partiti
 // locate finds the extents that a new one replaces. They are the ones that its job read if they
 // cover the same offsets, but for any trimmed, and none was committed after asOf.
 func (s *Sequencer) locate(p *partition, extent Extent, asOf uint64) (replaced []Extent, unchanged bool) {
-	if extent.Base >= extent.End || extent.End > p.End || extent.Length == 0 ||
-		uint64(extent.Position)+uint64(extent.Length) > uint64(extent.Object.Bytes) {
+	if extent.End > p.End || !extent.liesIn(extent.Object) {
 		return nil, false
 	}
 	base := max(extent.Base, p.Start)

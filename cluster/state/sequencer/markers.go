@@ -94,6 +94,17 @@ func (x Index) Stable() batch.Offset {
 	return x.End
 }
 
+// Knowing returns the index with what a leader's log knows beyond the body's end: the partition's last stable offset,
+// and the transactions that are open in the body and have been aborted since.
+func (x Index) Knowing(stable batch.Offset, aborted []producer.Transaction) Index {
+	x.firstOpen, x.hasOpen = stable, stable < x.End
+	x.Aborted = slices.Clip(x.Aborted)
+	for _, t := range aborted {
+		x.Aborted = append(x.Aborted, Aborted(t))
+	}
+	return x
+}
+
 // AbortedIn returns those of Aborted that overlap [from, to).
 func (x Index) AbortedIn(from, to batch.Offset) (aborted []producer.Transaction) {
 	for _, t := range x.abortedFrom(from) {

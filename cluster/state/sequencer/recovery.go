@@ -47,21 +47,71 @@ func (s *Sequencer) Redo(image *metadata.Image, event Event, batches []Batch) (a
 // of so many eras less one since, can have given out.
 //
 // A gap's last offset holds a marker of a producer that has never written. Consumers that stand in the
-// gap read that, and so come to stand at the end, with no lag. Leap returns the gaps.
-func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, unusedProducer, timeMs int64) map[metadata.PartitionID]metadata.Blank {
-	gaps := map[metadata.PartitionID]metadata.Blank{}
+// gap read that, and so come to stand at the end, with no lag.
+//
+// A classic partition gets its gap only if its replicas turn out to be lost: see Resume.
+func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, timeMs int64) *metadata.Image {
 	s.Applied = index
 	s.tell(timeMs)
-	held := &HeldMarker{Marker: Marker{ProducerID: unusedProducer}, Added: index}
+	edit, held := image.Edit(index), &HeldMarker{Marker: Marker{ProducerID: noProducer}, Added: index}
 	for topic := range image.Topics.Values() {
-		for id := range topic.InMode(metadata.Diskless) {
-			p, _ := s.partition(image, id) // It is in the image.
-			end := ((p.End+eraOffsets/2)/eraOffsets + batch.Offset(eras)) * eraOffsets
-			gaps[id] = metadata.Blank{From: p.End, To: end}
+		for i, described := range topic.Partitions {
+			if !described.HasBody() {
+				continue
+			}
+			id := topic.PartitionID(int32(i))
+			p := s.editOrNew(id)
+			end := ((max(p.End, p.Copying.GapEnd)+eraOffsets/2)/eraOffsets + batch.Offset(eras)) * eraOffsets
+			if described.Mode() == metadata.Classic {
+				p.Copying.GapEnd, p.Copying.Awaits = end, index
+				continue
+			}
+			edit.NoteGap(id, metadata.Blank{From: p.End, To: end})
 			s.appendMarker(p, held, end, timeMs)
+			p.Epochs = p.Epochs.With(described.LeaderEpoch, end)
 		}
 	}
-	return gaps
+	return edit.Finish()
+}
+
+// RedoUpload appends one range of an upload that the restored state does not know. It must begin at the body's
+// end, unless the partition's start had passed that.
+func (s *Sequencer) RedoUpload(u *Upload, r Uploaded) {
+	s.tell(u.TimeMs)
+	p := s.editOrNew(r.Leader.Partition)
+	s.cut(p, r.Start, 0)
+	extent := s.extend(p, u, r)
+	entry, entered := s.ledger.Lookup(u.Object)
+	if !entered {
+		entry = u.entry()
+		entry.Added, entry.AddedMs = s.Applied, s.ClockMs
+	}
+	entry.LiveBytes += extent.Length
+	entry.LiveExtents++
+	entry.Died, entry.DiedMs = 0, 0
+	s.dead.Delete(u.Object)
+	s.put(u.Object, entry)
+}
+
+// RedoHandOver repeats a hand-over, after the uploads that led up to it. It reports whether the body lacks some of
+// those, and has a gap in their place.
+func (s *Sequencer) RedoHandOver(image *metadata.Image, event Event, log SealedLog) (next *metadata.Image, incomplete bool) {
+	id := log.Leader.Partition
+	if image.Partition(id) == nil {
+		return image, false
+	}
+	s.Applied = event.Index
+	edit, p := image.Edit(event.Index), s.editOrNew(id)
+	if log.Start > p.End {
+		s.cut(p, log.Start, 0)
+	}
+	incomplete = p.End < log.End
+	if incomplete {
+		edit.NoteGap(id, metadata.Blank{From: p.End, To: log.End})
+		s.appendMarker(p, &HeldMarker{Marker: Marker{ProducerID: noProducer}, Added: event.Index}, log.End, event.TimeMs)
+	}
+	s.takeOver(p, image, edit, log)
+	return edit.Finish(), incomplete
 }
 
 // Stray is a batch of which the lost cluster's journal says nothing. It may have been acknowledged.

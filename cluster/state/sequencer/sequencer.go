@@ -1,5 +1,5 @@
-// Package sequencer gives diskless batches their offsets, remembers where they lie, and keeps the
-// ledger of the bucket's objects.
+// Package sequencer gives diskless batches their offsets, keeps the index of each partition's body in the
+// bucket, and keeps the ledger of the bucket's objects.
 //
 // It is part of the raft state, so it is deterministic and does no I/O. It is not safe for
 // concurrent use, but an Index or a Survey that it has handed out never changes.
@@ -13,9 +13,6 @@ import (
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/wal"
 )
-
-// LeaderEpoch is the epoch of every diskless partition, whoever owns it.
-const LeaderEpoch batch.LeaderEpoch = 0
 
 // Object is a WAL object or a compacted one.
 type Object struct {
@@ -71,6 +68,9 @@ type Index struct {
 	// Aborted has, in the order of their markers, the aborted transactions that do not lie within one
 	// row group. That shows the others by itself.
 	Aborted []Aborted
+	Epochs  Epochs
+	// Copying is zero unless the partition is classic.
+	Copying Copying
 
 	firstOpen batch.Offset // Where the oldest open transaction begins.
 	hasOpen   bool
@@ -83,6 +83,11 @@ type Index struct {
 type Cleaned struct {
 	To              batch.Offset `cbor:"1,keyasint,omitempty"`
 	TombstonesDueMs int64        `cbor:"2,keyasint,omitempty"`
+}
+
+// liesIn reports whether the extent has offsets and bytes, and those are within an object.
+func (e Extent) liesIn(object Object) bool {
+	return e.Base < e.End && e.Length > 0 && uint64(e.Position)+uint64(e.Length) <= uint64(object.Bytes)
 }
 
 // BytesFrom estimates how much of an extent lies at or after offset.
@@ -121,7 +126,7 @@ type Counters struct {
 	Generation uint64 `cbor:"3,keyasint,omitempty"`
 	Floor      uint64 `cbor:"4,keyasint,omitempty"`
 	FencedMs   int64  `cbor:"5,keyasint,omitempty"`
-	// Consolidations counts the jobs that have read the WAL. It is the clock of merging.
+	// Consolidations counts the jobs that have read the WAL, and the rounds of uploads. It is the clock of merging.
 	Consolidations uint64 `cbor:"6,keyasint,omitempty"`
 	// Held forbids deleting any object.
 	Held bool `cbor:"7,keyasint,omitempty"`
@@ -142,7 +147,7 @@ type Summary struct {
 	Jobs                      []Job // Lapsed ones too.
 }
 
-// Sequencer holds every diskless partition's index and producers, and the ledger of objects.
+// Sequencer holds the index and the producers of every partition's body, and the ledger of objects.
 type Sequencer struct {
 	Counters
 	// partitions has only those that were written to. Change one only through edit.
@@ -180,12 +185,16 @@ func (s *Sequencer) Summary() Summary {
 // Forget drops a topic that was deleted at a raft index.
 func (s *Sequencer) Forget(index uint64, topic *metadata.Topic) {
 	for i := range topic.Partitions {
-		id := topic.PartitionID(int32(i))
-		if p := s.edit(id); p != nil {
-			s.Applied = index
-			s.release(p, p.Extents.Between(0, p.End))
-			s.partitions.Delete(id)
-		}
+		s.ForgetPartition(index, topic.PartitionID(int32(i)))
+	}
+}
+
+// ForgetPartition drops a partition's body, if it has one.
+func (s *Sequencer) ForgetPartition(index uint64, id metadata.PartitionID) {
+	if p := s.edit(id); p != nil {
+		s.Applied = index
+		s.release(p, p.Extents.Between(0, p.End))
+		s.partitions.Delete(id)
 	}
 }
 

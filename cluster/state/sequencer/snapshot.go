@@ -24,6 +24,8 @@ type Stored struct {
 	Cleaned        Cleaned              `cbor:"7,keyasint,omitempty"`
 	Aborted        []Aborted            `cbor:"8,keyasint,omitempty"`
 	Hidden         batch.Offset         `cbor:"55,keyasint,omitempty"`
+	Epochs         Epochs               `cbor:"56,keyasint,omitempty"`
+	Copying        Copying              `cbor:"57,keyasint,omitzero"`
 }
 
 // StoredLedger is the rest of the sequencer, as a snapshot holds it.
@@ -73,7 +75,7 @@ func (f Frozen) Partitions() iter.Seq[Stored] {
 			stored := Stored{
 				ID: id, Start: p.Start, End: p.End, Hidden: p.Hidden, StartTimestamp: p.StartTimestamp,
 				Extents:   slices.AppendSeq(make([]Extent, 0, p.Extents.Len()), p.Extents.All()),
-				Producers: p.producers, Cleaned: p.Cleaned, Aborted: p.Aborted,
+				Producers: p.producers, Cleaned: p.Cleaned, Aborted: p.Aborted, Epochs: p.Epochs, Copying: p.Copying,
 			}
 			if !yield(stored) {
 				return
@@ -111,6 +113,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 		p := &partition{producers: stored.Producers, Index: Index{
 			Start: stored.Start, End: stored.End, Hidden: stored.Hidden,
 			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
+			Epochs: stored.Epochs, Copying: stored.Copying,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.partitions.Set(stored.ID, p)

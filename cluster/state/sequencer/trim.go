@@ -19,40 +19,40 @@ type Trim struct {
 }
 
 func (t *Trim) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.PartitionID, error) {
-	p, start, err := t.check(s, image)
-	if err != nil {
-		return nil, nil, err
-	}
-	s.tell(t.TimeMs)
-	topic := image.Topics.Get(t.Partition.Topic)
-	owedFrom := image.Progress.Get(t.Partition.Topic).Cursor(t.Partition.Index)
-	if image.Format() >= metadata.Format2 && topic != nil && topic.Table != "" && owedFrom < start {
-		p.hide(start)
-		s.cut(p, max(owedFrom, p.Start), 0)
-	} else {
-		s.cut(p, start, t.StartTimestamp)
-	}
-	return max(p.Start, p.Hidden), []metadata.PartitionID{t.Partition}, nil
-}
-
-// check returns the trim's partition, and the start that it asks for.
-func (t *Trim) check(s *Sequencer, image *metadata.Image) (*partition, batch.Offset, error) {
 	p, err := s.livePartition(image, t.Partition)
 	if err != nil {
-		return nil, 0, err
+		return nil, nil, err
 	}
 	start := t.Start
 	if start == -1 {
 		start = p.End
 	}
 	if start < 0 || start > p.End {
-		return nil, 0, refusal.New(kerr.OffsetOutOfRange, "offset %d is not between 0 and the end, %d", start, p.End)
+		return nil, nil, refusal.New(kerr.OffsetOutOfRange, "offset %d is not between 0 and the end, %d", start, p.End)
 	}
-	return p, start, nil
+	s.tell(t.TimeMs)
+	s.deleteBefore(p, image, t.Partition, start, t.StartTimestamp)
+	return max(p.Start, p.Hidden), []metadata.PartitionID{t.Partition}, nil
 }
 
-// cut takes the records before an offset out of the index.
+// deleteBefore takes the records before an offset from consumers, and out of the index unless a table has yet to read them.
+func (s *Sequencer) deleteBefore(p *partition, image *metadata.Image, id metadata.PartitionID, start batch.Offset, startTimestamp int64) {
+	topic := image.Topics.Get(id.Topic)
+	owedFrom := image.Progress.Get(id.Topic).Cursor(id.Index)
+	if image.Format() >= metadata.Format2 && topic != nil && topic.Table != "" && owedFrom < start {
+		p.hide(start)
+		s.cut(p, max(owedFrom, p.Start), 0)
+	} else {
+		s.cut(p, start, startTimestamp)
+	}
+}
+
+// cut takes the records before an offset out of the index. In a classic partition that may lie past the body's end.
 func (s *Sequencer) cut(p *partition, start batch.Offset, startTimestamp int64) {
+	if start > p.End {
+		s.emptyAt(p, start)
+		return
+	}
 	if start >= p.Start {
 		p.Start, p.StartTimestamp = start, startTimestamp
 	}
@@ -60,8 +60,16 @@ func (s *Sequencer) cut(p *partition, start batch.Offset, startTimestamp int64) 
 		s.release(p, dropped)
 		p.Extents = p.Extents.From(p.Start).detached()
 	}
-	p.Aborted = p.abortedFrom(p.Start)
+	p.Aborted, p.Epochs = p.abortedFrom(p.Start), p.Epochs.from(p.Start-1)
 	s.noteTrimmedHead(p)
+}
+
+// emptyAt has a body begin again at an offset, knowing nothing of the batches before it.
+func (s *Sequencer) emptyAt(p *partition, start batch.Offset) {
+	s.release(p, p.Extents.Between(0, p.End))
+	p.Start, p.End, p.StartTimestamp = start, start, 0
+	p.Extents, p.Aborted, p.Epochs = Extents{}, nil, nil
+	p.forgetProducers()
 }
 
 // Retain makes the trims that retention calls for. One that no longer applies fails no other.
@@ -71,9 +79,13 @@ type Retain struct {
 
 func (r *Retain) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []metadata.PartitionID, _ error) {
 	for _, trim := range r.Trims {
-		if p, start, err := trim.check(s, image); err == nil {
+		described := image.Partition(trim.Partition)
+		if described == nil || !described.HasBody() {
+			continue
+		}
+		if p := s.editOrNew(trim.Partition); 0 <= trim.Start && trim.Start <= max(p.End, p.Hidden) {
 			s.tell(trim.TimeMs)
-			s.cut(p, start, trim.StartTimestamp)
+			s.cut(p, trim.Start, trim.StartTimestamp)
 			moved = append(moved, trim.Partition)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/datadir"
 	"github.com/tarnlog/tarn/storage/object"
@@ -70,6 +71,20 @@ type RecoveredTopic struct {
 	NextOffsets []int64 `json:"next_offsets,omitempty"`
 	// Brokers are those whose disks held a classic topic's records.
 	Brokers []int32 `json:"brokers,omitempty"`
+	// Copied has the classic partitions that were copied to the bucket.
+	Copied []RecoveredCopy `json:"copied,omitempty"`
+}
+
+// RecoveredCopy says what the bucket has of a classic partition. If its replicas are lost, so is all that came later.
+type RecoveredCopy struct {
+	Partition int32 `json:"partition"`
+	// EndOffset is where the bucket's records end, and NextOffset where the partition goes on if its replicas are lost.
+	EndOffset  int64 `json:"end_offset"`
+	NextOffset int64 `json:"next_offset"`
+	// UploadTime is that of its last upload, if it has had one. KnownMissing counts the offsets that were committed by
+	// then and had to wait for the next.
+	UploadTime   time.Time `json:"upload_time,omitzero"`
+	KnownMissing int64     `json:"known_missing_offsets"`
 }
 
 // Recover rebuilds the raft directory of a controller that is stopped. It does not write to the
@@ -139,8 +154,8 @@ func (r *Recovered) replay(ctx context.Context, store object.Store, from source)
 	if err != nil {
 		return err
 	}
-	if store == nil && usesBucket(from.state.Image()) {
-		return errors.New("the cluster has diskless topics, whose latest records only the bucket knows: add the brokers' ursa.storage.* keys")
+	if store == nil && from.state.Image().HasBodies() {
+		return errors.New("the cluster keeps records in a bucket, and only that knows the latest: add the brokers' ursa.storage.* keys")
 	}
 	r.NextIndex, r.SomeLost = replayed.NextIndex, replayed.SomeLost
 	r.AbortedTransactions, r.OpenTransactions = replayed.Aborted, replayed.Inherited
@@ -148,10 +163,6 @@ func (r *Recovered) replay(ctx context.Context, store object.Store, from source)
 		r.Bucket.Count(from.state.Image(), replayed)
 	}
 	return nil
-}
-
-func usesBucket(image *metadata.Image) bool {
-	return slices.ContainsFunc(image.SortedTopics(), func(topic *metadata.Topic) bool { return topic.Diskless })
 }
 
 // lockUsedDirs keeps the node from running meanwhile, and creates no directory.
@@ -176,16 +187,33 @@ func (r *Recovered) listTopics(restored *state.State) {
 	for _, topic := range restored.Image().SortedTopics() {
 		listed := RecoveredTopic{Name: topic.Name, Diskless: topic.Diskless, Partitions: len(topic.Partitions)}
 		for i, p := range topic.Partitions {
-			if listed.Brokers = append(listed.Brokers, p.Replicas.Int32s()...); topic.Diskless {
-				index, _ := restored.Index(topic.PartitionID(int32(i)))
-				listed.EndOffsets = append(listed.EndOffsets, int64(p.Notes.Gaps[len(p.Notes.Gaps)-1].From))
+			listed.Brokers = append(listed.Brokers, p.Replicas.Int32s()...)
+			index, _ := restored.Index(topic.PartitionID(int32(i)))
+			if p.Mode() == metadata.Diskless {
+				listed.EndOffsets = append(listed.EndOffsets, int64(p.Notes.LastGap().From))
 				listed.NextOffsets = append(listed.NextOffsets, int64(index.End))
+			} else if p.HasBody() {
+				listed.Copied = append(listed.Copied, describeCopy(topic, int32(i), index))
 			}
 		}
 		slices.Sort(listed.Brokers)
 		listed.Brokers = slices.Compact(listed.Brokers)
 		r.Topics = append(r.Topics, listed)
 	}
+}
+
+func describeCopy(topic *metadata.Topic, partition int32, index sequencer.Index) RecoveredCopy {
+	copied := RecoveredCopy{
+		Partition: partition, EndOffset: int64(index.End), NextOffset: int64(index.Copying.GapEnd),
+		KnownMissing: int64(max(index.Copying.HighWatermark-index.End, 0)),
+	}
+	if metadata.IsInternal(topic.Name) {
+		copied.NextOffset = copied.EndOffset
+	}
+	if index.Copying.UploadedMs != 0 {
+		copied.UploadTime = time.UnixMilli(index.Copying.UploadedMs).UTC()
+	}
+	return copied
 }
 
 // write builds the new directory beside the old, so that a crash leaves none that is half made.

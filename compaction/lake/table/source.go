@@ -34,6 +34,11 @@ func SourceOf(s *state.State, reader *bucket.Reader, id metadata.TopicID, values
 		if !exists {
 			return source, 0, false
 		}
+		// Until a body has begun it seems to start at 0, and the table would count all before the real start as lost.
+		unknown := topic.Partitions[p].Mode() == metadata.Classic && !indexes[p].Copying.Begun
+		if _, begun := image.Progress.Lookup(id); unknown && !begun {
+			return source, 0, false
+		}
 		source.Partitions = append(source.Partitions, spanOf(indexes[p]))
 		source.Undecided = source.Undecided || indexes[p].Stable() < indexes[p].End
 		source.Notes = append(source.Notes, cmp.Or(s.Image().NotesOf(topic.PartitionID(p)), topic.Partitions[p].Notes))
@@ -63,7 +68,7 @@ const readBytes = 4 << 20
 // spanOf returns the offsets of a partition that its table may read.
 func spanOf(index sequencer.Index) Span { return Span{Start: index.Start, End: index.Stable()} }
 
-// readPartition is Source.Read for a diskless partition. It visits committed records only.
+// readPartition is Source.Read for a partition's body. It visits committed records only.
 func readPartition(ctx context.Context, reader *bucket.Reader, index sequencer.Index, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error) {
 	run := reader.PlanCommitted(index, from, readBytes, true)
 	if run == nil {

@@ -181,7 +181,7 @@ func (f *fetching) describeEntry(reply *Reply, e *entry) kmsg.FetchResponseTopic
 			errors.Is(e.err, kerr.TopicAuthorizationFailed) {
 			p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
-		if f.isFollower() && errors.Is(e.err, kerr.OffsetOutOfRange) {
+		if f.isFollower() && (errors.Is(e.err, kerr.OffsetOutOfRange) || errors.Is(e.err, kerr.OffsetMovedToTieredStorage)) {
 			p.LogStartOffset = int64(e.answer.Start)
 		} else if errors.Is(e.err, kerr.OffsetOutOfRange) && 0 <= e.offset && e.offset < e.answer.Start {
 			f.noteOvertaken(e)

@@ -2,16 +2,9 @@ package lab
 
 import (
 	"context"
-	"encoding/base64"
-	"errors"
-	"fmt"
 	"math/rand/v2"
-	"path"
-	"slices"
 	"strings"
 
-	"github.com/tarnlog/tarn/cluster/bucket"
-	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
 )
@@ -62,29 +55,5 @@ func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err erro
 	} else {
 		check(store, strings.Join(loaded.Damage, "; "))
 	}
-
-	keys, err := l.Store.Keys(ctx, backup.Prefix(ledger.Cluster))
-	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return KindOf(key) != OffsetsCopy }) {
-		id, failure := partitionOfCopy(key)
-		if failure != nil {
-			return flipped, errors.Join(err, failure)
-		}
-		store := &flippingStore{Store: sound}
-		reader := &bucket.Reader{Store: store, ClusterID: ledger.Cluster, Timeout: Patience}
-		_, failure = backup.NewOffsets(reader).Load(ctx, id)
-		check(store, fmt.Sprint(failure))
-	}
-	return flipped, err
-}
-
-// partitionOfCopy takes apart a key that ends in offsets-<topic id>-<partition>.groups.
-func partitionOfCopy(key string) (id metadata.PartitionID, err error) {
-	name := strings.TrimPrefix(path.Base(key), "offsets-")
-	dash := strings.LastIndexByte(name, '-')
-	if _, err := fmt.Sscanf(name[dash+1:], "%d.groups", &id.Index); err != nil {
-		return id, fmt.Errorf("%s: %w", key, err)
-	}
-	topic, err := base64.RawURLEncoding.DecodeString(name[:dash])
-	copy(id.Topic[:], topic)
-	return id, err
+	return flipped, nil
 }

@@ -1,0 +1,175 @@
+package uploader
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
+	"github.com/tarnlog/tarn/compaction/planner"
+	"github.com/tarnlog/tarn/compaction/rewriter"
+	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/packed"
+	"github.com/tarnlog/tarn/storage/producer"
+)
+
+// maxRows bounds the producers that one row group can bring into a raft record.
+const maxRows = 20_000
+
+var errBusy = errors.New("the replica did not answer in time")
+
+// cursor is how far one round has got in a partition. It runs ahead of the body, by the objects that are on their way.
+type cursor struct {
+	Source
+	state         *state.State
+	leader        sequencer.Leader
+	highWatermark batch.Offset // When the round began.
+	start         batch.Offset // The body's.
+	awaits        uint64       // As in sequencer.Copying.
+
+	// The next extent begins at base, and its batches are read from next on. They differ only after a loss.
+	base, next batch.Offset
+	producers  *producer.Table // As of base. Nil until the first row group.
+}
+
+func newCursor(s *state.State, source Source, log msg.Committed, index sequencer.Index) *cursor {
+	return &cursor{
+		Source: source, state: s, leader: sequencer.Leader{Partition: source.ID, Epoch: log.LeaderEpoch},
+		highWatermark: log.HighWatermark, start: index.Start, awaits: index.Copying.Awaits,
+		base: index.End, next: max(index.End, log.LogStart),
+	}
+}
+
+func (c *cursor) done() bool { return c.next >= c.highWatermark }
+
+// sendNext adds the partition's next row group to a shipment, and reports whether the round should come back for more.
+func (c *cursor) sendNext(ctx context.Context, out *shipment, minBytes int) (more bool, err error) {
+	var read run
+	defer read.release()
+	if err := c.read(ctx, &read); err != nil || len(read.rows) == 0 {
+		return false, err
+	}
+	first := c.producers == nil
+	if first && !read.more && read.bytes < minBytes {
+		return false, nil
+	}
+	uploaded := c.describe(read.rows)
+	rows := rewriter.FromStart(read.rows, c.base)
+	uploaded.Extent, _ = rewriter.ExtentOf(c.base, rows)
+	group := packed.Group{Topic: c.Topic, TopicID: c.ID.Topic.String(), Partition: c.ID.Index, Rows: rows, EpochAt: uploaded.Epochs.At}
+
+	// All of a partition's row groups go to one series of objects, since they must be committed in order.
+	small := first && !read.more && read.bytes < planner.SettledBytes
+	out.add(group, uploaded, small, c.awaits)
+	c.base, c.next = uploaded.Extent.End, uploaded.Extent.End
+	return read.more && !c.done(), nil
+}
+
+// run is the batches of one row group, and the reads that hold them.
+type run struct {
+	rows  []packed.Row
+	bytes int
+	more  bool // Further batches are committed.
+	reads []msg.Records
+}
+
+func (r *run) release() {
+	for _, records := range r.reads {
+		records.Release()
+	}
+}
+
+// read takes batches from the leader, with their checksums verified, until they make a row group.
+func (c *cursor) read(ctx context.Context, into *run) error {
+	for from := c.next; ; {
+		log, err := c.ask(ctx, from, planner.RowGroupBytes-into.bytes)
+		into.more = false
+		if err != nil || log.Records == nil {
+			return err
+		}
+		into.reads = append(into.reads, log.Records)
+		if log.LeaderEpoch != c.leader.Epoch || log.LogStart > from {
+			return sequencer.ErrDeposed // Or records have been deleted. The next round goes on from there.
+		}
+		if err := log.Records.Load(ctx); err != nil {
+			return err
+		}
+		rest := log.Records.Bytes()
+		for len(rest) > 0 && len(into.rows) < maxRows {
+			var b batch.Batch
+			if b, rest, err = batch.Next(rest); err != nil {
+				return err
+			}
+			into.rows = append(into.rows, packed.Row{Batch: b, Base: b.BaseOffset()})
+			into.bytes += len(b)
+			from = b.EndOffset()
+		}
+		into.more = from < log.HighWatermark
+		if !into.more || len(into.rows) == maxRows || into.bytes >= planner.RowGroupBytes-planner.RowGroupBytes/8 {
+			return nil
+		}
+	}
+}
+
+// ask is msg.Ask for an answer that must be released, even if it comes too late.
+func (c *cursor) ask(ctx context.Context, from batch.Offset, maxBytes int) (msg.Committed, error) {
+	type reply struct {
+		log msg.Committed
+		err error
+	}
+	replies := make(chan reply, 1)
+	var claimed atomic.Bool // By whichever comes first: the answer, or the end of the wait.
+	m := &msg.Unsent{From: from, MaxBytes: maxBytes}
+	m.To = func(log msg.Committed, err error) {
+		if !claimed.Swap(true) {
+			replies <- reply{log, err}
+		} else if log.Records != nil {
+			log.Records.Release()
+		}
+	}
+	c.Partition.Send(m)
+
+	ctx, cancel := context.WithTimeout(ctx, partitionPatience)
+	defer cancel()
+	select {
+	case r := <-replies:
+		return r.log, r.err
+	case <-ctx.Done():
+	}
+	if !claimed.Swap(true) {
+		return msg.Committed{}, errBusy
+	}
+	r := <-replies
+	return r.log, r.err
+}
+
+// describe works out what some batches do to the body's epochs, producers and transactions.
+func (c *cursor) describe(rows []packed.Row) sequencer.Uploaded {
+	uploaded := sequencer.Uploaded{Leader: c.leader, AfterLoss: c.next > c.base, Start: c.start, HighWatermark: c.highWatermark}
+	if uploaded.AfterLoss {
+		c.producers = new(producer.Table)
+	} else if c.producers == nil {
+		c.state.WithProducers(c.ID, func(_ sequencer.Index, table *producer.Table) { c.producers = table.Clone() })
+	}
+	writers, nowMs := map[int64]bool{}, time.Now().UnixMilli()
+	for _, row := range rows {
+		uploaded.Epochs = uploaded.Epochs.With(row.Batch.LeaderEpoch(), row.Base)
+		if row.Batch.ProducerID() < 0 {
+			continue
+		}
+		writers[row.Batch.ProducerID()] = true
+		// A transaction that lies within the row group shows there by itself.
+		if t, _, aborted := c.producers.Replay(row.Batch, nowMs); aborted && t.First < c.base {
+			uploaded.Aborted = append(uploaded.Aborted, sequencer.Aborted(t))
+		}
+	}
+	if len(writers) > 0 {
+		uploaded.Producers = c.producers.Select(slices.Collect(maps.Keys(writers)))
+	}
+	return uploaded
+}

@@ -1,0 +1,183 @@
+package uploader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
+	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/locallog"
+)
+
+const (
+	// partitionPatience is how long a round waits for a partition's actor. One that is busy with its files waits for the next.
+	partitionPatience = time.Second
+	// hurriedBytes is the least that a partition must have for a crowded disk to be worth a round out of turn.
+	hurriedBytes = 1 << 20
+	maxPerRecord = 10_000
+)
+
+// worker does one round, on a goroutine. It has no way to the actor's state.
+type worker struct{ Config }
+
+// outcome is how a round went.
+type outcome struct {
+	behind    bool // Some partition has committed records that the round did not get to.
+	unchanged bool // Some partition has yet to be handed over.
+	err       error
+}
+
+// round uploads what a wish covers. A backlog takes it until the given time, and the next round goes on from there.
+func (w *worker) round(ctx context.Context, wanted wish, until time.Time) (result outcome) {
+	result.err = w.unsealAll(ctx) // A seal whose proposal timed out may have applied since.
+	sources := w.Sources()
+	switch {
+	case result.err != nil:
+	case wanted.all:
+		var sent progress
+		sent, result.err = w.upload(ctx, sources, 0, until)
+		result.behind = len(sent.caughtUp) < len(sources)
+	case wanted.crowded:
+		_, result.err = w.upload(ctx, where(sources, func(s Source) bool { return s.Copy == metadata.Offloaded }), hurriedBytes, until)
+	}
+	if changing := where(sources, func(s Source) bool { return s.ToDiskless }); len(changing) > 0 {
+		result.err = errors.Join(result.err, w.changeModes(ctx, changing, until))
+		result.unchanged = slices.ContainsFunc(w.Sources(), func(s Source) bool { return s.ToDiskless })
+	}
+	return result
+}
+
+func where(sources []Source, keep func(Source) bool) []Source {
+	return slices.DeleteFunc(slices.Clone(sources), func(s Source) bool { return !keep(s) })
+}
+
+// progress is what an upload has achieved.
+type progress struct {
+	// caughtUp has the partitions whose bodies now reach at least to where their high watermarks were when it began.
+	caughtUp []Source
+	bytes    int
+}
+
+// upload takes one row group from each partition in turn, so that a backlog in one holds up no other. It passes over
+// those with fewer than minBytes, and begins no further turn after the given time. A partition that cannot be read
+// fails no other.
+func (w *worker) upload(ctx context.Context, sources []Source, minBytes int, until time.Time) (progress, error) {
+	cursors, err := w.prepare(ctx, sources)
+	if err != nil {
+		return progress{}, err
+	}
+	out := newShipment(ctx, w)
+	var unreadable error
+	waiting := slices.DeleteFunc(slices.Clone(cursors), (*cursor).done)
+	for first := true; len(waiting) > 0 && !out.failed() && (first || time.Now().Before(until)); first = false {
+		waiting = slices.DeleteFunc(waiting, func(c *cursor) bool {
+			if out.failed() || out.hasRefused(c.ID) {
+				return true
+			}
+			more, err := c.sendNext(ctx, out, minBytes)
+			if err != nil && !isMoved(err) {
+				unreadable = fmt.Errorf("read %s-%d: %w", c.Topic, c.ID.Index, err)
+			}
+			return err != nil || !more
+		})
+		out.finishSmall()
+	}
+	err = out.finish()
+
+	sent := progress{bytes: out.bytes}
+	for _, c := range cursors {
+		if index, _ := w.State.StoredIndex(c.ID); index.End >= c.highWatermark {
+			sent.caughtUp = append(sent.caughtUp, c.Source)
+		}
+	}
+	return sent, cmp.Or(err, unreadable)
+}
+
+// isMoved reports whether an error only says that the partition is busy, or no longer as the round found it.
+func isMoved(err error) bool {
+	return errors.Is(err, kerr.NotLeaderForPartition) || errors.Is(err, locallog.ErrTruncated) || errors.Is(err, errBusy)
+}
+
+// prepare asks the leaders how their logs stand, has the bodies follow their starts, and returns a cursor for
+// each that has answered.
+func (w *worker) prepare(ctx context.Context, sources []Source) (cursors []*cursor, err error) {
+	logs := askAll(ctx, sources, partitionPatience, func() (any, *msg.Reply[msg.Committed]) {
+		m := new(msg.Unsent)
+		return m, &m.Reply
+	})
+	var starts []sequencer.NewStart
+	for _, log := range logs {
+		if index, _ := w.State.StoredIndex(log.ID); w.mustAdvance(log.Source, index, log.value.LogStart) {
+			leader := sequencer.Leader{Partition: log.ID, Epoch: log.value.LeaderEpoch}
+			starts = append(starts, sequencer.NewStart{Leader: leader, Start: log.value.LogStart, LogStart: log.value.LogStart})
+		}
+	}
+	for some := range slices.Chunk(starts, maxPerRecord) {
+		if _, err := w.Propose(ctx, &sequencer.Advance{TimeMs: time.Now().UnixMilli(), Starts: some}); err != nil {
+			return nil, err
+		}
+	}
+	for _, log := range logs {
+		if index, _ := w.State.StoredIndex(log.ID); index.TakesFrom(w.Node) {
+			cursors = append(cursors, newCursor(w.State, log.Source, log.value, index))
+		}
+	}
+	return cursors, nil
+}
+
+// mustAdvance reports whether a body is to start where its leader's log does.
+func (w *worker) mustAdvance(source Source, index sequencer.Index, logStart batch.Offset) bool {
+	switch {
+	case !index.TakesFrom(w.Node):
+		return true
+	case source.Copy == metadata.Backed:
+		return logStart > max(index.Start, index.Hidden) || logStart > index.End
+	}
+	// This replica's retention had deleted more than the last leader's when the copying began. After a recovery the
+	// cause is rather a lost object, and what comes before that stays.
+	return logStart > index.End && index.Copying.GapEnd == 0
+}
+
+// answer is what one partition has said.
+type answer[T any] struct {
+	Source
+	value T
+}
+
+// askAll sends each partition a request, and returns the answers that come in time and without an error. Those must
+// not need releasing.
+func askAll[T any](ctx context.Context, sources []Source, patience time.Duration, request func() (any, *msg.Reply[T])) (answers []answer[T]) {
+	arrived := make(chan *answer[T], len(sources))
+	for _, source := range sources {
+		m, reply := request()
+		reply.To = func(value T, err error) {
+			if err != nil {
+				arrived <- nil
+			} else {
+				arrived <- &answer[T]{source, value}
+			}
+		}
+		source.Partition.Send(m)
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for left := len(sources); left > 0 && ctx.Err() == nil; left-- {
+		select {
+		case a := <-arrived:
+			if a != nil {
+				answers = append(answers, *a)
+			}
+		case <-ctx.Done():
+		}
+	}
+	slices.SortFunc(answers, func(a, b answer[T]) int { return metadata.ComparePartitions(a.ID, b.ID) })
+	return answers
+}
