@@ -141,7 +141,8 @@ func (s *System) spawnUploader(reader *bucket.Reader, copier *backup.Copier) {
 	config := uploader.Config{
 		Node: s.ID, State: s.State, Reader: reader, Sources: s.uploadSources, Cover: copier.Cover,
 		Interval: settings.TarnCompactionInterval.Of(s.config.Settings), Generation: s.generation, Propose: s.Propose,
-		Log: s.Log, Metrics: uploader.NewMetrics(s.config.Metrics),
+		ProducerExpiration: func() time.Duration { return settings.ProducerIDExpiration.Of(s.Settings()) },
+		Log:                s.Log, Metrics: uploader.NewMetrics(s.config.Metrics),
 	}
 	s.bucket.uploader = s.stage.Spawn("uploader", uploader.ErrStopped, func() shell.Behavior { return uploader.New(config) })
 	s.chores = append(s.chores, s.bucket.uploader)

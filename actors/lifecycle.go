@@ -80,6 +80,7 @@ func (s *System) startActors(ctx context.Context) error {
 		}
 	}
 	s.run("recovery", s.Transactions.ClaimInherited)
+	s.run("recovery", s.Transactions.DeliverOverdue)
 	s.run("recovery", func(ctx context.Context) { admin.WarnWhileHeld(ctx, s.Node) })
 	return s.Supervisor.Start(ctx, s.crew())
 }

@@ -34,6 +34,8 @@ type rig struct {
 	t      *testing.T
 	config Config
 
+	beforePut func(context.Context) error // Set it before spawn. Copying the metadata is the first duty to put an object.
+
 	surveys atomic.Int64 // Every look at all partitions or all objects begins with one.
 	panicIn atomic.Value // The name of the neighbour that panics when it is next called.
 
@@ -60,6 +62,15 @@ func newRig(t *testing.T) *rig {
 	}
 	r.apply(&metadata.RegisterNode{Node: metadata.Node{ID: 1, Broker: true, HasStore: true}})
 	return r
+}
+
+func (r *rig) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
+	if r.beforePut != nil {
+		if err := r.beforePut(ctx); err != nil {
+			return err
+		}
+	}
+	return r.Store.Put(ctx, key, data, known...)
 }
 
 func (r *rig) spawn() {
@@ -217,7 +228,7 @@ func TestARestartEndsTheRunsUnderWayBeforeItBeginsOthers(t *testing.T) {
 		r := newRig(t)
 		r.createTopic("t", nil)
 		var begun, ended atomic.Int64
-		r.config.CopyOffsets = func(ctx context.Context) error {
+		r.beforePut = func(ctx context.Context) error {
 			begun.Add(1)
 			<-ctx.Done()
 			time.Sleep(time.Minute)
@@ -241,7 +252,7 @@ func TestADutyThatFailsIsTriedAgainAndLoggedOnce(t *testing.T) {
 		r := newRig(t)
 		r.createTopic("t", nil)
 		var calls atomic.Int64
-		r.config.CopyOffsets = func(context.Context) error {
+		r.beforePut = func(context.Context) error {
 			if calls.Add(1) <= 3 {
 				return errors.New("the store is down")
 			}
@@ -249,8 +260,8 @@ func TestADutyThatFailsIsTriedAgainAndLoggedOnce(t *testing.T) {
 		}
 		r.spawn()
 		pass(time.Minute)
-		require.Equal(t, 1, r.timesLogged("copying groups' offsets is failing"))
-		require.Equal(t, 1, r.timesLogged("copying groups' offsets works again"))
+		require.Equal(t, 1, r.timesLogged("copying the metadata is failing"))
+		require.Equal(t, 1, r.timesLogged("copying the metadata works again"))
 	})
 }
 

@@ -83,7 +83,7 @@ func (d *Disks) offloadEarly() {
 		return
 	}
 	crowded := d.dirs.Crowded()
-	if len(crowded) > 0 || view.HasVolumeWithin(logdirs.CrowdedBytes) {
+	if len(crowded) > 0 || view.HoldsWritesBack() {
 		d.Crowded()
 	}
 	if len(crowded) == 0 {

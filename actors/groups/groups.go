@@ -46,7 +46,10 @@ func (g *Groups) Kind() supervisor.CoordinatorKind {
 func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 	return coordinator.New(coordinator.Config[*group.Machine]{
 		Log: coordinator.RestoringLog[*group.Machine]{
-			PartitionLog: log, GapEnd: g.node.GapEndOf(log.ID), NewMachine: g.newMachine, Renew: g.renewOffsets,
+			PartitionLog: log, GapEnd: g.node.GapEndOf(log.ID), NewMachine: g.newMachine,
+			Renew: func(_ context.Context, restored *group.Machine) []journal.Record {
+				return g.renewOffsets(log.ID, restored)
+			},
 		},
 		Settings: g.node.Settings(), NewMachine: g.newMachine,
 		Logger: g.node.Log.With().Int32("offsets_partition", log.ID.Index).Logger(),
@@ -54,8 +57,9 @@ func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 }
 
 // renewOffsets keeps the offsets of a log that was filled from the bucket. Its groups' members join again.
-func (g *Groups) renewOffsets(_ context.Context, restored *group.Machine) []journal.Record {
-	image, recovered := g.node.State.Image(), g.node.State.Summary().RecoveredFrom != 0
+func (g *Groups) renewOffsets(log metadata.PartitionID, restored *group.Machine) []journal.Record {
+	body, _ := g.node.State.Index(log)
+	image, recovered := g.node.State.Image(), body.Copying.Recovered
 	keepsOffsets := func(p group.TopicPartition) bool {
 		id, err := image.FindPartition(p.Topic, p.Partition)
 		return !recovered || err == nil && image.Partition(id).HasBody()

@@ -18,6 +18,7 @@ type Unsent struct {
 // Committed answers Unsent.
 type Committed struct {
 	Records                 Records // Nil if there are none. The sender must release them.
+	AppendedMs              int64   // The records were in the log by then.
 	LeaderEpoch             batch.LeaderEpoch
 	LogStart, HighWatermark batch.Offset
 }

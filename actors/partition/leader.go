@@ -46,14 +46,20 @@ func (h *localHead) lead() {
 			return
 		}
 		h.log.BeginEpoch(p.LeaderEpoch)
-		h.log.SetHighWatermark(max(h.log.HighWatermark(), h.body.end, h.body.start))
+		h.log.SetHighWatermark(max(h.log.HighWatermark(), h.body.end, h.partitionStart()))
+		if h.isCopied() && h.env.Reader == nil {
+			h.logger.Error().Msg("the partition is copied to the bucket, but ursa.storage.enable is false on this broker: nothing is uploaded or deleted")
+		}
 		h.leading = &leadership{part: h.part(), Leader: replica.NewLeader(now, p, limits, h.log.HighWatermark(), h.log.End())}
 		if p.LeaderEpoch > 0 && (len(h.env.State.Image().Nodes) > 1 || h.resumer.resumedAt == p.LeaderEpoch) {
 			h.leading.unsettledUntil = now.Add(unsettledPeriod)
 		}
 		h.leading.lowerCopiedTo(h.log.End())
 	}
-	h.leading.progress(now)
+	h.trimLog(p.FormerBody.Start)
+	if h.leading != nil { // Or the disk has failed.
+		h.leading.progress(now)
+	}
 }
 
 // ended reports whether the replica has resigned this leadership, and so failed what waited on it.

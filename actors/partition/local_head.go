@@ -179,9 +179,6 @@ func (h *localHead) assign() {
 	if p.Copy != before.Partition.Copy {
 		h.cleaner.abandon()
 	}
-	if h.leading != nil && !h.isCopied() { // The log must now remember by itself what has been deleted.
-		h.trimLog(h.body.start)
-	}
 	h.lookAtBody()
 	if h.log != nil {
 		h.log.Configure(h.logConfig())
@@ -268,7 +265,7 @@ func (h *localHead) leader(epoch batch.LeaderEpoch) (*leadership, error) {
 	if err := checkEpoch(epoch, h.assigned.Partition.LeaderEpoch); err != nil {
 		return nil, err
 	}
-	if h.leading == nil {
+	if h.leading == nil || h.body.outdated {
 		return nil, ErrNotLeader
 	}
 	return h.leading, nil

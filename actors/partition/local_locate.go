@@ -12,12 +12,12 @@ import (
 
 // locate answers from the log, unless the records that a lookup by time is after may lie in the body alone.
 func (h *localHead) locate(m *msg.Locate) {
+	index := h.lookAtBody()
 	l, err := h.leader(m.LeaderEpoch)
 	if err != nil {
 		m.Answer(msg.Nowhere, err)
 		return
 	}
-	index := h.lookAtBody()
 	if m.Timestamp < 0 && m.Timestamp != msg.MaxTimestamp {
 		m.Answer(l.locateBound(m, index))
 		return

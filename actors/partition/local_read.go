@@ -20,6 +20,9 @@ import (
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
+var errMayLackRecords = refusal.New(kerr.NotLeaderForPartition,
+	"this broker lacks the records before the consumer's position, and another may have become the leader and taken them")
+
 func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 	if m.Reader.Salvages {
 		return h.salvage(m)
@@ -39,6 +42,9 @@ func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 		return l.readForFollower(m)
 	}
 	if answer, refused, err := l.checkPosition(m, h.partitionStart()); refused {
+		if m.Offset >= answer.Start && !h.env.Leased() { // Or the consumer would give up a position that it has from a later leader.
+			return msg.Batches{}, errMayLackRecords
+		}
 		return answer, err
 	}
 	if m.Offset < min(h.localStart(), index.End) {
@@ -71,7 +77,7 @@ func (l *leadership) checkPosition(m *msg.Read, start batch.Offset) (answer msg.
 // servesAsFollower reports whether a consumer may read here. For an offset that it lacks, a
 // follower sends the consumer to the leader: only that one can say that it is out of range.
 func (h *localHead) servesAsFollower(m *msg.Read) bool {
-	return h.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
+	return h.following != nil && !h.body.outdated && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
 		h.assigned.Partition.ISR.Has(h.env.Node) && h.localStart() <= m.Offset && m.Offset <= h.log.End()
 }
 

@@ -47,12 +47,16 @@ func (r *resumer) mayLead() bool {
 	if r.attempt != nil {
 		return false
 	}
-	if !r.isCopied() || r.continuesBody(r.lookAtBody()) {
-		return true
+	attempt, former := &resumption{epoch: r.assigned.Partition.LeaderEpoch}, r.assigned.Partition.FormerBody
+	switch end := r.log.End(); {
+	case r.isCopied() && !r.continuesBody(r.lookAtBody()):
+		r.attempt = attempt
+		r.propose(attempt)
+	case end < former.Start || end < former.End && end == r.log.Start(): // It has nothing to serve, and would give offsets out again.
+		r.attempt = attempt
+		r.reset(attempt, former.End, new(producer.Table), r.finish)
 	}
-	r.attempt = &resumption{epoch: r.assigned.Partition.LeaderEpoch}
-	r.propose(r.attempt)
-	return false
+	return r.attempt == nil
 }
 
 func (r *resumer) continuesBody(index sequencer.Index) bool {
@@ -108,13 +112,17 @@ func (r *resumer) restart(attempt *resumption) {
 	if internal {
 		start, producers = index.Start, new(producer.Table)
 	}
+	r.reset(attempt, start, producers, func() { r.refill(attempt, start) })
+}
+
+func (r *resumer) reset(attempt *resumption, start batch.Offset, producers *producer.Table, then func()) {
 	r.head.rewind(func() error { return r.log.ResetWith(start, producers) }, func(err error) {
 		switch {
 		case r.attempt != attempt:
 		case err != nil:
 			r.retry(attempt, err, r.finish)
 		default:
-			r.refill(attempt, start)
+			then()
 		}
 	})
 }

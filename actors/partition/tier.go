@@ -31,6 +31,8 @@ type bodySpan struct {
 	begun      bool
 	start, end batch.Offset // The start is the one that consumers see, and may lie past the end.
 	cleanedTo  batch.Offset
+	// outdated says that the partition has been handed over or its body dropped, and that the replica is about to be told.
+	outdated bool
 }
 
 func (r *localReplica) isCopied() bool    { return r.assigned.Partition.Copy != metadata.NotCopied }
@@ -40,6 +42,10 @@ func (r *localReplica) isOffloaded() bool { return r.assigned.Partition.Copy == 
 func (r *localReplica) lookAtBody() (index sequencer.Index) {
 	if r.isCopied() {
 		index, _ = r.env.State.StoredIndex(r.slot.ID)
+		if now := r.env.State.Image().Partition(r.slot.ID); now == nil || now.Copy == metadata.NotCopied {
+			r.body.outdated = true
+			return index
+		}
 	}
 	r.body = bodySpan{}
 	if index.Copying.Begun {
@@ -53,7 +59,7 @@ func (r *localReplica) partitionStart() batch.Offset {
 	if r.isOffloaded() && r.body.begun {
 		return r.body.start
 	}
-	return max(r.log.Start(), r.body.start)
+	return max(r.log.Start(), r.body.start, r.assigned.Partition.FormerBody.Start)
 }
 
 // localStart is the first offset that consumers read from the log. An offloaded log gets no log compaction, and
@@ -150,7 +156,7 @@ func (h *localHead) unsent(m *msg.Unsent) (msg.Committed, error) {
 		return answer, h.diskError(err)
 	}
 	if section != nil {
-		answer.Records = &fileRecords{Section: section, repairer: &h.repairer}
+		answer.Records, answer.AppendedMs = &fileRecords{Section: section, repairer: &h.repairer}, section.AppendedMs()
 	}
 	return answer, nil
 }

@@ -15,22 +15,46 @@ import (
 
 const (
 	claimInterval = 250 * time.Millisecond
-	// unfinishedPatience is how long a coordinator that has come back from the bucket waits for its partitions' leaders.
-	unfinishedPatience = 15 * time.Second
+	// unfinishedPatience is how long a coordinator that has come back from the bucket puts off its work for the sake of
+	// its old transactions' markers.
+	unfinishedPatience = 5 * time.Second
 )
 
 // endUnfinished ends the transactions that are open in a log which was filled from the bucket, so that they do not hang
 // in partitions whose disks have survived. It keeps no id: a producer may have begun a transaction that the log has lost,
 // and would commit the rest of it if its session went on.
 func (t *Transactions) endUnfinished(ctx context.Context, restored *txn.Machine) []journal.Record {
-	ctx, cancel := context.WithTimeout(ctx, unfinishedPatience)
+	patient, cancel := context.WithTimeout(ctx, unfinishedPatience)
 	defer cancel()
 	ending := parallel.Unlimited()
 	for _, d := range restored.Unfinished() {
-		ending.Run(func() { t.deliverUntilDone(ctx, d) })
+		ending.Run(func() {
+			if t.deliverUntilDone(patient, d) {
+				return
+			}
+			select {
+			case t.overdue <- d:
+			case <-ctx.Done():
+			}
+		})
 	}
 	ending.Join()
 	return nil
+}
+
+// DeliverOverdue goes on with the markers that endUnfinished could not wait for, as when a partition has no leader yet,
+// until ctx ends.
+func (t *Transactions) DeliverOverdue(ctx context.Context) {
+	delivering := parallel.Unlimited()
+	defer delivering.Join()
+	for {
+		select {
+		case d := <-t.overdue:
+			delivering.Run(func() { t.deliverUntilDone(ctx, d) })
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // ClaimInherited says, for this broker's coordinators, which of the transactions that were open at a

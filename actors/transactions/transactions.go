@@ -27,9 +27,10 @@ import (
 // Transactions calls the coordinators on this broker. Its calls fail with NOT_COORDINATOR if an id's is on another.
 // txn.Machine has their contracts. It is safe for concurrent use.
 type Transactions struct {
-	node   *local.Node
-	groups *groups.Groups
-	scribe *backup.Scribe // Nil if diskless storage is off.
+	node    *local.Node
+	groups  *groups.Groups
+	scribe  *backup.Scribe    // Nil if diskless storage is off.
+	overdue chan txn.Delivery // For DeliverOverdue.
 
 	ended             *prometheus.CounterVec
 	timedOut, retries prometheus.Counter
@@ -37,7 +38,7 @@ type Transactions struct {
 
 // New returns the transactions of a node. scribe is nil if it has no object store.
 func New(node *local.Node, ofGroups *groups.Groups, scribe *backup.Scribe, metrics prometheus.Registerer) *Transactions {
-	t := &Transactions{node: node, groups: ofGroups, scribe: scribe}
+	t := &Transactions{node: node, groups: ofGroups, scribe: scribe, overdue: make(chan txn.Delivery)}
 	t.registerMetrics(promauto.With(metrics))
 	return t
 }

@@ -3,8 +3,6 @@ package uploader
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -58,7 +56,7 @@ func (c *cursor) sendNext(ctx context.Context, out *shipment, minBytes int) (mor
 	if first && !read.more && read.bytes < minBytes {
 		return false, nil
 	}
-	uploaded := c.describe(read.rows)
+	uploaded := c.describe(&read, time.Now().Add(-out.ProducerExpiration()).UnixMilli())
 	rows := rewriter.FromStart(read.rows, c.base)
 	uploaded.Extent, _ = rewriter.ExtentOf(c.base, rows)
 	group := packed.Group{Topic: c.Topic, TopicID: c.ID.Topic.String(), Partition: c.ID.Index, Rows: rows, EpochAt: uploaded.Epochs.At}
@@ -76,6 +74,8 @@ type run struct {
 	bytes int
 	more  bool // Further batches are committed.
 	reads []msg.Records
+	// appendedMs is a time by which the leader had them all.
+	appendedMs int64
 }
 
 func (r *run) release() {
@@ -92,7 +92,7 @@ func (c *cursor) read(ctx context.Context, into *run) error {
 		if err != nil || log.Records == nil {
 			return err
 		}
-		into.reads = append(into.reads, log.Records)
+		into.reads, into.appendedMs = append(into.reads, log.Records), log.AppendedMs
 		if log.LeaderEpoch != c.leader.Epoch || log.LogStart > from {
 			return sequencer.ErrDeposed // Or records have been deleted. The next round goes on from there.
 		}
@@ -148,28 +148,43 @@ func (c *cursor) ask(ctx context.Context, from batch.Offset, maxBytes int) (msg.
 	return r.log, r.err
 }
 
-// describe works out what some batches do to the body's epochs, producers and transactions.
-func (c *cursor) describe(rows []packed.Row) sequencer.Uploaded {
+// describe works out what some batches do to the body's epochs, producers and transactions. It leaves out the producers
+// that have come and expired since, or a backfill would bring all that the partition has ever had into every node's memory.
+func (c *cursor) describe(read *run, expiredBeforeMs int64) sequencer.Uploaded {
 	uploaded := sequencer.Uploaded{Leader: c.leader, AfterLoss: c.next > c.base, Start: c.start, HighWatermark: c.highWatermark}
 	if uploaded.AfterLoss {
 		c.producers = new(producer.Table)
 	} else if c.producers == nil {
 		c.state.WithProducers(c.ID, func(_ sequencer.Index, table *producer.Table) { c.producers = table.Clone() })
 	}
-	writers, nowMs := map[int64]bool{}, time.Now().UnixMilli()
-	for _, row := range rows {
+	knownBefore := map[int64]bool{} // Has each producer that wrote a batch.
+	for _, row := range read.rows {
 		uploaded.Epochs = uploaded.Epochs.With(row.Batch.LeaderEpoch(), row.Base)
-		if row.Batch.ProducerID() < 0 {
+		id := row.Batch.ProducerID()
+		if id < 0 {
 			continue
 		}
-		writers[row.Batch.ProducerID()] = true
+		if _, seen := knownBefore[id]; !seen {
+			knownBefore[id] = c.producers.Knows(id)
+		}
 		// A transaction that lies within the row group shows there by itself.
-		if t, _, aborted := c.producers.Replay(row.Batch, nowMs); aborted && t.First < c.base {
+		if t, _, aborted := c.producers.Replay(row.Batch, read.appendedMs); aborted && t.First < c.base {
 			uploaded.Aborted = append(uploaded.Aborted, sequencer.Aborted(t))
 		}
 	}
+
+	expired := read.appendedMs < expiredBeforeMs
+	var writers []int64
+	for id, known := range knownBefore {
+		if described, _ := c.producers.DescribeOne(id); known || !expired || described.TransactionStart >= 0 {
+			writers = append(writers, id)
+		}
+	}
 	if len(writers) > 0 {
-		uploaded.Producers = c.producers.Select(slices.Collect(maps.Keys(writers)))
+		uploaded.Producers = c.producers.Select(writers)
+	}
+	if expired {
+		c.producers.Expire(expiredBeforeMs)
 	}
 	return uploaded
 }

@@ -28,6 +28,12 @@ const (
 // changeModes hands over those of the partitions whose uploads have caught up. Whatever happens, it leaves none sealed
 // unless the quorum is out of reach.
 func (w *worker) changeModes(ctx context.Context, sources []Source, until time.Time) error {
+	// A partition with nothing left to upload would otherwise be handed over to a bucket that is down.
+	if notes, _ := w.State.Notes(0); notes != nil {
+		if err := w.Cover(ctx, notes.AsOf); err != nil {
+			return err
+		}
+	}
 	var sent progress
 	var took time.Duration
 	var err error

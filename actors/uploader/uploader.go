@@ -46,6 +46,8 @@ type Config struct {
 	// Sources lists the partitions as the broker's view has them now.
 	Sources  func() []Source
 	Interval time.Duration
+	// ProducerExpiration returns producer.id.expiration.ms.
+	ProducerExpiration func() time.Duration
 	// Generation returns the raft-issued generation for a new object.
 	Generation func() uint64
 	Propose    func(context.Context, state.Record) (any, error)

@@ -89,7 +89,7 @@ func (c Cluster) editStorage(topic *metadata.Topic, changes []settings.Change, r
 	if storage.Diskless && !topic.Diskless {
 		err = c.checkToDiskless(topic)
 	} else if !storage.Diskless && topic.Diskless {
-		storage.Factor = int(settings.DefaultReplicationFactor.Of(c.Settings))
+		storage.Factor = c.factorForClassic(topic)
 		err = c.editToClassic(topic, storage.Factor, changes, record)
 	}
 	if err != nil {
@@ -114,6 +114,14 @@ func (c Cluster) editStorage(topic *metadata.Topic, changes []settings.Change, r
 	return c.Settings.CheckTier(record.To)
 }
 
+// factorForClassic gives a topic whose change is taken back midway the replication that it had.
+func (c Cluster) factorForClassic(topic *metadata.Topic) int {
+	for _, p := range topic.Classic() {
+		return p.ReplicationFactor()
+	}
+	return int(settings.DefaultReplicationFactor.Of(c.Settings))
+}
+
 func (c Cluster) checkToDiskless(topic *metadata.Topic) error {
 	if metadata.IsInternal(topic.Name) {
 		return errInternal(topic.Name, "be diskless")
@@ -129,8 +137,9 @@ func (c Cluster) editToClassic(topic *metadata.Topic, factor int, changes []sett
 	if err := c.RequireStores("a change of mode"); err != nil {
 		return err
 	}
-	if _, err := c.Place(1, factor, 0); err != nil {
-		return refusal.New(kerr.InvalidReplicationFactor, "a topic that becomes classic gets default.replication.factor, but %v", err)
+	if live := len(c.LiveBrokers()); live < factor { // Replicas that are not there could keep it from taking writes.
+		return refusal.New(kerr.InvalidReplicationFactor,
+			"a topic that becomes classic gets %d replicas, by default.replication.factor or as it had them, but only %d brokers are alive", factor, live)
 	}
 	namesTiering := func(change settings.Change) bool { return change.Key == settings.TieredKey }
 	if slices.ContainsFunc(changes, namesTiering) && !c.Settings.Topic(record.To).Tier.Enable {
@@ -158,10 +167,10 @@ func checkUntiering(wanted *settings.Topic) error {
 }
 
 // DuePlacements returns the records that give replicas to the diskless partitions of topics that have become classic.
-// A topic for which there are too few brokers waits, and goes on working as a diskless one.
+// A topic for which there are too few live brokers waits, and goes on working as a diskless one.
 func (c Cluster) DuePlacements() (due []*sequencer.PlaceReplicas) {
 	for topic := range c.ChangingTopics() {
-		if topic.Diskless {
+		if topic.Diskless || len(c.LiveBrokers()) < topic.Factor {
 			continue
 		}
 		if replicas, err := c.Place(len(topic.Partitions), max(topic.Factor, 1), rand.Uint32()); err == nil {

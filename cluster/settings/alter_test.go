@@ -36,6 +36,7 @@ func TestATopicWithoutOverridesHasTheDefaults(t *testing.T) {
 		Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 		SegmentBytes: 1 << 30, SegmentMs: week, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096,
 		FlushMessages: math.MaxInt64, FlushMs: math.MaxInt64, MinInsyncReplicas: 1,
+		Tier:  settings.Tier{LocalMs: -2, LocalBytes: -2},
 		Table: settings.Table{ValueFormat: "raw", PartitionBy: "day", CommitInterval: 10 * time.Second, MaxHold: 7 * 24 * time.Hour},
 		Hold:  settings.Hold{Max: 7 * 24 * time.Hour, MaxBytes: -1},
 	}, load(t).Topic(nil))
@@ -86,7 +87,7 @@ func TestBadTopicConfigsAreInvalid(t *testing.T) {
 	for key, value := range (configs{
 		"segment.bytes": "1048575", "retention.ms": "-2", "flush.messages": "0", "max.message.bytes": "1.5",
 		"compression.type": "GZIP", "compression.gzip.level": "0", "compression.zstd.level": "23",
-		"cleanup.policy": "delete,", "min.cleanable.dirty.ratio": "NaN", "remote.storage.enable": "true",
+		"cleanup.policy": "delete,", "min.cleanable.dirty.ratio": "NaN", "remote.storage.enable": "yes", "local.retention.ms": "-3",
 		"leader.replication.throttled.replicas": "*,0:1", "ursa.storage.enable": "", "log.retention.ms": "1",
 		"follower.replication.throttled.replicas": strings.Repeat("0:1,", 10000),
 	}) {

@@ -88,7 +88,7 @@ type Table struct {
 
 var tableKeys = []*topicKey{
 	topic(TableKey, boolean, "false",
-		"Whether the records of this diskless topic are copied into an [Iceberg table](../guides/tables.md).",
+		"Whether the records of this topic are copied into an [Iceberg table](../guides/tables.md).",
 		func(t *Topic, on bool) { t.Table.Enable = on }),
 	topic("iceberg.table", tableName, "",
 		"The table, as `namespace.name`. Unset, it is `default.<topic>`, in lower case and with `_` for `.` and `-`.",

@@ -69,6 +69,9 @@ func (v *Values) CheckTier(overrides map[string]string) error {
 	if t.Tier.CopyDisabled && t.Table.Enable {
 		return refusal.New(kerr.InvalidConfig, "%s cannot be true while %s is, since a table reads what has been uploaded", CopyDisabledKey, TableKey)
 	}
+	if t.Tier.CopyDisabled && t.Compact {
+		return refusal.New(kerr.InvalidConfig, "%s cannot be true for a compacted topic, since a tiered topic's log compaction works in the bucket", CopyDisabledKey)
+	}
 	check := func(localKey string, local int64, wholeKey string, whole int64) error {
 		_, own := overrides[localKey]
 		switch {

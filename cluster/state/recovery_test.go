@@ -90,7 +90,8 @@ func TestATopicComesBackAsItsLastObjectDescribedIt(t *testing.T) {
 
 	s, _ := d.recover()
 	require.Equal(t, 1, s.Image().Topics.Len())
-	require.Equal(t, TopicNote{ID: b.Partition.Topic, Name: "t", Partitions: 3, Configs: configs, Table: "db.t"}, NoteOf(s.Image().Topic("t")))
+	want := TopicNote{ID: b.Partition.Topic, Name: "t", Partitions: 3, Configs: configs, Table: "db.t", Storage: metadata.Storage{Diskless: true}}
+	require.Equal(t, want, NoteOf(s.Image().Topic("t")))
 	require.Equal(t, names{0: 2}, namesIn(s, b.Partition))
 }
 

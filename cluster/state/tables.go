@@ -29,17 +29,32 @@ func (s *State) releaseRecords(index uint64, change metadata.Change, before, aft
 	case *metadata.ReportTable:
 		return s.releaseTopic(index, c.Topic, before, after)
 	case *metadata.SetTopicConfigs:
-		for id, p := range after.Topics.Get(c.Topic).Classic() {
-			if !p.HasBody() {
-				s.sequencer.ForgetPartition(index, id)
-			}
-		}
+		after = s.dropBodies(index, c.Topic, after)
 		// Records that were deleted under one table are not for another to read.
 		if topic := after.Topics.Get(c.Topic); topic.Table != before.Topics.Get(c.Topic).Table {
 			s.sequencer.DropHidden(index, after, topic, func(int32) batch.Offset { return math.MaxInt64 })
 		}
 	}
 	return after
+}
+
+// dropBodies has the sequencer forget the bodies of a topic's partitions that are no longer copied.
+func (s *State) dropBodies(index uint64, topic metadata.TopicID, image *metadata.Image) *metadata.Image {
+	edit, edited := image.Edit(index), false
+	for id, p := range image.Topics.Get(topic).Classic() {
+		if p.HasBody() {
+			continue
+		}
+		if body := s.sequencer.Index(id); body.Copying.Begun {
+			edit.NoteFormerBody(id, metadata.Span{Start: body.Start, End: max(body.Start, body.End)})
+			edited = true
+		}
+		s.sequencer.ForgetPartition(index, id)
+	}
+	if !edited {
+		return image
+	}
+	return edit.Finish()
 }
 
 // beginProgress gives a topic that is kept for its table cursors, if it has none, to count a loss from.

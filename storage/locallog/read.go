@@ -84,7 +84,7 @@ func (l *Log) Read(from, upTo batch.Offset, maxBytes int, atLeastOne bool) (*Sec
 	section := &Section{
 		handle: h, descriptors: l.descriptors, cuts: s.cuts, expected: expected,
 		position: first.from, size: int(end - first.from), floor: first.floor, ceiling: min(after.end, upTo),
-		more: end < after.from || after.end <= upTo,
+		more: end < after.from || after.end <= upTo, appendedMs: s.LastAppendMs,
 	}
 	if s.flawed {
 		if err := l.Verify(section); err != nil {

@@ -50,14 +50,15 @@ type cut struct {
 // the log is appended to, and after the segment is deleted or the log closed. Size, More and
 // Release also work on nil.
 type Section struct {
-	floor    batch.Offset // The first batch begins here, unless it follows a gap.
-	ceiling  batch.Offset
-	expected expectation
-	handle   *handle
-	position int64
-	size     int
-	more     bool
-	cuts     *cut
+	floor      batch.Offset // The first batch begins here, unless it follows a gap.
+	ceiling    batch.Offset
+	expected   expectation
+	handle     *handle
+	position   int64
+	size       int
+	more       bool
+	appendedMs int64
+	cuts       *cut
 
 	descriptors *Descriptors
 }
@@ -163,3 +164,6 @@ func (s *Section) unlessTruncated(err error) error {
 
 // Ceiling is an offset that none of the section's batches reaches.
 func (s *Section) Ceiling() batch.Offset { return s.ceiling }
+
+// AppendedMs is a time by which this broker had appended all of the section's batches.
+func (s *Section) AppendedMs() int64 { return s.appendedMs }

@@ -75,13 +75,13 @@ func (d *dir) checkLimit(now time.Time, limit *Limit) error {
 // Short lists the working directories whose writes are held back, by the limit or the reserve.
 func (s *Set) Short() []string { return s.shortAfter(func(Usage) int64 { return 0 }) }
 
-// CrowdedBytes is how near to holding writes back a large volume is when it counts as crowded. That is several
+// crowdedBytes is how near to holding writes back a large volume is when it counts as crowded. That is several
 // seconds of writing at full speed. A small volume is crowded within a fifth of its size.
-const CrowdedBytes = 4 << 30
+const crowdedBytes = 4 << 30
 
 // Crowded lists the working directories that are short, or soon will be.
 func (s *Set) Crowded() []string {
-	return s.shortAfter(func(usage Usage) int64 { return min(usage.TotalBytes/5, CrowdedBytes) })
+	return s.shortAfter(func(usage Usage) int64 { return min(usage.TotalBytes/5, crowdedBytes) })
 }
 
 // shortAfter lists the directories that would be short if so many more bytes were written.

@@ -77,25 +77,20 @@ func (t *Table) agreesWith(other *Table, id int64) bool {
 }
 
 // Before returns a table for a log that begins at an offset, given this one from some later point. It leaves
-// out what the batches from that offset on have done, so that replaying them brings it up to date.
+// out what the batches from that offset on have done, so that replaying them brings it up to date. Until the
+// replay has reached that later point, a producer may have too high an epoch.
 func (t *Table) Before(offset batch.Offset) *Table {
 	earlier := t.Clone()
 	for id, p := range earlier.producers {
-		active := p.markedEnd > offset
-		if active {
+		if p.markedEnd > offset {
 			p.coordinatorEpoch, p.markedEnd = -1, 0
 		}
 		for p.held > 0 && p.window[p.held-1].written.Last >= offset {
 			p.held--
 			p.window[p.held] = remembered{}
-			active = true
 		}
 		if earlier.transactionStart(id) >= offset {
 			earlier.close(id)
-		}
-		// Its epoch may be a later one than that of the batches to be replayed.
-		if active && p.held == 0 && earlier.transactionStart(id) == noTransaction {
-			delete(earlier.producers, id)
 		}
 	}
 	return earlier

@@ -49,6 +49,9 @@ func (e Edit) Partition(id PartitionID) *Partition { return e.d.Partition(id) }
 // MakeDiskless takes a partition's replicas away, and gives it a leader epoch.
 func (e Edit) MakeDiskless(id PartitionID, epoch batch.LeaderEpoch) {
 	before := e.Partition(id)
+	if topic := e.d.editTopic(id.Topic); !topic.Diskless { // A recovery knows of the hand-over, and not of its cause.
+		topic.Factor = max(topic.Factor, before.ReplicationFactor())
+	}
 	e.put(id, &Partition{Leader: NoNode, LeaderEpoch: epoch, Version: before.Version + 1, Notes: before.Notes})
 }
 
@@ -69,6 +72,13 @@ func (e Edit) MakeClassic(id PartitionID, replicas NodeSet) bool {
 // Offload notes that a classic partition's replicas lack records that its body has.
 func (e Edit) Offload(id PartitionID) {
 	e.d.editPartition(id, func(p *Partition) { p.Copy = Offloaded })
+}
+
+// NoteFormerBody remembers the offsets of a body that has been dropped.
+func (e Edit) NoteFormerBody(id PartitionID, body Span) {
+	p := *e.Partition(id)
+	p.FormerBody = body
+	e.put(id, &p)
 }
 
 // NoteGap remembers offsets that a partition has passed over, as its records there may have been lost.

@@ -49,6 +49,15 @@ type Partition struct {
 	Copy Copy `cbor:"16,keyasint,omitempty"`
 	// Sealed says that the leader takes no writes, as it is about to hand the partition over to the sequencer.
 	Sealed bool `cbor:"17,keyasint,omitempty"`
+	// FormerBody has the offsets of the body that was last dropped. The replicas may not have caught up with it: one may
+	// still hold records from before its start, which a user had deleted, or be empty and have yet to move to its end.
+	FormerBody Span `cbor:"18,keyasint,omitzero"`
+}
+
+// Span is the offsets from Start up to End.
+type Span struct {
+	Start batch.Offset `cbor:"1,keyasint,omitempty"`
+	End   batch.Offset `cbor:"2,keyasint,omitempty"`
 }
 
 // Mode says where a partition takes its writes.

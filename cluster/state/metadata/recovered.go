@@ -30,7 +30,7 @@ func (im *Image) Recovered(eras int) *Image {
 		topic.Partitions = slices.Clone(topic.Partitions)
 		for i, p := range before.Partitions {
 			next := &Partition{
-				Replicas: p.Replicas, Origin: p.Origin, Target: p.Target, Version: p.Version + 1, Copy: p.Copy,
+				Replicas: p.Replicas, Origin: p.Origin, Target: p.Target, Version: p.Version + 1, Copy: p.Copy, FormerBody: p.FormerBody,
 				Leader: NoNode, LeaderEpoch: p.LeaderEpoch + batch.LeaderEpoch(eras*lostLeaderEpochs),
 				Unclean: p.Replicas.Where(func(id NodeID) bool { return im.Nodes[id] != nil }),
 			}

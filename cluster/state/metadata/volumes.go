@@ -74,10 +74,10 @@ func (d *draft) setVolumes(node NodeID, volumes []Volume) {
 	d.Volumes = all
 }
 
-// HasVolumeWithin reports whether so many more bytes would have a live broker's volume hold writes back.
-func (im *Image) HasVolumeWithin(bytes int64) bool {
+// HoldsWritesBack reports whether a live broker has a volume that is past a storage limit, soft or hard.
+func (im *Image) HoldsWritesBack() bool {
 	for node, volumes := range im.Volumes {
-		if im.IsLive(node) && slices.ContainsFunc(volumes, func(v Volume) bool { return v.RoomBytes-v.RampBytes < bytes }) {
+		if im.IsLive(node) && slices.ContainsFunc(volumes, func(v Volume) bool { return v.Factor < 1 }) {
 			return true
 		}
 	}

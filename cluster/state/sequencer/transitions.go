@@ -125,7 +125,7 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 	if !internal { // A coordinator must not need the bucket, so its replicas are filled again.
 		edit.Offload(id)
 	}
-	p.Copying.Begun, p.Copying.Awaits = true, s.Applied
+	p.Copying.Begun, p.Copying.Awaits, p.Copying.Recovered = true, s.Applied, p.Copying.GapEnd != 0
 	p.Copying.BackfillTo, p.Copying.BackfillBy = 0, 0
 	if internal || p.Copying.GapEnd != 0 {
 		p.Epochs = p.Epochs.With(r.Leader.Epoch, p.End) // A replica may come back that has other records here.

@@ -24,6 +24,8 @@ type Copying struct {
 	// GapEnd is set from a recovery until the next upload. If the replicas turn out to be lost, the
 	// partition goes on at this offset.
 	GapEnd batch.Offset `cbor:"5,keyasint,omitempty"`
+	// Recovered says that the last Resume followed a recovery.
+	Recovered bool `cbor:"8,keyasint,omitempty"`
 	// Below BackfillTo, log compaction had removed tombstones before the body began, and each replica had done so
 	// in its own time. So all of that stretch must come from one replica, BackfillBy. Otherwise the body could get
 	// a value from one, and not the tombstone that another has removed along with it.

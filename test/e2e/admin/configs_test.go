@@ -54,19 +54,20 @@ func TestConfigsAreDescribedAlteredAndListedAtEveryVersion(t *testing.T) {
 	})
 }
 
-func TestATopicsModeIsFixedAtCreation(t *testing.T) {
+func TestATopicsModeChangesOnlyWhenItsKeyIsSet(t *testing.T) {
 	rig.BothModes(t, func(t *testing.T, m rig.Mode) {
 		c := tarntest.Start(t)
 		rig.CreateTopic(t, c, m, "t", 1)
 		conn := rig.Dial(t, c.Addr())
 		same, other := fmt.Sprint(modeKey, "=", m == rig.Diskless), fmt.Sprint(modeKey, "=", m != rig.Diskless)
-		rig.RequireCode(t, kerr.InvalidConfig, rig.AdminCode(t, conn, rig.AdminEdit(rig.TopicResource, "t", other)))
-		rig.RequireCode(t, kerr.InvalidConfig, rig.AdminCode(t, conn, rig.AdminReplace(rig.TopicResource, "t", other)))
 		rig.AdminDo(t, conn, rig.AdminEdit(rig.TopicResource, "t", same))
 		rig.AdminDo(t, conn, rig.AdminReplace(rig.TopicResource, "t", same))
 		rig.AdminDo(t, conn, rig.AdminReplace(rig.TopicResource, "t", "retention.ms=1000000"))
 		rig.RequireCode(t, map[rig.Mode]*kerr.Error{rig.Diskless: kerr.InvalidConfig}[m], rig.AdminCode(t, conn, rig.AdminEdit(rig.TopicResource, "t", modeKey)))
 		require.Equal(t, fmt.Sprint(m == rig.Diskless), rig.AdminConfig(t, conn, rig.TopicResource, "t", modeKey))
+		rig.AdminDo(t, conn, rig.AdminReplace(rig.TopicResource, "t", other))
+		rig.AwaitModes(t, c, 1)
+		require.Equal(t, fmt.Sprint(m != rig.Diskless), rig.AdminConfig(t, conn, rig.TopicResource, "t", modeKey))
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"os"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -14,19 +13,6 @@ import (
 	"github.com/tarnlog/tarn/test/internal/rig"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
-
-// awaitCopiedOffsets waits for a copy of groups' offsets that holds all the texts, and returns its path.
-func awaitCopiedOffsets(t *testing.T, c *tarntest.Cluster, texts ...string) (path string) {
-	rig.Eventually(t, func(t *assert.CollectT) {
-		copies := rig.FilesUnder(t, c.StoreDir(), ".groups")
-		require.Len(t, copies, 1)
-		path = copies[0]
-		for _, text := range texts {
-			require.True(t, bytes.Contains(rig.ReadFile(t, path), []byte(text)), text)
-		}
-	})
-	return path
-}
 
 func commitWithNote(t *testing.T, c *tarntest.Cluster, topic string, offset int64, epoch int32, note string) {
 	offsets := kadm.Offsets{}
@@ -58,7 +44,7 @@ func TestGroupsGoOnFromTheCopyOfTheirOffsetsAfterEveryDiskIsLost(t *testing.T) {
 	commitWithNote(t, c, "without-epoch", 7, -1, "")
 	commitWithNote(t, c, "orders", 2, -1, "second")
 	rig.ProduceValues(t, rig.Client(t, c), "orders", "a", "b", "c")
-	awaitCopiedOffsets(t, c, "second")
+	rig.AwaitUploads(t, c, 1)
 	rig.AwaitCopy(t, c)
 
 	recoverAlone(t, c)
@@ -81,15 +67,13 @@ func TestADamagedCopyOfOffsetsIsNamedAndItsGroupsStillWork(t *testing.T) {
 	c := rig.Briskly(t, rig.FewOffsetPartitions)
 	rig.CreateTopic(t, c, rig.Diskless, "orders", 1)
 	commitWithNote(t, c, "orders", 1, -1, "")
-	rig.ProduceValues(t, rig.Client(t, c), "orders", "a")
-	path := awaitCopiedOffsets(t, c)
-	rig.AwaitCopy(t, c)
+	rig.AwaitUploads(t, c, 1)
 	c.Stop(1)
-	damaged := rig.ReadFile(t, path)
-	damaged[len(damaged)/2]++
-	require.NoError(t, os.WriteFile(path, damaged, 0o600))
+	for _, path := range rig.ObjectsIn(t, c, "compacted") {
+		require.NoError(t, os.WriteFile(path, bytes.ReplaceAll(rig.ReadFile(t, path), []byte("orders"), []byte("ORDERS")), 0o600))
+	}
 
 	recoverAlone(t, c)
 	commitWithNote(t, c, "orders", 0, -1, "")
-	require.Contains(t, c.Log(1), ".groups is damaged")
+	require.Contains(t, c.Log(1), "some of an internal topic's records are lost")
 }

@@ -7,7 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,9 +23,10 @@ import (
 // model is what one partition should hold, beside the real one.
 type model struct {
 	*testing.T
-	random  *rand.Rand
-	cluster *tarntest.Cluster
-	conn    *wire.Conn
+	random   *rand.Rand
+	cluster  *tarntest.Cluster
+	conn     *wire.Conn
+	diskless bool
 
 	records  []batch.Record // By offset, trimmed ones included.
 	start    int64
@@ -36,37 +39,60 @@ type sentBatch struct {
 	base  int64
 }
 
-// Set TARN_SEED to repeat a run.
+// This is the contract that every kind of topic keeps. Set TARN_SEED to repeat a run.
 func TestRandomOperationsAndCrashesAgreeWithAModel(t *testing.T) {
-	rig.BothModes(t, func(t *testing.T, m rig.Mode) {
-		seed, err := strconv.ParseUint(os.Getenv("TARN_SEED"), 10, 64)
-		if err != nil {
-			seed = rand.Uint64()
+	t.Parallel()
+	for _, m := range []rig.Mode{rig.Classic, rig.Tiered, rig.Diskless} {
+		t.Run(string(m), func(t *testing.T) { followModel(t, m, false) })
+	}
+	t.Run("changing", func(t *testing.T) { followModel(t, rig.Tiered, true) })
+}
+
+func followModel(t *testing.T, m rig.Mode, changing bool) {
+	t.Parallel()
+	seed, err := strconv.ParseUint(os.Getenv("TARN_SEED"), 10, 64)
+	if err != nil {
+		seed = rand.Uint64()
+	}
+	t.Logf("TARN_SEED=%d", seed)
+	c := tarntest.Start(t, tarntest.Binary(rig.TarnBinary(t)), tarntest.Set(rig.FlushInterval, "1"),
+		tarntest.Set(rig.CompactionInterval, "20"), tarntest.Set("tarn.object.delete.delay.ms", "500"), tarntest.Set("tarn.compaction.purge.deadline.ms", "1"),
+		tarntest.Set("metadata.log.max.record.bytes.between.snapshots", "4096"), tarntest.Set("tarn.cache.bytes", "1000000"))
+	rig.CreateTopic(t, c, m, "t", 1, "segment.bytes=1048576", "retention.ms=-1")
+	s := &model{T: t, random: rand.New(rand.NewPCG(seed, 0)), cluster: c, diskless: m == rig.Diskless, conn: rig.Dial(t, c.Addr())}
+	operations := []func(){s.produce, s.produce, s.produce, s.produce, s.resend, s.fetch, s.fetch, s.fetch, s.lookUp, s.lookUp}
+	for range 500 {
+		switch n := s.random.IntN(100); {
+		case n < 3:
+			s.crash()
+		case n < 4:
+			c.Restart(1)
+			s.conn = rig.Dial(t, c.Addr())
+		case n < 8:
+			s.trim()
+		case n < 12 && changing:
+			s.changeMode()
+		default:
+			operations[s.random.IntN(len(operations))]()
 		}
-		t.Logf("TARN_SEED=%d", seed)
-		c := tarntest.Start(t, tarntest.Binary(rig.TarnBinary(t)), tarntest.Set(rig.FlushInterval, "1"),
-			tarntest.Set(rig.CompactionInterval, "20"), tarntest.Set("tarn.object.delete.delay.ms", "500"), tarntest.Set("tarn.compaction.purge.deadline.ms", "1"),
-			tarntest.Set("metadata.log.max.record.bytes.between.snapshots", "4096"), tarntest.Set("tarn.cache.bytes", "1000000"))
-		rig.CreateTopic(t, c, m, "t", 1, "segment.bytes=1048576", "retention.ms=-1")
-		s := &model{T: t, random: rand.New(rand.NewPCG(seed, 0)), cluster: c, conn: rig.Dial(t, c.Addr())}
-		operations := []func(){s.produce, s.produce, s.produce, s.produce, s.resend, s.fetch, s.fetch, s.fetch, s.lookUp, s.lookUp}
-		for range 500 {
-			switch n := s.random.IntN(100); {
-			case n < 3:
-				s.crash()
-			case n < 4:
-				c.Restart(1)
-				s.conn = rig.Dial(t, c.Addr())
-			case n < 8:
-				s.trim()
-			default:
-				operations[s.random.IntN(len(operations))]()
-			}
-		}
-		for offset := s.start; offset < s.end(); {
-			offset = s.fetchAt(offset, 1<<20)
-		}
-	})
+	}
+	for offset := s.start; offset < s.end(); {
+		offset = s.fetchAt(offset, 1<<20)
+	}
+}
+
+// changeMode now and then kills the broker while it is at it.
+func (s *model) changeMode() {
+	s.diskless = !s.diskless
+	rig.AdminDo(s.T, s.conn, rig.AdminEdit(rig.TopicResource, "t", fmt.Sprint("ursa.storage.enable=", s.diskless)))
+	if s.random.IntN(4) == 0 {
+		time.Sleep(time.Duration(s.random.IntN(10_000)) * time.Microsecond)
+		s.cluster.Kill(1)
+		s.cluster.Restart(1)
+		s.conn = rig.Dial(s.T, s.cluster.Addr())
+	}
+	rig.AwaitModes(s.T, s.cluster, 1)
+	rig.Eventually(s.T, func(t *assert.CollectT) { require.Equal(t, s.end(), rig.Locate(t, s.conn, "t", -1).Offset) })
 }
 
 func (s *model) end() int64 { return int64(len(s.records)) }

@@ -110,7 +110,7 @@ func TestTablesAreNamedForSQLAndNeverShared(t *testing.T) {
 	require.NoError(t, alterTopic(t, c, "a", rig.TableOn, "iceberg.table=shop.eu.a"))
 	rig.Eventually(t, func(t *assert.CollectT) { loadTable(t, catalogAt(c, 1), "shop.eu.a") })
 	rig.CreateTopic(t, c, rig.Classic, "classic", 1)
-	require.ErrorContains(t, alterTopic(t, c, "classic", rig.TableOn), "needs a diskless topic")
+	require.ErrorContains(t, alterTopic(t, c, "classic", rig.TableOn, "iceberg.table=shop.eu.a"), "collides")
 }
 
 func TestWithoutACatalogThereAreNoTables(t *testing.T) {

@@ -2,7 +2,6 @@ package tiers
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,13 +18,11 @@ import (
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
-// gapEnd is where a partition goes on after the first recovery.
-const gapEnd = 1_000_000_000_000
-
-// withoutCopies starts a broker that uploads briskly. Once freeze has been called, its copy of the metadata stays as it is.
-func withoutCopies(t *testing.T, options ...tarntest.Option) (c *tarntest.Cluster, freeze, thaw func()) {
+// withoutCopies starts a broker that uploads briskly. Once freeze has been called, the store drops the copies of the
+// metadata, so that a recovery has to do without them.
+func withoutCopies(t *testing.T) (c *tarntest.Cluster, freeze, thaw func()) {
 	frozen := new(atomic.Bool)
-	c = rig.Briskly(t, append(options, tarntest.WrapStore(func(inner object.Store) object.Store { return copyless{inner, frozen} }))...)
+	c = rig.Briskly(t, tarntest.Set(rig.DeleteDelay, "3600000"), tarntest.WrapStore(func(inner object.Store) object.Store { return copyless{inner, frozen} }))
 	return c, func() { frozen.Store(true) }, func() { frozen.Store(false) }
 }
 
@@ -36,7 +33,7 @@ type copyless struct {
 
 func (s copyless) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
 	if s.frozen.Load() && strings.Contains(key, "/state/") {
-		return errors.New("the copy is frozen")
+		return nil
 	}
 	return s.Store.Put(ctx, key, data, known...)
 }
@@ -54,7 +51,7 @@ func TestTheBucketRestoresATieredTopicAsOfItsLastUploadAndNoConsumerSkips(t *tes
 	rig.ProduceValues(t, producer, "t", "0")
 	rig.AwaitUploaded(t, c, 1, "t", 1)
 	rig.CommitAsAdmin(t, rig.Admin(t, c), "ahead", "t", 3)
-	rig.AwaitOffsetsUploaded(t, c)
+	rig.AwaitUploads(t, c, 1)
 	freeze()
 	rig.ProduceValues(t, producer, "t", "1")
 	rig.AwaitUploaded(t, c, 1, "t", 2)
@@ -64,14 +61,14 @@ func TestTheBucketRestoresATieredTopicAsOfItsLastUploadAndNoConsumerSkips(t *tes
 	rig.LoseNodes(c, 1)
 	thaw()
 	copied := copiedOf(t, rig.MustRecover(t, c, 1), "t")
-	require.Equal(t, []int64{2, gapEnd}, []int64{copied[0].EndOffset, copied[0].NextOffset})
+	require.Equal(t, []int64{2, rig.GapEnd}, []int64{copied[0].EndOffset, copied[0].NextOffset})
 	require.WithinDuration(t, time.Now(), copied[0].UploadTime, rig.Patience)
 	c.Restart(1)
 
 	rig.ProduceValues(t, producer, "t", "a", "b", "c", "d")
 	records := rig.ConsumeRecords(t, c, "t", 6)
 	require.Equal(t, []string{"0", "1", "a", "b", "c", "d"}, rig.ValuesOf(records))
-	require.EqualValues(t, gapEnd, records[2].Offset)
+	require.EqualValues(t, rig.GapEnd, records[2].Offset)
 	require.Equal(t, map[string]int64{"t": 3}, rig.GroupOffsets(t, rig.Admin(t, c), "ahead"))
 	resumed := rig.ConsumeRecords(t, c, "t", 4, kgo.ConsumerGroup("ahead"), kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd()))
 	require.Equal(t, []string{"a", "b", "c", "d"}, rig.ValuesOf(resumed))

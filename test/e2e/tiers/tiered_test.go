@@ -230,7 +230,7 @@ func TestWhatCannotBeTieredOrChangedIsRefusedWithItsCause(t *testing.T) {
 		"tiered in format 1":      {tarntest.Set("tarn.format.max", "1"), rig.Classic, rig.TieredOn, "nodes [1] run an older release"},
 		"to diskless in format 1": {tarntest.Set("tarn.format.max", "1"), rig.Classic, "ursa.storage.enable=true", "nodes [1] run an older release"},
 		"to classic in format 1":  {tarntest.Set("tarn.format.max", "1"), rig.Diskless, "ursa.storage.enable=false", "nodes [1] run an older release"},
-		"too few brokers":         {tarntest.Set("default.replication.factor", "3"), rig.Diskless, "ursa.storage.enable=false", "more than the 1 registered"},
+		"too few brokers":         {tarntest.Set("default.replication.factor", "3"), rig.Diskless, "ursa.storage.enable=false", "only 1 brokers are alive"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

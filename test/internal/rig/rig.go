@@ -71,7 +71,8 @@ func TarnCommand(t *testing.T, args ...string) *exec.Cmd {
 // Mode is a kind of topic.
 type Mode string
 
-const Classic, Diskless Mode = "classic", "diskless"
+// A Tiered topic is classic, and keeps nothing on disk that has been uploaded.
+const Classic, Tiered, Diskless Mode = "classic", "tiered", "diskless"
 
 func BothModes(t *testing.T, test func(t *testing.T, m Mode)) {
 	t.Parallel()
@@ -115,6 +116,9 @@ func CreateTopic(t *testing.T, c *tarntest.Cluster, m Mode, name string, partiti
 	factor, set := int16(min(len(c.Addrs()), 3)), map[string]*string{}
 	if m == Diskless {
 		factor, set["ursa.storage.enable"] = 1, new("true")
+	}
+	if m == Tiered {
+		configs = append([]string{TieredOn, NothingLocal}, configs...)
 	}
 	for _, config := range configs {
 		key, value, _ := strings.Cut(config, "=")

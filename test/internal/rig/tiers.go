@@ -66,12 +66,14 @@ func AwaitUploaded(t *testing.T, c *tarntest.Cluster, id int, topic string, end 
 	})
 }
 
-// AwaitOffsetsUploaded waits until the bucket has all that a single broker's groups have committed so far.
-func AwaitOffsetsUploaded(t *testing.T, c *tarntest.Cluster) {
+// AwaitUploads waits until the bucket has all that is committed so far of the copied partitions that some brokers lead.
+func AwaitUploads(t *testing.T, c *tarntest.Cluster, ids ...int) {
 	t.Helper()
 	asked := time.Now()
 	Eventually(t, func(t *assert.CollectT) {
-		since := time.Since(asked).Seconds()
-		require.Less(t, Metric(t, c, 1, "tarn_upload_age_seconds"), since)
+		for _, id := range ids {
+			since := time.Since(asked).Seconds()
+			require.Less(t, Metric(t, c, id, "tarn_upload_age_seconds"), since)
+		}
 	})
 }
