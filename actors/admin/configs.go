@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/tierstate"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -111,22 +112,41 @@ func ConfigResources(v *supervisor.View, kind kmsg.ConfigResourceType) (resource
 	return resources, err
 }
 
-// DescribeSizes describes settings.PartitionBytesKey, if the resource is a diskless topic.
-func (c *Configs) DescribeSizes(view *supervisor.View, resource plan.Resource) []settings.Description {
+// DescribeReports describes those of a topic's read-only configs that are given only when asked for by name.
+func (c *Configs) DescribeReports(view *supervisor.View, resource plan.Resource, names []string) (described []settings.Description) {
 	topic := view.Topic(resource.Name)
-	if resource.Type != kmsg.ConfigResourceTypeTopic || topic == nil || !topic.Diskless {
+	if resource.Type != kmsg.ConfigResourceTypeTopic || topic == nil {
 		return nil
 	}
-	sizes := make([]string, len(topic.Partitions))
-	for i := range sizes {
-		index, _ := c.Node.State.Index(topic.PartitionID(int32(i)))
-		if head, ok := index.Extents.First(); ok {
-			index.Bytes -= int64(head.Length) - head.BytesFrom(index.Start)
-		}
-		sizes[i] = strconv.FormatInt(index.Bytes, 10)
+	if slices.Contains(names, settings.PartitionStorageKey) {
+		described = append(described, c.storageOf(topic).Describe())
 	}
-	return []settings.Description{{
+	if slices.Contains(names, settings.PartitionBytesKey) && topic.Diskless {
+		described = append(described, describeSizes(c.storageOf(topic)))
+	}
+	return described
+}
+
+func (c *Configs) storageOf(topic *metadata.Topic) tierstate.Report {
+	report := make(tierstate.Report, len(topic.Partitions))
+	for i := range int32(len(report)) {
+		index, _ := c.Node.State.Index(topic.PartitionID(i))
+		report[i] = tierstate.Of(topic, i, index)
+	}
+	return report
+}
+
+// describeSizes gives -1 for a partition that has yet to become diskless, since the bucket has only a part of it.
+func describeSizes(report tierstate.Report) settings.Description {
+	sizes := make([]string, len(report))
+	for i, p := range report {
+		sizes[i] = "-1"
+		if p.Mode == tierstate.Diskless {
+			sizes[i] = strconv.FormatInt(p.BucketBytes, 10)
+		}
+	}
+	return settings.Description{
 		Name: settings.PartitionBytesKey, Value: new(strings.Join(sizes, ",")), Source: kmsg.ConfigSourceDefaultConfig, Type: kmsg.ConfigTypeList,
 		ReadOnly: true, Doc: "The size of each partition.",
-	}}
+	}
 }

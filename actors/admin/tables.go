@@ -36,7 +36,8 @@ func (t *Tables) describe(view *supervisor.View, topic *supervisor.Topic, by acl
 }
 
 // State returns how a topic's table is doing, or nil if it has none. mayRead says whether
-// it is for someone who may read the topic's records.
+// it is for someone who may read the topic's records. Pending leaves out what a classic partition has yet to
+// upload, which only its leader knows.
 func (t *Tables) State(view *supervisor.View, topic *supervisor.Topic, mayRead bool) *tablestate.State {
 	if topic.Table == "" || !t.HasStore {
 		return nil

@@ -61,6 +61,7 @@ func WithoutReports(configs map[string]string) map[string]string {
 	kept := maps.Clone(configs)
 	delete(kept, TableStateKey)
 	delete(kept, PartitionBytesKey)
+	delete(kept, PartitionStorageKey)
 	return kept
 }
 

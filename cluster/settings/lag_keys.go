@@ -27,6 +27,10 @@ const (
 // when asked for by name. It lists the partitions' sizes, which DescribeLogDirs gives for other topics.
 const PartitionBytesKey = "tarn.partition.bytes"
 
+// PartitionStorageKey is a read-only config of every topic that is never stored, and described only when
+// asked for by name. Its value is a tierstate.Report.
+const PartitionStorageKey = "tarn.partition.storage"
+
 // Hold says whom a topic's retention waits for, and how far past its own limits.
 type Hold struct {
 	Groups   []string

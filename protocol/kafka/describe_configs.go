@@ -34,8 +34,8 @@ func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) *kmsg.Descri
 		if err == nil {
 			configs, err = c.system.Configs.Describe(view, resource, c.client)
 		}
-		if err == nil && slices.Contains(asked.ConfigNames, settings.PartitionBytesKey) {
-			configs = append(configs, c.system.Configs.DescribeSizes(view, resource)...)
+		if err == nil {
+			configs = append(configs, c.system.Configs.DescribeReports(view, resource, asked.ConfigNames)...)
 		}
 		described := kmsg.DescribeConfigsResponseResource{
 			ResourceType: asked.ResourceType, ResourceName: asked.ResourceName, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
