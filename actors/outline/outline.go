@@ -1,5 +1,5 @@
 // Package outline finds out, for the tracker of lag, where partitions begin and end and how old their records are.
-// It asks a classic partition's leader, and reads a diskless one's index.
+// It asks a classic partition's leader, reads a diskless one's index, and does both for one that is offloaded.
 package outline
 
 import (
@@ -46,23 +46,60 @@ const (
 
 // Outline outlines partitions wherever they are led. It leaves out those that do not answer.
 func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.PartitionID]lag.Outline {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	view, outlines := o.Node.View(), make(map[metadata.PartitionID]lag.Outline, len(lookups))
+	view := o.Node.View()
+	var diskless []metadata.PartitionID
+	ofLeaders, bodies := Lookups{}, map[metadata.PartitionID]offloaded{}
+	for id, offsets := range lookups {
+		switch p := view.Partition(id); {
+		case p == nil:
+		case p.Mode() == metadata.Diskless:
+			diskless = append(diskless, id)
+		case p.Leader == metadata.NoNode:
+		case p.Copy == metadata.Offloaded:
+			index, _ := o.Node.State.Index(id)
+			bodies[id] = offloaded{index: index, uploading: isUploading(view.TopicByID(id.Topic))}
+			ofLeaders[id] = bodies[id].leaderLookups(offsets)
+		default:
+			ofLeaders[id] = offsets
+		}
+	}
+
 	var mu sync.Mutex
+	var toJoin []metadata.PartitionID
+	outlines, logs := make(map[metadata.PartitionID]lag.Outline, len(lookups)), map[metadata.PartitionID]lag.Outline{}
 	take := func(id metadata.PartitionID, outline lag.Outline) {
 		mu.Lock()
 		defer mu.Unlock()
 		outlines[id] = outline
 	}
-	var inBucket []metadata.PartitionID
+	asked := parallel.Unlimited()
+	asked.Run(func() { o.askLeaders(ctx, view, ofLeaders, take) })
+	o.inLanes(ctx, diskless, func(ctx context.Context, id metadata.PartitionID, reads *int) {
+		if outline, exists := o.outlineBody(ctx, id, lookups[id], reads); exists {
+			take(id, outline)
+		}
+	})
+	asked.Join()
+
+	for id := range bodies {
+		if log, answered := outlines[id]; answered {
+			toJoin, logs[id] = append(toJoin, id), log
+		}
+	}
+	o.inLanes(ctx, toJoin, func(ctx context.Context, id metadata.PartitionID, reads *int) {
+		take(id, o.join(ctx, bodies[id], logs[id], lookups[id], reads))
+	})
+	return outlines
+}
+
+// askLeaders has each partition's leader outline its log.
+func (o *Outliner) askLeaders(ctx context.Context, view *supervisor.View, lookups Lookups, take func(metadata.PartitionID, lag.Outline)) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	byLeader := map[metadata.NodeID][]metadata.PartitionID{}
 	for id := range lookups {
-		if p := view.Partition(id); p != nil && p.Mode() == metadata.Diskless {
-			inBucket = append(inBucket, id)
-		} else if p != nil && p.Leader != metadata.NoNode {
-			byLeader[p.Leader] = append(byLeader[p.Leader], id)
-		}
+		leader := view.Partition(id).Leader
+		byLeader[leader] = append(byLeader[leader], id)
 	}
 	asked := parallel.Unlimited()
 	for leader, ids := range byLeader {
@@ -77,18 +114,23 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 			}
 		})
 	}
-	for lane := range min(o.Lanes, len(inBucket)) {
-		asked.Run(func() {
+	asked.Join()
+}
+
+// inLanes shares out work that may read the object store, and waits for it. Each lane counts its own reads.
+func (o *Outliner) inLanes(ctx context.Context, ids []metadata.PartitionID, work func(ctx context.Context, id metadata.PartitionID, reads *int)) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	lanes := parallel.Unlimited()
+	for lane := range min(o.Lanes, len(ids)) {
+		lanes.Run(func() {
 			reads := o.ReadsPerLane
-			for i := lane; i < len(inBucket); i += o.Lanes {
-				if outline, exists := o.outlineBody(ctx, inBucket[i], lookups[inBucket[i]], &reads); exists {
-					take(inBucket[i], outline)
-				}
+			for i := lane; i < len(ids); i += o.Lanes {
+				work(ctx, ids[i], &reads)
 			}
 		})
 	}
-	asked.Join()
-	return outlines
+	lanes.Join()
 }
 
 // outlineBody outlines a diskless partition from its index, and looks up offsets for as long as reads are left.
@@ -96,20 +138,24 @@ func (o *Outliner) outlineBody(ctx context.Context, id metadata.PartitionID, off
 	index, exists := o.Node.State.Index(id)
 	outline := lag.OutlineIndex(index)
 	outline.Notes = lag.NotesOf(o.Node.State.Image(), id)
-	if len(offsets) == 0 {
-		return outline, exists
-	}
-	// The answers are all that is wanted, and may correct the mark of the start.
-	outline.Marks = o.markDiskless(ctx, index, offsets, reads)
-	if outline.Notes.Transactions {
-		o.skipAborted(ctx, index, outline.Marks, reads)
+	if len(offsets) > 0 { // The answers are all that is wanted, and may correct the mark of the start.
+		outline.Marks = o.lookUpInBody(ctx, index, outline.Notes, offsets, reads)
 	}
 	return outline, exists
 }
 
-// spread picks as many offsets as one request may name, evenly, so that they also date those between.
-func spread(offsets []batch.Offset) []batch.Offset {
-	picked := make([]batch.Offset, min(len(offsets), msg.MaxLookups))
+// lookUpInBody looks up offsets, which are in order, for as long as reads are left.
+func (o *Outliner) lookUpInBody(ctx context.Context, index sequencer.Index, notes lag.Notes, offsets []batch.Offset, reads *int) []lag.Mark {
+	marks := o.markBatches(ctx, index, offsets, reads)
+	if notes.Transactions {
+		o.skipAborted(ctx, index, marks, reads)
+	}
+	return marks
+}
+
+// spread picks no more than so many offsets, evenly, so that they also date those between.
+func spread(offsets []batch.Offset, most int) []batch.Offset {
+	picked := make([]batch.Offset, min(len(offsets), most))
 	for i := range picked {
 		picked[i] = offsets[i*len(offsets)/len(picked)]
 	}
@@ -121,7 +167,7 @@ func outlineLocal(ctx context.Context, v *supervisor.View, ids []metadata.Partit
 	for _, id := range ids {
 		if p, err := v.TopicByID(id.Topic).Partition(id.Index); err == nil {
 			answers.Run(func() {
-				m := &msg.Outline{Lookups: spread(lookups[id])}
+				m := &msg.Outline{Lookups: spread(lookups[id], msg.MaxLookups)}
 				if outline, err := msg.Ask(ctx, p, m, &m.Reply); err == nil {
 					take(id, outline)
 				}
@@ -139,7 +185,7 @@ func (o *Outliner) outlineAt(ctx context.Context, view *supervisor.View, leader 
 		}
 		epoch := int32(view.Partition(id).LeaderEpoch)
 		asked := kmsg.OffsetForLeaderEpochRequestTopicPartition{Partition: id.Index, CurrentLeaderEpoch: epoch, LeaderEpoch: epoch}
-		offsets, _ := cbor.Marshal(spread(lookups[id])) // Numbers cannot fail.
+		offsets, _ := cbor.Marshal(spread(lookups[id], msg.MaxLookups)) // Numbers cannot fail.
 		asked.UnknownTags.Set(outlineTag, offsets)
 		last := &request.Topics[len(request.Topics)-1]
 		last.Partitions = append(last.Partitions, asked)
@@ -191,8 +237,8 @@ func Answer(ctx context.Context, v *supervisor.View, request *kmsg.OffsetForLead
 	})
 }
 
-// markDiskless looks up offsets, which are in order, for as long as reads are left.
-func (o *Outliner) markDiskless(ctx context.Context, index sequencer.Index, offsets []batch.Offset, reads *int) (marks []lag.Mark) {
+// markBatches dates the batches at offsets, which are in order, for as long as reads are left.
+func (o *Outliner) markBatches(ctx context.Context, index sequencer.Index, offsets []batch.Offset, reads *int) (marks []lag.Mark) {
 	for len(offsets) > 0 && *reads > 0 && o.Reader != nil {
 		extent, ok := index.Extents.From(offsets[0]).First()
 		if !ok {

@@ -138,9 +138,10 @@ type dating struct {
 
 // date dates the first record from an offset on, if there is one.
 func (h *history) date(offset batch.Offset) (d dating, exists bool) {
+	offset = h.Notes.pastGaps(offset)
 	mark, known := h.lookup(offset)
 	for known && mark.SkipTo > offset {
-		offset = mark.SkipTo
+		offset = h.Notes.pastGaps(mark.SkipTo)
 		mark, known = h.lookup(offset)
 	}
 	if d = (dating{offset: offset, unit: h.unitAt(offset)}); offset >= h.End || d.unit == len(h.Units) {
@@ -194,13 +195,13 @@ func (h *history) unread(nowMs int64, topic *settings.Topic, d dating, timestamp
 	switch {
 	case unit.LatestMs < 0:
 		unread.AgesFromMs = nowMs
-	case topic.Diskless: // Retention looks inside a row group, once what is left of it has a long expired head.
+	case h.inBody(d.unit): // Retention looks inside a row group, once what is left of it has a long expired head.
 		headMs := unit.FirstMs
 		if unit.Base < h.Start {
 			headMs = cmp.Or(h.startMs, h.exact[h.Start].Ms)
 		}
 		unread.AgesFromMs = max(timestampMs, min(headMs+RetentionSlackMs(topic.RetentionMs), unit.LatestMs))
-	case d.unit == len(h.Units)-1:
+	case d.unit == len(h.Units)-1 && h.BodyEnd == 0: // After a body, a segment may be ended before it is full.
 		unread.BytesAfter = -SegmentRoom(topic, unit.Bytes, nowMs-unit.FirstMs, h.bytesPerSecond)
 	}
 	unread.AgesFromMs = max(unread.AgesFromMs, h.latestUpTo[d.unit])

@@ -69,7 +69,7 @@ type Position struct {
 func (p Position) Next() batch.Offset { return max(p.Committed, p.Start) }
 
 // Unread is the oldest record that a group has not read. Retention takes it with its neighbours: a
-// whole segment of a classic log, or a whole batch of a diskless one.
+// whole segment of a classic log, or a whole batch of a diskless or tiered one.
 type Unread struct {
 	TimestampMs int64
 	// AgesFromMs is the time from which retention.ms counts: the latest timestamp that goes with it.

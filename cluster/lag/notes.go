@@ -38,6 +38,19 @@ func (n Notes) Position(committed, start, end batch.Offset) Position {
 	}
 }
 
+// pastGaps returns the first offset, from the given one on, that no recovery has passed over.
+func (n Notes) pastGaps(offset batch.Offset) batch.Offset {
+	if n.Retention == nil {
+		return offset
+	}
+	for _, gap := range n.Retention.Gaps {
+		if gap.From <= offset && offset < gap.To {
+			offset = gap.To
+		}
+	}
+	return offset
+}
+
 // HeldSince returns when the cap of a policy's hold began to count for an offset, or 0 if it has yet to.
 func (n Notes) HeldSince(policy Policy, offset batch.Offset) (sinceMs int64) {
 	if policy.Table && n.TableCurrentMs != 0 {

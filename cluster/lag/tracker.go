@@ -113,7 +113,7 @@ func (r *Round) Observe(id metadata.PartitionID, outline Outline) {
 // Learn takes the answers to lookups.
 func (r *Round) Learn(id metadata.PartitionID, marks []Mark) { r.partitions[id].learn(marks) }
 
-// Lookups lists, in order, the offsets whose timestamps are worth finding. In a diskless partition that
+// Lookups lists, in order, the offsets whose timestamps are worth finding. In a partition's body that
 // can cost a read of the object store, so the group must also have stopped there or be near loss. An
 // offset is never asked for again once answered.
 func (r *Round) Lookups() map[metadata.PartitionID][]batch.Offset {
@@ -148,13 +148,13 @@ func (r *Round) worthLookingUp(p *readers, c commit, d dating) bool {
 		return p.Notes.Transactions && r.atRisk(worst, 1) // An aborted record is no reason for a warning.
 	}
 	p.unsure[d.offset] = true
-	return p.lastUnsure[d.offset] || r.atRisk(worst, 1) || (vague && !c.sum.Settings.Diskless)
+	return p.lastUnsure[d.offset] || r.atRisk(worst, 1) || (vague && !p.inBody(d.unit))
 }
 
 func (r *Round) assess(p *readers, c commit, d dating, timestampMs int64) Figures {
 	unread := p.unread(r.NowMs, c.sum.Settings, d, timestampMs)
 	goesWith := d.offset
-	if !c.sum.Settings.Diskless { // A segment goes when its last record may.
+	if !p.inBody(d.unit) { // A segment goes when its last record may.
 		goesWith = p.Units[d.unit].End - 1
 	}
 	unread.HeldSinceMs = p.Notes.HeldSince(c.sum.policy, goesWith)

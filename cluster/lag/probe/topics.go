@@ -16,6 +16,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/tierstate"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -29,7 +30,6 @@ type topic struct {
 	name       string
 	id         [16]byte
 	settings   *settings.Topic
-	tiered     bool // Its log directories do not hold all of it.
 	partitions map[int32]*partition
 }
 
@@ -40,6 +40,7 @@ type partition struct {
 	dropped       bool
 
 	start, end batch.Offset
+	storage    tierstate.Partition     // Only the mode is known unless the broker is Tarn.
 	notes      lag.Notes               // Empty unless the broker is Tarn.
 	found      map[batch.Offset]record // The first record from each offset on, if there is one.
 	weight
@@ -54,6 +55,11 @@ func (p *partition) String() string { return fmt.Sprintf("%s-%d", p.topic.name, 
 
 func (p *partition) position(c commit) lag.Position {
 	return p.notes.Position(c.offset, p.start, p.end)
+}
+
+// offsetsIn counts the offsets in [from, to), without those that a recovery passed over.
+func (p *partition) offsetsIn(from, to batch.Offset) int64 {
+	return int64(max(to-from, 0)) - p.notes.Retention.GapOffsets(from, to)
 }
 
 func (m *measurement) partition(name string, index int32) *partition {
@@ -96,8 +102,9 @@ func (m *measurement) describeTopics(ctx context.Context) {
 	}
 	lookup, configs := kmsg.NewPtrMetadataRequest(), kmsg.NewPtrDescribeConfigsRequest()
 	keys := []string{
-		"cleanup.policy", "retention.ms", "retention.bytes", "segment.bytes", "segment.ms", "segment.jitter.ms", "remote.storage.enable",
-		settings.DisklessKey, settings.HoldGroupsKey, settings.HoldMaxMsKey, settings.HoldMaxBytesKey, tableHoldKey, settings.PartitionBytesKey,
+		"cleanup.policy", "retention.ms", "retention.bytes", "segment.bytes", "segment.ms", "segment.jitter.ms",
+		settings.HoldGroupsKey, settings.HoldMaxMsKey, settings.HoldMaxBytesKey, tableHoldKey,
+		settings.DisklessKey, settings.TieredKey, settings.PartitionBytesKey, settings.PartitionStorageKey,
 	}
 	for name := range m.topics {
 		lookup.Topics = append(lookup.Topics, kmsg.MetadataRequestTopic{Topic: &name})
@@ -125,7 +132,9 @@ func (m *measurement) describeTopics(ctx context.Context) {
 	}
 	for _, answer := range described.Resources {
 		if t := m.answered(answer.ResourceName, "describe the configs of", answer.ErrorCode); t != nil {
-			t.configure(answer.Configs)
+			if err := t.configure(answer.Configs); err != nil {
+				m.fail(fmt.Errorf("describe the configs of topic %q: %w", t.name, err))
+			}
 		}
 	}
 	for _, p := range m.partitions(nil) {
@@ -150,7 +159,7 @@ func (m *measurement) answered(name, doing string, code int16) *topic {
 
 const tableHoldKey = "iceberg.max.hold.ms"
 
-func (t *topic) configure(configs []kmsg.DescribeConfigsResponseResourceConfig) {
+func (t *topic) configure(configs []kmsg.DescribeConfigsResponseResourceConfig) error {
 	values := map[string]string{}
 	for _, config := range configs {
 		values[config.Name] = *cmp.Or(config.Value, new(""))
@@ -172,7 +181,6 @@ func (t *topic) configure(configs []kmsg.DescribeConfigsResponseResourceConfig) 
 		}
 		return slices.DeleteFunc(items, func(item string) bool { return item == "" })
 	}
-	t.tiered = values["remote.storage.enable"] == "true"
 	t.settings = &settings.Topic{
 		Diskless: values[settings.DisklessKey] == "true", Delete: slices.Contains(list("cleanup.policy"), "delete"),
 		RetentionMs: number(values["retention.ms"]), RetentionBytes: number(values["retention.bytes"]),
@@ -185,6 +193,14 @@ func (t *topic) configure(configs []kmsg.DescribeConfigsResponseResourceConfig) 
 			p.sizeBytes = number(size)
 		}
 	}
+	report, err := tierstate.Parse(values[settings.PartitionStorageKey])
+	for index, p := range t.partitions {
+		p.storage.Mode = tierstate.ModeOf(t.settings.Diskless, values[settings.TieredKey] == "true")
+		if 0 <= index && int(index) < len(report) {
+			p.storage = report[index]
+		}
+	}
+	return err
 }
 
 func (m *measurement) listBounds(ctx context.Context) {

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/lag"
+	"github.com/tarnlog/tarn/cluster/tierstate"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/pause"
 )
@@ -31,7 +32,7 @@ func (m *measurement) weigh(ctx context.Context) {
 	matters := func(p *partition) bool {
 		return len(p.found) > 0 && slices.ContainsFunc(p.commits, func(c commit) bool { return lag.PolicyFor(p.topic.settings, c.group).WeighsSize() })
 	}
-	classic := m.partitions(func(p *partition) bool { return matters(p) && !p.topic.settings.Diskless && !p.topic.tiered })
+	classic := m.partitions(func(p *partition) bool { return matters(p) && p.storage.Mode == tierstate.Classic })
 	m.describeLogDirs(ctx, classic)
 	m.listOffsets(ctx, classic, 0, func(p *partition, _ batch.Offset, timestampMs int64) { p.oldestMs = max(timestampMs, 0) })
 
@@ -44,7 +45,7 @@ func (m *measurement) weigh(ctx context.Context) {
 				took = max(now.Sub(time.UnixMilli(timestampMs)), watchFor)
 			}
 			if offset >= 0 {
-				p.offsetsPerSecond = float64(max(p.end-offset, 0)) / took.Seconds()
+				p.offsetsPerSecond = float64(p.offsetsIn(offset, p.end)) / took.Seconds()
 			}
 		})
 	}
@@ -54,7 +55,7 @@ func (m *measurement) weigh(ctx context.Context) {
 	if len(ends) > 0 {
 		pause.For(ctx, watchFor)
 		m.listOffsets(ctx, m.partitions(seemsIdle), latest, func(p *partition, end batch.Offset, _ int64) {
-			p.offsetsPerSecond = float64(max(end-ends[p], 0)) / time.Since(began).Seconds()
+			p.offsetsPerSecond = float64(p.offsetsIn(ends[p], end)) / time.Since(began).Seconds()
 		})
 	}
 }
@@ -91,19 +92,31 @@ func (m *measurement) describeLogDirs(ctx context.Context, partitions []*partiti
 	}
 }
 
+// bytesPerOffset goes by the size of as much of the partition as is known: all of it, what the bucket has of a
+// tiered one, or else the batches that were fetched.
+func (p *partition) bytesPerOffset() float64 {
+	bytes, end := p.sizeBytes, p.end
+	if p.storage.Mode == tierstate.Tiered {
+		bytes, end = p.storage.BucketBytes, batch.Offset(p.storage.UploadedTo)
+	} else if p.storage.Mode == tierstate.Diskless && p.storage.BucketBytes > 0 {
+		bytes = p.storage.BucketBytes
+	}
+	if offsets := p.offsetsIn(p.start, end); bytes > 0 && offsets > 0 {
+		return float64(bytes) / float64(offsets)
+	}
+	return float64(p.sampledBytes) / float64(max(p.sampledOffsets, 1))
+}
+
 // unread describes the first record from an offset on, or returns nil if there is none.
 func (p *partition) unread(offset batch.Offset, nowMs int64) *lag.Unread {
 	r, exists := p.found[offset]
 	if !exists {
 		return nil
 	}
-	perOffset := float64(p.sampledBytes) / float64(max(p.sampledOffsets, 1))
-	if p.sizeBytes > 0 {
-		perOffset = float64(p.sizeBytes) / float64(p.end-p.start)
-	}
+	perOffset := p.bytesPerOffset()
 	unread := &lag.Unread{
 		TimestampMs: r.timestampMs, AgesFromMs: r.batchMs,
-		BytesAfter: int64(perOffset * float64(max(p.end-r.batchEnd, 0))), BytesPerSecond: perOffset * p.offsetsPerSecond,
+		BytesAfter: int64(perOffset * float64(p.offsetsIn(r.batchEnd, p.end))), BytesPerSecond: perOffset * p.offsetsPerSecond,
 	}
 	// No request shows a log's segments. But in one that is younger than segment.ms they all ended by size.
 	topic, ageMs := p.topic.settings, nowMs-p.oldestMs
