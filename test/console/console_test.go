@@ -63,6 +63,7 @@ func fill(ctx context.Context, t *testing.T, client *kgo.Client) {
 		"clicks":   {"ursa.storage.enable": on, "retention.ms": new("3600000")},
 		"payments": {"retention.ms": new("14400000")},
 		"oddities": nil,
+		"readings": {"remote.storage.enable": on, "local.retention.ms": new("0")},
 		"webhooks": {"ursa.storage.enable": on, "iceberg.enable": on, "iceberg.value.format": new("json")},
 	} {
 		_, err := admin.CreateTopic(ctx, 3, map[bool]int16{true: 3, false: 1}[configs["ursa.storage.enable"] == nil], configs, topic)
@@ -85,6 +86,7 @@ func fill(ctx context.Context, t *testing.T, client *kgo.Client) {
 		r.Topic = "oddities"
 	}
 	odd = append(odd, &kgo.Record{Topic: "webhooks", Value: []byte(markup)})
+	odd = append(odd, record("readings", 0, time.Now()))
 	require.NoError(t, client.ProduceSync(ctx, odd...).FirstErr())
 
 	for _, commit := range []struct {

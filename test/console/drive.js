@@ -58,6 +58,13 @@ async function walk(browser) {
   await see("h2", "Configs");
   await look("records");
 
+  await follow("Topics");
+  await see("tr", /readings\s*tiered/);
+  await follow("readings");
+  await see(".records td", "kettle");
+  await page.locator("section.card", { hasText: "Disks and bucket" }).locator("tbody tr", { hasText: /^0\s*tiered\s*[01]\s*1/ }).waitFor();
+  await look("tiered");
+
   await follow("Groups");
   await see("tbody tr:first-child", /archiver.*800 lost/);
   await see("tbody tr:nth-child(2)", "recommender");

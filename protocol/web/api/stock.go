@@ -13,40 +13,52 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
+	"github.com/tarnlog/tarn/cluster/tierstate"
 )
 
 // stock is what the brokers' disks and the partitions held at one time.
 type stock struct {
-	at       time.Time
-	brokers  map[metadata.NodeID]*brokerStock // The live ones.
-	diskless map[metadata.PartitionID]holding
+	at      time.Time
+	brokers map[metadata.NodeID]*brokerStock // The live ones.
+	bodies  map[metadata.PartitionID]body
 }
 
 type brokerStock struct {
 	err   error
 	dirs  []kmsg.DescribeLogDirsResponseDir
 	spans map[metadata.PartitionID]span // Of the partitions that it leads.
-	bytes map[metadata.PartitionID]int64
+	// localStarts has those of them that are offloaded.
+	localStarts map[metadata.PartitionID]int64
+	bytes       map[metadata.PartitionID]int64
 }
 
 // span is the offsets that a partition holds.
 type span struct{ start, end int64 }
 
-// holding adds the size of one copy.
+// body is what the bucket has of a partition.
+type body struct {
+	span
+	tierstate.Partition
+}
+
+// holding is what a partition holds, and where. Its log is zero if it is diskless.
 type holding struct {
 	span
-	bytes int64
+	tierstate.Partition
+	log tierstate.Log
 }
 
 func (c call) stock() *stock {
 	return c.server.stocks.get(time.Second, func() *stock {
 		ctx, cancel := context.WithTimeout(context.Background(), askTimeout) // Others wait for it too.
 		defer cancel()
-		s := &stock{at: time.Now(), brokers: map[metadata.NodeID]*brokerStock{}, diskless: map[metadata.PartitionID]holding{}}
+		s := &stock{at: time.Now(), brokers: map[metadata.NodeID]*brokerStock{}, bodies: map[metadata.PartitionID]body{}}
 		for topic := range c.view.Topics.Values() {
-			for id := range topic.InMode(metadata.Diskless) {
-				if index, known := c.system.State.Index(id); known {
-					s.diskless[id] = holding{span{int64(index.Start), int64(index.End)}, index.Bytes}
+			for i, p := range topic.Partitions {
+				if id := topic.PartitionID(int32(i)); p.HasBody() {
+					index, _ := c.system.State.Index(id)
+					s.bodies[id] = body{span{int64(index.Start), int64(index.End)}, tierstate.Of(topic, id.Index, index)}
 				}
 			}
 		}
@@ -54,22 +66,32 @@ func (c call) stock() *stock {
 		for _, broker := range c.view.LiveBrokers() {
 			b := &brokerStock{bytes: map[metadata.PartitionID]int64{}}
 			s.brokers[broker.ID] = b
-			asking.Go(func() {
-				var led []metadata.PartitionID
-				for topic := range c.view.Topics.Values() {
-					for id, p := range topic.Classic() {
-						if p.Leader == broker.ID {
-							led = append(led, id)
-						}
-					}
-				}
-				b.spans, b.err = c.askSpans(ctx, broker.ID, led)
-				b.err = cmp.Or(b.err, c.askDirs(ctx, broker.ID, b))
-			})
+			asking.Go(func() { c.askBroker(ctx, broker.ID, b) })
 		}
 		asking.Wait()
 		return s
 	})
+}
+
+// askBroker asks a broker about its disks, and about the partitions that it leads.
+func (c call) askBroker(ctx context.Context, broker metadata.NodeID, into *brokerStock) {
+	var led, offloaded []metadata.PartitionID
+	for topic := range c.view.Topics.Values() {
+		for id, p := range topic.Classic() {
+			if p.Leader == broker {
+				led = append(led, id)
+			}
+			if p.Leader == broker && p.Copy == metadata.Offloaded {
+				offloaded = append(offloaded, id)
+			}
+		}
+	}
+	var startsErr, spansErr error
+	if len(offloaded) > 0 {
+		into.localStarts, startsErr = c.askOffsets(ctx, broker, offloaded, msg.EarliestLocal)
+	}
+	into.spans, spansErr = c.askSpans(ctx, broker, led)
+	into.err = cmp.Or(startsErr, spansErr, c.askDirs(ctx, broker, into))
 }
 
 // askSpans leaves out the partitions that the broker refuses. Those of one topic must be adjacent.
@@ -92,7 +114,7 @@ func (c call) askSpans(ctx context.Context, broker metadata.NodeID, partitions [
 }
 
 func (c call) askOffsets(ctx context.Context, broker metadata.NodeID, partitions []metadata.PartitionID, timestamp int64) (map[metadata.PartitionID]int64, error) {
-	request := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1}
+	request := &kmsg.ListOffsetsRequest{Version: 8, ReplicaID: -1}
 	for i, id := range partitions {
 		if i == 0 || id.Topic != partitions[i-1].Topic {
 			request.Topics = append(request.Topics, kmsg.ListOffsetsRequestTopic{Topic: c.view.Topics.Get(id.Topic).Name})
@@ -134,20 +156,32 @@ func (c call) askDirs(ctx context.Context, broker metadata.NodeID, into *brokerS
 	return kerr.ErrorForCode(described.ErrorCode)
 }
 
-// of returns what a partition holds, unless its leader did not tell.
+// of returns what a partition holds, unless its leader did not tell, or it has changed mode since the stock was taken.
 func (s *stock) of(topic *supervisor.Topic, partition int32) (holding, bool) {
-	id := topic.PartitionID(partition)
-	if topic.Partitions[partition].Mode() == metadata.Diskless {
-		held, known := s.diskless[id]
-		return held, known
+	id, p := topic.PartitionID(partition), topic.Partitions[partition]
+	now := tierstate.Of(topic.Topic, partition, sequencer.Index{})
+	stored, hadBody := s.bodies[id]
+	if !hadBody {
+		stored.Partition = now
 	}
-	leader := s.brokers[topic.Partitions[partition].Leader]
+	if stored.Mode != now.Mode || !hadBody && p.HasBody() {
+		return holding{}, false
+	}
+	if now.Mode == tierstate.Diskless {
+		return holding{span: stored.span, Partition: stored.Partition}, true
+	}
+	leader := s.brokers[p.Leader]
 	if leader == nil {
 		return holding{}, false
 	}
 	offsets, known := leader.spans[id]
 	bytes, sized := leader.bytes[id]
-	return holding{offsets, bytes}, known && sized
+	localStart, located := offsets.start, true
+	if now.Mode == tierstate.Tiered {
+		localStart, located = leader.localStarts[id]
+	}
+	log := tierstate.Log{Start: localStart, End: offsets.end, Bytes: bytes}
+	return holding{offsets, stored.Partition, log}, known && sized && located
 }
 
 // isRefusal tells a broker's answer from its silence.

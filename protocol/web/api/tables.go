@@ -7,6 +7,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/tablestate"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 type tableRow struct {
@@ -35,20 +36,46 @@ func (c call) tables() (any, error) {
 		if state == nil || (!mayRead && c.caller.OnTopic(acl.DescribeConfigs, topic.Name) != nil) {
 			continue
 		}
+		unsent, unsentSinceMs := c.unsent(topic, now.UnixMilli())
+		behindMs := c.behindMs(topic, unsentSinceMs, now.UnixMilli())
 		rows = append(rows, tableRow{
-			Name: state.Name, Topic: topic.Name, PendingOffsets: state.Pending, LostOffsets: state.Lost, Problem: state.Problem,
+			Name: state.Name, Topic: topic.Name, PendingOffsets: state.Pending + unsent, LostOffsets: state.Lost, Problem: state.Problem,
 			DeadLetters: state.DeadLetters, Reason: state.DeadLetterReason, RestValues: state.RestValues,
 			Widening: state.Widening, NumberedColumns: state.NumberedColumns,
-			BehindSeconds: float64(c.behindMs(topic, now.UnixMilli())) / 1000, Catalog: state.Catalog, DuckDB: strings.Join(state.DuckDB(), "\n"),
+			BehindSeconds: float64(behindMs) / 1000, Catalog: state.Catalog, DuckDB: strings.Join(state.DuckDB(), "\n"),
 		})
 	}
 	return map[string]any{"tables": rows}, nil
 }
 
+// unsent counts the offsets of a topic's classic partitions that its table cannot have, as they have yet to be
+// uploaded. It also returns the timestamp of the oldest, or else the present time.
+func (c call) unsent(topic *metadata.Topic, nowMs int64) (offsets, oldestMs int64) {
+	lookups := map[metadata.PartitionID][]batch.Offset{}
+	for id := range topic.Classic() {
+		held, known := c.stock().of(c.view.TopicByID(topic.ID), id.Index)
+		index, _ := c.system.State.Index(id) // The stock's may be a second old.
+		from := max(int64(index.End), held.start)
+		if known && from < held.end {
+			offsets += held.end - from
+			lookups[id] = []batch.Offset{batch.Offset(from)}
+		}
+	}
+	oldestMs = nowMs
+	for _, outline := range c.system.Lag.Outlines(c.Context(), lookups) {
+		for _, mark := range outline.Marks {
+			if mark.Ms >= 0 {
+				oldestMs = min(oldestMs, mark.Ms)
+			}
+		}
+	}
+	return offsets, oldestMs
+}
+
 // behindMs is how long the oldest record that a table lacks has waited. Its timestamp may be older
 // than that, and an idle table seldom reports that it is current, so the later of the two counts.
-func (c call) behindMs(topic *metadata.Topic, nowMs int64) int64 {
-	progress, oldestMs := c.view.Progress.Get(topic.ID), nowMs
+func (c call) behindMs(topic *metadata.Topic, unsentSinceMs, nowMs int64) int64 {
+	progress, oldestMs := c.view.Progress.Get(topic.ID), unsentSinceMs
 	for p := range topic.Partitions {
 		id := topic.PartitionID(int32(p))
 		index, _ := c.system.State.StoredIndex(id)

@@ -32,7 +32,7 @@ export const overviewPage = () => ({
     beside(wrong.length > 0 ? wrong : pill("good", "healthy"));
 
     const own = topics.filter((topic) => !topic.internal);
-    const size = (mode) => own.reduce((sum, topic) => sum + (topic.mode === mode ? topic.bytes ?? 0 : 0), 0);
+    const size = (field) => own.reduce((sum, topic) => sum + (topic[field] ?? 0), 0);
     const brokers = cluster.nodes.filter((node) => node.roles.includes("broker"));
     const live = brokers.filter((node) => node.state === "live").length;
     const rates = new Map(own.map((topic) => [topic, latestRate([topic]) ?? 0]));
@@ -42,8 +42,8 @@ export const overviewPage = () => ({
         tile("Brokers", `${live} of ${brokers.length}`, "live", live < brokers.length ? "bad" : ""),
         tile("Topics", count(own.length), plural(own.reduce((sum, topic) => sum + topic.partitions.total, 0), "partition")),
         tile("Records/s", compact(latestRate(own)), "written"),
-        tile("Classic", bytes(size("classic")), "on disks, in each copy"),
-        tile("Diskless", bytes(size("diskless")), "in the object store")),
+        tile("On disks", bytes(size("local_bytes")), "in each copy"),
+        tile("In the bucket", bytes(size("bucket_bytes")), "of topics' records")),
       el("div.columns", throughputCard(own), card("Nodes", null, table(cluster.nodes, [
         ["Id", (node) => node.id, "number"],
         ["Roles", (node) => node.roles.map((name) => role(node, name)).join(", ")],

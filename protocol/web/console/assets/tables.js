@@ -59,6 +59,6 @@ export const tablesPage = () => ({
   filtered: true,
   async draw({ matches }) {
     const shown = (await get("tables")).tables.filter((table) => matches(table.name) || matches(table.topic));
-    return shown.length > 0 ? shown.map(tableCard) : el("section.card", note("No tables to show. A diskless topic gets one with iceberg.enable=true."));
+    return shown.length > 0 ? shown.map(tableCard) : el("section.card", note("No tables to show. A topic gets one with iceberg.enable=true."));
   },
 });
