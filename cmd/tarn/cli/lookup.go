@@ -74,12 +74,19 @@ func checkPartition(topic kmsg.MetadataResponseTopic, partition int32) error {
 // configs returns each topic's configs by key. A topic that has just been deleted has none, and one
 // whose configs the ACLs hide is left out: Kafka's usual grants to producers and consumers do that.
 func (s *session) configs(ctx context.Context, topics ...string) (map[string]map[string]kadm.Config, error) {
+	return s.namedConfigs(ctx, nil, topics...)
+}
+
+// namedConfigs is configs for some keys only, or with nil for all that a broker gives unasked.
+func (s *session) namedConfigs(ctx context.Context, keys []string, topics ...string) (map[string]map[string]kadm.Config, error) {
 	if len(topics) == 0 {
 		return nil, nil
 	}
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	for _, name := range topics {
-		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name})
+		request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: keys,
+		})
 	}
 	response, err := request.RequestWith(ctx, s.Client)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -50,9 +49,10 @@ func newCreateCommand(t *target) *cobra.Command {
 		Use:   "create TOPIC",
 		Short: "Create a topic",
 		Example: `  tarn topic create orders --partitions 6 --replication-factor 3 --config retention.ms=86400000
-  tarn topic create clicks --diskless`,
+  tarn topic create clicks --diskless
+  tarn topic create events --tiered --config local.retention.ms=3600000`,
 	}
-	diskless := cmd.Flags().Bool("diskless", false, "keep the records in object storage; this cannot be changed later")
+	mode := newModeFlags(cmd)
 	partitions := cmd.Flags().Int32("partitions", brokerDefault, "the `number` of partitions; -1 is the broker's default")
 	factor := cmd.Flags().Int16("replication-factor", brokerDefault, "the `number` of replicas; -1 is the broker's default")
 	pairs := cmd.Flags().StringArray("config", nil, "a topic config, as `key=value`; may be repeated")
@@ -61,14 +61,14 @@ func newCreateCommand(t *target) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if cmd.Flags().Changed("diskless") {
-			mode := strconv.FormatBool(*diskless)
-			if stated := configs[settings.DisklessKey]; stated != nil && !strings.EqualFold(*stated, mode) {
-				return fmt.Errorf("--diskless contradicts --config %s=%s", settings.DisklessKey, *stated)
-			}
-			configs[settings.DisklessKey] = &mode
+		if err := mode.addTo(configs); err != nil {
+			return err
 		}
 		return t.with(cmd, func(ctx context.Context, s *session) error {
+			if *mode.tiered { // The brokers' default may be diskless. Whatever they refuse here, they refuse below too.
+				trial, _ := s.admin().ValidateCreateTopics(ctx, *partitions, *factor, configs, name)
+				mode.overrule(configs, modeOf(trial[name].Configs))
+			}
 			created, err := s.admin().CreateTopic(ctx, *partitions, *factor, configs, name)
 			if err != nil {
 				return refused(err, created.ErrMessage)
@@ -87,10 +87,12 @@ func newCreateCommand(t *target) *cobra.Command {
 func newAlterCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "alter TOPIC",
-		Short: "Change a topic's configs, or add partitions",
+		Short: "Change a topic's configs or mode, or add partitions",
 		Example: `  tarn topic alter orders --partitions 12
-  tarn topic alter orders --config cleanup.policy=compact,delete --delete-config retention.ms`,
+  tarn topic alter orders --config cleanup.policy=compact,delete --delete-config retention.ms
+  tarn topic alter orders --diskless`,
 	}
+	mode := newModeFlags(cmd)
 	partitions := cmd.Flags().Int32("partitions", 0, "the `number` of partitions to grow to")
 	pairs := cmd.Flags().StringArray("config", nil, "a topic config to set, as `key=value`; may be repeated")
 	deletions := cmd.Flags().StringSlice("delete-config", nil, "a `key` to return to the broker's value; may be repeated")
@@ -99,21 +101,29 @@ func newAlterCommand(t *target) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		change := alteration{topic: name, grow: cmd.Flags().Changed("partitions"), partitions: int(*partitions)}
-		for key, value := range configs {
-			change.configs = append(change.configs, kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: value})
+		if err := mode.addTo(configs); err != nil {
+			return err
 		}
-		for _, key := range *deletions {
-			change.configs = append(change.configs, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
-		}
-		if !change.grow && len(change.configs) == 0 {
-			return errors.New("nothing to alter: give --partitions, --config or --delete-config")
+		change := alteration{topic: name, set: configs, deleted: *deletions, grow: cmd.Flags().Changed("partitions"), partitions: int(*partitions)}
+		if !change.grow && len(change.edits()) == 0 {
+			return errors.New("nothing to alter: give --partitions, --config, --delete-config, --diskless or --tiered")
 		}
 		return t.with(cmd, func(ctx context.Context, s *session) error {
+			if *mode.tiered {
+				before, err := s.configs(ctx, name)
+				if err != nil {
+					return err
+				}
+				mode.overrule(change.set, modeOf(before[name]))
+			}
 			if err := change.apply(ctx, s.admin()); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "Altered topic %s.\n", name)
+			news := fmt.Sprintf("Altered topic %s.", name)
+			if change.set[settings.DisklessKey] != nil {
+				news += fmt.Sprintf(" A change of mode goes on while clients run, and `tarn topic describe %s` shows its progress.", name)
+			}
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), news)
 			return err
 		})
 	})
@@ -122,9 +132,20 @@ func newAlterCommand(t *target) *cobra.Command {
 
 type alteration struct {
 	topic      string
-	configs    []kadm.AlterConfig
+	set        map[string]*string
+	deleted    []string
 	grow       bool
 	partitions int
+}
+
+func (a alteration) edits() (edits []kadm.AlterConfig) {
+	for key, value := range a.set {
+		edits = append(edits, kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: value})
+	}
+	for _, key := range a.deleted {
+		edits = append(edits, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
+	}
+	return edits
 }
 
 // apply checks the growth first and makes it last, so that a refusal of either part changes nothing.
@@ -132,8 +153,8 @@ func (a alteration) apply(ctx context.Context, admin *kadm.Client) error {
 	if err := a.growWith(ctx, admin.ValidateUpdatePartitions); err != nil {
 		return err
 	}
-	if len(a.configs) > 0 {
-		altered, err := admin.AlterTopicConfigs(ctx, a.configs, a.topic)
+	if edits := a.edits(); len(edits) > 0 {
+		altered, err := admin.AlterTopicConfigs(ctx, edits, a.topic)
 		if err != nil {
 			return err
 		}
@@ -182,14 +203,4 @@ func parseConfigs(pairs []string) (map[string]*string, error) {
 		configs[key] = &value
 	}
 	return configs, nil
-}
-
-func modeOf(configs map[string]kadm.Config) string {
-	if len(configs) == 0 {
-		return "unknown"
-	}
-	if config := configs[settings.DisklessKey]; config.MaybeValue() == "true" {
-		return "diskless"
-	}
-	return "classic"
 }

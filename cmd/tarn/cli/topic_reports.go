@@ -13,15 +13,18 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/tierstate"
 )
 
 type topicList []topicSummary
 
 type topicSummary struct {
-	Name              string `json:"name"`
-	Mode              string `json:"mode"`
-	Partitions        int    `json:"partitions"`
-	ReplicationFactor int    `json:"replication_factor"`
+	Name              string         `json:"name"`
+	Mode              tierstate.Mode `json:"mode"`
+	Partitions        int            `json:"partitions"`
+	ReplicationFactor int            `json:"replication_factor"`
+	// Changing counts the partitions that have yet to take the mode.
+	Changing int `json:"changing_partitions,omitempty"`
 }
 
 func newListCommand(t *target) *cobra.Command {
@@ -49,9 +52,16 @@ func (s *session) listTopics(ctx context.Context, internal bool) (topicList, err
 		topics.FilterInternal()
 	}
 	configs, err := s.configs(ctx, topics.Names()...)
+	if err != nil {
+		return nil, err
+	}
+	storage, err := s.storage(ctx, topics.Names()...)
 	list := topicList{}
 	for _, topic := range topics.Sorted() {
-		list = append(list, topicSummary{topic.Topic, modeOf(configs[topic.Topic]), len(topic.Partitions), len(topic.Partitions[0].Replicas)})
+		list = append(list, topicSummary{
+			Name: topic.Topic, Mode: modeOf(configs[topic.Topic]), Changing: storage[topic.Topic].Changing(),
+			Partitions: len(topic.Partitions), ReplicationFactor: len(topic.Partitions[0].Replicas),
+		})
 	}
 	return list, err
 }
@@ -59,31 +69,24 @@ func (s *session) listTopics(ctx context.Context, internal bool) (topicList, err
 func (l topicList) print(w io.Writer) {
 	row(w, "TOPIC", "MODE", "PARTITIONS", "REPLICAS")
 	for _, topic := range l {
-		row(w, topic.Name, topic.Mode, topic.Partitions, topic.ReplicationFactor)
+		row(w, topic.Name, modeText(topic.Mode, topic.Changing), topic.Partitions, topic.ReplicationFactor)
 	}
 }
 
 type topicDescription struct {
-	Name string `json:"name"`
-	ID   string `json:"id"`
-	Mode string `json:"mode"`
+	Name string         `json:"name"`
+	ID   string         `json:"id"`
+	Mode tierstate.Mode `json:"mode"`
+	// Changing counts the partitions that have yet to take the mode.
+	Changing int `json:"changing_partitions,omitempty"`
 	// Configs has those that the topic sets itself.
 	Configs    map[string]string      `json:"configs"`
 	Partitions []partitionDescription `json:"partitions"`
 	Table      *tableDescription      `json:"table,omitempty"`
 }
 
-type partitionDescription struct {
-	Partition   int32   `json:"partition"`
-	Leader      *int64  `json:"leader"`
-	Replicas    []int32 `json:"replicas"`
-	ISR         []int32 `json:"isr"`
-	StartOffset *int64  `json:"start_offset"`
-	EndOffset   *int64  `json:"end_offset"`
-}
-
 func newDescribeCommand(t *target) *cobra.Command {
-	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's configs, replicas, offsets and table", Example: "  tarn topic describe orders"}
+	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's mode, configs, replicas, offsets and table", Example: "  tarn topic describe orders"}
 	show := newPrinter(cmd)
 	takeTopic(cmd, 0, func(name string, _ []string) error {
 		return t.with(cmd, func(ctx context.Context, s *session) error {
@@ -102,6 +105,11 @@ func (s *session) describeTopic(ctx context.Context, name string) (*topicDescrip
 	if err != nil {
 		return nil, err
 	}
+	// Before the table's state, so that a record which is uploaded meanwhile is not missing from what is pending.
+	storage, err := s.storage(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	configs, err := s.configs(ctx, name)
 	if err != nil {
 		return nil, err
@@ -110,6 +118,7 @@ func (s *session) describeTopic(ctx context.Context, name string) (*topicDescrip
 		s.remark("the mode, configs and table of %s are left out: seeing them takes DescribeConfigs on the topic", name)
 	}
 	d := &topicDescription{Name: name, ID: metadata.TopicID(topic.TopicID).String(), Mode: modeOf(configs[name]), Configs: map[string]string{}}
+	d.Changing = storage[name].Changing()
 	for key, config := range configs[name] {
 		if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
 			d.Configs[key] = config.MaybeValue()
@@ -118,12 +127,11 @@ func (s *session) describeTopic(ctx context.Context, name string) (*topicDescrip
 	if d.Table, err = describeTable(configs[name]); err != nil {
 		return nil, err
 	}
-	starts, ends := offsetsAtHand(ctx, s.admin().ListStartOffsets, name), offsetsAtHand(ctx, s.admin().ListEndOffsets, name)
-	for _, p := range topic.Partitions {
-		d.Partitions = append(d.Partitions, partitionDescription{
-			Partition: p.Partition, Leader: known(p.Leader), Replicas: append([]int32{}, p.Replicas...), ISR: append([]int32{}, p.ISR...),
-			StartOffset: starts[p.Partition], EndOffset: ends[p.Partition],
-		})
+	d.Partitions = s.describePartitions(ctx, topic, d.Mode, storage[name])
+	for _, p := range d.Partitions {
+		if d.Table != nil && p.OffsetsToUpload != nil { // The broker counts only what the bucket has.
+			d.Table.Pending += *p.OffsetsToUpload
+		}
 	}
 	return d, nil
 }
@@ -152,13 +160,14 @@ func (d *topicDescription) print(w io.Writer) {
 	}
 	row(w, "Topic", d.Name)
 	row(w, "Id", d.ID)
-	row(w, "Mode", d.Mode)
+	mode := modeText(d.Mode, d.Changing)
+	if d.Changing > 0 {
+		mode += fmt.Sprintf(", with %d of %s left", d.Changing, plural(len(d.Partitions), "partition"))
+	}
+	row(w, "Mode", mode)
 	row(w, "Configs", strings.Join(configs, "\n\t"))
 	row(w)
-	row(w, "PARTITION", "LEADER", "REPLICAS", "ISR", "START", "END")
-	for _, p := range d.Partitions {
-		row(w, p.Partition, p.Leader, p.Replicas, p.ISR, p.StartOffset, p.EndOffset)
-	}
+	printPartitionTable(w, d.Partitions)
 	if d.Table != nil {
 		d.Table.print(w)
 	}
