@@ -38,7 +38,9 @@ func (g *Groups) Standings(ctx context.Context) (all []group.Standing) {
 	for _, topic := range g.tablesCoordinated(view) {
 		standing := group.Standing{Group: lag.TableGroupPrefix + topic.Table}
 		for i := range int32(len(topic.Partitions)) {
-			standing.Offsets = append(standing.Offsets, group.Committed{TopicID: topic.ID, Partition: i, Offset: g.tableCursor(topic, i)})
+			if offset := g.tableCursor(topic, i); offset >= 0 {
+				standing.Offsets = append(standing.Offsets, group.Committed{TopicID: topic.ID, Partition: i, Offset: offset})
+			}
 		}
 		all = append(all, standing)
 	}

@@ -33,11 +33,16 @@ func (g *Groups) tableOf(id string) *metadata.Topic {
 	return g.node.View().TopicOfTable(id[len(lag.TableGroupPrefix):])
 }
 
-// tableCursor returns the offset of a table's group in a partition.
+// tableCursor returns the offset of a table's group in a partition. That is -1 until a classic partition's body has
+// begun: it seems to start at 0 meanwhile, and all before the partition's real start would count as lost.
 func (g *Groups) tableCursor(topic *metadata.Topic, partition int32) int64 {
 	id := topic.PartitionID(partition)
 	index, _ := g.node.State.StoredIndex(id)
 	progress := g.node.State.Image().Progress // No older than the index, which follows it.
+	_, reported := progress.Lookup(topic.ID)
+	if topic.Partitions[partition].Mode() == metadata.Classic && !index.Copying.Begun && !reported {
+		return -1
+	}
 	return int64(index.TableCursor(progress, id).Committed)
 }
 
