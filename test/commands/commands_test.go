@@ -25,7 +25,7 @@ func TestTopicsAreCreatedListedAlteredDescribedAndDeleted(t *testing.T) {
 		{"name": "d", "mode": "diskless", "partitions": 2, "replication_factor": 1}]`, sh.run("topic list --json"))
 	require.Regexp(t, `__consumer_offsets +classic +50`, sh.run("topic list --internal"))
 
-	sh.fails("", "topic alter d --partitions 9 --config ursa.storage.enable=false", "mode is fixed")
+	sh.fails("", "topic alter d --partitions 9 --delete-config ursa.storage.enable", "set it to false")
 	sh.fails("", "topic alter d --partitions 1 --config retention.bytes=1", "already has 2 partitions")
 	sh.run("topic alter d --partitions 3 --config cleanup.policy=compact,delete --delete-config retention.ms")
 	var described struct {
