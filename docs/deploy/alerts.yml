@@ -98,6 +98,12 @@ groups:
         labels: {severity: warn}
         annotations:
           summary: "The bucket's copy of the metadata is out of date."
+      - alert: TarnUploadsBehind
+        expr: tarn_upload_age_seconds > 600
+        for: 1m
+        labels: {severity: warn}
+        annotations:
+          summary: "{{ $labels.instance }} is behind with uploading classic records to the bucket."
       - alert: TarnRecoveryUnconfirmed
         expr: max by (job) (tarn_recovery_held) > 0
         for: 15m

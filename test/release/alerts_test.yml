@@ -227,6 +227,20 @@ tests:
             exp_annotations: {summary: "The bucket's copy of the metadata is out of date."}
   - interval: 1m
     input_series:
+      - {series: 'tarn_upload_age_seconds{instance="b1:8080",job="tarn"}', values: 10x30}
+    alert_rule_test:
+      - {alertname: TarnUploadsBehind, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_upload_age_seconds{instance="b1:8080",job="tarn"}', values: 0+60x30}
+    alert_rule_test:
+      - alertname: TarnUploadsBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {instance: "b1:8080", job: "tarn", severity: "warn"}
+            exp_annotations: {summary: "b1:8080 is behind with uploading classic records to the bucket."}
+  - interval: 1m
+    input_series:
       - {series: 'tarn_recovery_held{instance="b1:8080",job="tarn"}', values: 0x30}
     alert_rule_test:
       - {alertname: TarnRecoveryUnconfirmed, eval_time: 20m}
