@@ -26,7 +26,7 @@ func objectFaults() []Fault {
 		},
 		{
 			Name: "flip-copy", Lane: StoreLane, Inject: flipCopies,
-			Summary: "the copies of the metadata and of groups' offsets are read with a byte flipped",
+			Summary: "the bucket's copy of the metadata is read with a byte flipped",
 		},
 		{
 			Name: "store-slow-tail", Lane: StoreLane, Inject: slowTail,

@@ -27,9 +27,9 @@ func (f *flippingStore) Get(ctx context.Context, key string, offset int64, into 
 	return err
 }
 
-// ReadDamagedCopies reads the bucket's copies of the metadata and of groups' offsets as a recovery would,
-// with a byte flipped in some. No running cluster reads them. It returns the keys that it has damaged, and
-// records an anomaly for each that is not reported as damaged.
+// ReadDamagedCopies reads the bucket's copy of the metadata as a recovery would, with a byte flipped in some
+// of its objects. No running cluster reads them. It returns the keys that it has damaged, and records an anomaly
+// for each that is not reported as damaged.
 func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err error) {
 	ledger, err := l.Nodes[rand.IntN(len(l.Nodes))].ledger()
 	if err != nil {
@@ -39,21 +39,19 @@ func (l *Lab) ReadDamagedCopies(ctx context.Context) (flipped []string, err erro
 	if err != nil {
 		return nil, err
 	}
-	check := func(store *flippingStore, said string) {
-		for _, key := range store.flipped {
-			if !store.failed && !strings.Contains(said, key+" is damaged") {
-				l.History.Trouble("recovery", "damage-unseen", "%s is damaged, and its reader says %q", key, said)
-			}
-		}
-		flipped = append(flipped, store.flipped...)
-	}
 
 	store := &flippingStore{Store: sound}
 	loaded, err := backup.Load(ctx, store, ledger.Cluster)
+	var said string
 	if err != nil {
-		check(store, err.Error())
+		said = err.Error()
 	} else {
-		check(store, strings.Join(loaded.Damage, "; "))
+		said = strings.Join(loaded.Damage, "; ")
 	}
-	return flipped, nil
+	for _, key := range store.flipped {
+		if !store.failed && !strings.Contains(said, key+" is damaged") {
+			l.History.Trouble("recovery", "damage-unseen", "%s is damaged, and its reader says %q", key, said)
+		}
+	}
+	return store.flipped, nil
 }

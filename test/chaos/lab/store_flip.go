@@ -21,7 +21,6 @@ const (
 	Manifest        ObjectKind = "manifest"
 	DataFile        ObjectKind = "data-file"
 	MetadataCopy    ObjectKind = "metadata-copy"
-	OffsetsCopy     ObjectKind = "offsets-copy"
 )
 
 // KindOf returns the kind of the object with a key, or "" for one of no such kind.
@@ -42,8 +41,6 @@ func KindOf(key string) ObjectKind {
 		return CompactedObject
 	case suffix == ".snapshot", suffix == ".tail":
 		return MetadataCopy
-	case suffix == ".groups":
-		return OffsetsCopy
 	}
 	return ""
 }
