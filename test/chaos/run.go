@@ -114,6 +114,7 @@ func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	}
 	r.say("stopping the writers, and reading everything back from every broker")
 	env.StopWriters()
+	l.AuditModes(ctx)
 	l.AuditRepairs(ctx)
 	if err := l.AwaitWhole(ctx); err != nil {
 		r.recorder.Trouble("cluster", "unsettled", "%v", err)

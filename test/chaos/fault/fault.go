@@ -48,7 +48,7 @@ type Fault struct {
 // All returns every fault.
 func All() []Fault {
 	return slices.Concat(processFaults(), diskFaults(), quotaFaults(), networkFaults(), storeFaults(), compactionFaults(),
-		damageFaults(), objectFaults(), overloadFaults(),
+		uploadFaults(), switchFaults(), damageFaults(), objectFaults(), overloadFaults(),
 		voterFaults(), clockFaults(), upgradeFaults(), recoveryFaults())
 }
 

@@ -80,6 +80,7 @@ type Lab struct {
 	Network    *Network
 	Store      *Store
 	History    *history.Recorder
+	Switchable *Switchable // Nil unless a workload has set it, before the faults begin.
 
 	config   Config
 	security *security // Nil unless the lab is secure.

@@ -1,7 +1,9 @@
 package lab
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +21,8 @@ const (
 	GetObject
 	PutWAL
 	PutCompacted
+	// PutUpload stores records of classic partitions. Its object is named as a compacted one is.
+	PutUpload
 	DeleteObject
 	ListObjects
 	PutRows
@@ -44,8 +48,21 @@ func classify(r *http.Request) (_ Request, key string) {
 		return DeleteObject, key
 	case wal:
 		return PutWAL, key
+	case hasNotes(r):
+		return PutUpload, key
 	}
 	return PutCompacted, key
+}
+
+// hasNotes reports whether a request's object has the notes for a recovery in its footer, as only an upload does.
+// It leaves the body to be read again.
+func hasNotes(r *http.Request) bool {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		panic(http.ErrAbortHandler) // Its sender has died.
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return bytes.Contains(body, []byte("tarn.notes"))
 }
 
 func classifyTablePut(key string) Request {

@@ -33,9 +33,10 @@ type Run struct {
 }
 
 // Counts sums up a history.
-type Counts struct{ Acknowledged, Failed, Unknown, Commits, Transactions, Faults int }
+type Counts struct{ Acknowledged, Failed, Unknown, Commits, Transactions, Changes, Faults int }
 
-// Count counts the sends by outcome, the acknowledged commits of offsets and of transactions, and the faults injected.
+// Count counts the sends by outcome, the acknowledged commits of offsets and of transactions, the changes of mode
+// that were seen to finish, and the faults injected.
 func Count(h history.History) (c Counts) {
 	sends := map[history.Outcome]*int{history.OK: &c.Acknowledged, history.Failed: &c.Failed, history.Unknown: &c.Unknown}
 	for _, op := range h {
@@ -46,6 +47,8 @@ func Count(h history.History) (c Counts) {
 			c.Commits++
 		case op.Kind == history.Decide && op.Outcome == history.OK:
 			c.Transactions++
+		case op.Kind == history.Changed:
+			c.Changes++
 		case op.Kind == history.Fault && op.Outcome == history.OK:
 			c.Faults++
 		}
@@ -55,11 +58,15 @@ func Count(h history.History) (c Counts) {
 
 // Plus adds the counts of another run.
 func (c Counts) Plus(d Counts) Counts {
-	return Counts{c.Acknowledged + d.Acknowledged, c.Failed + d.Failed, c.Unknown + d.Unknown, c.Commits + d.Commits, c.Transactions + d.Transactions, c.Faults + d.Faults}
+	return Counts{
+		c.Acknowledged + d.Acknowledged, c.Failed + d.Failed, c.Unknown + d.Unknown, c.Commits + d.Commits,
+		c.Transactions + d.Transactions, c.Changes + d.Changes, c.Faults + d.Faults,
+	}
 }
 
 func (c Counts) String() string {
-	return fmt.Sprintf("%d sends acknowledged, %d failed, %d unknown, %d offset commits, %d transactions, %d faults", c.Acknowledged, c.Failed, c.Unknown, c.Commits, c.Transactions, c.Faults)
+	return fmt.Sprintf("%d sends acknowledged, %d failed, %d unknown, %d offset commits, %d transactions, %d changes of mode, %d faults",
+		c.Acknowledged, c.Failed, c.Unknown, c.Commits, c.Transactions, c.Changes, c.Faults)
 }
 
 type shownAnomaly struct {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -18,6 +19,8 @@ import (
 const (
 	replicationFactor = 3
 	moveInterval      = 5 * time.Second
+	// localTail leaves a changing topic with records that are both in the bucket and on its replicas.
+	localTail = time.Second
 )
 
 // Topic describes a topic.
@@ -25,7 +28,11 @@ type Topic struct {
 	Name       string
 	Partitions int32
 	Diskless   bool
-	Configs    map[string]string
+	// Tiered keeps nothing on the brokers' disks that has been uploaded.
+	Tiered bool
+	// Changing is created classic, and then keeps changing its mode. Its clients go by the metadata.
+	Changing bool
+	Configs  map[string]string
 
 	id    [16]byte
 	alias string // Its name in the history, which tells apart topics of the same name.
@@ -60,7 +67,17 @@ func (e *Env) createTopics(topics ...*Topic) error {
 		}
 		topic.alias = topic.Name
 	}
-	return e.AwaitWhole(e.running)
+	if err := e.AwaitWhole(e.running); err != nil {
+		return err
+	}
+	for _, topic := range topics {
+		if created := *topic; created.Changing {
+			e.keepChanging(created)
+		} else if created.Tiered {
+			e.AtEnd(func(ctx context.Context) { e.auditTiers(ctx, created) })
+		}
+	}
+	return nil
 }
 
 // create makes sure that a topic exists, and learns its id, which is none of those deleted.
@@ -68,9 +85,8 @@ func (c *caller) create(topic *Topic, deleted [][16]byte) error {
 	wanted := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: topic.Partitions, ReplicationFactor: replicationFactor}
 	if topic.Diskless {
 		wanted.ReplicationFactor = -1
-		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: "ursa.storage.enable", Value: new("true")})
 	}
-	for key, value := range topic.Configs {
+	for key, value := range c.configsOf(*topic) {
 		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
 	request := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: millis(requestTimeout), Topics: []kmsg.CreateTopicsRequestTopic{wanted}}
@@ -87,6 +103,21 @@ func (c *caller) create(topic *Topic, deleted [][16]byte) error {
 		return errors.New("the broker still shows a deleted topic")
 	}
 	return err
+}
+
+func (c *caller) configsOf(topic Topic) map[string]string {
+	configs := map[string]string{}
+	if topic.Diskless {
+		configs["ursa.storage.enable"] = "true"
+	}
+	if topic.Tiered {
+		configs["remote.storage.enable"], configs["local.retention.ms"] = "true", "0"
+	}
+	if topic.Changing { // It is tiered once it has been diskless.
+		configs["local.retention.ms"] = fmt.Sprint(c.lab.Scaled(localTail).Milliseconds())
+	}
+	maps.Copy(configs, topic.Configs)
+	return configs
 }
 
 func (c *caller) grow(topic Topic) error {
@@ -140,7 +171,7 @@ func (e *Env) administer(client string, p history.Partition, what string, change
 	return err
 }
 
-// startMover keeps reassigning the partitions of the classic topics.
+// startMover keeps reassigning the partitions of the topics that are classic at least at times.
 func (e *Env) startMover(name string, topics []Topic) {
 	topics = slices.DeleteFunc(slices.Clone(topics), func(t Topic) bool { return t.Diskless })
 	e.Write(func(ctx context.Context, random *rand.Rand) {

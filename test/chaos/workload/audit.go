@@ -110,13 +110,16 @@ func (e *Env) audit(ctx context.Context, topic Topic) {
 
 // holders returns the brokers that must be able to serve a partition.
 func (c *caller) holders(topic Topic, index int32) (brokers []int32, err error) {
+	for id := range int32(lab.Brokers) {
+		brokers = append(brokers, id+1)
+	}
 	if topic.Diskless {
-		for id := range int32(lab.Brokers) {
-			brokers = append(brokers, id+1)
-		}
 		return brokers, nil
 	}
 	p, err := c.locate(topic, index)
+	if err == nil && topic.Changing && lab.IsDiskless(p) {
+		return brokers, nil
+	}
 	if err == nil && len(p.Replicas) != replicationFactor {
 		return nil, fmt.Errorf("it is still moving, and has replicas %v", p.Replicas)
 	}

@@ -47,6 +47,7 @@ func (c *caller) close() {
 	for _, conn := range c.conns {
 		conn.Close()
 	}
+	clear(c.conns)
 }
 
 func (c *caller) anyBroker() int32 { return 1 + rand.Int32N(int32(len(c.lab.Nodes))) }
@@ -92,6 +93,26 @@ func (c *caller) locate(topic Topic, index int32) (p kmsg.MetadataResponseTopicP
 		return p, errors.New("the broker's metadata is stale")
 	}
 	return described.Partitions[index], nil
+}
+
+// The timestamps with which ListOffsets asks for a partition's bounds.
+const latest, earliest, earliestLocal, earliestPendingUpload int64 = -1, -2, -4, -6
+
+// listOffset asks a broker for one of a partition's bounds.
+func (c *caller) listOffset(broker int32, topic Topic, index int32, bound int64) (int64, error) {
+	wanted := kmsg.ListOffsetsRequestTopicPartition{Partition: index, CurrentLeaderEpoch: -1, Timestamp: bound}
+	request := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{
+		Topic: topic.Name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted},
+	}}}
+	if bound < earliest { // Only these need a version that the release may lack.
+		request.Version, request.TimeoutMillis = 11, millis(requestTimeout)
+	}
+	response, err := call[*kmsg.ListOffsetsResponse](c, broker, request)
+	if err != nil {
+		return 0, err
+	}
+	answer := response.Topics[0].Partitions[0]
+	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }
 
 // The kinds of coordinator.

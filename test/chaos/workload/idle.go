@@ -220,7 +220,7 @@ func (s *idlers) finish(ctx context.Context) (err error) {
 			err = errors.Join(err, lab.Await(ctx, func() error {
 				located, err := s.locate(topic, index)
 				if err == nil {
-					whole.end, err = s.endOffset(located.Leader, topic, index)
+					whole.end, err = s.listOffset(located.Leader, topic, index, latest)
 				}
 				return err
 			}))

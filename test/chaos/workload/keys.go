@@ -31,7 +31,7 @@ const (
 
 func keysWorkload() Workload {
 	return Workload{
-		Name: "keys", Summary: "topics of both modes that are compacted by key, with tombstones and DeleteRecords", Start: startKeys,
+		Name: "keys", Summary: "classic, diskless, tiered and changing topics that are compacted by key, with tombstones and DeleteRecords", Start: startKeys,
 		Timers: map[string]string{"log.cleaner.backoff.ms": "500"},
 	}
 }
@@ -51,14 +51,17 @@ func startKeys(e *Env) error {
 	classic := Topic{Name: fault.SyncedPrefix + ".keys", Partitions: 1, Configs: cleanedBriskly("compact")}
 	classic.Configs["flush.messages"] = "1" // As its name promises to the faults that cut the power.
 	diskless := Topic{Name: "diskless.keys", Partitions: 1, Diskless: true, Configs: cleanedBriskly("compact")}
-	trimmed := Topic{Name: "trimmed.keys", Partitions: 1, Diskless: true, Configs: cleanedBriskly("compact,delete")}
+	trimmed := Topic{Name: "trimmed.keys", Partitions: 1, Changing: true, Configs: cleanedBriskly("compact,delete")}
+	tiered := Topic{Name: "tiered.keys", Partitions: 1, Tiered: true, Configs: cleanedBriskly("compact")}
 
-	if err := e.createTopics(&classic, &diskless, &trimmed); err != nil {
+	if err := e.createTopics(&classic, &diskless, &trimmed, &tiered); err != nil {
 		return err
 	}
-	for i, topic := range []Topic{classic, diskless, trimmed} {
+	for i, topic := range []Topic{classic, diskless, trimmed, tiered} {
 		e.startKeyWriter(topic, 1+i%lab.Zones)
-		e.startKeyWriter(topic, 1+(i+1)%lab.Zones)
+		if !topic.Tiered {
+			e.startKeyWriter(topic, 1+(i+1)%lab.Zones)
+		}
 		e.startScanner(topic)
 		e.AtEnd(func(ctx context.Context) { e.auditKeys(ctx, topic) })
 	}
@@ -108,7 +111,7 @@ func (e *Env) scanKeys(c *caller, topic Topic, broker int32) (op history.Op, err
 		}
 		op.Entries = append(op.Entries, entry)
 	}}
-	if topic.Diskless {
+	if topic.Diskless || topic.Changing {
 		s.next, err = c.startOffset(broker, topic)
 	}
 	if err == nil {
@@ -118,15 +121,17 @@ func (e *Env) scanKeys(c *caller, topic Topic, broker int32) (op history.Op, err
 	return op, err
 }
 
+// startOffset asks a broker where a partition starts, or its leader if that broker is a follower.
 func (c *caller) startOffset(broker int32, topic Topic) (int64, error) {
-	wanted := kmsg.ListOffsetsRequestTopicPartition{CurrentLeaderEpoch: -1, Timestamp: -2}
-	response, err := call[*kmsg.ListOffsetsResponse](c, broker, &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1,
-		Topics: []kmsg.ListOffsetsRequestTopic{{Topic: topic.Name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted}}}})
+	start, err := c.listOffset(broker, topic, 0, earliest)
+	if !errors.Is(err, kerr.NotLeaderForPartition) {
+		return start, err
+	}
+	located, err := c.locate(topic, 0)
 	if err != nil {
 		return 0, err
 	}
-	answer := response.Topics[0].Partitions[0]
-	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
+	return c.listOffset(located.Leader, topic, 0, earliest)
 }
 
 // startTrimmer keeps deleting the first half of a partition's offsets.
@@ -135,8 +140,12 @@ func (e *Env) startTrimmer(topic Topic) {
 		c := e.newCaller("trimmer", 1)
 		defer c.close()
 		for lab.Sleep(ctx, e.Scaled(trimInterval)) {
-			broker := c.anyBroker()
-			end, err := c.endOffset(broker, topic, 0)
+			located, err := c.locate(topic, 0)
+			if err != nil {
+				continue
+			}
+			broker := located.Leader
+			end, err := c.listOffset(broker, topic, 0, latest)
 			if err != nil {
 				continue
 			}

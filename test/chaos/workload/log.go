@@ -17,8 +17,18 @@ func logWorkloads() []Workload {
 	classic := Topic{Name: "classic", Partitions: 3}
 	synced := Topic{Name: fault.SyncedPrefix, Partitions: 1, Configs: map[string]string{"flush.messages": "1"}}
 	diskless := Topic{Name: "diskless", Partitions: 3, Diskless: true}
+	tiered := Topic{Name: "tiered", Partitions: 1, Tiered: true}
+	changing := Topic{Name: "changing", Partitions: 2, Changing: true}
+	narrow := func(topic Topic) Topic {
+		topic.Partitions = 2
+		return topic
+	}
 	return []Workload{
-		{Name: "mixed", Summary: "classic and diskless topics, written and read over the same connections", Start: logs("mixed", classic, synced, diskless)},
+		{
+			Name: "mixed", Summary: "classic, diskless, tiered and changing topics, written and read over the same connections",
+			Start: logs("mixed", narrow(classic), synced, narrow(diskless), tiered, changing),
+		},
+		{Name: "modes", Summary: "a tiered topic, and one that keeps changing its mode", Start: logs("modes", narrow(tiered), changing)},
 		{Name: "classic", Summary: "classic topics alone, one of them with flush.messages=1", Start: logs("classic", classic, synced)},
 		{Name: "diskless", Summary: "a diskless topic alone", Start: logs("diskless", diskless)},
 		{Name: "unsafe", Summary: "acks=1 with unclean leader election, which must be found to lose data", Start: startUnsafe},
@@ -32,9 +42,15 @@ func logs(workload string, kinds ...Topic) func(*Env) error {
 		var topics []Topic
 		var partitions []history.Partition
 		for _, topic := range kinds {
+			if e.BeginsOnRelease() && (topic.Tiered || topic.Changing) {
+				continue
+			}
 			topic.Name += "." + workload
 			if err := e.CreateTopic(&topic); err != nil {
 				return err
+			}
+			if topic.Changing {
+				e.offerToFaults(topic)
 			}
 			topics, partitions = append(topics, topic), append(partitions, topic.all()...)
 		}

@@ -37,7 +37,7 @@ func startRecovery(e *Env) error {
 	if err := e.createTopics(&transacted[0], &transacted[1], &transacted[2]); err != nil {
 		return err
 	}
-	if err := startTables(e); err != nil {
+	if err := startTables(e, false); err != nil {
 		return err
 	}
 

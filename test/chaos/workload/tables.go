@@ -24,13 +24,15 @@ const (
 
 func tablesWorkload() Workload {
 	return Workload{
-		Name: "tables", Summary: "JSON, some of it undecodable or aborted, goes to a diskless topic that has an Iceberg table", Start: startTables,
+		Name: "tables", Summary: "JSON, some of it undecodable or aborted, goes to a changing topic that has an Iceberg table",
+		Start:  func(e *Env) error { return startTables(e, !e.BeginsOnRelease()) },
 		Timers: map[string]string{"tarn.iceberg.upkeep.interval.ms": "5000", "tarn.iceberg.snapshot.max.age.ms": "15000"},
 	}
 }
 
-func startTables(e *Env) error {
-	topic := Topic{Name: tabledTopic, Partitions: 2, Diskless: true, Configs: map[string]string{
+// startTables takes a topic that begins classic and keeps changing, or else a diskless one.
+func startTables(e *Env, changing bool) error {
+	topic := Topic{Name: tabledTopic, Partitions: 2, Changing: changing, Diskless: !changing, Configs: map[string]string{
 		"iceberg.enable": "true", "iceberg.value.format": "json",
 		"iceberg.commit.interval.ms": fmt.Sprint(e.Scaled(time.Second).Milliseconds()),
 	}}

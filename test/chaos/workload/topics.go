@@ -6,8 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/tarnlog/tarn/test/chaos/lab"
 )
 
 const (
@@ -17,7 +16,7 @@ const (
 )
 
 func topicsWorkload() Workload {
-	return Workload{Name: "topics", Summary: "one topic name is created, written, grown, reassigned, read and deleted, over and over, in both modes", Start: startChurn}
+	return Workload{Name: "topics", Summary: "one topic name is created, written, grown, reassigned, switched, read and deleted, over and over", Start: startChurn}
 }
 
 // churn takes one topic after another through its whole life. They share a name, so a record or a
@@ -38,6 +37,7 @@ func startChurn(e *Env) error {
 		defer context.AfterFunc(writing, func() { time.AfterFunc(e.UpkeepPatience(), cancel) })()
 		for count := 1; e.Rest(writing, churnPause); count++ {
 			topic := Topic{Name: "churn", Partitions: 1, Diskless: random.IntN(2) == 0, alias: fmt.Sprint("churn#", count)}
+			topic.Tiered = !topic.Diskless && !e.BeginsOnRelease() && random.IntN(2) == 0
 			if err := c.live(ctx, topic); err != nil {
 				e.History.Trouble(churnClient, "stalled", "%s: %v", topic.alias, err)
 			}
@@ -58,6 +58,7 @@ func (c *churn) live(ctx context.Context, topic Topic) error {
 		return err
 	}
 	c.write(ctx, topic)
+	c.maybeSwitch(&topic)
 	topic.Partitions++
 	if err := step("grow", func() error { return c.grow(topic) }); err != nil {
 		return err
@@ -71,14 +72,24 @@ func (c *churn) live(ctx context.Context, topic Topic) error {
 			return err
 		}
 	}
+	c.maybeSwitch(&topic)
 	c.deleted = append(c.deleted, topic.id)
 	return step("delete", func() error { return c.delete(topic) })
 }
 
-// learnMode tells a diskless topic by its having one replica.
+// maybeSwitch asks, one time in three, for the other mode, and does not wait for it. So the topic grows or is
+// deleted in the middle of the change.
+func (c *churn) maybeSwitch(topic *Topic) {
+	if c.env.BeginsOnRelease() || c.random.IntN(3) > 0 {
+		return
+	}
+	_ = pick(c.random, c.env.Nodes).ChangeMode(topic.Name, !topic.Diskless) // It has been recorded.
+	topic.Diskless = false
+}
+
 func (c *churn) learnMode(topic *Topic) error {
 	p, err := c.locate(*topic, 0)
-	topic.Diskless = len(p.Replicas) <= 1
+	topic.Diskless = lab.IsDiskless(p)
 	return err
 }
 
@@ -98,7 +109,7 @@ func (c *churn) readAll(ctx context.Context, topic Topic, index int32) error {
 			return err
 		}
 		leader := c.leaders[topic.partition(index)]
-		end, err := c.endOffset(leader, topic, index)
+		end, err := c.listOffset(leader, topic, index, latest)
 		if err != nil {
 			return err
 		}
@@ -114,17 +125,4 @@ func (c *churn) readAll(ctx context.Context, topic Topic, index int32) error {
 		s.recordEnd(c.env)
 	}
 	return err
-}
-
-func (c *caller) endOffset(broker int32, topic Topic, index int32) (int64, error) {
-	wanted := kmsg.ListOffsetsRequestTopicPartition{Partition: index, CurrentLeaderEpoch: -1, Timestamp: -1}
-	request := &kmsg.ListOffsetsRequest{Version: 7, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{{
-		Topic: topic.Name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{wanted},
-	}}}
-	response, err := call[*kmsg.ListOffsetsResponse](c, broker, request)
-	if err != nil {
-		return 0, err
-	}
-	answer := response.Topics[0].Partitions[0]
-	return answer.Offset, kerr.ErrorForCode(answer.ErrorCode)
 }

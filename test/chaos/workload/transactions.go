@@ -20,7 +20,7 @@ const (
 
 func transactionsWorkload() Workload {
 	return Workload{
-		Name: "transactions", Summary: "transactions of both flows over topics of both modes commit, abort, time out and are fenced", Start: startTransactions,
+		Name: "transactions", Summary: "transactions of both flows over topics of every kind commit, abort, time out and are fenced", Start: startTransactions,
 		Timers: keysWorkload().Timers,
 	}
 }
@@ -28,14 +28,16 @@ func transactionsWorkload() Workload {
 func startTransactions(e *Env) error {
 	topics := []Topic{
 		{Name: "classic.transactions", Partitions: 1},
-		{Name: "diskless.transactions", Partitions: 1, Diskless: true},
+		{Name: "changing.transactions", Partitions: 1, Changing: true},
 		{Name: "classic.keyed.transactions", Partitions: 1, Configs: cleanedBriskly("compact")},
 		{Name: "diskless.keyed.transactions", Partitions: 1, Diskless: true, Configs: cleanedBriskly("compact")},
+		{Name: "tiered.transactions", Partitions: 1, Tiered: true},
+		{Name: "changing.keyed.transactions", Partitions: 1, Changing: true, Configs: cleanedBriskly("compact")},
 	}
 	if err := e.createCoordinators(); err != nil {
 		return err
 	}
-	if err := e.createTopics(&topics[0], &topics[1], &topics[2], &topics[3]); err != nil {
+	if err := e.createTopics(&topics[0], &topics[1], &topics[2], &topics[3], &topics[4], &topics[5]); err != nil {
 		return err
 	}
 	for i, name := range []string{"transactions.older", "transactions.kip890"} {
@@ -65,8 +67,8 @@ func (e *Env) createCoordinators() error {
 	return nil
 }
 
-// transactor runs one transaction after another. Its topics are a classic and a diskless one, and then
-// a compacted one of each mode.
+// transactor runs one transaction after another. Its topics are a classic and a changing one, a compacted
+// one of each mode, and then a tiered one and a compacted one that changes.
 type transactor struct {
 	*caller
 	env    *Env
@@ -139,11 +141,11 @@ func (t *transactor) begin(s *session) *transaction {
 	return &transaction{session: s, name: fmt.Sprintf("%s#%d", t.name, t.count), number: t.count}
 }
 
-// fill writes to a topic that is not compacted, where the outcome stays visible, to a compacted one of the
-// other mode and to some more, and may commit an offset. Short transactions get through between faults.
+// fill writes to a topic that is not compacted, where the outcome stays visible, to a compacted one, to one
+// of the last two and perhaps to one more, and may commit an offset. Short transactions get through between faults.
 func (t *transactor) fill(tx *transaction) error {
-	mode := t.commits % 2 // So any two commits in a row reach every topic.
-	for _, i := range append([]int{mode, 3 - mode}, t.random.Perm(len(t.topics))[:t.random.IntN(3)]...) {
+	turn := t.commits % 2 // So any two commits in a row reach every topic.
+	for _, i := range append([]int{turn, 3 - turn, 4 + turn}, t.random.Perm(len(t.topics))[:t.random.IntN(2)]...) {
 		if err := t.stage(tx, t.topics[i]); err != nil {
 			return err
 		}
