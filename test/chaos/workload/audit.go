@@ -27,49 +27,66 @@ type scan struct {
 }
 
 // advance reads up to the broker's high watermark. A fetch from the end would wait, and this does not.
+//
+// Only the leader serves what has left the replicas' disks. So the scan of a follower goes there for those
+// records, as a consumer would, and then comes back.
 func (s *scan) advance(e *Env, c *caller, broker int32) error {
 	for {
-		wanted := kmsg.NewFetchRequestTopicPartition()
-		wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = s.index, s.next, 256<<10
-		request := kmsg.NewPtrFetchRequest()
-		request.Version, request.MaxWaitMillis = 13, 0
-		options := kgo.ProcessFetchPartitionOpts{Offset: s.next}
-		if s.committed {
-			request.IsolationLevel, options.IsolationLevel = 1, kgo.ReadCommitted()
+		before := s.next
+		done, err := s.fetch(e, c, broker)
+		if errors.Is(err, kerr.NotLeaderForPartition) && (s.topic.Tiered || s.topic.Changing) {
+			p, failure := c.locate(s.topic, s.index)
+			if failure == nil && p.Leader != broker && slices.Contains(p.ISR, broker) {
+				_, err = s.fetch(e, c, p.Leader)
+			}
 		}
-		request.Topics = []kmsg.FetchRequestTopic{{TopicID: s.topic.id, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-		op := history.Op{Kind: history.Read, Client: s.client, Partition: s.topic.partition(s.index), Start: e.History.Now(), Outcome: history.OK}
-		response, err := call[*kmsg.FetchResponse](c, broker, request)
-		if err != nil {
+		if done || err != nil {
 			return err
 		}
-		if response.ErrorCode != 0 {
-			return kerr.ErrorForCode(response.ErrorCode)
-		}
-		fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-		if isDamage(fetched.Err) {
-			e.History.Trouble(s.client, "read-error", "%s from broker %d: %v", op.Partition, broker, fetched.Err)
-		}
-		if fetched.Err != nil {
-			return fmt.Errorf("broker %d: %w", broker, fetched.Err)
-		}
-		for _, r := range fetched.Records {
-			if s.take != nil {
-				s.take(r)
-				continue
-			}
-			op.Records = append(op.Records, history.Record{Offset: r.Offset, Value: nameOf(r.Value)})
-		}
-		if len(op.Records) > 0 {
-			e.History.Add(op)
-		}
-		stuck := next == s.next
-		if s.next, s.end = next, fetched.HighWatermark; s.next >= s.end || s.committed && s.next >= fetched.LastStableOffset {
-			return nil
-		} else if stuck {
-			return fmt.Errorf("broker %d gave nothing at offset %d, below its end of %d", broker, s.next, s.end)
+		if s.next == before {
+			return fmt.Errorf("broker %d gave nothing at offset %d, where the end is %d", broker, s.next, s.end)
 		}
 	}
+}
+
+// fetch asks a broker once for the next records, and reports whether it has no more.
+func (s *scan) fetch(e *Env, c *caller, broker int32) (done bool, err error) {
+	wanted := kmsg.NewFetchRequestTopicPartition()
+	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = s.index, s.next, 256<<10
+	request := kmsg.NewPtrFetchRequest()
+	request.Version, request.MaxWaitMillis = 13, 0
+	options := kgo.ProcessFetchPartitionOpts{Offset: s.next}
+	if s.committed {
+		request.IsolationLevel, options.IsolationLevel = 1, kgo.ReadCommitted()
+	}
+	request.Topics = []kmsg.FetchRequestTopic{{TopicID: s.topic.id, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
+	op := history.Op{Kind: history.Read, Client: s.client, Partition: s.topic.partition(s.index), Start: e.History.Now(), Outcome: history.OK}
+	response, err := call[*kmsg.FetchResponse](c, broker, request)
+	if err != nil {
+		return false, err
+	}
+	if response.ErrorCode != 0 {
+		return false, kerr.ErrorForCode(response.ErrorCode)
+	}
+	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
+	if isDamage(fetched.Err) {
+		e.History.Trouble(s.client, "read-error", "%s from broker %d: %v", op.Partition, broker, fetched.Err)
+	}
+	if fetched.Err != nil {
+		return false, fmt.Errorf("broker %d: %w", broker, fetched.Err)
+	}
+	for _, r := range fetched.Records {
+		if s.take != nil {
+			s.take(r)
+			continue
+		}
+		op.Records = append(op.Records, history.Record{Offset: r.Offset, Value: nameOf(r.Value)})
+	}
+	if len(op.Records) > 0 {
+		e.History.Add(op)
+	}
+	s.next, s.end = next, fetched.HighWatermark
+	return s.next >= s.end || s.committed && s.next >= fetched.LastStableOffset, nil
 }
 
 func (s *scan) recordEnd(e *Env) {
