@@ -85,7 +85,7 @@ type Batches struct {
 	Stable               batch.Offset
 	// Diverged is set when the reader holds records that this log does not.
 	Diverged *replica.EpochEnd
-	// Redirect is set when the consumer should read from a follower in its rack.
+	// Redirect is set when the consumer should read from a follower in its rack, or go back from that to the leader.
 	Redirect *metadata.NodeID
 	// Urgent says that the reader should hear this answer at once, though it may hold no records.
 	Urgent bool

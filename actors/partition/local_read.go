@@ -32,6 +32,11 @@ func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 	if errors.Is(err, ErrNotLeader) && h.servesAsFollower(m) {
 		return h.readUpTo(m, h.log.HighWatermark())
 	}
+	if errors.Is(err, ErrNotLeader) && h.sendsBack(m) {
+		answer := h.bounds()
+		answer.Redirect, answer.Urgent = new(h.assigned.Partition.Leader), true
+		return answer, nil
+	}
 	if err != nil {
 		return msg.Batches{}, err
 	}
@@ -73,6 +78,13 @@ func (l *leadership) checkPosition(m *msg.Read, start batch.Offset) (answer msg.
 func (h *localHead) servesAsFollower(m *msg.Read) bool {
 	return h.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo &&
 		h.assigned.Partition.ISR.Has(h.env.Node) && h.localStart() <= m.Offset && m.Offset <= h.log.End()
+}
+
+// sendsBack reports whether a consumer that was sent to this follower asks for records that it has offloaded. It is
+// then told to prefer the leader. An error would not do: franz-go stays with a follower while the leader is the same.
+func (h *localHead) sendsBack(m *msg.Read) bool {
+	return h.following != nil && m.Reader.Replica == metadata.NoNode && m.Reader.FollowerWillDo && m.Reader.Rack != "" &&
+		h.isOffloaded() && h.assigned.Partition.Leader != metadata.NoNode && m.Offset < h.localStart()
 }
 
 // nearerReplica finds a follower in the consumer's rack, if the leader is not in it.
