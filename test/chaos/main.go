@@ -182,7 +182,7 @@ func checkPairing(faults []fault.Fault, workloads []workload.Workload) error {
 		for _, w := range workloads {
 			if f.LosesAll && !w.InBucket {
 				return fmt.Errorf("the fault %s wipes every disk, and the workload %s needs more than the bucket restores "+
-					"(classic records and groups' offsets are lost): give --workload recovery", f.Name, w.Name)
+					"(records that were not uploaded are lost): give --workload recovery", f.Name, w.Name)
 			}
 		}
 	}

@@ -70,7 +70,8 @@ func (f *findings) explain(resume history.Op, commits history.History) {
 				return
 			}
 		}
-		if commit.Outcome == history.OK && commit.End < resume.Start && (newest == nil || commit.Start > newest.Start) {
+		binding := commit.Outcome == history.OK && (commit.Until == 0 || resume.End < commit.Until)
+		if binding && commit.End < resume.Start && (newest == nil || commit.Start > newest.Start) {
 			newest = &commits[i]
 		}
 	}

@@ -51,11 +51,12 @@ type writer struct {
 // every commit before the first was sent.
 type horizons map[writer]time.Duration
 
-func findHorizons(h, losses history.History) horizons {
+// findHorizons passes over copied partitions, as a write to a classic one puts no object in the bucket.
+func findHorizons(h, losses history.History, copied map[history.Partition]bool) horizons {
 	writes := map[writer]history.History{}
 	for _, op := range h {
 		life := lifeAt(losses, op.Start)
-		if isWrite(op) && op.Outcome == history.OK && op.Broker != 0 && life == lifeAt(losses, op.End) {
+		if isWrite(op) && op.Outcome == history.OK && op.Broker != 0 && !copied[op.Partition] && life == lifeAt(losses, op.End) {
 			key := writer{life, op.Broker}
 			writes[key] = append(writes[key], op)
 		}

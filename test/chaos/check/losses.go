@@ -7,14 +7,19 @@ import (
 	"github.com/tarnlog/tarn/test/chaos/history"
 )
 
-// aftermath judges what the losses of every disk did. A recovery may do two things that nothing else
-// may, each only to what the bucket could not yet know of: move a record to after the gap, and abort a
-// transaction whose commit had not been answered.
+// aftermath judges what the losses of every disk did. A recovery may do three things that nothing else
+// may, each only to what the bucket could not yet know of: move a record to after the gap, abort a
+// transaction whose commit had not been answered, and go without classic records and commits of offsets.
 type aftermath struct {
 	findings
 	h        history.History
 	losses   history.History
 	horizons horizons
+	// changes has the Change and Changed operations.
+	changes, restored history.History
+	// copied has the partitions that are classic at least at times, and endings what became of them.
+	copied  map[history.Partition]bool
+	endings map[history.Partition]ending
 
 	// places has each value's offsets, from the lowest, with the first operation that showed each.
 	places map[placed][]sighting
@@ -22,6 +27,8 @@ type aftermath struct {
 	moved map[placed]int64
 	// undone has the transactions that recoveries have aborted.
 	undone map[string]bool
+	// forfeited has the records that losses have taken before they were uploaded.
+	forfeited map[placed]bool
 }
 
 // placed names a value in a partition.
@@ -46,20 +53,24 @@ func DescribeLosses(h history.History) string {
 		return ""
 	}
 	a := judgeLosses(h)
-	return fmt.Sprintf("recoveries: %d; records moved: %d; unanswered commits aborted: %d",
-		len(a.losses), len(a.moved), len(a.undone))
+	return fmt.Sprintf("recoveries: %d; records moved: %d; unanswered commits aborted: %d; "+
+		"records lost before their upload: %d; offset commits restored: %d",
+		len(a.losses), len(a.moved), len(a.undone), len(a.forfeited), a.countRestoredCommits())
 }
 
 func judgeLosses(h history.History) *aftermath {
-	losses := h.Of(history.Loss)
+	losses, copied := h.Of(history.Loss), copiedPartitions(h)
 	a := &aftermath{
-		h: h, losses: losses, horizons: findHorizons(h, losses),
+		h: h, losses: losses, horizons: findHorizons(h, losses, copied),
+		changes: slices.Concat(h.Of(history.Change), h.Of(history.Changed)), restored: h.Of(history.Restored),
+		copied: copied, endings: map[history.Partition]ending{}, forfeited: map[placed]bool{},
 		places: map[placed][]sighting{}, moved: map[placed]int64{}, undone: map[string]bool{},
 	}
 	a.findPlaces()
 	a.requireGaps()
 	a.judgeMoves()
 	a.findUndone()
+	a.findForfeited()
 	return a
 }
 
@@ -145,8 +156,8 @@ func (a *aftermath) crossesGaps(places []sighting) bool {
 	return true
 }
 
-// rewrite returns the history as if each moved record had always been at its last offset, and each
-// undone transaction had never been committed.
+// rewrite returns the history as if each moved record had always been at its last offset, each
+// undone transaction had never been committed, and each forfeited record had been neither acknowledged nor read.
 func (a *aftermath) rewrite() history.History {
 	auditors, transactions := map[string]bool{}, map[placed]string{}
 	for _, op := range a.h {
@@ -161,13 +172,20 @@ func (a *aftermath) rewrite() history.History {
 	for i := range h {
 		op := &h[i]
 		hasMoved := func(r history.Record) bool { return r.Offset < a.moved[placed{op.Partition, r.Value}] }
+		isGone := func(r history.Record) bool { return hasMoved(r) || a.forfeited[placed{op.Partition, r.Value}] }
 		switch {
+		case isWrite(*op) && a.forfeited[placed{op.Partition, op.Value}] && op.Outcome == history.OK:
+			op.Outcome = history.Unknown
+		case op.Kind == history.Commit:
+			if loss, atRisk := a.lossThatMayTake(*op); atRisk {
+				op.Until = loss.End
+			}
 		case isWrite(*op) && op.Outcome == history.OK:
 			op.Offset = max(op.Offset, a.moved[placed{op.Partition, op.Value}])
 		case op.Kind == history.Decide && a.undone[op.Transaction]:
 			op.Outcome = history.Failed
 		case op.Kind == history.Read && !auditors[op.Client]:
-			op.Records = slices.DeleteFunc(slices.Clone(op.Records), hasMoved)
+			op.Records = slices.DeleteFunc(slices.Clone(op.Records), isGone)
 		case op.Kind == history.Observe && !op.Final:
 			op.Entries = slices.DeleteFunc(slices.Clone(op.Entries), func(e history.Entry) bool {
 				// A read that reaches past the next gap was answered by the recovered cluster.
@@ -176,5 +194,5 @@ func (a *aftermath) rewrite() history.History {
 			})
 		}
 	}
-	return h
+	return slices.DeleteFunc(h, func(op history.Op) bool { return op.Kind == history.Trouble && a.isTrueTruncation(op) })
 }

@@ -91,6 +91,8 @@ type Op struct {
 	// Stray says that a copy of the request went unanswered, and so may take effect at any later time.
 	Stray bool   `json:"stray,omitempty"`
 	Note  string `json:"note,omitempty"`
+	// Until, unless 0, is when a Loss may have taken a Commit. Only the checks set it.
+	Until time.Duration `json:"-"`
 
 	// Unplaced marks a write that was acknowledged without an offset, as librdkafka does when a later batch's
 	// answer shows that an unanswered one was stored. Its Outcome is Unknown.
@@ -138,7 +140,8 @@ func (o Op) Detail() string {
 		detail = fmt.Sprintf("%d records from offset %d to %d", len(o.Entries), o.From, o.Offset)
 	case o.Kind == Rows:
 		detail = fmt.Sprintf("%d rows and %d dead letters", len(o.Entries), len(o.Letters))
-	case o.Kind == Commit, o.Kind == Resume, o.Kind == Recall, o.Kind == End, o.Kind == Scan, o.Kind == Trim:
+	case o.Kind == Commit, o.Kind == Resume, o.Kind == Recall, o.Kind == End, o.Kind == Scan, o.Kind == Trim,
+		o.Kind == Uploaded, o.Kind == Restored:
 		detail = fmt.Sprintf("%s offset %d", o.Group, o.Offset)
 	default:
 		detail = o.Value

@@ -27,6 +27,9 @@ const (
 	Zones   = 3
 )
 
+// OffsetsPartitions is how many partitions the topic of groups' offsets has.
+const OffsetsPartitions = 3
+
 // shortTimers make what takes minutes or hours in production happen within a short run on the machine.
 var shortTimers = map[string]string{
 	"group.consumer.heartbeat.interval.ms":     "500",
@@ -179,7 +182,7 @@ func (l *Lab) addNode(id int) error {
 
 		// Small enough that a short run takes snapshots and misses the cache.
 		"metadata.log.max.record.bytes.between.snapshots": "32768",
-		"offsets.topic.num.partitions":                    "3",
+		"offsets.topic.num.partitions":                    fmt.Sprint(OffsetsPartitions),
 		"tarn.cache.bytes":                                "262144",
 		"transaction.state.log.num.partitions":            "2",
 	}

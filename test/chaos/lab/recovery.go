@@ -1,15 +1,19 @@
 package lab
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
+	"github.com/tarnlog/tarn/cmd/tarn/node"
 	"github.com/tarnlog/tarn/test/chaos/history"
 )
 
@@ -32,8 +36,15 @@ func (l *Lab) LoseEverything(ctx context.Context, voter *Node) error {
 		return err
 	}
 	// The command meets the store's faults, and an operator would try again.
-	err := Await(ctx, func() error { return l.runRecover(ctx, "--config", voter.propertiesPath()) })
+	var report []byte
+	err := Await(ctx, func() (err error) {
+		report, err = l.runRecover(ctx, "--config", voter.propertiesPath(), "--json")
+		return err
+	})
 	if err != nil {
+		return err
+	}
+	if err := l.noteRestored(report); err != nil {
 		return err
 	}
 	l.History.Add(loss)
@@ -44,6 +55,21 @@ func (l *Lab) LoseEverything(ctx context.Context, voter *Node) error {
 	return err
 }
 
+// noteRestored records how much of each copied partition a recovery's report says that it has.
+func (l *Lab) noteRestored(report []byte) error {
+	var recovered node.Recovered
+	if err := json.Unmarshal(report, &recovered); err != nil {
+		return fmt.Errorf("read the report of tarn recover: %w", err)
+	}
+	for _, topic := range recovered.Topics {
+		for _, copied := range topic.Copied {
+			p := history.Partition{Topic: topic.Name, Index: copied.Partition}
+			l.History.Add(history.Op{Kind: history.Restored, Client: "recovery", Partition: p, Offset: copied.EndOffset, Outcome: history.OK})
+		}
+	}
+	return nil
+}
+
 // ConfirmRecovery runs `tarn recover --confirm` until it succeeds, or ctx or Patience ends.
 func (l *Lab) ConfirmRecovery(ctx context.Context) error {
 	return Await(ctx, func() error {
@@ -51,26 +77,28 @@ func (l *Lab) ConfirmRecovery(ctx context.Context) error {
 		if l.security != nil {
 			flags = append(flags, "--command-config", l.security.adminFile)
 		}
-		return l.runRecover(ctx, flags...)
+		_, err := l.runRecover(ctx, flags...)
+		return err
 	})
 }
 
-// runRecover runs `tarn recover` once, and adds what it prints to recover.log.
-func (l *Lab) runRecover(ctx context.Context, flags ...string) error {
+// runRecover runs `tarn recover` once, and adds what it prints to recover.log. It returns its standard output.
+func (l *Lab) runRecover(ctx context.Context, flags ...string) ([]byte, error) {
 	log, err := os.OpenFile(filepath.Join(l.config.Dir, "recover.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
 	fmt.Fprintf(log, "--- %.1f s into the run: %s\n", l.History.Now().Seconds(), strings.Join(flags, " "))
 	cmd := exec.CommandContext(ctx, l.config.Binary, append([]string{"recover"}, flags...)...)
 	cmd.Env, cmd.SysProcAttr = environment(), DieWithParent()
-	cmd.Stdout, cmd.Stderr = log, log
+	var output bytes.Buffer
+	cmd.Stdout, cmd.Stderr = io.MultiWriter(log, &output), log
 	if err := cmd.Run(); err != nil {
 		// Not wrapped, or the harness would take it for the exit of a child harness.
-		return fmt.Errorf("tarn recover %s: %s; see recover.log", flags[0], err.Error())
+		return nil, fmt.Errorf("tarn recover %s: %s; see recover.log", flags[0], err.Error())
 	}
-	return nil
+	return output.Bytes(), nil
 }
 
 // AwaitRecovered confirms the last recovery, if there was one, and waits until every voter is back.

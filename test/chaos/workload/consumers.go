@@ -61,7 +61,12 @@ func (e *Env) consumerOptions() []kgo.Opt {
 func (e *Env) recordFetches(client, group string, fetches kgo.Fetches) (lasts []*kgo.Record) {
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		op := history.Op{Kind: history.Read, Client: client, Group: group, Outcome: history.OK, Partition: history.Partition{Topic: p.Topic, Index: p.Partition}}
-		if isFatalToConsumers(p.Err) {
+		if cut, truncated := errors.AsType[*kgo.ErrDataLoss](p.Err); truncated { // The checks know what a recovery may take.
+			e.History.Add(history.Op{
+				Kind: history.Trouble, Client: client, Value: "read-error", Note: p.Err.Error(),
+				Partition: op.Partition, From: cut.ResetTo, Offset: cut.ConsumedTo,
+			})
+		} else if isFatalToConsumers(p.Err) {
 			e.History.Trouble(client, "read-error", "%s: %v", op.Partition, p.Err)
 		}
 		for _, r := range p.Records {

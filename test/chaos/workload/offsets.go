@@ -26,28 +26,35 @@ func startOffsets(e *Env) error {
 		return err
 	}
 	for zone := 1; zone <= lab.Zones; zone++ {
-		group := fmt.Sprint("offsets", zone)
-		k := &keeper{caller: e.newCaller(group, zone), env: e, group: group, partition: topic.partition(0)}
-		// This creates __consumer_offsets, while every broker is there to take a replica.
-		if err := lab.Await(e.running, k.readBack); err != nil {
-			return fmt.Errorf("find the coordinator of %s: %w", group, err)
+		if err := e.startKeeper(fmt.Sprint("offsets", zone), zone, topic, false); err != nil {
+			return err
 		}
-		e.expect(history.Commit, "", group, topic.all())
-		e.Write(func(ctx context.Context, random *rand.Rand) {
-			for offset := int64(1); e.Pace(ctx, commitInterval); offset++ {
-				// After a failure the next commit would cover up a loss, so ask first.
-				if err := k.commit(offset); err != nil || random.IntN(3) == 0 {
-					_ = e.persist(ctx, k.readBack)
-				}
-			}
-		})
-		e.AtEnd(func(ctx context.Context) {
-			defer k.close()
-			if err := lab.Await(ctx, k.readBack); err != nil {
-				e.History.Trouble(group, "unsettled", "its offset cannot be read: %v", err)
-			}
-		})
 	}
+	return nil
+}
+
+// startKeeper starts a group that commits for a topic's first partition. See keeper for traces.
+func (e *Env) startKeeper(group string, zone int, topic Topic, traces bool) error {
+	k := &keeper{caller: e.newCaller(group, zone), env: e, group: group, partition: topic.partition(0), traces: traces}
+	// This creates __consumer_offsets, while every broker is there to take a replica.
+	if err := lab.Await(e.running, k.readBack); err != nil {
+		return fmt.Errorf("find the coordinator of %s: %w", group, err)
+	}
+	e.expect(history.Commit, "", group, topic.all()[:1])
+	e.Write(func(ctx context.Context, random *rand.Rand) {
+		for offset := int64(1); e.Pace(ctx, commitInterval); offset++ {
+			// After a failure the next commit would cover up a loss, so ask first.
+			if err := k.commit(offset); err != nil || random.IntN(3) == 0 {
+				_ = e.persist(ctx, k.readBack)
+			}
+		}
+	})
+	e.AtEnd(func(ctx context.Context) {
+		defer k.close()
+		if err := lab.Await(ctx, k.readBack); err != nil {
+			e.History.Trouble(group, "unsettled", "its offset cannot be read: %v", err)
+		}
+	})
 	return nil
 }
 
@@ -59,6 +66,7 @@ type keeper struct {
 	partition   history.Partition
 	coordinator int32
 	stable      bool // It reads back only an offset that no open transaction can change.
+	traces      bool // It records how far its coordinator's log reached with each commit.
 }
 
 func (k *keeper) op(kind history.Kind) history.Op {
@@ -80,8 +88,24 @@ func (k *keeper) commit(offset int64) error {
 	if errors.Is(err, errNotSent) {
 		op.Outcome, op.Stray = history.Failed, false
 	}
+	if err == nil && k.traces {
+		k.trace(&op)
+	}
 	k.env.History.Add(op)
 	return err
+}
+
+// trace adds to a commit where its record lies at the latest, unless the coordinator no longer says.
+func (k *keeper) trace(commit *history.Op) {
+	commit.End = k.env.History.Now()
+	var hash int32 // Java's, by which Kafka gives a group its partition.
+	for _, letter := range k.group {
+		hash = 31*hash + letter
+	}
+	index := max(hash, -hash) % lab.OffsetsPartitions
+	if end, err := k.listOffset(k.coordinator, Topic{Name: history.OffsetsTopic}, index, latest); err == nil {
+		commit.From, commit.HighWatermark = int64(index), end
+	}
 }
 
 // readBack asks some broker for the coordinator, which may name a deposed one, and asks that for the offset.

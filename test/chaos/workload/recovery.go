@@ -20,7 +20,7 @@ func recoveryWorkload() Workload {
 	settings := tablesWorkload().Timers
 	settings["tarn.compaction.interval.ms"] = "3000" // Leaves a recovery many objects that are newer than the copy.
 	return Workload{
-		Name: "recovery", Summary: "diskless records, transactions, new topics and a table: all that the bucket alone restores",
+		Name: "recovery", Summary: "diskless, tiered and changing topics, transactions, groups, new topics and a table: all that the bucket alone restores",
 		Timers: settings, InBucket: true, Start: startRecovery,
 	}
 }
@@ -63,6 +63,9 @@ func startRecovery(e *Env) error {
 	}
 
 	e.startFounder("recovery.founder")
+	if err := e.startCopied(log); err != nil {
+		return err
+	}
 	return e.awaitWrites(log.Name, tabledTopic, transacted[0].Name, transacted[1].Name, transacted[2].Name)
 }
 
@@ -82,7 +85,7 @@ func (e *Env) awaitWrites(topics ...string) error {
 }
 
 // runWithoutOffsets runs transactions over two or three topics. It commits no group's offset, as the
-// bucket has none.
+// bucket may have a transaction's records and not yet that.
 func (t *transactor) runWithoutOffsets(ctx context.Context, random *rand.Rand) {
 	defer t.close()
 	t.random = random

@@ -20,7 +20,7 @@ type Workload struct {
 	Name, Summary string
 	// Timers are settings that shorten the nodes' timers. A simulation keeps the defaults.
 	Timers map[string]string
-	// InBucket says that the bucket alone holds all that the workload relies on.
+	// InBucket says that the bucket alone restores all that the workload relies on.
 	InBucket bool
 	// OwnProcess says that its clients run in another process, which a simulation cannot have.
 	OwnProcess bool
