@@ -1,12 +1,18 @@
 package lab
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/tarnlog/tarn/storage/batch"
+	"github.com/tarnlog/tarn/storage/packed"
 )
 
 func TestATrapHoldsAPutBeforeOrAfterItLands(t *testing.T) {
@@ -32,5 +38,26 @@ func TestATrapHoldsAPutBeforeOrAfterItLands(t *testing.T) {
 		require.Equal(t, landed, len(stored) == 1)
 		caught.Drop()
 		require.Error(t, <-failure)
+	}
+}
+
+func TestAnUploadIsToldFromACompactedObjectByItsNotes(t *testing.T) {
+	for want, notes := range map[Request][]byte{PutCompacted: nil, PutUpload: []byte("for a recovery")} {
+		b, err := batch.Build([]batch.Record{{Value: []byte("value")}}, batch.Options{})
+		require.NoError(t, err)
+		writer, err := packed.NewWriter(nil)
+		require.NoError(t, err)
+		_, err = writer.Add(packed.Group{Topic: "t", Rows: []packed.Row{{Batch: b}}, EpochAt: func(batch.Offset) batch.LeaderEpoch { return 0 }})
+		require.NoError(t, err)
+		writer.SetNotes(notes)
+		object, err := writer.Finish()
+		require.NoError(t, err)
+
+		request := httptest.NewRequest(http.MethodPut, "/tarn/c/compacted/1.parquet", bytes.NewReader(object))
+		got, _ := classify(request)
+		require.Equal(t, want, got)
+		body, err := io.ReadAll(request.Body)
+		require.NoError(t, err)
+		require.Equal(t, object, body)
 	}
 }

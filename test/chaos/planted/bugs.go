@@ -45,4 +45,11 @@ var bugs = []bug{
 		wrong:   "err := error(nil);",
 		anomaly: "missing-row",
 	},
+	{
+		name: "tiers", summary: "a tiered replica lets go of records that have yet to be uploaded",
+		file:    "actors/partition/offload.go",
+		sound:   "uploadedTo := min(r.deletableTo(), r.log.HighWatermark())",
+		wrong:   "uploadedTo := r.log.HighWatermark()",
+		anomaly: "lost",
+	},
 }
