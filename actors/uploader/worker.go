@@ -115,7 +115,7 @@ func (w *worker) prepare(ctx context.Context, sources []Source) (cursors []*curs
 	})
 	var starts []sequencer.NewStart
 	for _, log := range logs {
-		if index, _ := w.State.StoredIndex(log.ID); w.mustAdvance(log.Source, index, log.value.LogStart) {
+		if index, _ := w.State.StoredIndex(log.ID); w.mustAdvance(log.ID, index, log.value.LogStart) {
 			leader := sequencer.Leader{Partition: log.ID, Epoch: log.value.LeaderEpoch}
 			starts = append(starts, sequencer.NewStart{Leader: leader, Start: log.value.LogStart, LogStart: log.value.LogStart})
 		}
@@ -134,11 +134,17 @@ func (w *worker) prepare(ctx context.Context, sources []Source) (cursors []*curs
 }
 
 // mustAdvance reports whether a body is to start where its leader's log does.
-func (w *worker) mustAdvance(source Source, index sequencer.Index, logStart batch.Offset) bool {
+//
+// It goes by the state as it is after the leader has answered, and not as the round found it. A partition may have
+// become offloaded since, and its log's start then says nothing of the partition's.
+func (w *worker) mustAdvance(id metadata.PartitionID, index sequencer.Index, logStart batch.Offset) bool {
+	described := w.State.Image().Partition(id)
 	switch {
+	case described == nil || described.Copy == metadata.NotCopied:
+		return false
 	case !index.TakesFrom(w.Node):
 		return true
-	case source.Copy == metadata.Backed:
+	case described.Copy == metadata.Backed:
 		return logStart > max(index.Start, index.Hidden) || logStart > index.End
 	}
 	// This replica's retention had deleted more than the last leader's when the copying began. After a recovery the
