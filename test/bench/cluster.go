@@ -64,7 +64,7 @@ func (b *bench) withCluster(ctx context.Context, s subject, size int, fn func(*c
 // configure gives both brokers the same file. Tarn's own keys are added only for Tarn.
 func (c *cluster) configure(ctx context.Context, tarn string, size int, more []string) error {
 	addresses, err := peers.FreeAddresses(3 * size)
-	if err == nil && c.subject.mode() == "diskless" {
+	if err == nil && c.subject.hasStore() {
 		c.store, err = miniotest.Launch(ctx, filepath.Join(c.dir, "minio"))
 	}
 	if err != nil {
@@ -116,7 +116,7 @@ func (c *cluster) storeSettings(n *node) (settings []string, err error) {
 		return nil, nil
 	}
 	config := c.store.Config
-	if c.subject == slowStore {
+	if c.subject.hasSlowStore() {
 		if n.front, err = newFront(config.Endpoint); err != nil {
 			return nil, err
 		}
@@ -124,7 +124,8 @@ func (c *cluster) storeSettings(n *node) (settings []string, err error) {
 	}
 	return []string{
 		"ursa.storage.enable=true",
-		"ursa.storage.topic.default.enable=true",
+		fmt.Sprint("ursa.storage.topic.default.enable=", c.subject.mode() == "diskless"),
+		fmt.Sprint("tarn.tiered.topic.default.enable=", c.subject == tiered),
 		"ursa.storage.backend.type=S3",
 		"ursa.storage.s3.endpoint=" + config.Endpoint,
 		"ursa.storage.s3.bucket=" + config.Bucket,
@@ -208,6 +209,15 @@ func (c *cluster) createTopic(ctx context.Context, topic string, partitions int3
 		return nil, fmt.Errorf("create %s: %w", topic, err)
 	}
 	return c.awaitInSync(ctx, topic)
+}
+
+// setConfig alters one of a topic's configs.
+func (c *cluster) setConfig(ctx context.Context, topic, key, value string) error {
+	altered, err := c.admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: key, Value: &value}}, topic)
+	if err == nil && altered[0].Err != nil {
+		err = fmt.Errorf("set %s=%s: %w: %s", key, value, altered[0].Err, altered[0].ErrMessage)
+	}
+	return err
 }
 
 func (c *cluster) awaitInSync(ctx context.Context, topic string) (partitions kadm.PartitionDetails, err error) {

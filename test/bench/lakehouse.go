@@ -23,7 +23,7 @@ const (
 	tableMemory     metric = "That compactor's resident memory, peak (MiB)"
 
 	ordersTopic = "orders"
-	// orderLoad is how long orders are sent at the steady rate: six of the default commit intervals.
+	// orderLoad is how long orders are sent at the steady rate, at the default size: six of the default commit intervals.
 	orderLoad   = time.Minute
 	catalogPoll = 100 * time.Millisecond
 )
@@ -34,29 +34,39 @@ func (b *bench) measureTables(ctx context.Context) error {
 	if !b.wants(diskless, tableRate) {
 		return nil
 	}
-	withTable := func(measure func(context.Context, *cluster) error, settings ...string) error {
-		return b.withCluster(ctx, diskless, 1, func(c *cluster) error {
-			ctx, cancel := context.WithTimeout(ctx, loadTimeout)
-			defer cancel()
-			configs := map[string]*string{"iceberg.enable": new("true"), "iceberg.value.format": new("json")}
-			if _, err := c.admin.CreateTopic(ctx, loadPartitions, -1, configs, ordersTopic); err != nil {
-				return err
-			}
-			if _, err := c.awaitInSync(ctx, ordersTopic); err != nil {
-				return err
-			}
-			return measure(ctx, c)
-		}, settings...)
-	}
 	for range b.rounds {
-		if err := withTable(b.measureTableRate, "tarn.compaction.on.brokers=false"); err != nil {
+		if err := b.withTable(ctx, diskless, b.measureTableRate, "tarn.compaction.on.brokers=false"); err != nil {
 			return err
 		}
-		if err := withTable(b.measureQueryable); err != nil {
+		if err := b.withTable(ctx, diskless, b.measureQueryable); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// measureClassicTable times records on their way into a classic topic's table, which they reach by an upload.
+func (b *bench) measureClassicTable(ctx context.Context) error {
+	if !b.wants(classicWithStore, queryableTail) {
+		return nil
+	}
+	return b.withTable(ctx, classicWithStore, b.measureQueryable)
+}
+
+// withTable measures a new broker whose topic of orders has a table.
+func (b *bench) withTable(ctx context.Context, s subject, measure func(context.Context, *cluster) error, settings ...string) error {
+	return b.withCluster(ctx, s, 1, func(c *cluster) error {
+		ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+		defer cancel()
+		configs := map[string]*string{"iceberg.enable": new("true"), "iceberg.value.format": new("json")}
+		if _, err := c.admin.CreateTopic(ctx, loadPartitions, -1, configs, ordersTopic); err != nil {
+			return err
+		}
+		if _, err := c.awaitInSync(ctx, ordersTopic); err != nil {
+			return err
+		}
+		return measure(ctx, c)
+	}, settings...)
 }
 
 // order returns a record of about 350 bytes of JSON, with 15 values, some of which never repeat.
@@ -114,7 +124,7 @@ func (b *bench) measureQueryable(ctx context.Context, c *cluster) error {
 
 	// Both hold a time for each offset of each partition.
 	var acknowledged, seen [loadPartitions][]time.Time
-	records, watched := int(orderLoad/steadyInterval), make(chan error, 1)
+	records, watched := int(b.scaled(orderLoad)/steadyInterval), make(chan error, 1)
 	go func() {
 		watched <- c.watchTable(ctx, records, func(cursor table.Cursor) {
 			now := time.Now()
@@ -148,8 +158,8 @@ func (b *bench) measureQueryable(ctx context.Context, c *cluster) error {
 			waits = append(waits, seen[p][offset].Sub(at).Seconds())
 		}
 	}
-	b.record(diskless, queryableMedian, median(waits))
-	b.record(diskless, queryableTail, quantile(waits, 0.99))
+	b.record(c.subject, queryableMedian, median(waits))
+	b.record(c.subject, queryableTail, quantile(waits, 0.99))
 	return nil
 }
 

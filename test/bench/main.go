@@ -21,6 +21,8 @@ import (
 	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
+const defaultSizeMiB = 1024
+
 // bench is one run: what was asked for, and what has been measured so far.
 type bench struct {
 	groups  []string
@@ -44,7 +46,7 @@ func main() {
 	b := &bench{samples: map[series][]float64{}}
 	groups := flag.String("rows", strings.Join(allGroups(), ","), "the groups of rows to measure")
 	flag.IntVar(&b.rounds, "rounds", 3, "the runs of which each figure is the median")
-	flag.IntVar(&b.sizeMiB, "size", 1024, "the MiB produced and fetched in a round; the other loads scale with it")
+	flag.IntVar(&b.sizeMiB, "size", defaultSizeMiB, "the MiB produced and fetched in a round; the other loads scale with it")
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "the folder under which the brokers keep their data")
 	flag.StringVar(&b.plot, "plot", "bin/bench.svg", "where the plot goes")
 	flag.StringVar(&b.keep, "keep", "", "a file that keeps the rows from run to run, so that the table and the plot have them all")
@@ -86,7 +88,7 @@ func (b *bench) run() (err error) {
 	for _, measure := range []func(context.Context) error{
 		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureChanges, b.measureSequencer,
 		b.measureCompaction, b.measureTables, b.measureFailover, b.measureQuotas, b.measureLag, b.measureSteadyState,
-		b.measureManyTables,
+		b.measureManyTables, b.measureTieredLatency, b.measureTieredPuts, b.measureSwitch, b.measureMove, b.measureClassicTable,
 	} {
 		if err := measure(ctx); err != nil {
 			return err
@@ -100,6 +102,11 @@ func (b *bench) wants(s subject, metrics ...metric) bool {
 	return slices.ContainsFunc(rows, func(r row) bool {
 		return slices.Contains(b.groups, r.group) && slices.Contains(metrics, r.metric) && (s == r.subject || s == kafka)
 	})
+}
+
+// scaled returns how long a load lasts that takes the given time at the default size.
+func (b *bench) scaled(d time.Duration) time.Duration {
+	return d * time.Duration(b.sizeMiB) / defaultSizeMiB
 }
 
 func (b *bench) recordAll(s subject, measured figures) {

@@ -38,6 +38,7 @@ func (b *bench) steps() []step {
 		{name: "request", nodes: 1, run: measureRequests, metrics: []metric{requestCPU}},
 		{name: "latency", nodes: 1, run: measureLatency, metrics: []metric{latencyMedian, latencyTail}},
 		{name: "tools", nodes: 1, run: measureWithTools, fillsMemory: true, metrics: []metric{toolProduceCPU, toolFetchCPU, toolRequestCPU}},
+		{name: "uploaded", nodes: 1, run: measureUploaded, fillsMemory: true, metrics: []metric{uploadedCPU}},
 		{name: "replicated", nodes: 3, run: measureReplicated, fillsMemory: true, metrics: []metric{replicatedCPU, replicatedRate}},
 		{name: "end-to-end", nodes: 3, run: b.measureEndToEnd, fillsMemory: true, metrics: []metric{endToEndMedian, endToEndTail}},
 		{name: "tools", nodes: 3, run: measureReplicatedWithTools, fillsMemory: true, metrics: []metric{toolReplicatedCPU}},
@@ -48,7 +49,7 @@ func (b *bench) steps() []step {
 // round. Kafka goes first, as its throughput sets the rate of a later step.
 func (b *bench) measureSteps(ctx context.Context) error {
 	for _, nodes := range []int{1, 3} {
-		subjects := []subject{kafka, classic, diskless}
+		subjects := []subject{kafka, classic, diskless, tiered}
 		for range b.rounds {
 			for _, s := range subjects {
 				wanted := slices.DeleteFunc(b.steps(), func(st step) bool { return st.nodes != nodes || !b.wants(s, st.metrics...) })

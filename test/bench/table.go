@@ -21,14 +21,24 @@ const (
 	diskless subject = "Tarn, diskless"
 	// slowStore has storeDelay added to each request to the store.
 	slowStore subject = "Tarn, diskless on a slow store"
+	// These two have that store as well.
+	tiered           subject = "Tarn, tiered on a slow store"
+	classicWithStore subject = "Tarn, classic on a slow store"
 )
 
 func (s subject) mode() string {
-	if s == diskless || s == slowStore {
+	switch s {
+	case diskless, slowStore:
 		return "diskless"
+	case tiered:
+		return "tiered"
 	}
 	return "classic"
 }
+
+func (s subject) hasSlowStore() bool { return s == slowStore || s == tiered || s == classicWithStore }
+
+func (s subject) hasStore() bool { return s == diskless || s.hasSlowStore() }
 
 // metric names a measurement, with its unit.
 type metric string
@@ -94,7 +104,7 @@ var rows = slices.Concat([]row{
 	{"diskless", diskless, produceRate},
 	{"diskless", diskless, fetchRate},
 	{"diskless", diskless, loadedMemory},
-}, bareRows, slowStoreRows, growthRows(), changeRows, sequencerRows, []row{
+}, bareRows, slowStoreRows, tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, []row{
 	{"failover", classic, leaderKilled},
 	{"failover", classic, quorumKilled},
 	{"failover", classic, leaderSilenced},
@@ -110,6 +120,8 @@ var rows = slices.Concat([]row{
 	{"tables", diskless, queryableTail},
 	{"tables", diskless, tableRate},
 	{"tables", diskless, tableMemory},
+	{"classic-table", classicWithStore, queryableMedian},
+	{"classic-table", classicWithStore, queryableTail},
 	{"steady", diskless, bucketGrowth},
 	{"steady", diskless, snapshotGrowth},
 	{"steady", diskless, memoryGrowth},

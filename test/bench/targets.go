@@ -31,6 +31,11 @@ func targets() map[series]target {
 		{slowStore, idempotentAck}: atMost(50), {slowStore, untunedShare}: atLeast(4),
 		{slowStore, putsPerGiB}: atMost(160), {slowStore, idleRequests}: atMost(0), {slowStore, tailingGets}: {limit: 1, always: true},
 
+		{tiered, tieredSlowdown}: atMost(1.2), {tiered, uploadedCPU}: atMost(1),
+		{tiered, loadedPuts}: atMost(24), {tiered, quietPuts}: atMost(1), {tiered, idlePuts}: atMost(0),
+		{classicWithStore, toDisklessPause}: atMost(2), {classicWithStore, toClassicPause}: atMost(2), {classicWithStore, failedSends}: atMost(0),
+		{tiered, movedShare}: atMost(2), {classicWithStore, queryableTail}: atMost(25),
+
 		{diskless, topicChange}: atMost(1.5), {diskless, isrChange}: atMost(1.5), {diskless, tableChange}: atMost(1.5),
 		{diskless, crowdedIdling}: atMost(1),
 

@@ -67,6 +67,18 @@ func (c *cluster) cost(load func() error) (cost, error) {
 	return cost{cpuSeconds: after.cpuSeconds - before.cpuSeconds, wallSeconds: took.Seconds(), peakMiB: after.peakMiB}, err
 }
 
+// metric adds up a metric over the nodes.
+func (c *cluster) metric(prefix string) (sum float64, err error) {
+	for _, n := range c.nodes {
+		value, err := n.metric(prefix)
+		if err != nil {
+			return 0, err
+		}
+		sum += value
+	}
+	return sum, nil
+}
+
 // metric adds up the samples whose name and labels begin with prefix.
 func (n *node) metric(prefix string) (sum float64, err error) {
 	response, err := http.Get("http://" + n.http + "/metrics")
