@@ -55,13 +55,13 @@ compat: build ## Test against real Kafka clients, Kafka's tools and MinIO
 
 apps: build ## Run Streams, Connect, MirrorMaker, Burrow and franz-go's tests on three brokers
 	@$(INSTALL) kafka apps burrow
-	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags apps -count=1 -timeout 2h -v ./test/apps $(ARGS)
+	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags apps -count=1 -timeout 3h -v ./test/apps $(ARGS)
 
-franz-go: build ## Run only franz-go's own tests, in both modes, and check which of them skip
+franz-go: build ## Run only franz-go's own tests, in each mode, and check which of them skip
 	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags apps -count=1 -timeout 1h -v -run FranzGo ./test/apps $(ARGS)
 
 differential: ## Compare Tarn's replies with Apache Kafka's: make differential ARGS='-seed 7 -seeds 3'
-	@$(INSTALL) kafka
+	@$(INSTALL) kafka tiering
 	$(GO_TEST) -tags differential -count=1 -timeout 60m -v ./test/differential $(ARGS)
 
 spark: build ## Query and change tables with Spark

@@ -66,6 +66,7 @@ func (s *session) controllerPort() (port uint16) {
 func replicasScenario(s *session) {
 	t := s.newTopic(2)
 	s.ask("records", produce(nil, t, 0, s.batch(3).bytes()))
+	s.awaitOffloaded(s.sidesIn(tiered), t, 0, 3) // Or its size on disk would be a matter of timing.
 	var dir string
 	for _, c := range []struct {
 		label, topic string

@@ -14,6 +14,9 @@ import (
 
 const differencesPage = "../../docs/contributing/allowances.md"
 
+// The modes of topic. Each is the default on a Tarn of its own.
+const classic, diskless, tiered = "classic", "diskless", "tiered"
+
 // difference is a mismatch, and where it was seen.
 type difference struct {
 	request, mode, label string
@@ -37,14 +40,13 @@ func (a *allowance) covers(d difference) bool {
 var requestCell = regexp.MustCompile(`^([A-Za-z]+)(?: (\d+)(?:-(\d+))?)?$`)
 
 // parseAllowances reads every table row of a page. Those under a heading that begins with "Diskless"
-// hold for that mode alone.
+// or "Tiered" hold for that mode alone.
 func parseAllowances(page string) (allowances []*allowance, err error) {
 	mode := ""
 	for i, line := range strings.Split(page, "\n") {
 		if heading, is := strings.CutPrefix(line, "## "); is {
-			if mode = ""; strings.HasPrefix(heading, "Diskless") {
-				mode = "diskless"
-			}
+			firstWord, _, _ := strings.Cut(heading, " ")
+			mode = map[string]string{"Diskless": diskless, "Tiered": tiered}[firstWord]
 		}
 		if !strings.HasPrefix(line, "|") || strings.HasPrefix(line, "| Request |") || strings.HasPrefix(line, "| --- |") {
 			continue

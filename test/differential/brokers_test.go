@@ -23,19 +23,26 @@ import (
 
 const patience = 2 * time.Minute
 
-var runningKafka = flag.String("kafka", "", "the address of a Kafka that has one deployment's settings, to use instead of starting one")
+const allModes = classic + "," + diskless + "," + tiered
 
-// deployment is how all three brokers are set up and reached.
+var (
+	runningKafka = flag.String("kafka", "", "the address of a Kafka that has one deployment's settings, to use instead of starting one")
+	modes        = flag.String("modes", allModes, "the modes of topic in which Tarn is compared")
+)
+
+// deployment is how all the brokers are set up and reached.
 type deployment struct {
 	name                    string
 	settings, kafkaSettings map[string]string
 	user                    string     // Whom the scenarios log in as, if anyone.
 	scenarios               []scenario // Besides the common ones.
+	modes                   []string   // A Tarn is started for each.
+	kafkaTiers              bool       // Whether Kafka has tiered storage. Then the common scenarios are left out.
 }
 
 func plaintext() deployment {
 	return deployment{
-		name: "plaintext", scenarios: []scenario{{"open", noAuthorizerScenario}, {"login", noSASLScenario}},
+		name: "plaintext", modes: strings.Split(*modes, ","), scenarios: []scenario{{"open", noAuthorizerScenario}, {"login", noSASLScenario}},
 		settings: map[string]string{
 			"offsets.topic.num.partitions": "2", "offsets.topic.replication.factor": "1",
 			"transaction.state.log.num.partitions": "2", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
@@ -73,7 +80,22 @@ func withACLs() deployment {
 	return d
 }
 
-// broker is one of the three that are compared. Kafka comes first.
+// withTieredKafka gives Kafka tiered storage too. Topics ask for it one by one, as Kafka has no default for it.
+func withTieredKafka() deployment {
+	d := plaintext()
+	d.name, d.modes, d.kafkaTiers = "tiers", []string{classic}, true
+	d.scenarios = []scenario{{"refusals", tierConfigsScenario}, {"bounds", tierBoundsScenario}}
+	maps.Copy(d.settings, map[string]string{"remote.log.storage.system.enable": "true", "log.retention.check.interval.ms": "200"})
+	maps.Copy(d.kafkaSettings, map[string]string{
+		"remote.log.storage.manager.class.name": peers.LocalTieredStorage, "remote.log.metadata.manager.listener.name": "PLAINTEXT",
+		"remote.log.manager.task.interval.ms": "200", "log.initial.task.delay.ms": "0",
+		"rlmm.config.remote.log.metadata.topic.num.partitions": "1", "rlmm.config.remote.log.metadata.topic.replication.factor": "1",
+		"rlmm.config.remote.log.metadata.topic.min.isr": "1",
+	})
+	return d
+}
+
+// broker is one of those that are compared. Kafka comes first.
 type broker struct {
 	name, address string
 	user          string
@@ -99,12 +121,17 @@ func (d deployment) start(t *testing.T) []broker {
 	if *runningKafka == "" {
 		brokers[0].address = d.startKafka(t)
 	}
-	for _, mode := range []string{"classic", "diskless"} {
+	for _, mode := range d.modes {
+		require.Contains(t, strings.Split(allModes, ","), mode, "-modes")
 		options := []tarntest.Option{
-			tarntest.Set("ursa.storage.topic.default.enable", fmt.Sprint(mode == "diskless")),
+			tarntest.Set("ursa.storage.topic.default.enable", fmt.Sprint(mode == diskless)),
 			tarntest.Set("ursa.storage.write.buffer.flush.interval.ms", "1"),
 			tarntest.Set("tarn.compaction.interval.ms", "500"), // So that reads meet both kinds of object.
 			tarntest.Set("tarn.compaction.purge.deadline.ms", "1000"),
+		}
+		if mode == tiered {
+			options = append(options, tarntest.Set("tarn.tiered.topic.default.enable", "true"),
+				tarntest.Set("log.local.retention.ms", "1"), tarntest.Set("tarn.compaction.interval.ms", "100"))
 		}
 		for key, value := range d.settings {
 			options = append(options, tarntest.Set(key, value))
@@ -125,6 +152,9 @@ func (d deployment) startKafka(t *testing.T) string {
 	}
 	maps.Copy(given, d.settings)
 	maps.Copy(given, d.kafkaSettings)
+	if d.kafkaTiers {
+		given["rsm.config.dir"] = t.TempDir()
+	}
 	var text strings.Builder
 	for key, value := range given {
 		fmt.Fprintf(&text, "%s=%s\n", key, value)
@@ -136,6 +166,9 @@ func (d deployment) startKafka(t *testing.T) string {
 	log, err := os.Create(filepath.Join(dir, "log"))
 	require.NoError(t, err)
 	kafka := peers.Java(t.Context(), "kafka.Kafka", file)
+	if d.kafkaTiers {
+		kafka = peers.WithTieredStorage(kafka)
+	}
 	kafka.Stdout, kafka.Stderr = log, log
 	require.NoError(t, kafka.Start())
 	t.Cleanup(func() {

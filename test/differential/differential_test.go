@@ -53,7 +53,7 @@ func TestTarnAnswersAsKafkaDoes(t *testing.T) {
 	}
 	var advertised []kmsg.ApiVersionsResponseApiKey
 	unfinished := 0
-	for _, d := range []deployment{plaintext(), withACLs()} {
+	for _, d := range []deployment{plaintext(), withACLs(), withTieredKafka()} {
 		unfinished++
 		t.Run(d.name, func(t *testing.T) {
 			r.brokers, r.served = d.start(t), map[int16][]int16{}
@@ -63,20 +63,25 @@ func TestTarnAnswersAsKafkaDoes(t *testing.T) {
 			}
 			s.awaitCoordinators()
 			s.probeRetiredVersions(advertised)
-			if r.play(t, slices.Concat(scenarios, d.scenarios)) {
+			if r.play(t, d) {
 				unfinished--
 			}
 		})
 	}
-	if r.report(t); unfinished > 0 {
-		t.Log("not every scenario ran to its end, so coverage and unused rows are not checked")
+	r.report(t)
+	if unfinished > 0 || *modes != allModes {
+		t.Log("not every scenario ran to its end in every mode, so coverage and unused rows are not checked")
 		return
 	}
 	r.checkComplete(t, advertised)
 }
 
-// play runs scenarios for each seed, and reports whether all of them ran to their end.
-func (r *run) play(t *testing.T, scenarios []scenario) bool {
+// play runs a deployment's scenarios for each seed, and reports whether all of them ran to their end.
+func (r *run) play(t *testing.T, d deployment) bool {
+	together, alone := slices.Concat(scenarios, d.scenarios), []scenario{expiry}
+	if d.kafkaTiers {
+		together, alone = d.scenarios, nil
+	}
 	var played sync.WaitGroup
 	var finished atomic.Uint64
 	play := func(scenario scenario, seed uint64) {
@@ -86,13 +91,15 @@ func (r *run) play(t *testing.T, scenarios []scenario) bool {
 		})
 	}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		for _, scenario := range scenarios {
+		for _, scenario := range together {
 			played.Go(func() { play(scenario, seed) })
 		}
 		played.Wait()
-		play(expiry, seed)
+		for _, scenario := range alone {
+			play(scenario, seed)
+		}
 	}
-	return finished.Load() == *seeds*uint64(len(scenarios)+1)
+	return finished.Load() == *seeds*uint64(len(together)+len(alone))
 }
 
 // run is what all scenarios share.
@@ -124,7 +131,9 @@ func (s *session) learnVersions() []kmsg.ApiVersionsResponseApiKey {
 		advertised = append(advertised, r.ApiKeys)
 		return true
 	})
-	require.Equal(s.t, advertised[1], advertised[2])
+	for _, other := range advertised[2:] {
+		require.Equal(s.t, advertised[1], other)
+	}
 	for _, ours := range advertised[1] {
 		for _, theirs := range advertised[0] {
 			for v := max(ours.MinVersion, theirs.MinVersion); ours.ApiKey == theirs.ApiKey && v <= min(ours.MaxVersion, theirs.MaxVersion); v++ {

@@ -9,7 +9,10 @@ import (
 )
 
 // The timestamps of ListOffsets that are no times.
-const latest, earliest, greatestTime = -1, -2, -3
+const (
+	latest, earliest, greatestTime                     = -1, -2, -3
+	earliestLocal, latestTiered, earliestPendingUpload = -4, -5, -6
+)
 
 // objectsPerRead is how many objects a diskless read visits. Each batch may have its own.
 const objectsPerRead = 64
@@ -57,6 +60,14 @@ func deleteRecords(t topic, partition int32, offset int64) *kmsg.DeleteRecordsRe
 	}}}
 }
 
+// caseOfBound gives the questions about tiers a case of their own, so that what is allowed for them is for no other.
+func caseOfBound(label string, timestamp int64) string {
+	if timestamp <= earliestLocal && timestamp >= earliestPendingUpload {
+		return "the tiers of " + label
+	}
+	return label
+}
+
 // logScenario writes, trims, reads and searches one partition at random.
 func logScenario(s *session) {
 	t := s.newTopic(1)
@@ -80,7 +91,8 @@ func logScenario(s *session) {
 		case move < 15:
 			s.ask("a time", listOffset(t, 0, s.past()+s.Int64N(1100)))
 		case move < 18:
-			s.ask("an end", listOffset(t, 0, pick[int64](s, latest, earliest, -4)))
+			timestamp := pick[int64](s, latest, earliest, earliestLocal)
+			s.ask(caseOfBound("an end", timestamp), listOffset(t, 0, timestamp))
 		case move < 19:
 			s.ask("a log", endOfEpoch(t, 0, -1, 0))
 		default:
@@ -103,17 +115,19 @@ func logScenario(s *session) {
 	dividedBatch(s)
 }
 
-// dividedBatch reads a batch of two like records, once the diskless broker has purged the first.
+// dividedBatch reads a batch of two like records, once the first has been purged from the buckets.
 func dividedBatch(s *session) {
 	t, d := s.newTopic(1), s.batch(2)
 	d.records[0] = d.records[1]
 	d.records[0].OffsetDelta = 0
 	s.ask("records", produce(nil, t, 0, d.bytes()))
 	s.ask("a log", deleteRecords(t, 0, 1))
-	awaitOn(s, s.sides[len(s.sides)-1], "the purge", fetch(t, 0, 1), func(r *kmsg.FetchResponse) bool {
-		batches := decodeBatches(r.Topics[0].Partitions[0].RecordBatches)
-		return len(batches) == 1 && len(batches[0].Records) == 1
-	})
+	for _, side := range s.sidesIn(diskless, tiered) {
+		awaitOn(s, side, "the purge", fetch(t, 0, 1), func(r *kmsg.FetchResponse) bool {
+			batches := decodeBatches(r.Topics[0].Partitions[0].RecordBatches)
+			return len(batches) == 1 && len(batches[0].Records) == 1
+		})
+	}
 	s.every("a batch that the start divides", fetch(t, 0, 1))
 }
 
@@ -126,6 +140,8 @@ func fetchScenario(s *session) {
 		s.ask("records", produce(nil, t, 0, s.batch(3).with(s.codec()).bytes()))
 		s.ask("records", produce(nil, t, 1, records))
 	}
+	s.awaitOffloaded(s.sidesIn(tiered), t, 0, 18)
+	s.awaitOffloaded(s.sidesIn(tiered), t, 1, 12)
 	for _, c := range []struct {
 		label     string
 		topic     topic
@@ -134,7 +150,7 @@ func fetchScenario(s *session) {
 		s.every(c.label, fetch(c.topic, c.partition, 0))
 		s.every(c.label, fetchCommitted(c.topic, c.partition, 0))
 		for timestamp := int64(-7); timestamp <= 0; timestamp++ {
-			s.every(c.label, listOffset(c.topic, c.partition, timestamp))
+			s.every(caseOfBound(c.label, timestamp), listOffset(c.topic, c.partition, timestamp))
 		}
 		for epoch := int32(-1); epoch <= 1; epoch++ {
 			s.every(c.label, endOfEpoch(c.topic, c.partition, 0, epoch))

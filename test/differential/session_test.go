@@ -26,6 +26,8 @@ type side struct {
 	broker
 	ids  idMap // Empty for Kafka.
 	idle []*wire.Conn
+	// inFetchSessions has the partitions that a fetch may read without naming them.
+	inFetchSessions map[topicPartition]bool
 }
 
 // session is one run of one scenario. Its methods return Kafka's reply.
@@ -75,6 +77,11 @@ func (s *session) closeAtEnd() {
 			}
 		}
 	})
+}
+
+// sidesIn returns the Tarns whose topics have one of the modes.
+func (s *session) sidesIn(modes ...string) []*side {
+	return slices.DeleteFunc(slices.Clone(s.sides), func(side *side) bool { return !slices.Contains(modes, side.name) })
 }
 
 // name returns a name that nothing has had.
@@ -131,9 +138,17 @@ func (s *session) begin(version int16, label string, request kmsg.Request) func(
 	request.SetVersion(version)
 	key, replies, errs := request.Key(), make([]kmsg.Response, len(s.sides)), make([]error, len(s.sides))
 	conns := make([]*wire.Conn, len(s.sides))
+	if reading, isFetch := request.(*kmsg.FetchRequest); isFetch {
+		for _, side := range s.sidesIn(tiered) {
+			s.awaitUploaded(side, reading)
+		}
+	}
 	var answered sync.WaitGroup
 	for i, side := range s.sides {
 		translated := side.ids.translate(request)
+		if replacement, replaces := translated.(*kmsg.AlterConfigsRequest); replaces && side.name == tiered {
+			translated = keepingTiered(replacement)
+		}
 		conns[i] = s.take(side)
 		answered.Go(func() {
 			if i == 0 && isVerified(request) {
