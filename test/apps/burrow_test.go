@@ -50,7 +50,7 @@ min-distance = 0
 `
 
 func TestBurrowReadsGroupOffsets(t *testing.T) {
-	inBothModes(t, func(t *testing.T, c cluster) {
+	inEachMode(t, func(t *testing.T, c cluster) {
 		const written = 100
 		c.createTopic(t, "events", 1, nil)
 		records := make([]*kgo.Record, written)

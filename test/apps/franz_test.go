@@ -47,9 +47,9 @@ func TestFranzGo(t *testing.T) {
 	for _, excuse := range excuses {
 		want[excuse.name] = excuse.count
 	}
-	inBothModes(t, func(t *testing.T, c cluster) {
+	inEachMode(t, func(t *testing.T, c cluster) {
 		assert.Equal(t, want, runFranzGo(t, c.Addrs(), "-skip="+brokerless+"|"+oneBrokerOnly+"|"+scramOnly))
-		single := tarntest.Start(t, tarntest.Set("ursa.storage.topic.default.enable", strconv.FormatBool(c.diskless)))
+		single := tarntest.Start(t, c.mode.options()...)
 		assert.Empty(t, runFranzGo(t, single.Addrs(), "-run="+oneBrokerOnly))
 	})
 }

@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -55,32 +54,22 @@ func await(t *testing.T, what string, check func(context.Context, *assert.Collec
 type cluster struct {
 	*tarntest.Cluster
 	endpoint
-	diskless bool
+	mode mode
 }
 
-func inBothModes(t *testing.T, test func(*testing.T, cluster), options ...tarntest.Option) {
+func startCluster(t *testing.T, m mode, options ...tarntest.Option) cluster {
+	c := tarntest.Start(t, slices.Concat(m.options(), []tarntest.Option{
+		tarntest.Binary(tarnBinary(t)), tarntest.Brokers(3),
+		tarntest.Set("default.replication.factor", "3"), tarntest.Set("min.insync.replicas", "2"),
+		tarntest.Set("offsets.topic.num.partitions", "6"), tarntest.Set("transaction.state.log.num.partitions", "6"),
+	}, options)...)
+	return cluster{Cluster: c, endpoint: endpoint(c.Addr()), mode: m}
+}
+
+func tarnBinary(t *testing.T) string {
 	binary, err := peers.Tarn(t.Context())
 	require.NoError(t, err)
-	for _, mode := range []string{"classic", "diskless"} {
-		t.Run(mode, func(t *testing.T) {
-			diskless := mode == "diskless"
-			c := tarntest.Start(t, append([]tarntest.Option{
-				tarntest.Binary(binary), tarntest.Brokers(3),
-				tarntest.Set("ursa.storage.topic.default.enable", strconv.FormatBool(diskless)),
-				tarntest.Set("default.replication.factor", "3"), tarntest.Set("min.insync.replicas", "2"),
-				tarntest.Set("offsets.topic.num.partitions", "6"), tarntest.Set("transaction.state.log.num.partitions", "6"),
-			}, options...)...)
-			test(t, cluster{Cluster: c, endpoint: endpoint(c.Addr()), diskless: diskless})
-		})
-	}
-}
-
-// requireMode checks that topics which an application has created for itself are in the run's mode.
-func (c cluster) requireMode(t *testing.T, topics ...string) {
-	t.Helper()
-	for _, topic := range topics {
-		c.awaitConfig(t, topic, "ursa.storage.enable", strconv.FormatBool(c.diskless))
-	}
+	return binary
 }
 
 // revive restarts brokers, and waits until another may be killed without taking a partition offline.

@@ -52,7 +52,7 @@ sync.topic.configs.interval.seconds=2
 
 // The test follows docs/guides/migrating.md, from Kafka to Tarn and then to an emptied Kafka.
 func TestMirrorMakerMovesTopicsAndGroupsBothWays(t *testing.T) {
-	inBothModes(t, func(t *testing.T, c cluster) {
+	inEachMode(t, func(t *testing.T, c cluster) {
 		kafka := startKafka(t)
 		kafka.createTopic(t, "orders", orderPartitions, map[string]*string{"retention.ms": kadm.StringPtr("987654321")})
 		// Deleted records make offsets differ between the clusters, so that they must be translated.

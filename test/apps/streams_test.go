@@ -30,7 +30,7 @@ const (
 func TestStreamsCountsExactlyThroughCrashes(t *testing.T) {
 	source, err := filepath.Abs("WordCount.java")
 	require.NoError(t, err)
-	inBothModes(t, func(t *testing.T, c cluster) {
+	inEachMode(t, func(t *testing.T, c cluster) {
 		c.createTopic(t, "lines", wordPartitions, nil)
 		c.createTopic(t, "counts", wordPartitions, nil)
 		state := t.TempDir()
@@ -56,11 +56,7 @@ func TestStreamsCountsExactlyThroughCrashes(t *testing.T) {
 		state = t.TempDir()
 		app = launch()
 		progress()
-		restored := map[int]bool{}
-		for _, event := range jsonLines[struct{ Partition, Restored int }](app.output(t)) {
-			restored[event.Partition] = restored[event.Partition] || event.Restored > 0
-		}
-		assert.Equal(t, map[int]bool{0: true, 1: true, 2: true}, restored, "partitions restored from the changelog")
+		requireRestored(t, app)
 
 		want := text.finish()
 		counts.until(t, int(text.lines.Load())*wordsPerLine)
@@ -69,6 +65,52 @@ func TestStreamsCountsExactlyThroughCrashes(t *testing.T) {
 		require.Equal(t, want, countsIn(t, readWhole(t, c.endpoint, "counts", wordPartitions)))
 		require.Equal(t, want, countsIn(t, counts.records), "as read during the crashes")
 	}, tarntest.Set("log.cleaner.backoff.ms", "1000"))
+}
+
+func TestStreamsCountsExactlyWhileItsTopicsChangeMode(t *testing.T) {
+	source, err := filepath.Abs("WordCount.java")
+	require.NoError(t, err)
+	c := startCluster(t, classic, append([]tarntest.Option{tarntest.Set("log.cleaner.backoff.ms", "1000")}, almostNothingLocal...)...)
+	c.createTopic(t, "lines", wordPartitions, nil)
+	c.createTopic(t, "counts", wordPartitions, nil)
+	launch := func() *program { return start(t, "streams", java(t, source, c.Addr(), t.TempDir())) }
+	app, counts, text := launch(), c.reader(t, "counts"), startTyping(t, c.endpoint)
+	progress := func() { counts.until(t, int(text.lines.Load()+10)*wordsPerLine) }
+	topics := []string{"lines", "counts", repartition, changelog}
+
+	progress()
+	c.requireMode(t, topics...)
+	for i, to := range []mode{diskless, classic, diskless, classic} {
+		// A broker dies just as the changes begin. Each of the three has its turn.
+		id := 1 + i%3
+		c.beginChange(t, to, topics...)
+		c.Kill(id)
+		progress()
+		c.revive(t, id)
+		c.awaitChange(t, to, topics...)
+		progress()
+	}
+
+	// With no state of its own, the application restores from a changelog that was written in both modes.
+	app.kill()
+	app = launch()
+	progress()
+	requireRestored(t, app)
+
+	want := text.finish()
+	counts.until(t, int(text.lines.Load())*wordsPerLine)
+	awaitPurged(t, c.admin(t))
+	app.stop(t)
+	require.Equal(t, want, countsIn(t, readWhole(t, c.endpoint, "counts", wordPartitions)))
+	require.Equal(t, want, countsIn(t, counts.records), "as read during the changes")
+}
+
+func requireRestored(t *testing.T, app *program) {
+	restored := map[int]bool{}
+	for _, event := range jsonLines[struct{ Partition, Restored int }](app.output(t)) {
+		restored[event.Partition] = restored[event.Partition] || event.Restored > 0
+	}
+	require.Equal(t, map[int]bool{0: true, 1: true, 2: true}, restored, "partitions restored from the changelog")
 }
 
 // countsIn requires each word's counts to go 1, 2, 3 and so on, and returns the last ones.

@@ -31,7 +31,7 @@ func eventsIn(t require.TestingT, p *program, name string) (events []verifiableE
 }
 
 func TestVerifiableClientsAgreeThroughABrokersDeath(t *testing.T) {
-	inBothModes(t, func(t *testing.T, c cluster) {
+	inEachMode(t, func(t *testing.T, c cluster) {
 		c.createTopic(t, "verified", 3, nil)
 		common := []string{"--bootstrap-server", c.Addr(), "--topic", "verified"}
 		producer := start(t, "producer", java(t, "org.apache.kafka.tools.VerifiableProducer", append(common,
