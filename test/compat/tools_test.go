@@ -35,6 +35,8 @@ func TestKafkaTools(t *testing.T) {
 		assert.Contains(t, tools.run(t, configsTool, "--entity-type topics --entity-name classic-configs --describe --all"),
 			"retention.ms=123456789 sensitive=false synonyms={DYNAMIC_DEFAULT_BROKER_CONFIG:log.retention.ms=123456789")
 	})
+	t.Run("changing mode", func(t *testing.T) { testChangingModeWithTheConfigsTool(t, tools) })
+	t.Run("tiers", func(t *testing.T) { testTieredTopicInTheTools(t, tools) })
 	t.Run("a table as a group", func(t *testing.T) { testTableInTheGroupsTool(t, tools) })
 	t.Run("quotas", func(t *testing.T) { testQuotasWithTheConfigsTool(t, tools) })
 	t.Run("api versions", func(t *testing.T) {
@@ -46,7 +48,7 @@ func testTopicsTool(t *testing.T, tools toolbox, m mode) {
 	name := m.name + "-topics"
 	create := "--create --partitions 2 --config retention.ms=3600000 --topic " + name
 	if m.diskless {
-		// The tool itself refuses configs that Kafka lacks, so the mode has to be the broker's default.
+		// The tool itself refuses configs that Kafka lacks, so a topic is diskless from the start only by the broker's default.
 		assert.Contains(t, tools.fail(t, topicsTool, create, "--config ursa.storage.enable=true"), "Unknown topic config name")
 		tools.addr = startTarn(t, tarntest.Set("ursa.storage.topic.default.enable", "true")).Addr()
 	}
@@ -80,8 +82,6 @@ func testConfigsTool(t *testing.T, tools toolbox, m mode) {
 	assert.Contains(t, tools.run(t, configsTool, topic, "--describe --all"), " retention.ms=604800000 ")
 
 	assert.Contains(t, tools.fail(t, configsTool, topic, "--alter --add-config retention.ms=soon"), "InvalidConfigurationException")
-	assert.Contains(t, tools.fail(t, configsTool, topic, fmt.Sprint("--alter --add-config ursa.storage.enable=", !m.diskless)),
-		"InvalidConfigurationException")
 }
 
 // timedRecords returns records for partition 0, a second apart from start.
