@@ -96,6 +96,11 @@ func (c Cluster) editStorage(topic *metadata.Topic, changes []settings.Change, r
 		return err
 	}
 
+	// Deleting a config brings back its default. MirrorMaker does so for every config that its source has not set.
+	_, tieringStated := record.To[settings.TieredKey]
+	if topic.Tiered && !tieringStated && settings.TarnTieredTopicDefaultEnable.Of(c.Settings) {
+		record.To = withTrue(record.To, settings.TieredKey)
+	}
 	wanted := c.Settings.Topic(record.To)
 	storage.Tiered = wanted.Tier.Enable
 	beginsTable := wanted.Table.Enable && topic.Table == "" && !storage.Diskless
