@@ -146,9 +146,6 @@ func (s *session) begin(version int16, label string, request kmsg.Request) func(
 	var answered sync.WaitGroup
 	for i, side := range s.sides {
 		translated := side.ids.translate(request)
-		if replacement, replaces := translated.(*kmsg.AlterConfigsRequest); replaces && side.name == tiered {
-			translated = keepingTiered(replacement)
-		}
 		conns[i] = s.take(side)
 		answered.Go(func() {
 			if i == 0 && isVerified(request) {

@@ -4,7 +4,6 @@ package differential
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -50,20 +49,6 @@ func (s *session) awaitUploaded(side *side, request *kmsg.FetchRequest) {
 			return pending < 0 || pending >= end // It is negative for a partition that is unknown, forbidden or internal.
 		})
 	}
-}
-
-// keepingTiered adds remote.storage.enable to a request that replaces a topic's configs. Kafka and Tarn both
-// refuse to drop that key from a tiered topic, as tierConfigsScenario shows.
-func keepingTiered(request *kmsg.AlterConfigsRequest) *kmsg.AlterConfigsRequest {
-	kept := *request
-	kept.Resources = slices.Clone(request.Resources)
-	for i, resource := range kept.Resources {
-		if resource.ResourceType == topicResource {
-			key, value := splitConfig(tieredOn)
-			kept.Resources[i].Configs = append(slices.Clone(resource.Configs), kmsg.AlterConfigsRequestResourceConfig{Name: key, Value: value})
-		}
-	}
-	return &kept
 }
 
 // tierConfigsScenario tries sets of configs on a new topic, on a tiered one and on one that is not.
