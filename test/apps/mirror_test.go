@@ -48,6 +48,12 @@ offset.storage.partitions=2
 new.offset.flush.interval.ms=1000
 sync.topic.configs.interval.seconds=2
 `
+	// withoutTiering adds one entry to MirrorMaker's default list. A Kafka without tiered storage refuses a tiered topic.
+	withoutTiering = `
+config.properties.exclude=follower.replication.throttled.replicas, leader.replication.throttled.replicas, \
+  message.timestamp.difference.max.ms, message.timestamp.type, unclean.leader.election.enable, min.insync.replicas, \
+  remote.storage.enable
+`
 )
 
 // The test follows docs/guides/migrating.md, from Kafka to Tarn and then to an emptied Kafka.
@@ -64,25 +70,29 @@ func TestMirrorMakerMovesTopicsAndGroupsBothWays(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, deleted.Error())
 
-		migrate(t, kafka, c.endpoint, 0)
+		migrate(t, kafka, c.endpoint, 0, "")
 		c.requireMode(t, "orders", "mm2-offsets.old.internal", "old.checkpoints.internal")
 
 		_, err = admin.DeleteGroup(patient(t), "billing")
 		require.NoError(t, err)
 		_, err = admin.DeleteTopic(patient(t), "orders")
 		require.NoError(t, err)
-		migrate(t, c.endpoint, kafka, 2*ordersPerStep)
+		var moreProperties string
+		if c.mode == tiered {
+			moreProperties = withoutTiering
+		}
+		migrate(t, c.endpoint, kafka, 2*ordersPerStep, moreProperties)
 	})
 }
 
 // migrate moves the topic "orders", which has so many records that "billing" has read, and that
 // group. It adds one step of records before the cut-over and one after.
-func migrate(t *testing.T, from, to endpoint, existing int) {
+func migrate(t *testing.T, from, to endpoint, existing int, moreProperties string) {
 	from.write(t, "orders", orders(existing))
 	require.ElementsMatch(t, describe(orders(existing)), describe(bill(t, from)))
 	total := existing + ordersPerStep
 
-	mirror := startMirrorMaker(t, from, to)
+	mirror := startMirrorMaker(t, from, to, moreProperties)
 	to.awaitConfig(t, "orders", "retention.ms", "987654321")
 	copied := to.reader(t, "orders").until(t, total)
 	require.Equal(t, byPartition(from.reader(t, "orders").until(t, total)), byPartition(copied))
@@ -149,12 +159,12 @@ func byPartition(records []*kgo.Record) map[int32][]string {
 	return partitions
 }
 
-func startMirrorMaker(t *testing.T, from, to endpoint) *program {
+func startMirrorMaker(t *testing.T, from, to endpoint, moreProperties string) *program {
 	page, err := os.ReadFile("../../docs/guides/migrating.md")
 	require.NoError(t, err)
 	documented := regexp.MustCompile("(?s)```properties\n(.*?)```").FindSubmatch(page)
 	require.NotNil(t, documented)
-	properties := string(documented[1]) + fmt.Sprintf(mirrorOverrides, from, to, tarntest.FreeAddr(t))
+	properties := string(documented[1]) + fmt.Sprintf(mirrorOverrides, from, to, tarntest.FreeAddr(t)) + moreProperties
 	return start(t, "mirror", java(t, "org.apache.kafka.connect.mirror.MirrorMaker", writeFile(t, "mm2.properties", properties)))
 }
 
