@@ -195,6 +195,10 @@ func (c *controller) keepUp(now time.Time) {
 			records = append(records, backup)
 		}
 		for _, placement := range settled.DuePlacements() {
+			if len(c.State.Inheritance().Open) > 0 { // It would do nothing yet, and the end of that wait changes no metadata.
+				d.stale = true
+				break
+			}
 			records = append(records, placement)
 		}
 	}

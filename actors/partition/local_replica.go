@@ -45,6 +45,7 @@ func (r *localReplica) logConfig() locallog.Config {
 		IndexIntervalBytes: topic.IndexIntervalBytes, IndexMaxBytes: topic.SegmentIndexBytes,
 		RetentionMs: limits.Ms, RetentionBytes: limits.Bytes, Descriptors: r.env.Files.logs, Findings: r.env.Findings,
 		OthersComplete: len(candidates.Without(r.env.Node)) > 0,
+		ProducersAt:    r.producersAt,
 		GapsIndexed:    r.hasFormat2(), // The format rises only once this build has opened the broker's logs.
 	}
 }

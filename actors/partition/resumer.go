@@ -52,6 +52,7 @@ func (r *resumer) mayLead() bool {
 	case r.isCopied() && !r.continuesBody(r.lookAtBody()):
 		r.attempt = attempt
 		r.propose(attempt)
+	case r.body.begun: // The log continues a newer body.
 	case end < former.Start || end < former.End && end == r.log.Start(): // It has nothing to serve, and would give offsets out again.
 		r.attempt = attempt
 		r.reset(attempt, former.End, new(producer.Table), r.finish)

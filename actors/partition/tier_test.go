@@ -110,3 +110,27 @@ func TestALeaderThatMayHaveBeenReplacedDoesNotTellAConsumerThatItIsPastTheEnd(t 
 		require.ErrorIs(t, r.read(5).wait(), kerr.OffsetOutOfRange)
 	})
 }
+
+func TestAFollowerSendsAConsumerBackToTheLeaderForWhatItHasOffloaded(t *testing.T) {
+	run(t, topic{replicas: metadata.NodeSet{2, self}, prepare: tiered}, func(t *testing.T, r *rig) {
+		r.upload(5)
+		r.deliver(&msg.Deliver{For: <-r.follows, Err: kerr.OffsetMovedToTieredStorage, Start: 5})
+		require.EqualValues(t, 5, (<-r.follows).End)
+
+		reader := &msg.Reader{Replica: metadata.NoNode, FollowerWillDo: true, Rack: "z"}
+		m := &msg.Read{MaxBytes: 1, LeaderEpoch: msg.AnyEpoch, LastEpoch: msg.AnyEpoch, Reader: reader}
+		require.Equal(t, new(metadata.NodeID(2)), send(r, m, &m.Reply).get(t).Redirect)
+	})
+}
+
+func TestALeaderThatGoesOnFromABodyIgnoresAFormerOne(t *testing.T) {
+	run(t, topic{replicas: alone, prepare: func(r *rig) {
+		tiered(r)
+		r.upload(100)
+		r.mustApply(&metadata.SetTopicConfigs{Topic: id.Topic, Storage: &metadata.Storage{}, DropBodies: true})
+		tiered(r)
+		r.upload(30)
+	}}, func(t *testing.T, r *rig) {
+		require.EqualValues(t, 30, r.append().get(t).Base)
+	})
+}

@@ -46,6 +46,8 @@ type rig struct {
 	reader *bucket.Reader
 	ref    *shell.Ref
 	logs   []*fakeLog
+	// seemBacked has the view say that the partitions are backed, as it would for a while if they had been.
+	seemBacked atomic.Bool
 
 	mu    sync.Mutex
 	index uint64
@@ -55,13 +57,13 @@ type rig struct {
 
 // fakeLog is a leader whose batches are all committed at once.
 type fakeLog struct {
-	r         *rig
-	id        metadata.PartitionID
-	silent    atomic.Bool
-	mu        sync.Mutex
-	batches   []batch.Batch
-	end       batch.Offset
-	producers producer.Table
+	r          *rig
+	id         metadata.PartitionID
+	silent     atomic.Bool
+	mu         sync.Mutex
+	batches    []batch.Batch
+	start, end batch.Offset
+	producers  producer.Table
 	// appendedMs is when it claims to have taken its batches, or 0 for now.
 	appendedMs int64
 }
@@ -132,6 +134,9 @@ func (r *rig) sources() (sources []uploader.Source) {
 		sources = append(sources, uploader.Source{
 			ID: id, Topic: "t", Partition: r.logs[id.Index], Copy: p.Copy, ToDiskless: topic.Diskless, Sealed: p.Sealed,
 		})
+		if r.seemBacked.Load() {
+			sources[len(sources)-1].Copy = metadata.Backed
+		}
 	}
 	return sources
 }
@@ -168,7 +173,7 @@ func (l *fakeLog) Send(message any) {
 	p := l.partition()
 	switch m := message.(type) {
 	case *msg.Unsent:
-		answer := msg.Committed{LeaderEpoch: p.LeaderEpoch, HighWatermark: l.end, AppendedMs: cmp.Or(l.appendedMs, time.Now().UnixMilli())}
+		answer := msg.Committed{LeaderEpoch: p.LeaderEpoch, LogStart: l.start, HighWatermark: l.end, AppendedMs: cmp.Or(l.appendedMs, time.Now().UnixMilli())}
 		var read loaded
 		for _, b := range l.batches[m.From:] {
 			if m.MaxBytes == 0 || len(read.bytes) > 0 && len(read.bytes)+len(b) > m.MaxBytes {
@@ -257,6 +262,20 @@ func TestAPartitionThatDoesNotAnswerHoldsUpNoOther(t *testing.T) {
 		pass(5 * time.Second)
 		require.Equal(t, metadata.Diskless, r.logs[1].partition().Mode())
 		require.True(t, r.logs[0].write(nil, 1), "it is not left sealed")
+	})
+}
+
+func TestABodyDoesNotFollowTheStartOfALogThatHasBeenOffloadedSinceTheRoundBegan(t *testing.T) {
+	run(t, 1, func(t *testing.T, r *rig) {
+		log := r.logs[0]
+		log.write(nil, 1)
+		pass(interval)
+		log.mu.Lock()
+		log.start = 1
+		log.mu.Unlock()
+		r.seemBacked.Store(true)
+		pass(interval)
+		log.requireUploaded()
 	})
 }
 

@@ -87,6 +87,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	}
 	if keptJournal {
 		r.followJournal(notes)
+		r.redoUnreachedHandOvers(notes)
 	}
 	r.redoAllUploads()
 	r.dropOrphans()

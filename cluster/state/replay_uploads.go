@@ -38,6 +38,20 @@ func (r *replay) redoAllUploads() {
 	}
 }
 
+// redoUnreachedHandOvers is for those beyond a break in the journal. The diskless batches that followed them can then
+// be restored after the gap, like those of any other diskless partition.
+func (r *replay) redoUnreachedHandOvers(all []*Notes) {
+	for _, notes := range all {
+		for _, event := range notes.Journal.Events {
+			for _, log := range event.HandedOver {
+				if p := r.Image().Partition(log.Leader.Partition); event.Index > r.reached && p != nil && p.Mode() == metadata.Classic {
+					r.redoHandOver(event, log)
+				}
+			}
+		}
+	}
+}
+
 func (r *replay) redoHandOver(event sequencer.Event, log sequencer.SealedLog) {
 	r.redoUploads(log.Leader.Partition, log.End)
 	image, incomplete := r.sequencer.RedoHandOver(r.Image(), event, log)

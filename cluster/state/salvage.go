@@ -60,6 +60,8 @@ func (r *replay) followLog(log []Entry) error {
 		switch change := record.(type) {
 		case metadata.Change:
 			r.change(entry.Index, change)
+		case *sequencer.Advance:
+			r.sequencer.RedoDeletions(r.Image(), change)
 		case *sequencer.Trim:
 			if change.Start >= 0 { // "The end" may have moved on.
 				r.change(entry.Index, change)

@@ -44,6 +44,9 @@ type Config struct {
 	GapsIndexed bool
 
 	Descriptors *Descriptors // Only the value that the log is opened with counts.
+	// ProducersAt, unless nil, gives the producers as of an offset, if the records before it lie elsewhere. A log that has
+	// had to delete all that its checkpoint knew of asks for them.
+	ProducersAt func(batch.Offset) *producer.Table
 	// Findings, unless nil, hears of the damaged files that the log has written again by itself.
 	Findings *findings.Book
 }

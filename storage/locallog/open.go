@@ -145,7 +145,15 @@ func (l *Log) load(saved *checkpoint, bases []batch.Offset) (tail tornTail, err 
 	}
 	if len(l.segments) == 0 {
 		// Producers saved before the floor would refuse their own next batch.
-		l.segments, l.producers = []*segment{newSegment(floor)}, producer.Table{}
+		l.producers = producer.Table{}
+		if l.config.ProducersAt != nil && floor > 0 {
+			l.producers = *l.config.ProducersAt(floor)
+		}
+		first, err := segmentAfter(floor, &l.producers)
+		if err != nil {
+			return tail, err
+		}
+		l.segments = []*segment{first}
 	}
 	l.synced.end, l.synced.activeBase = l.End(), l.active().Base
 	later, err := l.checkSynced(bases)

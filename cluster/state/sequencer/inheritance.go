@@ -86,7 +86,7 @@ func (s *Sequencer) closeInheritance(timeMs int64) (moved []metadata.PartitionID
 	}
 	for _, t := range s.inheritance.Open {
 		p := s.edit(t.Partition)
-		if p == nil || p.Copying.Begun {
+		if p == nil {
 			continue
 		}
 		described, known := p.producers.DescribeOne(t.ProducerID)

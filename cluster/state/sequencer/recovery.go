@@ -93,6 +93,21 @@ func (s *Sequencer) RedoUpload(u *Upload, r Uploaded) {
 	s.put(u.Object, entry)
 }
 
+// RedoDeletions repeats the deletions in a record of a salvaged log, whoever leads the partitions by now.
+func (s *Sequencer) RedoDeletions(image *metadata.Image, a *Advance) {
+	for _, each := range a.Starts {
+		id := each.Leader.Partition
+		p := s.edit(id)
+		switch {
+		case p == nil || image.Partition(id) == nil:
+		case p.Copying.Begun:
+			s.deleteBefore(p, image, id, each.Start, 0)
+		case image.Partition(id).Mode() == metadata.Diskless:
+			s.deleteBefore(p, image, id, min(each.Start, p.End), 0)
+		}
+	}
+}
+
 // RedoHandOver repeats a hand-over, after the uploads that led up to it. It reports whether the body lacks some of
 // those, and has a gap in their place.
 func (s *Sequencer) RedoHandOver(image *metadata.Image, event Event, log SealedLog) (next *metadata.Image, incomplete bool) {

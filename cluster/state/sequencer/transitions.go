@@ -87,7 +87,7 @@ func (*PlaceReplicas) Needs() metadata.Format { return metadata.Format2 }
 
 func (r *PlaceReplicas) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit) (any, []metadata.PartitionID) {
 	topic := image.Topics.Get(r.Topic)
-	if topic == nil || topic.Diskless {
+	if topic == nil || topic.Diskless || len(s.inheritance.Open) > 0 { // Only the sequencer can end those transactions.
 		return nil, nil
 	}
 	for id := range topic.InMode(metadata.Diskless) {
@@ -125,11 +125,15 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 	if !internal { // A coordinator must not need the bucket, so its replicas are filled again.
 		edit.Offload(id)
 	}
-	p.Copying.Begun, p.Copying.Awaits, p.Copying.Recovered = true, s.Applied, p.Copying.GapEnd != 0
+	p.Copying.Begun, p.Copying.Awaits = true, s.Applied
+	p.Copying.Recovered = p.Copying.Recovered || p.Copying.GapEnd != 0
 	p.Copying.BackfillTo, p.Copying.BackfillBy = 0, 0
-	if internal || p.Copying.GapEnd != 0 {
+	needsGap := internal || p.Copying.GapEnd != 0
+	if needsGap || p.Copying.UploadedMs != 0 { // Otherwise it has just ceased to be diskless, and has lost nothing.
 		p.Epochs = p.Epochs.With(r.Leader.Epoch, p.End) // A replica may come back that has other records here.
 		s.abortAll(p, r.TimeMs)
+	}
+	if needsGap {
 		gap := metadata.Blank{From: p.End, To: p.End + 1}
 		if !internal {
 			gap.To = max(p.Copying.GapEnd, gap.To)
@@ -141,7 +145,7 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 	return nil, []metadata.PartitionID{id}
 }
 
-// abortAll aborts a partition's open transactions, since some of their records may be lost.
+// abortAll aborts a partition's open transactions, since some of their records may be lost, or their markers.
 func (s *Sequencer) abortAll(p *partition, timeMs int64) {
 	for _, described := range p.producers.Describe() {
 		if described.TransactionStart >= 0 {

@@ -2,6 +2,7 @@ package tiers
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -20,9 +21,10 @@ import (
 
 // withoutCopies starts a broker that uploads briskly. Once freeze has been called, the store drops the copies of the
 // metadata, so that a recovery has to do without them.
-func withoutCopies(t *testing.T) (c *tarntest.Cluster, freeze, thaw func()) {
+func withoutCopies(t *testing.T, options ...tarntest.Option) (c *tarntest.Cluster, freeze, thaw func()) {
 	frozen := new(atomic.Bool)
-	c = rig.Briskly(t, tarntest.Set(rig.DeleteDelay, "3600000"), tarntest.WrapStore(func(inner object.Store) object.Store { return copyless{inner, frozen} }))
+	wrap := tarntest.WrapStore(func(inner object.Store) object.Store { return copyless{inner, frozen} })
+	c = rig.Briskly(t, append(options, tarntest.Set(rig.DeleteDelay, "3600000"), wrap)...)
 	return c, func() { frozen.Store(true) }, func() { frozen.Store(false) }
 }
 
@@ -112,6 +114,42 @@ func TestDisklessRecordsAreRestoredAfterAChangeOfModeThatTheCopyLacks(t *testing
 	require.Equal(t, numbers(0, 4), rig.ValuesOf(records))
 	require.EqualValues(t, 2, records[2].Offset)
 	require.Equal(t, "true", rig.AdminConfig(t, rig.Dial(t, c.Addr()), kmsg.ConfigResourceTypeTopic, "t", "ursa.storage.enable"))
+}
+
+func TestDisklessRecordsAreRestoredEvenIfAnObjectFromBeforeTheirChangeOfModeIsLost(t *testing.T) {
+	c, freeze, thaw := withoutCopies(t, tarntest.Set(rig.OnBrokers, "false"))
+	rig.CreateTopic(t, c, rig.Classic, "t", 1, rig.TieredOn)
+	rig.CreateTopic(t, c, rig.Diskless, "other", 1)
+	producer := rig.Client(t, c)
+	rig.ProduceValues(t, producer, "t", "0")
+	rig.AwaitUploaded(t, c, 1, "t", 1)
+	freeze()
+	rig.ProduceValues(t, producer, "other", "lost")
+	lost := rig.ObjectsIn(t, c, "wal")
+	rig.ChangeMode(t, c, 1, "t", rig.Diskless)
+	rig.ProduceValues(t, producer, "t", "1")
+
+	rig.LoseNodes(c, 1)
+	thaw()
+	require.NoError(t, os.Remove(lost[0]))
+	require.True(t, rig.MustRecover(t, c, 1).SomeLost)
+	c.Restart(1)
+	require.Equal(t, numbers(0, 2), rig.ValuesOf(rig.ConsumeRecords(t, c, "t", 2)))
+}
+
+func TestRecordsThatWereDeletedAfterTheLastCopyStayDeletedIfAVotersLogSurvives(t *testing.T) {
+	c, freeze, thaw := withoutCopies(t)
+	rig.CreateTopic(t, c, rig.Classic, "t", 1, rig.TieredOn, rig.NothingLocal)
+	rig.ProduceValues(t, rig.Client(t, c), "t", "0", "1")
+	rig.AwaitOffloaded(t, c, 1, "t", 2)
+	freeze()
+	require.EqualValues(t, 1, rig.Trim(t, rig.Dial(t, c.Addr()), "t", 1).LowWatermark)
+
+	c.Stop(1)
+	thaw()
+	rig.MustRecover(t, c, 1, "--from-disk")
+	c.Restart(1)
+	rig.RequireLog(t, c, "t", 1, "1")
 }
 
 func TestATransactionThatWasOpenAtTheLastUploadIsAborted(t *testing.T) {

@@ -186,6 +186,35 @@ func TestALeaderThatHasLostItsDiskGoesOnFromTheBucket(t *testing.T) {
 	rig.RequireLog(t, c, "t", 0, "0", "1", "2")
 }
 
+func TestATransactionWhoseMarkerIsLostWithTheDiskDoesNotHang(t *testing.T) {
+	c := rig.Briskly(t, rig.Transactional()...)
+	transactor := rig.Transactor(t, c, rig.OlderFlow, "id")
+	_, _, err := transactor.ProducerID(rig.Patient(t)) // Its coordinator is now on the first broker.
+	require.NoError(t, err)
+	id := c.AddBroker()
+	rig.CreateOn(t, c, "t", []int32{int32(id)}, rig.TieredOn, "unclean.leader.election.enable=true")
+	rig.Begin(t, transactor, []string{"t"}, "aborted")
+	rig.AwaitUploaded(t, c, id, "t", 1)
+	require.NoError(t, rig.Alter(t, c, "t", "remote.log.copy.disable=true"))
+	rig.AwaitUploads(t, c, id)
+	require.NoError(t, transactor.EndTransaction(rig.Patient(t), kgo.TryAbort))
+	rig.AwaitStable(t, rig.Dial(t, c.BrokerAddr(id)), "t", 2, 2)
+
+	rig.LoseNodes(c, id)
+	c.Restart(id)
+	rig.ProduceValues(t, rig.Client(t, c), "t", "later")
+	rig.AwaitStable(t, rig.Dial(t, c.BrokerAddr(id)), "t", 3, 3)
+	require.Equal(t, []string{"later"}, rig.ValuesOf(rig.ConsumeRecords(t, c, "t", 1, kgo.FetchIsolationLevel(kgo.ReadCommitted()))))
+}
+
+func TestDeletingTheKeyKeepsATopicTieredWhereThatIsTheDefault(t *testing.T) {
+	c := rig.Briskly(t, tarntest.Set("tarn.tiered.topic.default.enable", "true"))
+	rig.CreateTopic(t, c, rig.Classic, "t", 1)
+	conn := rig.Dial(t, c.Addr())
+	rig.AdminDo(t, conn, rig.AdminEdit(rig.TopicResource, "t", "remote.storage.enable"))
+	require.Equal(t, "true", rig.AdminConfig(t, conn, rig.TopicResource, "t", "remote.storage.enable"))
+}
+
 func TestATransactionMayBeginInTheBucketAndEndOnDisk(t *testing.T) {
 	c, store := withFaultyStore(t, rig.Transactional()...)
 	rig.CreateTopic(t, c, rig.Classic, "t", 1, rig.TieredOn, rig.NothingLocal)
