@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/buffer"
+	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"
 )
 
@@ -177,7 +178,7 @@ func (s *shipment) store(p *parcel) error {
 	p.upload.Object.Bytes = uint32(len(data))
 	ctx, cancel := context.WithTimeout(s.ctx, s.Reader.Patience(parallelPuts*len(data)))
 	defer cancel()
-	return s.Reader.Store.Put(ctx, p.upload.Object.Key(s.Reader.ClusterID), data)
+	return s.Reader.Store.Put(ctx, p.upload.Object.Key(s.Reader.ClusterID), data, object.CRC32C(p.writer.Checksum()))
 }
 
 func (s *shipment) commit(p *parcel, before <-chan struct{}) error {

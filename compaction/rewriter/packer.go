@@ -9,6 +9,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/buffer"
+	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/packed"
 )
 
@@ -81,14 +82,14 @@ func (p *packer) flush(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	swap := p.swap
+	swap, checksum := p.swap, object.CRC32C(p.writer.Checksum())
 	swap.Object.Bytes = uint32(len(data))
 	p.writer, p.swap.Ranges = nil, nil
 	p.swap.Object.Sequence++
 
 	upload, cancel := context.WithTimeout(ctx, p.Reader.Patience(len(data)))
 	defer cancel()
-	if err := p.Reader.Store.Put(upload, swap.Object.Key(p.Reader.ClusterID), data); err != nil {
+	if err := p.Reader.Store.Put(upload, swap.Object.Key(p.Reader.ClusterID), data, checksum); err != nil {
 		return err
 	}
 	p.report.WrittenBytes += int64(len(data))

@@ -2,6 +2,7 @@ package packed_test
 
 import (
 	"bytes"
+	"hash/crc32"
 	"strings"
 	"testing"
 
@@ -32,6 +33,7 @@ func TestSpansHoldTheBatchesWithTheirOffsetsWithinTheBound(t *testing.T) {
 	promised := w.Size()
 	object, err := w.Finish()
 	require.NoError(t, err)
+	require.Equal(t, crc32.Checksum(object, crc32.MakeTable(crc32.Castagnoli)), w.Checksum())
 	require.LessOrEqual(t, len(object), min(promised, bound))
 
 	for span, rows := range spans {

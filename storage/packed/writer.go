@@ -9,7 +9,6 @@ import (
 	"hash/crc32"
 	"math"
 	"strconv"
-	"unsafe"
 
 	"github.com/apache/thrift/lib/go/thrift"
 	"github.com/xitongsys/parquet-go/layout"
@@ -38,7 +37,10 @@ type Group struct {
 	EpochAt func(batch.Offset) batch.LeaderEpoch
 }
 
-// column is one column of the schema. All are required, because the library miscounts nulls.
+// batchColumn comes last in the schema.
+const batchColumn = "batch"
+
+// column is one of the others. All are required, because the library miscounts nulls.
 type column struct {
 	name      string
 	kind      parquet.Type
@@ -59,8 +61,6 @@ var (
 		{"last_offset", parquet.Type_INT64, nil, false, func(_ *Group, r Row) any { return int64(r.End() - 1) }},
 		{"record_count", parquet.Type_INT32, nil, false, func(_ *Group, r Row) any { return r.Batch.Count() }},
 		{"max_timestamp", parquet.Type_INT64, millis, false, func(_ *Group, r Row) any { return r.Batch.MaxTimestamp() }},
-		// The library takes strings only. It copies them at once, so this one can borrow the batch.
-		{"batch", parquet.Type_BYTE_ARRAY, nil, false, func(_ *Group, r Row) any { return unsafe.String(unsafe.SliceData(r.Batch), len(r.Batch)) }},
 	}
 )
 
@@ -79,15 +79,19 @@ type Writer struct {
 	out     *bytes.Buffer
 	parquet *writer.ParquetWriter
 	notes   []byte
+	// checksum is the CRC-32C of the first summed bytes.
+	checksum uint32
+	summed   int
 }
 
 // NewWriter begins an object in the memory of into, which it outgrows only if it must.
 func NewWriter(into []byte) (*Writer, error) {
 	required := parquet.FieldRepetitionTypePtr(parquet.FieldRepetitionType_REQUIRED)
-	elements := []*parquet.SchemaElement{{Name: "batches", RepetitionType: required, NumChildren: new(int32(len(columns)))}}
+	elements := []*parquet.SchemaElement{{Name: "batches", RepetitionType: required, NumChildren: new(int32(len(columns) + 1))}}
 	for _, c := range columns {
 		elements = append(elements, &parquet.SchemaElement{Name: c.name, Type: &c.kind, ConvertedType: c.converted, RepetitionType: required})
 	}
+	elements = append(elements, &parquet.SchemaElement{Name: batchColumn, Type: new(parquet.Type_BYTE_ARRAY), RepetitionType: required})
 	w := &Writer{out: bytes.NewBuffer(into[:0])}
 	var err error
 	if w.parquet, err = writer.NewParquetWriterFromWriter(w.out, elements, 1); err != nil {
@@ -95,9 +99,8 @@ func NewWriter(into []byte) (*Writer, error) {
 	}
 	w.parquet.PageSize, w.parquet.CompressionType = math.MaxInt32, parquet.CompressionCodec_UNCOMPRESSED
 	for i, c := range columns {
-		info := w.parquet.SchemaHandler.Infos[i+1]
-		if info.OmitStats = c.name == "batch"; c.repeats {
-			info.Encoding = parquet.Encoding_PLAIN_DICTIONARY
+		if c.repeats {
+			w.parquet.SchemaHandler.Infos[i+1].Encoding = parquet.Encoding_PLAIN_DICTIONARY
 		}
 	}
 	return w, nil
@@ -121,22 +124,68 @@ func (w *Writer) Add(group Group) (Span, error) {
 		return Span{}, fmt.Errorf("write a Parquet row group: %w", err)
 	}
 
+	return w.addBatches(group)
+}
+
+// addBatches ends the row group with its batch column. The library would copy the bytes four times over.
+func (w *Writer) addBatches(group Group) (Span, error) {
 	length := 0
 	for _, row := range group.Rows {
 		length += lengthBytes + len(row.Batch)
 	}
-	position := w.out.Len() - length // The batch column comes last.
-	span := w.out.Bytes()[position:]
-	rest := span
-	for _, row := range group.Rows {
-		b, after, err := Next(rest)
-		if err != nil || len(b) != len(row.Batch) {
-			return Span{}, errors.New("the Parquet library did not write the batches as one plain page")
-		}
-		b.Rebase(row.Base, group.EpochAt(row.Base))
-		rest = after
+	header, err := serialize(&parquet.PageHeader{
+		Type: parquet.PageType_DATA_PAGE, UncompressedPageSize: int32(length), CompressedPageSize: int32(length),
+		DataPageHeader: &parquet.DataPageHeader{
+			NumValues: int32(len(group.Rows)), Encoding: parquet.Encoding_PLAIN,
+			DefinitionLevelEncoding: parquet.Encoding_RLE, RepetitionLevelEncoding: parquet.Encoding_RLE,
+		},
+	})
+	if err != nil {
+		return Span{}, fmt.Errorf("write a Parquet page header: %w", err)
 	}
-	return Span{Position: uint32(position), Length: uint32(length), Checksum: crc32.Checksum(span, castagnoli)}, nil
+	pageOffset, pageBytes := int64(w.out.Len()), int64(len(header)+length)
+	w.out.Grow(int(pageBytes))
+	w.out.Write(header)
+	w.sumRest()
+	span := Span{Position: uint32(w.out.Len()), Length: uint32(length)}
+	for _, row := range group.Rows {
+		value := append(binary.LittleEndian.AppendUint32(w.out.AvailableBuffer(), uint32(len(row.Batch))), row.Batch[:batch.HeaderBytes]...)
+		batch.Batch(value[lengthBytes:]).Rebase(row.Base, group.EpochAt(row.Base))
+		w.out.Write(value)
+		w.out.Write(row.Batch[batch.HeaderBytes:])
+		written := w.out.Bytes()[w.summed:]
+		span.Checksum, w.checksum = extendCRC(span.Checksum, written), extendCRC(w.checksum, written)
+		w.summed = w.out.Len()
+	}
+	w.parquet.Offset += pageBytes
+
+	described, handler := w.parquet.Footer.RowGroups[len(w.parquet.Footer.RowGroups)-1], w.parquet.SchemaHandler
+	described.TotalByteSize += pageBytes
+	described.Columns = append(described.Columns, &parquet.ColumnChunk{FileOffset: pageOffset, MetaData: &parquet.ColumnMetaData{
+		Type: parquet.Type_BYTE_ARRAY, Encodings: []parquet.Encoding{parquet.Encoding_PLAIN}, Codec: parquet.CompressionCodec_UNCOMPRESSED,
+		PathInSchema: []string{handler.GetRootInName(), handler.Infos[len(columns)+1].InName},
+		NumValues:    int64(len(group.Rows)), TotalUncompressedSize: pageBytes, TotalCompressedSize: pageBytes, DataPageOffset: pageOffset,
+	}})
+	return span, nil
+}
+
+// extendCRC takes in one value of the batch column. It goes by the batch's own checksum, so a store that checks the
+// result also refuses a batch that has been corrupted in memory.
+func extendCRC(crc uint32, value []byte) uint32 {
+	return batch.Batch(value[lengthBytes:]).ExtendCRC(crc32.Update(crc, castagnoli, value[:lengthBytes]))
+}
+
+func (w *Writer) sumRest() {
+	w.checksum, w.summed = crc32.Update(w.checksum, castagnoli, w.out.Bytes()[w.summed:]), w.out.Len()
+}
+
+// Checksum returns the CRC-32C of the object that Finish has returned.
+func (w *Writer) Checksum() uint32 { return w.checksum }
+
+func serialize(value thrift.TStruct) ([]byte, error) {
+	serializer := thrift.NewTSerializer()
+	serializer.Protocol = thrift.NewTCompactProtocolConf(serializer.Transport, nil)
+	return serializer.Write(context.Background(), value)
 }
 
 func marshal(group *Group, handler *schema.SchemaHandler) map[string]*layout.Table {
@@ -166,11 +215,11 @@ func (w *Writer) Finish() ([]byte, error) {
 	if w.notes != nil {
 		w.parquet.Footer.KeyValueMetadata = append(w.parquet.Footer.KeyValueMetadata, sealNotes(w.notes))
 	}
-	serializer := thrift.NewTSerializer()
-	serializer.Protocol = thrift.NewTCompactProtocolConf(serializer.Transport, nil)
-	footer, err := serializer.Write(context.Background(), w.parquet.Footer)
+	footer, err := serialize(w.parquet.Footer)
 	if err != nil {
 		return nil, fmt.Errorf("write the Parquet footer: %w", err)
 	}
-	return append(binary.LittleEndian.AppendUint32(append(w.out.Bytes(), footer...), uint32(len(footer))), "PAR1"...), nil
+	w.out.Write(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), "PAR1"...))
+	w.sumRest()
+	return w.out.Bytes(), nil
 }
