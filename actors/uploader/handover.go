@@ -51,14 +51,24 @@ func (w *worker) changeModes(ctx context.Context, sources []Source, until time.T
 	}
 
 	for some := range slices.Chunk(sent.caughtUp, maxPerRecord) {
+		began := time.Now()
 		sealed, cancel := context.WithTimeout(ctx, max(minSealPatience, 3*took))
 		failure := w.handOver(sealed, some)
 		cancel()
 		if failure = errors.Join(failure, w.unsealAll(ctx)); failure != nil {
 			return failure
 		}
+		w.noteHandedOver(some, time.Since(began))
 	}
 	return err
+}
+
+func (w *worker) noteHandedOver(sealed []Source, pause time.Duration) {
+	image := w.State.Image()
+	done := where(sealed, func(s Source) bool { p := image.Partition(s.ID); return p != nil && p.Mode() == metadata.Diskless })
+	if len(done) > 0 {
+		w.Log.Info().Int("partitions", len(done)).Dur("paused_ms", pause).Msg("partitions have become diskless")
+	}
 }
 
 // handOver seals partitions, waits for their last batches to be committed, uploads those, and has the sequencer take over.

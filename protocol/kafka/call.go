@@ -11,7 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/actors"
-	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
@@ -65,14 +64,20 @@ func (c *call) NewLeader(id metadata.PartitionID, err error) (leader kmsg.FetchR
 	if !errors.Is(err, kerr.NotLeaderForPartition) && !errors.Is(err, kerr.FencedLeaderEpoch) {
 		return leader, -1, false
 	}
+	// A change of mode refuses requests a moment before the view has its result. This fails only when the connection closes.
+	_ = c.system.Supervisor.CatchUp(c.ctx)
 	view := c.system.View()
 	topic := view.TopicByID(id.Topic)
 	if topic == nil || !topic.Has(id.Index) {
 		return leader, -1, false
 	}
-	// After a change of mode, the client gains from the new epoch even if this broker still serves it.
-	changedMode := errors.Is(err, sequencer.ErrClassic) || errors.Is(err, partition.ErrSealed)
-	if p := topic.Leadership(id.Index, ownersFor(c, view)); p.Leader != c.system.ID || changedMode {
+	// After such a change, the client gains from the new epoch even if this broker still serves the partition.
+	p := topic.Leadership(id.Index, ownersFor(c, view))
+	moved := p.Leader != c.system.ID || errors.Is(err, sequencer.ErrClassic)
+	if topic.Partitions[id.Index].Mode() == metadata.Diskless {
+		moved = p.LeaderEpoch > 0
+	}
+	if moved {
 		node := view.Nodes[p.Leader]
 		if at, reachable := c.endpoint(node); reachable {
 			leader = kmsg.FetchResponseBroker{NodeID: int32(node.ID), Host: at.Host, Port: at.Port, Rack: rackOf(node)}

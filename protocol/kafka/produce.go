@@ -89,13 +89,10 @@ func startProduce(from *peer, wire *conn.Call) *producing {
 	defer p.settle()
 
 	var transactional transactionalWrites
-	view, next, forbidden := p.system.View(), p.batches, authorizeTransaction(&p.call, request)
+	view, next, forbidden := p.currentView(), p.batches, authorizeTransaction(&p.call, request)
 	deadline := p.wire.Received.Add(max(time.Duration(request.TimeoutMillis)*time.Millisecond, minProduceTimeout))
 	for _, topic := range request.Topics {
-		target := view.TopicByName(topic.Topic)
-		if request.Version >= 13 {
-			target = view.TopicByID(topic.TopicID)
-		}
+		target := p.topicIn(view, topic)
 		denied := forbidden
 		if denied == nil && target != nil {
 			denied = p.Authorize(acl.Write, acl.Topic(target.Name))
@@ -130,6 +127,34 @@ func startProduce(from *peer, wire *conn.Call) *producing {
 	}
 	transactional.send(p)
 	return p
+}
+
+func (p *producing) topicIn(view *supervisor.View, topic kmsg.ProduceRequestTopic) *supervisor.Topic {
+	if p.request.Version >= 13 {
+		return view.TopicByID(topic.TopicID)
+	}
+	return view.TopicByName(topic.Topic)
+}
+
+// currentView catches up with the quorum if the request is for a partition that another broker is about to hand over.
+// That one has most likely just done so and sent the client here. Refused again, the client would wait seconds for metadata.
+func (p *producing) currentView() *supervisor.View {
+	view := p.system.View()
+	if !view.HasChangingTopics() {
+		return view
+	}
+	for _, asked := range p.request.Topics {
+		topic := p.topicIn(view, asked)
+		for _, partition := range asked.Partitions {
+			if topic == nil || !topic.Diskless || !topic.Has(partition.Partition) {
+				continue
+			}
+			if topic.Partitions[partition.Partition].ServedBy(p.system.ID) != p.system.ID {
+				return p.system.Refresh(p.ctx)
+			}
+		}
+	}
+	return view
 }
 
 // admit checks one partition's records, and makes them b's batch.

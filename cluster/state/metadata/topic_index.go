@@ -111,6 +111,9 @@ func (im *Image) CopiedTopics() iter.Seq[*Topic] { return im.index.copied.Values
 // ChangingTopics yields the topics that have a partition which has yet to take their mode.
 func (im *Image) ChangingTopics() iter.Seq[*Topic] { return im.index.changing.Values() }
 
+// HasChangingTopics reports whether there is any such.
+func (im *Image) HasChangingTopics() bool { return im.index.changing.Len() > 0 }
+
 // HasBodies reports whether any partition has a body in the bucket.
 func (im *Image) HasBodies() bool {
 	return im.index.disklessCount+im.index.copied.Len()+im.index.changing.Len() > 0
