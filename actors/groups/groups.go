@@ -47,24 +47,13 @@ func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 	return coordinator.New(coordinator.Config[*group.Machine]{
 		Log: coordinator.RestoringLog[*group.Machine]{
 			PartitionLog: log, GapEnd: g.node.GapEndOf(log.ID), NewMachine: g.newMachine,
-			Renew: func(_ context.Context, restored *group.Machine) []journal.Record {
-				return g.renewOffsets(log.ID, restored)
+			Renew: func(ctx context.Context, restored *group.Machine) []journal.Record {
+				return g.renewOffsets(ctx, log.ID, restored)
 			},
 		},
 		Settings: g.node.Settings(), NewMachine: g.newMachine,
 		Logger: g.node.Log.With().Int32("offsets_partition", log.ID.Index).Logger(),
 	})
-}
-
-// renewOffsets keeps the offsets of a log that was filled from the bucket. Its groups' members join again.
-func (g *Groups) renewOffsets(log metadata.PartitionID, restored *group.Machine) []journal.Record {
-	body, _ := g.node.State.Index(log)
-	image, recovered := g.node.State.Image(), body.Copying.Recovered
-	keepsOffsets := func(p group.TopicPartition) bool {
-		id, err := image.FindPartition(p.Topic, p.Partition)
-		return !recovered || err == nil && image.Partition(id).HasBody()
-	}
-	return restored.RenewOffsets(time.Now(), keepsOffsets)
 }
 
 // kinds is in order of precedence: a change of kind that was cut short leaves a group with the records of

@@ -25,7 +25,7 @@ func (r *retainer) offload(now time.Time, crowded bool) {
 		return
 	}
 	uploadedTo := min(r.deletableTo(), r.log.HighWatermark())
-	end := max(r.log.Expiry(now.UnixMilli(), nil), r.body.cleanedTo)
+	end := max(r.log.Expiry(now.UnixMilli(), nil), r.body.cleanedTo, r.beyondTwiceTheLimit())
 	if crowded {
 		end = max(end, r.halfOfSegmentsBefore(uploadedTo))
 	}
@@ -58,6 +58,26 @@ func (r *retainer) rollToOffload(now time.Time, crowded bool) error {
 		return r.log.RollIfOlder(limits.Ms, now.UnixMilli())
 	}
 	return nil
+}
+
+// beyondTwiceTheLimit returns where the segments end that keep the replica above twice its limit in bytes. By Kafka's
+// rule alone, a large segment from before the limit was set would stay until newer ones had filled the limit.
+func (r *retainer) beyondTwiceTheLimit() (end batch.Offset) {
+	limit := r.assigned.Topic.LocalRetention().Bytes
+	if limit < 0 {
+		return 0
+	}
+	var size int64
+	for segment := range r.log.Segments() {
+		size += segment.Bytes
+	}
+	for segment := range r.log.Segments() {
+		if size/2 <= max(limit, minRollBytes) {
+			break
+		}
+		end, size = segment.End, size-segment.Bytes
+	}
+	return end
 }
 
 // halfOfSegmentsBefore returns where the older half, rounded up, of the segments that end by an offset ends.

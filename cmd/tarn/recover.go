@@ -127,7 +127,7 @@ func describeRecovery(r *node.Recovered) string {
 			internal = append(internal, fmt.Sprintf("%s: %s", topic.Name, describeUpload(last)))
 		case len(topic.Copied) > 0:
 			for _, each := range topic.Copied {
-				copied = append(copied, fmt.Sprintf("%s-%d: from offset %d on; %s", topic.Name, each.Partition, each.EndOffset, describeUpload(each)))
+				copied = append(copied, fmt.Sprintf("%s-%d: restored up to offset %d; %s", topic.Name, each.Partition, each.EndOffset, describeUpload(each)))
 			}
 		case len(topic.Brokers) > 0:
 			classic = append(classic, fmt.Sprintf("%s: on brokers %v", topic.Name, topic.Brokers))
@@ -140,7 +140,7 @@ func describeRecovery(r *node.Recovered) string {
 	if r.OpenTransactions > 0 {
 		p.line("Open transactions: %d. Their coordinators end them; those that they have forgotten are aborted.", r.OpenTransactions)
 	}
-	p.list("Tiered and other copied partitions. One that lost all its replicas goes on after a gap, and MAY BE MISSING what was written:", copied)
+	p.list("Tiered and other copied partitions. One that lost all its replicas goes on after a gap, and MAY BE MISSING what came later:", copied)
 	p.list("Internal topics. Where their replicas are lost, groups go on from the offsets that had been uploaded:", internal)
 	p.list("Classic topics, whose records are only on their brokers' disks. A partition that lost all its replicas comes back empty:", classic)
 	if r.Bucket != nil {

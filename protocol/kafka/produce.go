@@ -239,6 +239,8 @@ func finishProduce(c *call, request *kmsg.ProduceRequest) kmsg.Response {
 		partitions := make([]kmsg.ProduceResponseTopicPartition, len(topic.Partitions))
 		response.Topics[i] = kmsg.ProduceResponseTopic{Topic: topic.Topic, TopicID: topic.TopicID, Partitions: partitions}
 		for j := range partitions {
+			// At a change of mode, the old head may refuse a batch after the new one has refused the next.
+			next[j].err = next[j].explainGap(next[j].err)
 			describeProduced(c, response, &partitions[j], &next[j])
 			if next[j].err == nil {
 				stored += next[j].bytes

@@ -47,6 +47,12 @@ func (im *Image) Recovered(eras int) *Image {
 	return NewImage(globals, nodes, topics).WithTables(im.StoredTables())
 }
 
+// LastEpochBeforeRecovery is at least every leader epoch that the partition had before the last recovery, and below
+// all that it has had since. It is -1 for a partition that has been through none.
+func (p *Partition) LastEpochBeforeRecovery() batch.LeaderEpoch {
+	return p.LeaderEpoch/lostLeaderEpochs*lostLeaderEpochs - 1
+}
+
 // AwaitingTheLost lists the partitions that have a live replica and no leader, because they wait to
 // hear from a broker that has not been back since a recovery.
 func (im *Image) AwaitingTheLost() []PartitionID {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -48,7 +49,7 @@ func TestGroupsGoOnFromTheCopyOfTheirOffsetsAfterEveryDiskIsLost(t *testing.T) {
 	rig.AwaitCopy(t, c)
 
 	recoverAlone(t, c)
-	require.Equal(t, map[string]int64{"orders": 2, "with-epoch": 7, "without-epoch": 0}, offsetsOfGroup(t, c))
+	require.Equal(t, map[string]int64{"orders": 2, "with-epoch": 0, "without-epoch": 0}, offsetsOfGroup(t, c))
 
 	heartbeat := kmsg.NewPtrConsumerGroupHeartbeatRequest()
 	heartbeat.Version, heartbeat.Group, heartbeat.MemberID, heartbeat.MemberEpoch = 1, "g", "member", 3
@@ -61,6 +62,30 @@ func TestGroupsGoOnFromTheCopyOfTheirOffsetsAfterEveryDiskIsLost(t *testing.T) {
 	commitWithNote(t, c, "orders", 3, -1, "")
 	c.Restart(1)
 	require.EqualValues(t, 3, offsetsOfGroup(t, c)["orders"], "the copy is restored only once")
+}
+
+func TestARestoredOffsetGoesBackOnlyToTheEndOfWhatSurvivedOfAClassicTopic(t *testing.T) {
+	c := rig.Briskly(t, rig.FewOffsetPartitions, tarntest.Set("offsets.topic.replication.factor", "1"))
+	rig.CreateTopic(t, c, rig.Classic, "wiped", 1)
+	commitWithNote(t, c, "wiped", 2, -1, "")
+	survivor := c.AddBroker()
+	for topic, offset := range map[string]int64{"behind": 1, "ahead": 7} {
+		rig.CreateOn(t, c, topic, []int32{int32(survivor)})
+		rig.ProduceValues(t, rig.Client(t, c), topic, "a", "b", "c")
+		commitWithNote(t, c, topic, offset, -1, "")
+	}
+	rig.AwaitUploads(t, c, 1)
+	rig.AwaitCopy(t, c)
+
+	c.Stop(survivor)
+	recoverAlone(t, c)
+	c.Restart(survivor)
+	rig.Eventually(t, func(collect *assert.CollectT) {
+		fetched, err := rig.Admin(t, c).FetchOffsets(rig.Patient(t), "g")
+		require.NoError(collect, err)
+		require.Len(collect, fetched, 3)
+	})
+	require.Equal(t, map[string]int64{"wiped": 0, "behind": 1, "ahead": 3}, offsetsOfGroup(t, c))
 }
 
 func TestADamagedCopyOfOffsetsIsNamedAndItsGroupsStillWork(t *testing.T) {

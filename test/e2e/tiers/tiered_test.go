@@ -79,6 +79,18 @@ func TestATieredTopicServesFromTheBucketWhatItsDiskHasGivenUp(t *testing.T) {
 	}
 }
 
+func TestALargeSegmentFromBeforeTheLocalLimitLeavesTheDisk(t *testing.T) {
+	c := rig.Briskly(t)
+	rig.CreateTopic(t, c, rig.Classic, "t", 1)
+	producer := rig.Client(t, c, kgo.ProducerBatchCompression(kgo.NoCompression()))
+	for range 8 {
+		rig.ProduceValues(t, producer, "t", strings.Repeat("x", 512<<10))
+	}
+	require.NoError(t, rig.Alter(t, c, "t", rig.TieredOn, "local.retention.bytes=1048576"))
+	rig.AwaitOffloaded(t, c, 1, "t", 8)
+	require.Len(t, rig.ConsumeRecords(t, c, "t", 8), 8)
+}
+
 func TestWhileTheBucketIsDownWritesGoOnAndNothingUnsentIsDeleted(t *testing.T) {
 	c, store := withFaultyStore(t)
 	rig.CreateTopic(t, c, rig.Classic, "t", 1, rig.TieredOn, rig.NothingLocal)
