@@ -33,7 +33,7 @@ const concurrentDiskWork = 16
 func (s *System) crew() supervisor.Crew {
 	env := s.partitionEnv()
 	return supervisor.Crew{
-		Stage: s.stage, Epoch: s.Membership.Epoch, Holds: s.config.Dirs.Holds, Gate: s.bucket.gate,
+		Stage: s.stage, Epoch: s.Membership.Epoch, Holds: s.config.Dirs.Holds, Gate: s.bucket.gate, Reader: s.bucket.reader,
 		Partition: func(slot *partition.Slot) shell.Behavior { return partition.New(env, slot) },
 		Coordinators: map[string]supervisor.CoordinatorKind{
 			metadata.OffsetsTopic:      s.Groups.Kind(),

@@ -24,6 +24,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
 // cluster is three controllers with the default timers, on a real quorum. Time is virtual and connections
@@ -153,6 +154,8 @@ func (n *node) MetadataChanged(image *metadata.Image) {
 	}
 	n.tell(controller.MetadataChanged{})
 }
+
+func (*node) Committed(*sequencer.Commit) {}
 
 func (*node) IndexMoved(metadata.PartitionID) {}
 

@@ -43,6 +43,13 @@ func (b *Beacon) Signal() {
 	}
 }
 
+// IsWatched reports whether any fetch or session is watching.
+func (b *Beacon) IsWatched() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.watches) > 0
+}
+
 // Take reports whether the watch was lit, and puts it out. Call it before reading.
 func (w *Watch) Take() bool { return w.lit.Load() && w.lit.Swap(false) }
 

@@ -3,6 +3,7 @@ package msg
 import (
 	"context"
 	"io"
+	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -101,12 +102,16 @@ type Records interface {
 	More() bool
 	// Remote reports whether Load may wait on the network. Such records are sent from memory.
 	Remote() bool
+	// Expect says that Load will soon be called, so that the loads of one fetch can share their requests to the bucket.
+	Expect()
 	// Load brings the batches into memory. Records that are not Remote can be sent without it.
 	Load(ctx context.Context) error
 	// Check looks for damage in records that are sent without Load.
 	Check() error
-	// Bytes returns what Load brought.
+	// Bytes returns what Load brought. It may have to copy that.
 	Bytes() []byte
+	// AppendTo appends the same in one or more pieces, without a copy.
+	AppendTo(net.Buffers) net.Buffers
 	// Aborted lists their aborted transactions, for a reader that asked. If Remote, only after Load.
 	Aborted() []producer.Transaction
 	SendTo(w io.Writer) error

@@ -101,10 +101,14 @@ func (b body) plan(m *msg.Read, index sequencer.Index) (msg.Batches, error) {
 	if m.Reader.Committed {
 		plan = b.env.Reader.PlanCommitted
 	}
-	if run := plan(index, m.Offset, m.MaxBytes, m.AtLeastOne); run != nil {
+	run := plan(index, m.Offset, m.MaxBytes, m.AtLeastOne)
+	if run != nil {
 		answer.Records = run
 	} else {
 		answer.Withheld = m.Offset < readable(m, index)
+	}
+	if !answer.Withheld && (run == nil || !run.More()) {
+		b.slot.tailedMs.Store(time.Now().UnixMilli())
 	}
 	return answer, nil
 }

@@ -3,6 +3,7 @@ package partition
 import (
 	"context"
 	"errors"
+	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -229,6 +230,8 @@ func (r *fileRecords) Aborted() []producer.Transaction { return r.aborted }
 
 func (r *fileRecords) Remote() bool { return false }
 
+func (r *fileRecords) Expect() {}
+
 func (r *fileRecords) Load(context.Context) error {
 	r.loaded = buffer.Get(r.Size())
 	return r.reported(r.ReadInto(r.loaded.Bytes))
@@ -252,6 +255,8 @@ func (r *fileRecords) reported(err error) error {
 }
 
 func (r *fileRecords) Bytes() []byte { return r.loaded.Bytes }
+
+func (r *fileRecords) AppendTo(pieces net.Buffers) net.Buffers { return append(pieces, r.loaded.Bytes) }
 
 func (r *fileRecords) Release() {
 	r.Section.Release()

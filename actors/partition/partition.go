@@ -79,6 +79,18 @@ type Slot struct {
 	Vacated <-chan struct{}
 	// Removed is set before the actor is stopped if its files are to be deleted.
 	Removed atomic.Bool
+
+	// tailedMs is when a read of a diskless partition last reached its end.
+	tailedMs atomic.Int64
+}
+
+// tailMemory is how long a consumer without a fetch session may take to come back for more.
+const tailMemory = 2 * time.Second
+
+// IsTailed reports whether a consumer is likely to ask at once for a diskless partition's next records.
+func (s *Slot) IsTailed(now time.Time) bool {
+	tailedMs := s.tailedMs.Load()
+	return tailedMs != 0 && (now.UnixMilli()-tailedMs < tailMemory.Milliseconds() || s.Committed.IsWatched())
 }
 
 // Assignment is a partition's part of the metadata and the settings.

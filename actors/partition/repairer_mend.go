@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -234,6 +235,9 @@ func (r *salvagedRecords) SendTo(w io.Writer) error {
 	return err
 }
 
+func (r *salvagedRecords) AppendTo(pieces net.Buffers) net.Buffers { return append(pieces, r.batches) }
+
+func (r *salvagedRecords) Expect()                         {}
 func (r *salvagedRecords) Check() error                    { return nil }
 func (r *salvagedRecords) More() bool                      { return false }
 func (r *salvagedRecords) Remote() bool                    { return true }

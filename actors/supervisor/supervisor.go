@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 
 	"github.com/tarnlog/tarn/actors/flusher"
-	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/bucket"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -32,7 +32,9 @@ type Crew struct {
 	Holds func(locallog.Name) bool
 	// Partition returns an incarnation of a partition's actor.
 	Partition func(*partition.Slot) shell.Behavior
-	Gate      *flusher.Gate // Nil if diskless storage is off.
+	// Gate and Reader are nil if diskless storage is off.
+	Gate   *flusher.Gate
+	Reader *bucket.Reader
 	// Coordinators has the kind of coordinator for each internal topic, by the topic's name.
 	Coordinators map[string]CoordinatorKind
 	ACLPolicy    *acl.Policy
@@ -71,7 +73,7 @@ func New(static *settings.Values, replicated *state.State) *Supervisor {
 func (s *Supervisor) Start(ctx context.Context, crew Crew) error {
 	r := &reconciler{Supervisor: s, Crew: crew, retiring: map[string]<-chan struct{}{}}
 	s.ref = crew.Stage.Spawn("supervisor", nil, func() shell.Behavior { return r })
-	s.state.Observe(observer{s})
+	s.state.Observe(observer{s, crew.Reader})
 	return s.CatchUp(ctx)
 }
 
@@ -137,22 +139,3 @@ type (
 )
 
 func (done afterApplied) Fail(error) { done() }
-
-// observer hears from the replicated state, on raft's goroutine.
-type observer struct{ *Supervisor }
-
-func (o observer) IndexMoved(id metadata.PartitionID) {
-	p, err := o.View().TopicByID(id.Topic).Partition(id.Index)
-	switch {
-	case err != nil:
-	case p.Mode() == metadata.Classic:
-		p.Send(msg.BodyMoved{})
-	default:
-		p.Slot.Committed.Signal()
-	}
-}
-
-func (o observer) MetadataChanged(image *metadata.Image) {
-	o.behind.Add(1)
-	o.ref.Send(image)
-}

@@ -98,13 +98,13 @@ func allRecords(index sequencer.Index, e sequencer.Extent) bool {
 func (r *Reader) withRecordRows(
 	ctx context.Context, index sequencer.Index, e sequencer.Extent, use func([]packed.Row) error,
 ) error {
-	lease, err := r.open(ctx, e, r.part(e))
+	part, err := r.open(ctx, e, r.part(e))
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
+	defer part.lease.Release()
 	var rows []packed.Row
-	err = r.eachCached(e, lease, func(row packed.Row) bool {
+	err = r.eachCached(e, part, func(row packed.Row) bool {
 		rows = append(rows, row)
 		return true
 	})

@@ -66,11 +66,11 @@ func (run *Run) takeCommitted() {
 	c := run.committed
 	aborts, stable := AbortsAmong(c.index, c.rows), c.index.Stable()
 	for _, row := range c.rows {
-		before := len(run.loaded.Bytes)
+		before := run.loaded.size
 		if row.Base >= stable || !run.take(row) {
 			break
 		}
-		if t, aborted := abortOf(aborts, row); aborted && len(run.loaded.Bytes) > before && !c.listed[t.Last] {
+		if t, aborted := abortOf(aborts, row); aborted && run.loaded.size > before && !c.listed[t.Last] {
 			if c.listed == nil {
 				c.listed = map[batch.Offset]bool{}
 			}

@@ -85,17 +85,22 @@ func coalesce(o sequencer.Object, extents []sequencer.Extent) (chunks []*chunk) 
 
 func (r *Reader) fill(ctx context.Context, o sequencer.Object, c *chunk) error {
 	key := o.Key(r.ClusterID)
-	if c.lease = r.Cache.Peek(ctx, key); c.lease != nil {
-		c.bytes = c.lease.Bytes()
-		return nil
+	var err error
+	if !o.Packed() {
+		c.lease = r.Cache.Peek(ctx, key, object.Range{Length: int64(o.Bytes)})
 	}
-	c.buffer = buffer.Get(int(c.end - c.position))
-	c.bytes = c.buffer.Bytes
-	err := r.get(ctx, o, c)
+	if c.lease != nil {
+		c.bytes = c.lease.Bytes()
+	} else {
+		c.buffer = buffer.Get(int(c.end - c.position))
+		c.bytes = c.buffer.Bytes
+		err = r.get(ctx, o, c)
+	}
 	if err == nil && !o.Packed() {
 		err = r.checkWAL(o, c.bytes)
 	}
 	if _, damaged := errors.AsType[*DamageError](err); damaged {
+		r.Cache.Drop(key) // The bucket's copy may get mended.
 		c.damage, err = r.Damage.note(err), nil
 	}
 	return err

@@ -17,6 +17,8 @@ import (
 
 const (
 	parallelGets = 8
+	// A row group of at least ownGetBytes is worth a GET of its own.
+	ownGetBytes = 256 << 10
 	// slowestBytesPerSecond stretches the timeout of a large transfer.
 	slowestBytesPerSecond = 2 << 20
 )
@@ -29,6 +31,8 @@ type Reader struct {
 	Timeout   time.Duration // tarn.object.timeout.ms
 	// Damage lists the objects that were found damaged or missing.
 	Damage *Damage
+
+	demand demand
 }
 
 // Patience is how long a transfer of so many bytes may take in the background.
@@ -56,13 +60,33 @@ func (r *Reader) readError(o sequencer.Object, err error) error {
 	return err
 }
 
-// part is the unit in which an extent is cached: its whole WAL object, or its row group.
-func (r *Reader) part(e sequencer.Extent) object.Part {
-	key := e.Object.Key(r.ClusterID)
-	if !e.Object.Packed() {
-		return object.Part{Key: key, Length: int64(e.Object.Bytes), Verify: func(data []byte) error { return r.checkWAL(e.Object, data) }}
+// sharesGets reports whether an extent is downloaded together with others that are wanted of its object.
+func sharesGets(e sequencer.Extent) bool {
+	return e.Marker == nil && (!e.Object.Packed() || e.Length < ownGetBytes)
+}
+
+// part is how the cache is asked for some extents of one object: a row group, or neighbours in a WAL object.
+func (r *Reader) part(extents ...sequencer.Extent) object.Part {
+	first := extents[0]
+	wanted := hullOf(extents)
+	part := object.Part{Key: first.Object.Key(r.ClusterID), Range: wanted}
+	if sharesGets(first) {
+		part.Widen = func() object.Range {
+			return r.demand.widen(first.Object, wanted, min(maxGetBytes, r.Cache.Capacity()/4))
+		}
 	}
-	return object.Part{Key: key, Offset: int64(e.Position), Length: int64(e.Length), Verify: func(data []byte) error { return r.checkSpan(e, data) }}
+	if first.Object.Packed() {
+		part.Verify = func(data []byte) error { return r.checkSpan(first, data) }
+	}
+	return part
+}
+
+// Expect says that some ranges of an object will soon be read, so that one GET can bring them all. It does no I/O,
+// and may reorder them.
+func (r *Reader) Expect(o sequencer.Object, ranges ...object.Range) {
+	if len(ranges) > 0 && !r.Cache.Has(o.Key(r.ClusterID), object.Range{Length: int64(o.Bytes)}) {
+		r.demand.expect(o, joined(ranges)...)
+	}
 }
 
 func (r *Reader) checkWAL(o sequencer.Object, data []byte) error {
@@ -79,26 +103,37 @@ func (r *Reader) checkSpan(e sequencer.Extent, span []byte) error {
 	return nil
 }
 
-// open returns the part that holds an extent, which for a marker is nil.
-func (r *Reader) open(ctx context.Context, e sequencer.Extent, part object.Part) (*object.Lease, error) {
-	if e.Marker != nil {
-		return nil, nil
-	}
-	lease, err := r.Cache.OpenPart(ctx, part)
-	return lease, r.Damage.note(r.readError(e.Object, err))
+// opened is the bytes of a part. For a marker it is empty.
+type opened struct {
+	lease  *object.Lease
+	offset int64 // In the object.
 }
 
-// eachCached visits the batches of an extent in the part that open returned.
-func (r *Reader) eachCached(e sequencer.Extent, lease *object.Lease, visit func(packed.Row) bool) error {
+// open returns a part that begins with an extent. A row group has been checked.
+func (r *Reader) open(ctx context.Context, e sequencer.Extent, part object.Part) (opened, error) {
+	if e.Marker != nil {
+		return opened{}, nil
+	}
+	lease, err := r.Cache.OpenPart(ctx, part)
+	if err == nil && e.Object.Packed() && !lease.Verified() {
+		if err = r.checkSpan(e, lease.Bytes()); err != nil {
+			lease.Release()
+			r.Cache.Drop(part.Key) // The bucket's copy may be sound, or get mended.
+		}
+	}
+	if err != nil {
+		return opened{}, r.Damage.note(r.readError(e.Object, err))
+	}
+	return opened{lease: lease, offset: part.Offset}, nil
+}
+
+// eachCached visits the batches of an extent in a part that has it.
+func (r *Reader) eachCached(e sequencer.Extent, part opened, visit func(packed.Row) bool) error {
 	if e.Marker != nil {
 		visit(markerRow(e))
 		return nil
 	}
-	data := lease.Bytes()
-	if !e.Object.Packed() {
-		data = data[e.Position:][:e.Length]
-	}
-	return r.each(e, data, visit)
+	return r.each(e, part.lease.Bytes()[int64(e.Position)-part.offset:][:e.Length], visit)
 }
 
 // each visits the batches in an extent's bytes, until visit returns false. They are read-only, and

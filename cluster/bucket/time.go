@@ -75,12 +75,12 @@ func (r *Reader) MaxTimestamp(ctx context.Context, index sequencer.Index) (Found
 // Visit shows visit an extent's batches, through the cache, until it returns false. They are
 // read-only, and valid only during the visit.
 func (r *Reader) Visit(ctx context.Context, extent sequencer.Extent, visit func(packed.Row) bool) error {
-	lease, err := r.open(ctx, extent, r.part(extent))
+	part, err := r.open(ctx, extent, r.part(extent))
 	if err != nil {
 		return err
 	}
-	defer lease.Release()
-	return r.eachCached(extent, lease, visit)
+	defer part.lease.Release()
+	return r.eachCached(extent, part, visit)
 }
 
 // WithOffsets returns a row's batch with its offsets: a copy, unless it has them already.

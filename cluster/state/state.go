@@ -25,6 +25,8 @@ type Outcome struct {
 // not block.
 type Observer interface {
 	MetadataChanged(image *metadata.Image)
+	// Committed tells of a WAL object, before IndexMoved is called for its partitions.
+	Committed(commit *sequencer.Commit)
 	// IndexMoved says that the start or end of a partition's body may have moved.
 	IndexMoved(id metadata.PartitionID)
 }
@@ -178,6 +180,9 @@ func (s *State) changeSequencer(index uint64, change sequencer.Change) Outcome {
 	value, moved, err := s.sequencer.Apply(index, s.Image(), change)
 	s.changed = index
 	s.mu.Unlock()
+	if commit, ok := change.(*sequencer.Commit); ok && err == nil {
+		s.observer.Committed(commit)
+	}
 	for _, id := range moved {
 		s.observer.IndexMoved(id)
 	}
@@ -200,4 +205,5 @@ func (s *State) transit(index uint64, transition sequencer.Transition) Outcome {
 type unobserved struct{}
 
 func (unobserved) MetadataChanged(*metadata.Image) {}
+func (unobserved) Committed(*sequencer.Commit)     {}
 func (unobserved) IndexMoved(metadata.PartitionID) {}

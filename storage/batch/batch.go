@@ -171,6 +171,9 @@ func (b Batch) Rebase(base Offset, epoch LeaderEpoch) {
 	b.putInt32(leaderEpochAt, int32(epoch))
 }
 
+// RebasedBytes is how much of a batch Rebase needs and changes.
+const RebasedBytes = leaderEpochAt + 4
+
 // seal makes the length and the checksum agree with the bytes.
 func (b Batch) seal() {
 	b.putInt32(lengthAt, int32(len(b)-prefixBytes))

@@ -4,10 +4,8 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime/debug"
-	"strconv"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -18,14 +16,8 @@ import (
 	"github.com/tarnlog/tarn/storage/buffer"
 )
 
-// Downloads have these limits to themselves, so readers of old data cannot starve uploads.
-const (
-	maxDownloads     = 16
-	maxDownloadBytes = 64 << 20 // A larger object is downloaded alone.
-)
-
-// Cache keeps objects, or parts of them, in memory and evicts the least recently used. An evicted object no
-// longer counts against the capacity, but stays valid until its last lease is released.
+// Cache keeps ranges of objects in memory and evicts the least recently used. An evicted range stays valid until
+// its last lease is released. Only a loan keeps it counted against the capacity meanwhile.
 type Cache struct {
 	store         Store
 	capacityBytes int64
@@ -35,72 +27,38 @@ type Cache struct {
 	hits, joins, misses prometheus.Counter
 	heldBytesGauge      prometheus.Gauge
 
-	mu        sync.Mutex
-	held      *simplelru.LRU[string, *cached]
-	heldBytes int64
-	downloads map[string]*cached
+	mu sync.Mutex
+	// ranges has, by key, those that are held or on their way.
+	ranges    map[string][]*cached
+	held      *simplelru.LRU[*cached, struct{}]
+	heldBytes int64 // Of the ranges that are held or on loan.
+	lentBytes int64
+	downloads int
 	// aheadBytes counts what was fetched ahead and not opened yet. Too much would evict what is in use.
 	aheadBytes int64
 	outage     outage
 }
 
-// Part is a range of an object that is cached on its own. With Offset 0 it is the whole object.
+// Range is some adjacent bytes of an object.
+type Range struct{ Offset, Length int64 }
+
+// End is the offset just after the range.
+func (r Range) End() int64 { return r.Offset + r.Length }
+
+// Covers reports whether the range has all of another's bytes.
+func (r Range) Covers(other Range) bool { return r.Offset <= other.Offset && other.End() <= r.End() }
+
+// Part is what a reader wants of an object.
 type Part struct {
-	Key            string
-	Offset, Length int64
-	// Verify, if set, checks the bytes once, when they are downloaded.
+	Key string
+	Range
+	// Widen, if set, is called at a miss. It returns the range to download, which covers the part's own.
+	// It must not call the cache.
+	Widen func() Range
+	// Verify, if set, checks the bytes of a download that was not widened, once.
 	Verify func([]byte) error
 	// Once says that this reader will call Finish, and then never want the part again.
 	Once bool
-}
-
-func (p Part) name() string {
-	if p.Offset == 0 {
-		return p.Key
-	}
-	return p.Key + "@" + strconv.FormatInt(p.Offset, 10)
-}
-
-// cached is one object's bytes, shared by the cache, its download and its leases.
-type cached struct {
-	owners atomic.Int32
-	ready  chan struct{} // Closed once data or err is set. Nil for an object that was added.
-	data   *buffer.Buffer
-	err    error
-	ahead  int64 // Its share of Cache.aheadBytes.
-	once   bool  // Only readers that want it once have asked for it.
-}
-
-// await returns once the object's download has ended, with its error.
-func (o *cached) await(ctx context.Context, key string) error {
-	select {
-	case <-o.ready:
-		return o.err
-	case <-ctx.Done():
-		return fmt.Errorf("wait for %s: %w", key, ctx.Err())
-	}
-}
-
-func (o *cached) release() {
-	if o.owners.Add(-1) == 0 {
-		o.data.Release()
-	}
-}
-
-// Lease keeps an object's bytes valid. It belongs to one goroutine at a time.
-type Lease struct {
-	object *cached
-}
-
-// Bytes returns the whole object. It must not be changed, nor used after Release.
-func (l *Lease) Bytes() []byte { return l.object.data.Bytes }
-
-// Release ends the lease. Releasing nil, or a second time, does nothing.
-func (l *Lease) Release() {
-	if l != nil && l.object != nil {
-		l.object.release()
-		l.object = nil
-	}
 }
 
 // NewCache returns a cache in front of s. The timeout covers a download and its wait for a turn.
@@ -122,211 +80,179 @@ func NewCache(s Store, capacityBytes int64, timeout time.Duration, r prometheus.
 			Name: "tarn_object_cache_bytes",
 			Help: "Memory that the object cache holds.",
 		}),
-		downloads: map[string]*cached{},
+		ranges: map[string][]*cached{},
 	}
 	c.held, _ = simplelru.NewLRU(math.MaxInt, c.evicted) // Only a size below 1 fails. Ours is bounded by bytes.
 	return c
 }
 
+// Capacity is the most bytes that the cache holds.
+func (c *Cache) Capacity() int64 { return c.capacityBytes }
+
 // Add caches an object that has just been written. The cache takes the buffer over and may release
 // it at once, so the caller must not use it again.
 func (c *Cache) Add(key string, data *buffer.Buffer) {
-	object := &cached{data: data}
-	object.owners.Store(1)
-	defer object.release()
+	added := &cached{key: key, Range: Range{Length: int64(len(data.Bytes))}, data: data}
+	added.owners.Store(1)
+	defer added.release()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.hold(key, object)
+	c.ranges[key] = append(c.ranges[key], added)
+	c.hold(added)
 }
 
-// Peek returns a whole object if it is cached, or once a download that is under way has brought it.
-// Else it returns nil. It starts no download, and does not count as a use.
-func (c *Cache) Peek(ctx context.Context, key string) *Lease {
-	object, hit := c.share(key)
-	if object == nil {
-		return nil
-	}
-	if !hit && object.await(ctx, key) != nil {
-		object.release()
-		return nil
-	}
-	return &Lease{object}
-}
-
-// share makes the caller an owner of an object that is held or on its way, if there is one.
-func (c *Cache) share(key string) (object *cached, hit bool) {
+// Has reports whether a range is held or on its way.
+func (c *Cache) Has(key string, wanted Range) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if object, hit = c.held.Peek(key); !hit {
-		object = c.downloads[key]
+	return c.covering(key, wanted) != nil
+}
+
+// Peek returns a range if it is held, or once a download that is under way has brought it. Else it returns nil.
+// It starts no download, and does not count as a use.
+func (c *Cache) Peek(ctx context.Context, key string, wanted Range) *Lease {
+	c.mu.Lock()
+	found := c.covering(key, wanted)
+	if found == nil {
+		c.mu.Unlock()
+		return nil
 	}
-	if object != nil {
-		object.owners.Add(1)
+	lease, hit := c.lease(found, wanted), found.held
+	c.mu.Unlock()
+	if !hit && found.await(ctx) != nil {
+		lease.Release()
+		return nil
 	}
-	return object, hit
+	return lease
 }
 
 // FetchAhead starts downloading a part that will soon be opened, if there is room to spare.
 func (c *Cache) FetchAhead(part Part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.outage.known {
+	if c.outage.known || c.covering(part.Key, part.Range) != nil || c.aheadBytes+part.Length > c.capacityBytes/6 {
 		return
 	}
-	if name := part.name(); !c.held.Contains(name) && c.downloads[name] == nil && c.aheadBytes+part.Length <= c.capacityBytes/6 {
-		c.startDownload(part).ahead = part.Length
-		c.aheadBytes += part.Length
-	}
+	started := c.startDownload(part)
+	started.ahead = started.Length
+	c.aheadBytes += started.Length
 }
 
 // OpenPart returns a part of an object. Concurrent misses share one download, which goes on when a caller
 // gives up, so that its next attempt finds the part here.
 func (c *Cache) OpenPart(ctx context.Context, part Part) (*Lease, error) {
-	key, size := part.Key, part.Length
-	if size < 0 {
-		return nil, fmt.Errorf("get %s: no object has %d bytes", key, size)
+	if part.Length < 0 {
+		return nil, fmt.Errorf("get %s: no range has %d bytes", part.Key, part.Length)
 	}
-	object, hit := c.find(part)
-	if object == nil {
-		return nil, fmt.Errorf("get %s: %w", key, errOutage)
+	lease, hit := c.find(part)
+	if lease == nil {
+		return nil, fmt.Errorf("get %s: %w", part.Key, errOutage)
 	}
-	var err error
-	if !hit {
-		err = c.awaitDownload(ctx, object, key)
+	if hit {
+		return lease, nil
 	}
-	if err == nil && int64(len(object.data.Bytes)) != size {
-		err = fmt.Errorf("get %s: the object has %d bytes instead of %d", key, len(object.data.Bytes), size)
-	}
-	if err != nil {
-		object.release()
+	if err := c.awaitDownload(ctx, lease.source); err != nil {
+		lease.Release()
 		return nil, err
 	}
-	return &Lease{object}, nil
+	return lease, nil
 }
 
 // Drop forgets an object that was deleted or found damaged, even if it is being downloaded.
 func (c *Cache) Drop(key string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.held.Remove(key)
-	delete(c.downloads, key)
-}
-
-// Finish evicts a part that only readers who want it once have asked for.
-func (c *Cache) Finish(part Part) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if object, held := c.held.Peek(part.name()); held && object.once {
-		c.held.Remove(part.name())
+	dropped := c.ranges[key]
+	delete(c.ranges, key)
+	for _, each := range dropped {
+		c.held.Remove(each)
 	}
 }
 
-// find makes the caller an owner of the object, starting its download if need be. During an outage it
-// may return nil instead.
-func (c *Cache) find(part Part) (object *cached, hit bool) {
-	key := part.name()
+// Finish evicts a part that is held on its own, and that only readers who want it once have asked for.
+func (c *Cache) Finish(part Part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if object, hit = c.held.Get(key); hit {
-		c.hits.Inc()
-	} else if object = c.downloads[key]; object != nil {
-		c.joins.Inc()
-	} else {
+	if found := c.covering(part.Key, part.Range); found != nil && found.once && found.Range == part.Range {
+		c.held.Remove(found)
+	}
+}
+
+// find returns a lease on a part, and starts its download if need be. During an outage it may return nil instead.
+func (c *Cache) find(part Part) (lease *Lease, hit bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := c.covering(part.Key, part.Range)
+	switch {
+	case found == nil:
 		c.misses.Inc()
 		if !c.mayDownload() {
 			return nil, false
 		}
-		object = c.startDownload(part)
+		found = c.startDownload(part)
+	case found.held:
+		c.hits.Inc()
+		c.held.Get(found)
+	default:
+		c.joins.Inc()
 	}
-	c.noLongerAhead(object)
-	object.once = object.once && part.Once
-	object.owners.Add(1)
-	return object, hit
+	c.noLongerAhead(found)
+	found.once = found.once && part.Once
+	return c.lease(found, part.Range), found.held
 }
 
-func (c *Cache) noLongerAhead(object *cached) {
-	c.aheadBytes, object.ahead = c.aheadBytes-object.ahead, 0
-}
+// The caller of each method below has c.mu.
 
-func (c *Cache) startDownload(part Part) *cached {
-	object := &cached{ready: make(chan struct{}), once: part.Once}
-	object.owners.Store(1) // The download.
-	if len(c.downloads) == 0 {
-		c.outage.graceEnd = time.Now().Add(outageGrace)
-	}
-	c.downloads[part.name()] = object
-	go c.download(part, object)
-	return object
-}
-
-func (c *Cache) download(part Part, object *cached) {
-	key := part.name()
-	object.data, object.err = c.get(part)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.downloads[key] == object {
-		delete(c.downloads, key)
-		if object.err == nil {
-			c.hold(key, object)
+// covering returns the oldest range that covers a wanted one, or nil.
+func (c *Cache) covering(key string, wanted Range) *cached {
+	for _, each := range c.ranges[key] {
+		if each.Covers(wanted) {
+			return each
 		}
 	}
-	if held, _ := c.held.Peek(key); held != object {
-		c.noLongerAhead(object)
-	}
-	object.release()
-	close(object.ready)
+	return nil
 }
 
-// get makes a panic an error for those who wait, as a download is shared and has no one supervisor.
-func (c *Cache) get(part Part) (_ *buffer.Buffer, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("get %s: panic: %v\n%s", part.Key, cause, debug.Stack())
-		}
-	}()
-	key, size := part.Key, part.Length
-	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
-	defer cancel()
-	// Charging every download a minimum makes one limit bound both their number and their bytes.
-	charge := min(max(size, maxDownloadBytes/maxDownloads), maxDownloadBytes)
-	if err := c.downloadLane.Acquire(ctx, charge); err != nil {
-		return nil, fmt.Errorf("get %s: wait behind other downloads: %w", key, err)
-	}
-	defer c.downloadLane.Release(charge)
-
-	data := buffer.Get(int(size))
-	began := time.Now()
-	err = c.store.Get(ctx, key, part.Offset, data.Bytes)
-	c.noteDownload(began, err)
-	if err == nil && part.Verify != nil {
-		err = part.Verify(data.Bytes)
-	}
-	if err != nil {
-		data.Release()
-		return nil, err
-	}
-	return data, nil
+func (c *Cache) noLongerAhead(found *cached) {
+	c.aheadBytes, found.ahead = c.aheadBytes-found.ahead, 0
 }
 
-// hold makes the cache an owner of the object, if it can fit. The caller has c.mu.
-func (c *Cache) hold(key string, object *cached) {
-	c.held.Remove(key)
-	bytes := int64(cap(object.data.Bytes))
-	if bytes > c.capacityBytes {
+// hold makes the cache an owner of a listed range, in place of those that it covers. One that cannot fit is unlisted.
+func (c *Cache) hold(arrived *cached) {
+	bytes := arrived.memory()
+	if c.lentBytes+bytes > c.capacityBytes {
+		c.unlist(arrived)
 		return
+	}
+	for _, other := range slices.Clone(c.ranges[arrived.key]) {
+		if arrived.Covers(other.Range) {
+			c.held.Remove(other)
+		}
 	}
 	for c.heldBytes+bytes > c.capacityBytes {
 		c.held.RemoveOldest()
 	}
-	object.owners.Add(1)
-	c.held.Add(key, object)
+	arrived.owners.Add(1)
+	arrived.held = true
+	c.held.Add(arrived, struct{}{})
 	c.account(bytes)
 }
 
-func (c *Cache) evicted(_ string, object *cached) {
-	c.noLongerAhead(object)
-	c.account(-int64(cap(object.data.Bytes)))
-	object.release()
+func (c *Cache) evicted(gone *cached, _ struct{}) {
+	gone.held = false
+	c.unlist(gone)
+	if gone.loans == 0 {
+		c.account(-gone.memory())
+	}
+	gone.release()
+}
+
+func (c *Cache) unlist(gone *cached) {
+	c.noLongerAhead(gone)
+	c.ranges[gone.key] = slices.DeleteFunc(c.ranges[gone.key], func(each *cached) bool { return each == gone })
+	if len(c.ranges[gone.key]) == 0 {
+		delete(c.ranges, gone.key)
+	}
 }
 
 func (c *Cache) account(bytes int64) {

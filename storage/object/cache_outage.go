@@ -57,22 +57,22 @@ func (c *Cache) noteDownload(began time.Time, err error) {
 
 // mayDownload keeps reads that do not wait from piling up downloads. The caller has c.mu.
 func (c *Cache) mayDownload() bool {
-	return !c.outage.known || len(c.downloads) < maxDownloads
+	return !c.outage.known || c.downloads < maxDownloads
 }
 
-// awaitDownload returns once an object's download has ended, or is not worth waiting for.
-func (c *Cache) awaitDownload(ctx context.Context, object *cached, key string) error {
+// awaitDownload returns once a download has ended, or is not worth waiting for.
+func (c *Cache) awaitDownload(ctx context.Context, wanted *cached) error {
 	if state := c.currentOutage(); state.known {
 		select {
-		case <-object.ready:
-			return object.err
+		case <-wanted.ready:
+			return wanted.err
 		case <-time.After(time.Until(state.graceEnd)):
 		}
 		if c.currentOutage().known {
-			return fmt.Errorf("get %s: %w", key, errOutage)
+			return fmt.Errorf("get %s: %w", wanted.key, errOutage)
 		}
 	}
-	return object.await(ctx, key)
+	return wanted.await(ctx)
 }
 
 func (c *Cache) currentOutage() outage {

@@ -1,6 +1,7 @@
 package object_test
 
 import (
+	"bytes"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -11,7 +12,9 @@ import (
 	"github.com/tarnlog/tarn/storage/object/faulty"
 )
 
-func partAt(offset int64) object.Part { return object.Part{Key: "a", Offset: offset, Length: 1024} }
+func partAt(offset int64) object.Part {
+	return object.Part{Key: "a", Range: object.Range{Offset: offset, Length: 1024}}
+}
 
 func openPart(t *testing.T, cache *object.Cache, part object.Part) {
 	t.Helper()
@@ -33,18 +36,18 @@ func TestPartsAreCachedApartAndOnlyOnceVerified(t *testing.T) {
 		openPart(t, cache, partAt(2000))
 	}
 	require.Equal(t, []int{3, 2}, []int{store.Calls(), checks})
-	require.Nil(t, cache.Peek(t.Context(), "a"), "a part is not the whole object")
+	require.Nil(t, cache.Peek(t.Context(), "a", object.Range{Length: 4096}), "a part is not the whole object")
 }
 
 func TestAPeekJoinsADownloadButStartsNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache, store := newCache(1 << 20)
-		require.Nil(t, cache.Peek(t.Context(), "a"))
+		require.Nil(t, cache.Peek(t.Context(), "a", partAt(0).Range))
 		for _, end := range []func(...faulty.Operation){store.Fail, store.Heal} {
 			store.Hang()
 			cache.FetchAhead(partAt(0))
 			peeked := make(chan *object.Lease)
-			go func() { peeked <- cache.Peek(t.Context(), "a") }()
+			go func() { peeked <- cache.Peek(t.Context(), "a", partAt(0).Range) }()
 			synctest.Wait()
 			end()
 			lease := <-peeked
@@ -79,4 +82,51 @@ func TestFetchingAheadKeepsToItsShareAndGetsItBack(t *testing.T) {
 		}
 		require.True(t, fetches(3), "and so does eviction")
 	})
+}
+
+func TestAWidenedDownloadServesItsNeighboursUnverified(t *testing.T) {
+	cache, store := newCache(1 << 20)
+	part := partAt(2048)
+	part.Widen = func() object.Range { return object.Range{Offset: 1024, Length: 4096} }
+	part.Verify = func([]byte) error { return errors.New("these are not the part's bytes") }
+	for _, each := range []object.Part{part, partAt(1024), partAt(4096)} {
+		lease, err := cache.OpenPart(t.Context(), each)
+		require.NoError(t, err)
+		require.Len(t, lease.Bytes(), 1024)
+		require.False(t, lease.Verified())
+		lease.Release()
+	}
+	require.Equal(t, 1, store.Calls())
+
+	cache.Drop("a")
+	require.False(t, cache.Has("a", part.Range))
+}
+
+func TestWhatIsOnLoanCountsAgainstTheCapacityEvenOnceEvicted(t *testing.T) {
+	cache, _ := newCache(4096)
+	var loans []*object.Lease
+	for _, key := range []string{"a", "b", "c"} {
+		lease, err := cache.OpenPart(t.Context(), firstBytes(key, 1024))
+		require.NoError(t, err)
+		require.Equal(t, key != "c", lease.Borrow(), "half of the capacity may be lent")
+		loans = append(loans, lease)
+	}
+	held := func(keys ...string) (count int) {
+		for _, key := range keys {
+			cache.Add(key, filled(key, 1024))
+		}
+		for _, key := range keys {
+			if cache.Has(key, partAt(0).Range) {
+				count++
+			}
+		}
+		return count
+	}
+	require.Equal(t, 2, held("d", "e", "f", "g"))
+	require.Equal(t, bytes.Repeat([]byte("a"), 1024), loans[0].Bytes())
+
+	for _, loan := range loans {
+		loan.Release()
+	}
+	require.Equal(t, 4, held("h", "i", "j", "k"))
 }

@@ -31,6 +31,10 @@ func newCache(capacityBytes int64) (*object.Cache, *faulty.Store) {
 	return object.NewCache(store, capacityBytes, time.Minute, nil), store
 }
 
+func firstBytes(key string, length int64) object.Part {
+	return object.Part{Key: key, Range: object.Range{Length: length}}
+}
+
 func filled(key string, size int) *buffer.Buffer {
 	data := buffer.Get(size)
 	copy(data.Bytes, bytes.Repeat([]byte(key[:1]), size))
@@ -39,7 +43,7 @@ func filled(key string, size int) *buffer.Buffer {
 
 func read(t *testing.T, cache *object.Cache, key string, size int) {
 	t.Helper()
-	lease, err := cache.OpenPart(t.Context(), object.Part{Key: key, Length: int64(size)})
+	lease, err := cache.OpenPart(t.Context(), firstBytes(key, int64(size)))
 	if assert.NoError(t, err) {
 		assert.Len(t, lease.Bytes(), size)
 		assert.Equal(t, min(size, 4096), bytes.Count(lease.Bytes()[:min(size, 4096)], []byte(key[:1])))
@@ -64,8 +68,8 @@ func TestTheLeastRecentlyUsedGoesWhenMemoryIsFull(t *testing.T) {
 	read(t, cache, "large", 3000)
 	require.Equal(t, 2, store.Calls())
 
-	_, err := cache.OpenPart(t.Context(), object.Part{Key: "b", Length: 1001})
-	require.ErrorContains(t, err, "1000 bytes instead of 1001")
+	read(t, cache, "b", 1001)
+	require.Equal(t, 3, store.Calls(), "what is held of the object is too short")
 }
 
 func TestConcurrentMissesShareOneDownloadThatNoCallerCanAbort(t *testing.T) {
@@ -74,7 +78,7 @@ func TestConcurrentMissesShareOneDownloadThatNoCallerCanAbort(t *testing.T) {
 		store.Hang()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		_, err := cache.OpenPart(ctx, object.Part{Key: "a", Length: 100})
+		_, err := cache.OpenPart(ctx, firstBytes("a", 100))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 
 		var readers sync.WaitGroup
@@ -92,10 +96,10 @@ func TestAFailedDownloadIsNotRemembered(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		cache, store := newCache(1 << 20)
 		store.Fail()
-		_, err := cache.OpenPart(t.Context(), object.Part{Key: "a", Length: 100})
+		_, err := cache.OpenPart(t.Context(), firstBytes("a", 100))
 		require.ErrorIs(t, err, faulty.ErrInjected)
 		store.Hang()
-		_, err = cache.OpenPart(t.Context(), object.Part{Key: "a", Length: 100})
+		_, err = cache.OpenPart(t.Context(), firstBytes("a", 100))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		store.Heal()
 		read(t, cache, "a", 100)
@@ -104,13 +108,13 @@ func TestAFailedDownloadIsNotRemembered(t *testing.T) {
 
 func TestAPanicInADownloadFailsOnlyThatRead(t *testing.T) {
 	cache, _ := newCache(2048)
-	_, err := cache.OpenPart(t.Context(), object.Part{Key: "", Length: 1000}) // The store takes the key's first byte.
+	_, err := cache.OpenPart(t.Context(), firstBytes("", 1000)) // The store takes the key's first byte.
 	require.ErrorContains(t, err, "panic: runtime error")
 	read(t, cache, "a", 1000)
 }
 
 func TestDownloadsAreBoundedInNumberAndBytes(t *testing.T) {
-	for size, atOnce := range map[int]int{100: 16, 30 << 20: 2, 65 << 20: 1} {
+	for size, atOnce := range map[int]int{100: 32, 30 << 20: 2, 65 << 20: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			cache, store := newCache(0)
 			store.Hang()
@@ -154,7 +158,7 @@ func TestLeasedBytesAreNeverReused(t *testing.T) {
 			anyKey := func() string { return fmt.Sprint(random.IntN(6)) }
 			for range 1000 {
 				key, other := anyKey(), anyKey()
-				lease, err := cache.OpenPart(t.Context(), object.Part{Key: key, Length: 1000})
+				lease, err := cache.OpenPart(t.Context(), firstBytes(key, 1000))
 				if !assert.NoError(t, err) {
 					return
 				}

@@ -39,6 +39,8 @@ const (
 	headerBytes = 8
 	extentBytes = 28
 	footerBytes = 8
+	// A partition is quiet in an object if its batches there take less than quietBytes.
+	quietBytes = 16 << 10
 )
 
 var (
@@ -89,11 +91,32 @@ func Arrange(entries []Entry) Layout {
 		a, b := &entries[i], &entries[j]
 		return cmp.Or(bytes.Compare(a.Topic[:], b.Topic[:]), cmp.Compare(a.Partition, b.Partition), i-j)
 	})
+	l.order = l.quietFirst()
 	for _, i := range l.order {
 		l.Positions[i] = uint32(headerBytes + l.batchBytes)
 		l.batchBytes += len(entries[i].Batch)
 	}
 	return l
+}
+
+// quietFirst returns the order with the partitions that have little in the object moved to its front. One short
+// read then serves any number of their consumers.
+func (l Layout) quietFirst() []int {
+	var quiet, busy []int
+	for rest := l.order; len(rest) > 0; {
+		first, count, size := &l.entries[rest[0]], 0, 0
+		for count < len(rest) && l.entries[rest[count]].Topic == first.Topic && l.entries[rest[count]].Partition == first.Partition {
+			size += len(l.entries[rest[count]].Batch)
+			count++
+		}
+		if size < quietBytes {
+			quiet = append(quiet, rest[:count]...)
+		} else {
+			busy = append(busy, rest[:count]...)
+		}
+		rest = rest[count:]
+	}
+	return append(quiet, busy...)
 }
 
 // Pack copies the entries and the notes, if any, into a pooled buffer, which the caller then owns.

@@ -22,6 +22,8 @@ import (
 	"github.com/tarnlog/tarn/protocol/kafka"
 	"github.com/tarnlog/tarn/storage/findings"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/packed"
+	"github.com/tarnlog/tarn/storage/wal"
 )
 
 const (
@@ -161,7 +163,13 @@ func (n *Node) openStore() (object.Store, error) {
 	if n.options.WrapStore != nil {
 		store = n.options.WrapStore(store)
 	}
-	return object.Measured(store, n.metrics), nil
+	return object.Measured(object.Hedged(store, holdsRecords, n.metrics), n.metrics), nil
+}
+
+// holdsRecords reports whether a key is that of a WAL object or a compacted one. Neither is ever written with other bytes.
+func holdsRecords(key string) bool {
+	_, _, err := wal.ParseKey(key)
+	return err == nil || packed.IsKey(key)
 }
 
 func (n *Node) ready() error {

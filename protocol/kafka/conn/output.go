@@ -74,7 +74,7 @@ func (o *output) writeRecords(correlationID int32, response recordsReply) {
 	for i, part := range reply.Parts {
 		gathered, sent = append(gathered, o.pending[sent:gaps[i]]), gaps[i]
 		if part.InMemory {
-			gathered = append(gathered, part.Records.Bytes())
+			gathered = part.Records.AppendTo(gathered)
 			continue
 		}
 		o.writeGathered(&gathered, stepwise)

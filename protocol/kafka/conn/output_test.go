@@ -81,8 +81,9 @@ type fixedRecords struct {
 	bytes []byte
 }
 
-func (r fixedRecords) Size() int     { return len(r.bytes) }
-func (r fixedRecords) Bytes() []byte { return r.bytes }
+func (r fixedRecords) Size() int { return len(r.bytes) }
+
+func (r fixedRecords) AppendTo(pieces net.Buffers) net.Buffers { return append(pieces, r.bytes) }
 
 func (r fixedRecords) SendTo(w io.Writer) error {
 	_, err := w.Write(r.bytes)

@@ -71,6 +71,9 @@ func (f *fetching) load(reply *Reply) {
 	}
 	ctx, cancel := context.WithTimeout(f.Conn.Ctx, loadTimeout)
 	defer cancel()
+	for _, e := range loading {
+		e.answer.Records.Expect()
+	}
 	var remote errgroup.Group
 	remote.SetLimit(parallelLoads)
 	for _, e := range loading {
