@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/compaction/lake/table"
+	"github.com/tarnlog/tarn/compaction/planner"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/pause"
 )
@@ -140,7 +141,8 @@ func (s *System) spawnFlusher(reader *bucket.Reader, copier *backup.Copier) {
 func (s *System) spawnUploader(reader *bucket.Reader, copier *backup.Copier) {
 	config := uploader.Config{
 		Node: s.ID, State: s.State, Reader: reader, Sources: s.uploadSources, Cover: copier.Cover,
-		Interval: settings.TarnCompactionInterval.Of(s.config.Settings), Generation: s.generation, Propose: s.Propose,
+		ObjectBytes: int(s.config.Settings.ObjectMemory(planner.MaxObjectBytes)),
+		Interval:    settings.TarnCompactionInterval.Of(s.config.Settings), Generation: s.generation, Propose: s.Propose,
 		ProducerExpiration: func() time.Duration { return settings.ProducerIDExpiration.Of(s.Settings()) },
 		Log:                s.Log, Metrics: uploader.NewMetrics(s.config.Metrics),
 	}

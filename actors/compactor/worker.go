@@ -37,7 +37,9 @@ func (w *worker) rewriter(s standing, lane uint8) *rewriter.Rewriter {
 }
 
 func (w *worker) planner(r *rewriter.Rewriter) *planner.Planner {
-	return planner.New(w.State.Survey(), r.Worker, w.Reader.Damage.Recent())
+	p := planner.New(w.State.Survey(), r.Worker, w.Reader.Damage.Recent())
+	p.JobBytes = w.Settings().ObjectMemory(planner.MaxJobBytes)
+	return p
 }
 
 // topicSettings returns a function that resolves each topic's settings once.

@@ -81,7 +81,7 @@ func (s *shipment) add(group packed.Group, uploaded sequencer.Uploaded, small bo
 	for _, row := range group.Rows {
 		bytes += len(row.Batch)
 	}
-	if p := *slot; p != nil && (p.entries >= maxEntries || p.writer.Size()+packed.Bound(len(group.Rows), bytes) > planner.MaxObjectBytes-notesBytes) {
+	if p := *slot; p != nil && (p.entries >= maxEntries || p.writer.Size()+packed.Bound(len(group.Rows), bytes) > s.ObjectBytes-notesBytes) {
 		s.send(slot)
 	}
 	if err := s.fill(slot, small, group, uploaded); err != nil {
@@ -118,7 +118,7 @@ func (s *shipment) newParcel(small bool) (p *parcel, err error) {
 	if small {
 		p.upload.MergeAt, p.upload.Tick = planner.FirstMerge(s.tick), s.tick
 	} else {
-		p.memory = buffer.Get(planner.MaxObjectBytes)
+		p.memory = buffer.Get(s.ObjectBytes)
 		memory = p.memory.Bytes
 	}
 	if p.writer, err = packed.NewWriter(memory); err != nil {

@@ -46,6 +46,8 @@ type Config struct {
 	// Sources lists the partitions as the broker's view has them now.
 	Sources  func() []Source
 	Interval time.Duration
+	// ObjectBytes is the size at which an object is full.
+	ObjectBytes int
 	// ProducerExpiration returns producer.id.expiration.ms.
 	ProducerExpiration func() time.Duration
 	// Generation returns the raft-issued generation for a new object.

@@ -79,7 +79,7 @@ func run(t *testing.T, partitions int, test func(*testing.T, *rig)) {
 			r.logs = append(r.logs, &fakeLog{r: r, id: metadata.PartitionID{Topic: topicID, Index: i}})
 		}
 		config := uploader.Config{
-			Node: 1, State: r.State, Reader: r.reader, Sources: r.sources, Interval: interval, Propose: r.propose,
+			Node: 1, State: r.State, Reader: r.reader, Sources: r.sources, ObjectBytes: planner.MaxObjectBytes, Interval: interval, Propose: r.propose,
 			Generation: func() uint64 { return 1 }, Cover: func(context.Context, uint64) error { return nil },
 			ProducerExpiration: func() time.Duration { return 24 * time.Hour },
 			Log:                zerolog.Nop(), Metrics: uploader.NewMetrics(prometheus.NewRegistry()),

@@ -75,6 +75,16 @@ func fitToMemory(given map[string]string) {
 	}
 }
 
+// ObjectMemory returns how many bytes of records a compaction job or an upload may put together: the usual number, or
+// less on a node with little memory. Never less than a default flush, which would only make more objects.
+func (v *Values) ObjectMemory(usualBytes int64) int64 {
+	const share, leastBytes = 20, 8 << 20
+	if memory := TarnMemoryBytes.Of(v); memory > 0 {
+		return min(usualBytes, max(memory/share, leastBytes))
+	}
+	return usualBytes
+}
+
 // MostMembers returns the limit that GroupMaxSize or GroupConsumerMaxSize puts on a group.
 func (v *Values) MostMembers(key *Key[int32]) int {
 	if !key.IsSet(v) {

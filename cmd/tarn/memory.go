@@ -30,6 +30,7 @@ func presetMemory(defaults map[string]string, nodes int) map[string]string {
 
 // limitMemory makes the garbage collector keep within the nodes' memory, unless GOMEMLIMIT has spoken.
 func limitMemory(values *settings.Values, nodes int, log zerolog.Logger) {
+	paceCollector()
 	memory := settings.TarnMemoryBytes.Of(values)
 	if memory == 0 {
 		return

@@ -107,6 +107,8 @@ type Planner struct {
 	// IdleUntilMs is for a caller that got no job. The same survey yields none either, for any time that it
 	// passes in which is before this one. It is 0 while objects are avoided, as they may be free at any moment.
 	IdleUntilMs int64
+	// JobBytes is the most that a job reads, unless one object is larger. It begins as MaxJobBytes.
+	JobBytes int64
 
 	avoided map[sequencer.Object]bool
 }
@@ -126,9 +128,9 @@ func New(survey *sequencer.Survey, worker sequencer.Worker, damaged map[sequence
 		}
 	}
 	if len(damaged) > 0 {
-		return &Planner{Survey: survey, avoided: damaged}
+		return &Planner{Survey: survey, JobBytes: MaxJobBytes, avoided: damaged}
 	}
-	return &Planner{Survey: survey, IdleUntilMs: Never}
+	return &Planner{Survey: survey, JobBytes: MaxJobBytes, IdleUntilMs: Never}
 }
 
 // Consolidate returns a job for the oldest WAL objects and the markers committed up to a raft index,
@@ -200,7 +202,7 @@ func (p *Planner) fill(objects []sequencer.Object) map[sequencer.Object]bool {
 	var bytes, extents int64
 	for _, o := range objects {
 		bytes, extents = bytes+int64(o.Bytes), extents+int64(p.Ledger.Get(o).LiveExtents)
-		if len(chosen) > 0 && (bytes > MaxJobBytes || extents > MaxJobExtents || len(chosen) == MaxJobObjects) {
+		if len(chosen) > 0 && (bytes > p.JobBytes || extents > MaxJobExtents || len(chosen) == MaxJobObjects) {
 			break
 		}
 		chosen[o] = true
@@ -226,7 +228,7 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 		} else {
 			extents = stretchOf(index, wanted)
 		}
-		for _, adjacent := range runsIn(extents, wanted) {
+		for _, adjacent := range p.runsIn(extents, wanted) {
 			run := Run{Partition: id, Topic: p.Image.StoredTopic(id.Topic).Name, Start: index.Start, Extents: adjacent, Epochs: index.Epochs}
 			bytes, count = bytes+run.Bytes(), count+int64(len(adjacent))
 			if kind == Merge && len(job.Runs) > 0 && (bytes > maxMergeBytes || count > MaxJobExtents) {
@@ -271,14 +273,14 @@ func stretchOf(index sequencer.Index, wanted func(sequencer.Extent) bool) []sequ
 
 // runsIn returns the stretches of adjacent extents that are wanted, cut so that a job can hold each.
 // Markers alone make a run only where no WAL object lies beside them, whose job will take them along.
-func runsIn(extents []sequencer.Extent, wanted func(sequencer.Extent) bool) (runs [][]sequencer.Extent) {
+func (p *Planner) runsIn(extents []sequencer.Extent, wanted func(sequencer.Extent) bool) (runs [][]sequencer.Extent) {
 	stored := func(e sequencer.Extent) bool { return e.Marker == nil }
 	inWAL := func(i int) bool {
 		return 0 <= i && i < len(extents) && stored(extents[i]) && !extents[i].Object.Packed()
 	}
 	for i := 0; i < len(extents); {
 		end, bytes := i, 0
-		for end < len(extents) && wanted(extents[end]) && (end == i || bytes+int(extents[end].Length) <= MaxJobBytes) {
+		for end < len(extents) && wanted(extents[end]) && (end == i || int64(bytes)+int64(extents[end].Length) <= p.JobBytes) {
 			bytes += int(extents[end].Length)
 			end++
 		}

@@ -19,61 +19,83 @@ import (
 )
 
 const (
-	walCPU      metric = "Broker CPU to produce, without compaction (s/GiB)"
-	bareCPU     metric = "A bare program's CPU to read a socket and upload it with minio-go (s/GiB)"
-	walOverBare metric = "The broker's ÷ the bare program's"
+	walCPU          metric = "Broker CPU to produce, without compaction (s/GiB)"
+	bareCPU         metric = "A bare program's CPU to read a socket and upload it with minio-go (s/GiB)"
+	walOverBare     metric = "The broker's ÷ the bare program's"
+	walRateOverBare metric = "The broker's throughput ÷ the bare program's"
+	bareFileCPU     metric = "A bare program's CPU to read a socket, checksum it and write a file (s/GiB)"
+	logOverBare     metric = "The broker's CPU to produce ÷ that"
 
-	// bareVariable makes this program the bare one. It holds the store's S3Config, as JSON.
+	// bareVariable makes this program the bare one. It holds the store's S3Config, as JSON, or bareToFile.
 	bareVariable = "TARN_BENCH_BARE_STORE"
+	bareToFile   = "file"
 	// The bare program uploads objects of a full flush's size, as many at once as a broker does.
 	bareObjectBytes, bareUploads = 8 * mebibyte, 8
 )
 
-var bareRows = []row{{"bare", diskless, walCPU}, {"bare", diskless, bareCPU}, {"bare", diskless, walOverBare}}
+var bareRows = []row{
+	{"bare", diskless, walCPU},
+	{"bare", diskless, bareCPU},
+	{"bare", diskless, walOverBare},
+	{"bare", diskless, walRateOverBare},
+	{"bare", classic, bareFileCPU},
+	{"bare", classic, logOverBare},
+}
 
 func (b *bench) measureAgainstBare(ctx context.Context) error {
 	for round := 0; round < b.rounds && b.wants(diskless, walCPU); round++ {
-		err := b.withCluster(ctx, diskless, 1, func(c *cluster) error {
-			if _, err := c.createTopic(ctx, "wal", loadPartitions); err != nil {
-				return err
-			}
-			bare, address, err := startBare(ctx, c)
-			if err != nil {
-				return err
-			}
-			defer bare.stop()
-			sides := []struct {
-				*cluster
-				metric metric
-				load   func(mib int) error
-			}{
-				{c, walCPU, func(mib int) error { return c.produceBulk(ctx, "wal", mib*recordsPerMiB) }},
-				{bare, bareCPU, func(mib int) error { return feedBare(address, mib) }},
-			}
-			measured := figures{}
-			for i := range sides {
-				side := sides[(i+round)%2]
-				if err := errors.Join(side.load(half(b.sizeMiB)), touchMemory(c.dir, 2*b.sizeMiB)); err != nil {
-					return err
-				}
-				spent, err := side.cost(func() error { return side.load(b.sizeMiB) })
-				if err != nil {
-					return err
-				}
-				measured[side.metric] = spent.perGiB(b.sizeMiB)
-			}
-			measured[walOverBare] = measured[walCPU] / measured[bareCPU]
-			b.recordAll(diskless, measured)
-			return nil
-		}, "tarn.compaction.on.brokers=false")
+		broker, bare, err := b.besideBare(ctx, diskless, round)
 		if err != nil {
 			return err
 		}
+		b.recordAll(diskless, figures{
+			walCPU: broker.perGiB(b.sizeMiB), bareCPU: bare.perGiB(b.sizeMiB),
+			walOverBare: broker.cpuSeconds / bare.cpuSeconds, walRateOverBare: bare.wallSeconds / broker.wallSeconds,
+		})
+		broker, bare, err = b.besideBare(ctx, classic, round)
+		if err != nil {
+			return err
+		}
+		b.recordAll(classic, figures{bareFileCPU: bare.perGiB(b.sizeMiB), logOverBare: broker.cpuSeconds / bare.cpuSeconds})
 	}
 	return nil
 }
 
-// startBare runs the bare program on a cluster's store, as the one node of a cluster of its own.
+// besideBare gives a broker and the bare program the same number of bytes. The round decides which goes first.
+func (b *bench) besideBare(ctx context.Context, s subject, round int) (broker, bare cost, err error) {
+	err = b.withCluster(ctx, s, 1, func(c *cluster) error {
+		if _, err := c.createTopic(ctx, "bulk", loadPartitions); err != nil {
+			return err
+		}
+		program, address, err := startBare(ctx, c)
+		if err != nil {
+			return err
+		}
+		defer program.stop()
+		sides := []struct {
+			*cluster
+			spent *cost
+			load  func(mib int) error
+		}{
+			{c, &broker, func(mib int) error { return c.produceBulk(ctx, "bulk", mib*recordsPerMiB) }},
+			{program, &bare, func(mib int) error { return feedBare(address, mib) }},
+		}
+		for i := range sides {
+			side := sides[(i+round)%2]
+			if err := errors.Join(side.load(half(b.sizeMiB)), touchMemory(c.dir, 2*b.sizeMiB)); err != nil {
+				return err
+			}
+			*side.spent, err = side.cost(func() error { return side.load(b.sizeMiB) })
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}, noCompaction)
+	return broker, bare, err
+}
+
+// startBare runs the bare program on a cluster's store, if it has one, as the one node of a cluster of its own.
 func startBare(ctx context.Context, beside *cluster) (bare *cluster, address string, err error) {
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	if err != nil {
@@ -86,9 +108,14 @@ func startBare(ctx context.Context, beside *cluster) (bare *cluster, address str
 	}
 	defer socket.Close()
 	self, selfErr := os.Executable()
-	config, configErr := json.Marshal(beside.store.Config)
-	n := &node{dir: filepath.Join(beside.dir, "bare"), command: func() *exec.Cmd {
+	config, configErr := []byte(bareToFile), error(nil)
+	if beside.store != nil {
+		config, configErr = json.Marshal(beside.store.Config)
+	}
+	dir := filepath.Join(beside.dir, "bare")
+	n := &node{dir: dir, command: func() *exec.Cmd {
 		cmd := peers.Command(ctx, self)
+		cmd.Dir = dir
 		cmd.Env, cmd.ExtraFiles = append(os.Environ(), bareVariable+"="+string(config)), []*os.File{socket}
 		return cmd
 	}}
@@ -120,6 +147,9 @@ func feedBare(address string, mib int) error {
 
 // serveBare is the bare program. It ends when it is killed.
 func serveBare(configJSON string) error {
+	if configJSON == bareToFile {
+		return serveBareFile()
+	}
 	var config object.S3Config
 	if err := json.Unmarshal([]byte(configJSON), &config); err != nil {
 		return err

@@ -21,6 +21,7 @@ import (
 const (
 	patience     = 3 * time.Minute
 	pollInterval = 10 * time.Millisecond
+	zones        = 3
 )
 
 // cluster is a subject's nodes, each a process that is both broker and controller.
@@ -90,7 +91,7 @@ func (c *cluster) configure(ctx context.Context, tarn string, size int, more []s
 			"log.dirs=" + filepath.Join(n.dir, "data"),
 			fmt.Sprintf("default.replication.factor=%d", size),
 			fmt.Sprintf("offsets.topic.replication.factor=%d", size),
-			fmt.Sprintf("broker.rack=z%d", i+1),
+			fmt.Sprintf("broker.rack=z%d", i%zones+1),
 			fmt.Sprintf("min.insync.replicas=%d", size/2+1),
 		}, slices.Concat(store, more)...)
 		if c.subject != kafka {

@@ -39,7 +39,7 @@ func (b *bench) measureCompaction(ctx context.Context) error {
 				err = b.measureCatchingUp(ctx, c)
 			}
 			return err
-		}, "tarn.compaction.on.brokers=false")
+		}, noCompaction)
 		if err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ func (b *bench) measureTables(ctx context.Context) error {
 		return nil
 	}
 	for range b.rounds {
-		if err := b.withTable(ctx, diskless, b.measureTableRate, "tarn.compaction.on.brokers=false"); err != nil {
+		if err := b.withTable(ctx, diskless, b.measureTableRate, noCompaction); err != nil {
 			return err
 		}
 		if err := b.withTable(ctx, diskless, b.measureQueryable); err != nil {
@@ -80,19 +80,25 @@ func order(id int) *kgo.Record {
 		rand.IntN(1000), rand.IntN(100), rand.Uint64(), rand.Uint64(), customer, rand.IntN(5000), 1+rand.IntN(5), rand.IntN(200), rand.IntN(5000)))
 }
 
-func (b *bench) measureTableRate(ctx context.Context, c *cluster) error {
+// produceOrders sends orders as fast as they are taken, and returns how many made up the size.
+func (c *cluster) produceOrders(ctx context.Context, sizeMiB int) (records int, err error) {
 	client, err := c.client(kgo.DefaultProduceTopic(ordersTopic), kgo.ProducerLinger(10*time.Millisecond), kgo.MaxBufferedRecords(200_000))
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer client.Close()
-	records, outcome := 0, kgo.AbortingFirstErrPromise(client)
-	for bytes := 0; bytes < b.sizeMiB*mebibyte && ctx.Err() == nil; records++ {
+	outcome := kgo.AbortingFirstErrPromise(client)
+	for bytes := 0; bytes < sizeMiB*mebibyte && ctx.Err() == nil; records++ {
 		r := order(records)
 		bytes += len(r.Value)
 		client.Produce(ctx, r, outcome.Promise())
 	}
-	if err := errors.Join(client.Flush(ctx), outcome.Err()); err != nil {
+	return records, errors.Join(client.Flush(ctx), outcome.Err())
+}
+
+func (b *bench) measureTableRate(ctx context.Context, c *cluster) error {
+	records, err := c.produceOrders(ctx, b.sizeMiB)
+	if err != nil {
 		return err
 	}
 

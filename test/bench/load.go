@@ -41,8 +41,9 @@ func (c *cluster) produceBulk(ctx context.Context, topic string, records int) er
 }
 
 func (c *cluster) produceValues(ctx context.Context, topic string, records int, values [][]byte, options ...kgo.Opt) error {
-	client, err := c.client(append(options, kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(10*time.Millisecond),
-		kgo.MaxBufferedRecords(64*recordsPerMiB))...)
+	client, err := c.client(append([]kgo.Opt{
+		kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(10 * time.Millisecond), kgo.MaxBufferedRecords(64 * recordsPerMiB),
+	}, options...)...)
 	if err != nil {
 		return err
 	}
@@ -57,7 +58,12 @@ func (c *cluster) produceValues(ctx context.Context, topic string, records int, 
 
 // fetchBulk reads a topic from its start, and fails unless it holds exactly so many whole records.
 func (c *cluster) fetchBulk(ctx context.Context, topic string, records int) error {
-	client, err := c.client(kgo.ConsumeTopics(topic))
+	return c.fetchAll(ctx, kgo.ConsumeTopics(topic), records)
+}
+
+// fetchAll is fetchBulk for whatever an option has a client consume.
+func (c *cluster) fetchAll(ctx context.Context, what kgo.Opt, records int) error {
+	client, err := c.client(what)
 	if err != nil {
 		return err
 	}

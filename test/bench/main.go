@@ -88,6 +88,7 @@ func (b *bench) run() (err error) {
 	for _, measure := range []func(context.Context) error{
 		b.measureSteps, b.measureAgainstBare, b.measureSlowStore, b.measureGrowth, b.measureChanges, b.measureSequencer,
 		b.measureCompaction, b.measureTables, b.measureFailover, b.measureQuotas, b.measureLag, b.measureSteadyState,
+		b.measureMemory, b.measureStalls, b.measureDownloads,
 		b.measureManyTables, b.measureTieredLatency, b.measureTieredPuts, b.measureSwitch, b.measureMove, b.measureClassicTable,
 	} {
 		if err := measure(ctx); err != nil {

@@ -33,6 +33,8 @@ type figures map[metric]float64
 func (b *bench) steps() []step {
 	return []step{
 		{name: "bulk", nodes: 1, run: measureBulk, fillsMemory: true, metrics: []metric{produceCPU, produceRate, fetchCPU, fetchRate, loadedMemory}},
+		{name: "window", nodes: 1, run: measureSmallWindow, fillsMemory: true, metrics: []metric{smallWindowRate}},
+		{name: "tail", nodes: 1, run: measureTail, metrics: []metric{tailCPU}},
 		{name: "lz4", nodes: 1, run: measureCompressed(lz4CPU, kgo.Lz4Compression()), fillsMemory: true, metrics: []metric{lz4CPU}},
 		{name: "zstd", nodes: 1, run: measureCompressed(zstdCPU, kgo.ZstdCompression()), fillsMemory: true, metrics: []metric{zstdCPU}},
 		{name: "request", nodes: 1, run: measureRequests, metrics: []metric{requestCPU}},
@@ -127,6 +129,39 @@ func measureBulk(ctx context.Context, c *cluster, topic string, sizeMiB int) (fi
 	}, err
 }
 
+func measureSmallWindow(ctx context.Context, c *cluster, topic string, sizeMiB int) (figures, error) {
+	spent, err := c.cost(func() error {
+		return c.produceValues(ctx, topic, sizeMiB*recordsPerMiB, [][]byte{randomBytes(recordBytes)},
+			kgo.ProducerLinger(5*time.Millisecond), kgo.MaxBufferedRecords(20_000))
+	})
+	return figures{smallWindowRate: spent.rate(sizeMiB)}, err
+}
+
+// measureTail sends one stream with no consumer and one with several. The difference is what they cost.
+func measureTail(ctx context.Context, c *cluster, topic string, sizeMiB int) (figures, error) {
+	const consumers = 8
+	sizeMiB = max(sizeMiB/4, 1)
+	alone := topic + "-alone"
+	if _, err := c.createTopic(ctx, alone, loadPartitions); err != nil {
+		return nil, err
+	}
+	var cpu [2]float64
+	for i, name := range []string{alone, topic} {
+		spent, err := c.cost(func() error {
+			_, err := c.send(ctx, stream{
+				topic: name, records: sizeMiB * recordsPerMiB, perSecond: 32 * recordsPerMiB,
+				consumers: slices.Repeat([]string{"tail"}, i*consumers), linger: 10 * time.Millisecond,
+			})
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		cpu[i] = spent.perGiB(sizeMiB)
+	}
+	return figures{tailCPU: (cpu[1] - cpu[0]) / consumers}, nil
+}
+
 func measureCompressed(m metric, codec kgo.CompressionCodec) func(context.Context, *cluster, string, int) (figures, error) {
 	return func(ctx context.Context, c *cluster, topic string, sizeMiB int) (figures, error) {
 		values, sizeMiB := textValues(), half(sizeMiB)
@@ -164,7 +199,7 @@ func (b *bench) measureEndToEnd(ctx context.Context, c *cluster, topic string, s
 	if err != nil {
 		return nil, err
 	}
-	waitsMs := trips.ms(func(t trip) time.Duration { return t.seen - t.due })
+	waitsMs := trips.ms(trip.untilSeen)
 	return figures{endToEndMedian: median(waitsMs), endToEndTail: quantile(waitsMs, 0.99)}, nil
 }
 

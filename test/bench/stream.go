@@ -17,6 +17,7 @@ type stream struct {
 	topic     string
 	records   int
 	perSecond float64
+	linger    time.Duration
 	producer  string    // Its client id.
 	options   []kgo.Opt // The producer's.
 	consumers []string  // Their client ids. The first is timed.
@@ -38,7 +39,7 @@ func (all trips) ms(of func(trip) time.Duration) []float64 {
 // send runs a stream on an empty topic. Its clock starts once a record in each partition, which is
 // not timed, has reached every consumer.
 func (c *cluster) send(ctx context.Context, s stream) (trips, error) {
-	client, err := c.client(append(s.options, kgo.ClientID(s.producer), kgo.DefaultProduceTopic(s.topic), kgo.ProducerLinger(0),
+	client, err := c.client(append(s.options, kgo.ClientID(s.producer), kgo.DefaultProduceTopic(s.topic), kgo.ProducerLinger(s.linger),
 		kgo.MaxBufferedRecords(64*recordsPerMiB), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	if err != nil {
 		return nil, err

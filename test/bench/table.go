@@ -44,25 +44,27 @@ func (s subject) hasStore() bool { return s == diskless || s.hasSlowStore() }
 type metric string
 
 const (
-	produceCPU     metric = "Broker CPU to produce (s/GiB)"
-	produceRate    metric = "Produce throughput (MiB/s)"
-	lz4CPU         metric = "Broker CPU to produce with lz4 (s/GiB before compression)"
-	zstdCPU        metric = "Broker CPU to produce with zstd (s/GiB before compression)"
-	replicatedCPU  metric = "Three replicas: all brokers' CPU to produce (s/GiB)"
-	replicatedRate metric = "Three replicas: produce throughput (MiB/s)"
-	endToEndMedian metric = "Three replicas: end to end at half of Kafka's throughput, median (ms)"
-	endToEndTail   metric = "Three replicas: end to end at half of Kafka's throughput, 99th percentile (ms)"
-	fetchCPU       metric = "Broker CPU to fetch (s/GiB)"
-	fetchRate      metric = "Fetch throughput (MiB/s)"
-	requestCPU     metric = "Broker CPU per one-record request (µs)"
-	latencyMedian  metric = "Produce latency at 2,000 records/s, median (ms)"
-	latencyTail    metric = "Produce latency at 2,000 records/s, 99th percentile (ms)"
-	startTime      metric = "From an empty directory to serving (s)"
-	idleMemory     metric = "Resident memory, idle (MiB)"
-	loadedMemory   metric = "Resident memory, peak under load (MiB)"
-	leaderKilled   metric = "Next write after `kill -9` of the leader (s)"
-	quorumKilled   metric = "Next write after `kill -9` of a leader that also leads the quorum (s)"
-	leaderSilenced metric = "Next write after SIGSTOP of the leader (s)"
+	produceCPU      metric = "Broker CPU to produce (s/GiB)"
+	produceRate     metric = "Produce throughput (MiB/s)"
+	lz4CPU          metric = "Broker CPU to produce with lz4 (s/GiB before compression)"
+	zstdCPU         metric = "Broker CPU to produce with zstd (s/GiB before compression)"
+	replicatedCPU   metric = "Three replicas: all brokers' CPU to produce (s/GiB)"
+	replicatedRate  metric = "Three replicas: produce throughput (MiB/s)"
+	endToEndMedian  metric = "Three replicas: end to end at half of Kafka's throughput, median (ms)"
+	endToEndTail    metric = "Three replicas: end to end at half of Kafka's throughput, 99th percentile (ms)"
+	fetchCPU        metric = "Broker CPU to fetch (s/GiB)"
+	tailCPU         metric = "Broker CPU for a consumer at the tail (s/GiB)"
+	smallWindowRate metric = "Produce throughput with a linger of 5 ms and 20,000 records buffered (MiB/s)"
+	fetchRate       metric = "Fetch throughput (MiB/s)"
+	requestCPU      metric = "Broker CPU per one-record request (µs)"
+	latencyMedian   metric = "Produce latency at 2,000 records/s, median (ms)"
+	latencyTail     metric = "Produce latency at 2,000 records/s, 99th percentile (ms)"
+	startTime       metric = "From an empty directory to serving (s)"
+	idleMemory      metric = "Resident memory, idle (MiB)"
+	loadedMemory    metric = "Resident memory, peak under load (MiB)"
+	leaderKilled    metric = "Next write after `kill -9` of the leader (s)"
+	quorumKilled    metric = "Next write after `kill -9` of a leader that also leads the quorum (s)"
+	leaderSilenced  metric = "Next write after SIGSTOP of the leader (s)"
 
 	compactorRate     metric = "Compactor on one core, MiB consolidated per CPU-second"
 	compactorWallRate metric = "The same by the clock, while MinIO shares the cores (MiB/s)"
@@ -87,6 +89,7 @@ var rows = slices.Concat([]row{
 	{"bulk", classic, produceRate},
 	{"bulk", classic, fetchRate},
 	{"bulk", classic, loadedMemory},
+	{"window", classic, smallWindowRate},
 	{"compressed", classic, lz4CPU},
 	{"compressed", classic, zstdCPU},
 	{"request", classic, requestCPU},
@@ -104,7 +107,8 @@ var rows = slices.Concat([]row{
 	{"diskless", diskless, produceRate},
 	{"diskless", diskless, fetchRate},
 	{"diskless", diskless, loadedMemory},
-}, bareRows, slowStoreRows, tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, []row{
+	{"tail", diskless, tailCPU},
+}, memoryRows, bareRows, slowStoreRows, stallRows, downloadRows, tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, []row{
 	{"failover", classic, leaderKilled},
 	{"failover", classic, quorumKilled},
 	{"failover", classic, leaderSilenced},

@@ -26,8 +26,15 @@ func targets() map[series]target {
 		{classic, endToEndTail}: atMost(0.7),
 		{classic, idleMemory}:   atMost(0.2), {classic, loadedMemory}: atMost(0.2), {classic, startTime}: atMost(0.1),
 
-		{diskless, walOverBare}: atMost(1.5),
-		{slowStore, sparseAck}:  atMost(20), {slowStore, loadedAck}: atMost(50), {slowStore, elsewhere}: atMost(20),
+		{classic, smallWindowRate}: atLeast(1), {classic, logOverBare}: atMost(1.5),
+
+		{diskless, walOverBare}: atMost(1.25), {diskless, walRateOverBare}: atLeast(0.8),
+		{diskless, produceCPU}: atMost(0.9), {diskless, fetchCPU}: atMost(1.3), {diskless, tailCPU}: atMost(1),
+		{diskless, freeMemory}: atMost(500), {diskless, tableAtLimit}: atMost(limitMiB), {diskless, crowdedAtLimit}: atMost(limitMiB),
+		{slowStore, stalledAck}: atMost(2), {slowStore, stalledEndToEnd}: atMost(2), {slowStore, stalledRequests}: atMost(1.05),
+		{slowStore, quietTailBytes}: atMost(10), {slowStore, quietTailGets}: atMost(2),
+		{slowStore, oneOfManyBytes}: atMost(10), {slowStore, smallGroupGets}: atMost(50),
+		{slowStore, sparseAck}: atMost(20), {slowStore, loadedAck}: atMost(50), {slowStore, elsewhere}: atMost(20),
 		{slowStore, idempotentAck}: atMost(50), {slowStore, untunedShare}: atLeast(4),
 		{slowStore, putsPerGiB}: atMost(160), {slowStore, idleRequests}: atMost(0), {slowStore, tailingGets}: {limit: 1, always: true},
 

@@ -3,6 +3,7 @@ package rig
 import (
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -18,7 +19,12 @@ func SetQuota(t *testing.T, c *tarntest.Cluster, key, value string, brokers ...i
 	if value == "" {
 		change.Op = kadm.DeleteConfig
 	}
-	altered, err := Admin(t, c).AlterBrokerConfigs(Patient(t), []kadm.AlterConfig{change}, brokers...)
-	require.NoError(t, err)
+	admin := Admin(t, c)
+	var altered kadm.AlterConfigsResponses
+	Eventually(t, func(collect *assert.CollectT) { // The others list a broker that has just started a moment after it is ready.
+		var err error
+		altered, err = admin.AlterBrokerConfigs(Patient(t), []kadm.AlterConfig{change}, brokers...)
+		require.NoError(collect, err)
+	})
 	require.NoError(t, altered[0].Err, altered[0].ErrMessage)
 }

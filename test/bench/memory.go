@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tarnlog/tarn/compaction/lake/table"
+)
+
+const (
+	freeMemory      metric = "Resident memory, peak with 2 GiB in and out and no limit (MiB)"
+	tableAtLimit    metric = "The peak under a limit of 512 MiB, with a table (MiB)"
+	crowdedAtLimit  metric = "The peak under that limit, with 50,000 partitions (MiB)"
+	limitMiB               = 512
+	crowdPartitions        = 50_000
+)
+
+var memoryRows = []row{{"memory", diskless, freeMemory}, {"memory", diskless, tableAtLimit}, {"memory", diskless, crowdedAtLimit}}
+
+func (b *bench) measureMemory(ctx context.Context) error {
+	if !b.wants(diskless, freeMemory) {
+		return nil
+	}
+	peakAfter := func(m metric, load func(context.Context, *cluster) error) func(context.Context, *cluster) error {
+		return func(ctx context.Context, c *cluster) error {
+			if err := errors.Join(load(ctx, c), c.awaitCompaction(ctx)); err != nil {
+				return err
+			}
+			used, err := c.usage()
+			b.record(diskless, m, used.peakMiB)
+			return err
+		}
+	}
+	with := func(measure func(context.Context, *cluster) error, settings ...string) error {
+		ctx, cancel := context.WithTimeout(ctx, loadTimeout)
+		defer cancel()
+		return b.withCluster(ctx, diskless, 1, func(c *cluster) error { return measure(ctx, c) }, settings...)
+	}
+	limit := fmt.Sprint("tarn.memory.bytes=", limitMiB*mebibyte)
+	if err := with(peakAfter(freeMemory, b.passThrough)); err != nil {
+		return err
+	}
+	if err := b.withTable(ctx, diskless, peakAfter(tableAtLimit, b.fillTable), limit); err != nil {
+		return err
+	}
+	return with(peakAfter(crowdedAtLimit, b.fillCrowd), limit)
+}
+
+// passThrough has a consumer follow twice the bulk load, and another read it back afterwards.
+func (b *bench) passThrough(ctx context.Context, c *cluster) error {
+	records := 2 * b.sizeMiB * recordsPerMiB
+	if _, err := c.createTopic(ctx, "bulk", loadPartitions); err != nil {
+		return err
+	}
+	var both errgroup.Group
+	both.Go(func() error { return c.produceBulk(ctx, "bulk", records) })
+	both.Go(func() error { return c.fetchBulk(ctx, "bulk", records) })
+	if err := both.Wait(); err != nil {
+		return err
+	}
+	return c.fetchBulk(ctx, "bulk", records)
+}
+
+func (b *bench) fillTable(ctx context.Context, c *cluster) error {
+	records, err := c.produceOrders(ctx, b.sizeMiB)
+	if err != nil {
+		return err
+	}
+	return c.watchTable(ctx, records, func(table.Cursor) {})
+}
+
+// fillCrowd spreads the bulk load over many partitions, and reads it back.
+func (b *bench) fillCrowd(ctx context.Context, c *cluster) error {
+	if _, err := c.createTopic(ctx, "grown", crowdPartitions); err != nil {
+		return err
+	}
+	if err := c.produceInTurn(ctx, 500, crowdPartitions, b.sizeMiB); err != nil {
+		return err
+	}
+	return c.fetchBulk(ctx, "grown", b.sizeMiB*recordsPerMiB)
+}
