@@ -132,7 +132,7 @@ func (s *System) spawnFlusher(reader *bucket.Reader, copier *backup.Copier) {
 		Interval:   settings.UrsaStorageWriteBufferFlushInterval.Of(values), PutTimeout: reader.Timeout,
 		Log: s.Log, Metrics: flusher.NewMetrics(s.config.Metrics),
 	}
-	s.bucket.gate = flusher.NewGate(config.FlushBytes)
+	s.bucket.gate = flusher.NewGate(config.FlushBytes, settings.QueuedMaxRequestBytes.Of(values))
 	config.Gate = s.bucket.gate
 	s.bucket.flusher = s.stage.Spawn("flusher", flusher.ErrStopped, func() shell.Behavior { return flusher.New(config) })
 	s.residents = append(s.residents, s.bucket.flusher)

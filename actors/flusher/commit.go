@@ -36,6 +36,9 @@ func (f *flusher) pack(fl *flush) {
 	}
 	fl.data = layout.Pack(f.notesFor(fl).Encode())
 	fl.object.Bytes = uint32(len(fl.data.Bytes))
+	for _, e := range fl.entries {
+		e.LetGoOfBatch()
+	}
 }
 
 // mustBeKnown reports whether an earlier batch of the entry's producer may be missing, so that the entry

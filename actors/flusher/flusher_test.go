@@ -2,6 +2,7 @@ package flusher_test
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -79,7 +80,7 @@ func run(t *testing.T, test func(*testing.T, *rig)) {
 		metrics := prometheus.NewRegistry()
 		config := flusher.Config{
 			Node: 1, ClusterID: "c", Store: r.store, Cache: object.NewCache(r.store, 1<<20, time.Second, metrics),
-			Gate: flusher.NewGate(flushBytes), Notes: r.state.Notes, CutOff: r.cutOff.Load,
+			Gate: flusher.NewGate(flushBytes, math.MaxInt64), Notes: r.state.Notes, CutOff: r.cutOff.Load,
 			FlushBytes: flushBytes, Interval: interval, PutTimeout: 5 * time.Second,
 			Log: zerolog.Nop(), Metrics: flusher.NewMetrics(metrics),
 			Prepare: func(context.Context) error { return nil },

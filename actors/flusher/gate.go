@@ -26,9 +26,10 @@ type Gate struct {
 	stalled  atomic.Bool
 }
 
-// NewGate returns a gate with room for several flushes of the given size.
-func NewGate(flushBytes int) *Gate {
-	capacity := max(4*int64(flushBytes), 64<<20)
+// NewGate returns a gate with room for several flushes of the given size, unless that is more than maxBytes.
+// It always has room for two, or it could be full with no flush under way.
+func NewGate(flushBytes int, maxBytes int64) *Gate {
+	capacity := min(max(4*int64(flushBytes), 64<<20), max(maxBytes, 2*int64(flushBytes)))
 	return &Gate{capacity: capacity, room: semaphore.NewWeighted(capacity)}
 }
 

@@ -35,6 +35,16 @@ type Append struct {
 	Terms       producer.Terms // For a transactional batch.
 	// WithinLimit asks for a refusal if the leader's volume has reached its storage limit.
 	WithinLimit bool
+	// Lender, if set, owns the memory of Batch.
+	Lender interface{ BatchReturned() }
+}
+
+// LetGoOfBatch says, before the answer, that the batch's bytes are no longer needed.
+func (m *Append) LetGoOfBatch() {
+	if lender := m.Lender; lender != nil {
+		m.Batch, m.Lender = nil, nil
+		lender.BatchReturned()
+	}
 }
 
 // Appended says where a batch lies. For a duplicate, that is where it was first stored.

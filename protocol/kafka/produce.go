@@ -44,6 +44,7 @@ type producing struct {
 	request *kmsg.ProduceRequest
 	batches []producedBatch // In the request's order.
 	pending atomic.Int32
+	lent    atomic.Int32 // Like pending, for the batches whose bytes are still in use.
 	done    chan struct{}
 }
 
@@ -54,8 +55,15 @@ func (p *producing) Finish() kmsg.Response { return dispatch(&p.call, p.request)
 // settle counts off a batch that has been answered, or the end of startProduce.
 func (p *producing) settle() {
 	if p.pending.Add(-1) == 0 {
-		p.wire.ReleaseFrame()
 		close(p.done)
+	}
+}
+
+// BatchReturned counts off a batch's bytes, or the end of startProduce. Those of a diskless batch come back as soon as they
+// have been copied into an object, long before its answer.
+func (p *producing) BatchReturned() {
+	if p.lent.Add(-1) == 0 {
+		p.wire.ReleaseFrame()
 	}
 }
 
@@ -86,7 +94,9 @@ func startProduce(from *peer, wire *conn.Call) *producing {
 	p := &producing{call: newCall(from, wire), request: request, done: make(chan struct{})}
 	p.produce, p.batches = p, make([]producedBatch, count)
 	p.pending.Store(int32(count) + 1)
+	p.lent.Store(int32(count) + 1)
 	defer p.settle()
+	defer p.BatchReturned()
 
 	var transactional transactionalWrites
 	view, next, forbidden := p.currentView(), p.batches, authorizeTransaction(&p.call, request)
@@ -108,7 +118,9 @@ func startProduce(from *peer, wire *conn.Call) *producing {
 			}
 			b.AllReplicas, b.Deadline, b.LeaderEpoch = request.Acks == -1, deadline, msg.AnyEpoch
 			b.Stream = msg.Stream{Origin: &wire.Conn.Origin, Topic: topic.Topic, TopicID: topic.TopicID, Partition: partition.Partition}
+			b.Lender = p
 			b.To = func(appended msg.Appended, err error) {
+				b.LetGoOfBatch()
 				err = b.explainGap(err)
 				b.Stream.Answered(b.stamp, err)
 				b.appended, b.err = appended, err

@@ -6,12 +6,12 @@ import (
 	"sync"
 )
 
-// Sizes go up in four steps for each doubling, so a buffer wastes at most a fifth of its memory.
+// Sizes go up in eight steps for each doubling, so a buffer wastes at most a ninth of its memory.
 const (
 	smallestBytes = 512
 	// LargestBytes is the most that is pooled. Larger buffers are left to the garbage collector.
 	LargestBytes = 32 << 20
-	classes      = 4 * 26
+	classes      = 8 * 26
 )
 
 // pools holds memory and no state, so the nodes of one process can share it.
@@ -25,9 +25,9 @@ type Buffer struct {
 // classOf returns the smallest class that has room for length bytes, and that room.
 func classOf(length int) (class, capacity int) {
 	last := max(length, smallestBytes) - 1
-	shift := bits.Len(uint(last)) - 3
-	steps := last>>shift + 1 // From 5 to 8.
-	return 4*shift + steps, steps << shift
+	shift := bits.Len(uint(last)) - 4
+	steps := last>>shift + 1 // From 9 to 16.
+	return 8*shift + steps, steps << shift
 }
 
 // Get borrows a buffer of the given length. Its contents are left over from earlier use.

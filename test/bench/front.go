@@ -29,6 +29,9 @@ type front struct {
 	// stalling makes one request in stallEvery, of each method, take stallTime longer.
 	stalling atomic.Bool
 
+	// serving is read-locked for each request, whose note can come after its client has had the reply.
+	serving sync.RWMutex
+
 	mu       sync.Mutex
 	notes    []storeRequest
 	byMethod map[string]int
@@ -56,6 +59,8 @@ func newFront(endpoint string) (*front, error) {
 	f, proxy := &front{byMethod: map[string]int{}}, httputil.NewSingleHostReverseProxy(target) // It keeps the Host header, which is signed.
 	proxy.ErrorLog = log.New(io.Discard, "", 0)
 	f.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		f.serving.RLock()
+		defer f.serving.RUnlock()
 		began := time.Now()
 		time.Sleep(f.delayOf(r))
 		proxy.ServeHTTP(w, r)
@@ -81,8 +86,10 @@ func (f *front) delayOf(r *http.Request) time.Duration {
 	return storeDelay
 }
 
-// take returns the requests that have ended since it was last called.
+// take returns the requests that have begun since it was last called, once they have ended.
 func (f *front) take() []storeRequest {
+	f.serving.Lock()
+	defer f.serving.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	notes := f.notes

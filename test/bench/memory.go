@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/compaction/lake/table"
 )
 
@@ -74,8 +75,14 @@ func (b *bench) fillTable(ctx context.Context, c *cluster) error {
 
 // fillCrowd spreads the bulk load over many partitions, and reads it back.
 func (b *bench) fillCrowd(ctx context.Context, c *cluster) error {
-	if _, err := c.createTopic(ctx, "grown", crowdPartitions); err != nil {
+	if _, err := c.createTopic(ctx, "grown", plan.MaxNewPartitions); err != nil {
 		return err
+	}
+	for count := 2 * plan.MaxNewPartitions; count <= crowdPartitions; count += plan.MaxNewPartitions {
+		grown, err := c.admin.UpdatePartitions(ctx, count, "grown")
+		if err := errors.Join(err, grown.Error()); err != nil {
+			return err
+		}
 	}
 	if err := c.produceInTurn(ctx, 500, crowdPartitions, b.sizeMiB); err != nil {
 		return err
