@@ -102,6 +102,8 @@ type Assignment struct {
 	NodeEpoch metadata.NodeEpoch
 	// OwnersChanged is the raft index at which a broker last came or went, if since the topic began.
 	OwnersChanged uint64
+	// Partitions is how many the topic has. When it gains more, they are spread over the owners anew.
+	Partitions int
 }
 
 // common is what the parts of an actor all work with.

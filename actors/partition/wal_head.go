@@ -24,8 +24,8 @@ type walHead struct {
 }
 
 func (h *walHead) start() {
-	h.noteOwners(0)
-	if h.assigned.Partition.LeaderEpoch > 0 { // It may just have been classic.
+	// With a leader epoch, it may just have been classic.
+	if h.assigned.OwnersChanged != 0 || h.assigned.Partition.LeaderEpoch > 0 {
 		h.unsettledUntil = time.Now().Add(unsettledPeriod)
 	}
 }
@@ -47,7 +47,7 @@ func (h *walHead) receive(message any) bool {
 	case msg.Assign:
 		before := h.assigned
 		h.assigned = h.slot.Assignment.Load()
-		h.noteOwners(before.OwnersChanged)
+		h.noteOwners(before)
 	case *msg.Guard:
 		h.guard(m)
 	case *msg.Producers:
@@ -58,8 +58,8 @@ func (h *walHead) receive(message any) bool {
 	return true
 }
 
-func (h *walHead) noteOwners(lastChanged uint64) {
-	if h.assigned.OwnersChanged != lastChanged {
+func (h *walHead) noteOwners(before *Assignment) {
+	if h.assigned.OwnersChanged != before.OwnersChanged || h.assigned.Partitions != before.Partitions {
 		h.unsettledUntil = time.Now().Add(unsettledPeriod)
 	}
 }

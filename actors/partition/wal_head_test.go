@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/cluster/replica"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/producer"
@@ -43,14 +44,21 @@ func TestADisklessWriteIsTheFlushersToAnswer(t *testing.T) {
 }
 
 func TestADisklessPartitionIsUnsettledAfterItsOwnersChange(t *testing.T) {
-	run(t, topic{}, func(t *testing.T, r *rig) {
-		assignment := *r.slot.Assignment.Load()
-		assignment.OwnersChanged = 9
-		r.slot.Assignment.Store(&assignment)
-		r.Send(msg.Assign{})
-		r.append()
-		require.True(t, (<-r.flushes).UnsettledUntil.After(time.Now()))
-	})
+	for _, change := range []func(*partition.Assignment){
+		func(a *partition.Assignment) { a.OwnersChanged = 9 },
+		func(a *partition.Assignment) { a.Partitions++ },
+	} {
+		run(t, topic{}, func(t *testing.T, r *rig) {
+			r.append()
+			require.Zero(t, (<-r.flushes).UnsettledUntil)
+			assignment := *r.slot.Assignment.Load()
+			change(&assignment)
+			r.slot.Assignment.Store(&assignment)
+			r.Send(msg.Assign{})
+			r.append()
+			require.True(t, (<-r.flushes).UnsettledUntil.After(time.Now()))
+		})
+	}
 }
 
 func TestTheBodyAsksTheQuorumOnlyForAnOffsetThatItHasNotHeardOf(t *testing.T) {

@@ -58,7 +58,7 @@ func (r *reconciler) reconcile(image *metadata.Image) {
 	view := &View{Image: image, topics: old.topics, Catalog: old.Catalog, outdated: make(chan struct{})}
 	r.settle(view, old)
 	r.Preparing(old, view)
-	everything := view.Settings != old.Settings || !maps.Equal(image.Nodes, old.Nodes)
+	everything := view.Settings != old.Settings || !maps.Equal(image.Nodes, old.Nodes) || image.Format() != old.Format()
 
 	changed := image.TopicsChangedSince(old.Image)
 	r.forgetRetired()
@@ -118,8 +118,12 @@ func wakeParkedFetches(before, after *Topic) {
 func (r *reconciler) reconcileTopic(old, view *View, described *metadata.Topic, everything bool) *Topic {
 	before := old.topics.Get(described.ID)
 	topic := &Topic{Topic: described, partitions: make([]*Partition, len(described.Partitions))}
+	topic.leaders.format = view.Format()
 	if before != nil {
 		copy(topic.partitions, before.partitions)
+	}
+	if before != nil && described.Diskless && len(described.Partitions) != len(before.Partitions) {
+		everything = true // Some of the old partitions may have a new owner.
 	}
 	if before != nil && view.Settings == old.Settings && maps.Equal(before.Configs, described.Configs) {
 		topic.Settings, topic.Rules = before.Settings, before.Rules
@@ -133,7 +137,9 @@ func (r *reconciler) reconcileTopic(old, view *View, described *metadata.Topic, 
 		return topic
 	}
 
-	common := partition.Assignment{Topic: topic.Settings, Broker: view.Settings, NodeEpoch: r.Epoch(view.Image)}
+	common := partition.Assignment{
+		Topic: topic.Settings, Broker: view.Settings, NodeEpoch: r.Epoch(view.Image), Partitions: len(described.Partitions),
+	}
 	if view.OwnersChanged > described.Created {
 		common.OwnersChanged = view.OwnersChanged
 	}

@@ -37,6 +37,7 @@ type Topic struct {
 	Rules    batch.Rules
 
 	partitions []*Partition // Nil where this broker has no actor.
+	leaders    disklessLeaders
 }
 
 // Cluster returns the view's metadata and settings.
@@ -73,7 +74,7 @@ func (t *Topic) Leadership(index int32, owners metadata.Owners) *metadata.Partit
 	if t.Partitions[index].Mode() == metadata.Classic {
 		return t.Partitions[index]
 	}
-	p := &metadata.Partition{Leader: owners.Of(t.PartitionID(index)), LeaderEpoch: t.Partitions[index].LeaderEpoch}
+	p := &metadata.Partition{Leader: t.leaders.among(owners, t.Topic)[index], LeaderEpoch: t.Partitions[index].LeaderEpoch}
 	if p.Leader != metadata.NoNode {
 		p.Replicas = metadata.NodeSet{p.Leader}
 		p.ISR = p.Replicas

@@ -82,5 +82,6 @@ func (r *RaiseFormat) applyTo(d *draft) (any, error) {
 		return nil, d.Require(r.To, "raising the format")
 	}
 	d.RaisedFormat = r.To
+	d.noteOwnersChanged()
 	return nil, nil
 }

@@ -41,7 +41,7 @@ type Globals struct {
 	// Configs holds the broker settings changed at run time, by broker or ClusterWide.
 	Configs        map[NodeID]map[string]string `cbor:"1,keyasint,omitempty"`
 	NextProducerID int64                        `cbor:"2,keyasint,omitempty"`
-	// OwnersChanged is the raft index at which a broker last joined or left others.
+	// OwnersChanged is the raft index at which a broker last joined or left others, or their format rose.
 	OwnersChanged    uint64 `cbor:"3,keyasint,omitempty"`
 	UncleanElections int64  `cbor:"4,keyasint,omitempty"`
 	// ClientQuotas is sorted by user, then by client id.
@@ -63,6 +63,10 @@ type Globals struct {
 
 	// Defaults has an entry for each registered node that has published its own. It needs Format2.
 	Defaults map[NodeID]NodeDefaults `cbor:"45,keyasint,omitempty"`
+
+	// OwnerOrder has the live brokers of each zone, and of allZones, in the order from which the leaders of diskless
+	// partitions follow. It needs Format2. Read it through Owners.
+	OwnerOrder map[string]NodeSet `cbor:"70,keyasint,omitempty"`
 }
 
 // NewImage assembles an image from its parts.

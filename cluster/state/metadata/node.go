@@ -158,8 +158,8 @@ func (u *UnregisterNode) applyTo(d *draft) (any, error) {
 
 func (d *draft) putNode(node *Node) {
 	d.Nodes[node.ID] = node
-	if node.Broker && len(d.Brokers()) > 1 {
-		d.OwnersChanged = d.raftIndex
+	if node.Broker {
+		d.noteOwnersChanged()
 	}
 }
 

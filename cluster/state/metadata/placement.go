@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -66,50 +65,4 @@ func alternateRacks(brokers []*Node) []*Node {
 	}
 	slices.SortStableFunc(brokers, func(a, b *Node) int { return rank[a.ID] - rank[b.ID] })
 	return brokers
-}
-
-// Owners is the set of brokers among which one client's diskless partitions are spread.
-type Owners NodeSet
-
-// Owners returns the live brokers that serve a listener in a zone, or in all zones if it has none.
-func (im *Image) Owners(listener, zone string) Owners {
-	var all, inZone Owners
-	for _, node := range im.LiveBrokers() {
-		if _, serves := node.Endpoint(listener); serves {
-			all = append(all, node.ID)
-			if zone != "" && node.Rack == zone {
-				inZone = append(inZone, node.ID)
-			}
-		}
-	}
-	if len(inZone) > 0 {
-		return inZone
-	}
-	return all
-}
-
-// Of picks a partition's owner. It is a routing hint; any broker would do.
-func (o Owners) Of(id PartitionID) NodeID {
-	partition := mix(binary.BigEndian.Uint64(id.Topic[:8]) ^ mix(binary.BigEndian.Uint64(id.Topic[8:])+uint64(id.Index)))
-	return o.Pick(func(node NodeID) uint64 { return mix(partition ^ mix(uint64(node)+1)) })
-}
-
-// Pick chooses a node by rendezvous hashing: one that joins or leaves takes or gives up its own share, and
-// nothing else moves. weigh hashes a node together with what is to be placed. Nodes of different releases
-// must agree on the choice, so a caller's hash can never change.
-func (o Owners) Pick(weigh func(NodeID) uint64) NodeID {
-	owner, highest := NoNode, uint64(0)
-	for _, node := range o {
-		if weight := weigh(node); weight >= highest {
-			owner, highest = node, weight
-		}
-	}
-	return owner
-}
-
-// mix is the SplitMix64 finalizer. Every broker must compute the same weights.
-func mix(x uint64) uint64 {
-	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
-	x = (x ^ x>>27) * 0x94d049bb133111eb
-	return x ^ x>>31
 }

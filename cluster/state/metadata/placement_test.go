@@ -66,29 +66,3 @@ func TestFencedBrokersGetReplicasOnlyWhenTheLiveOnesAreTooFew(t *testing.T) {
 	_, err := r.Place(1, 4, 0)
 	assert.ErrorIs(t, err, kerr.InvalidReplicationFactor)
 }
-
-func TestABrokerThatJoinsOrLeavesMovesOnlyItsOwnShare(t *testing.T) {
-	const partitions = 10_000
-	four, five := metadata.Owners{1, 2, 3, 4}, metadata.Owners{1, 2, 3, 4, 5}
-	shares := map[metadata.NodeID]int{}
-	for i := range int32(partitions) {
-		id := metadata.PartitionID{Topic: metadata.TopicID{byte(i % 10)}, Index: i / 10}
-		owner := five.Of(id)
-		if shares[owner]++; owner != 5 {
-			require.Equal(t, owner, four.Of(id))
-		}
-	}
-	for _, id := range five {
-		assert.InEpsilon(t, partitions/5, shares[id], 0.1, "broker %d", id)
-	}
-	assert.Equal(t, metadata.NoNode, metadata.Owners{}.Of(only))
-}
-
-func TestOwnersComeFromTheClientsZoneWhileItHasALiveBroker(t *testing.T) {
-	r := newRig(t, "z1", "z2", "z2")
-	assert.Equal(t, metadata.Owners{2, 3}, r.Owners("PLAINTEXT", "z2"))
-	assert.Equal(t, metadata.Owners{1, 2, 3}, r.Owners("PLAINTEXT", ""))
-	r.fence(1)
-	assert.Equal(t, metadata.Owners{2, 3}, r.Owners("PLAINTEXT", "z1"))
-	assert.Empty(t, r.Owners("OTHER", ""))
-}

@@ -42,6 +42,7 @@ func (im *Image) Recovered(eras int) *Image {
 		topics = append(topics, &topic)
 	}
 	globals := im.Globals
+	globals.OwnerOrder = nil // No broker is live.
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
 	return NewImage(globals, nodes, topics).WithTables(im.StoredTables())
