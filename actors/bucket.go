@@ -59,7 +59,7 @@ func (s *System) openBucket(ctx context.Context) {
 	b.scribe = backup.NewScribe(backup.ScribeConfig{
 		Node: int32(s.ID), State: s.State, Reader: b.reader, Copier: b.copier,
 		Generation: s.generation, Propose: s.Propose,
-		Interval: settings.UrsaStorageWriteBufferFlushInterval.Of(values),
+		Interval: func() time.Duration { return settings.UrsaStorageWriteBufferFlushInterval.Of(s.Settings()) },
 	})
 	if settings.TarnIcebergCatalog.Of(values) != settings.NoCatalog {
 		warehouse := s.config.Tables.Warehouse(s.ClusterID(), store)
@@ -129,8 +129,8 @@ func (s *System) spawnFlusher(reader *bucket.Reader, copier *backup.Copier) {
 		},
 		CutOff:     func() bool { return s.cutOff() && !s.Ready() }, // A commit does not wait for the lease.
 		FlushBytes: int(settings.UrsaStorageWriteBufferFlushSize.Of(values)),
-		Interval:   settings.UrsaStorageWriteBufferFlushInterval.Of(values), PutTimeout: reader.Timeout,
-		Log: s.Log, Metrics: flusher.NewMetrics(s.config.Metrics),
+		PutTimeout: reader.Timeout,
+		Log:        s.Log, Metrics: flusher.NewMetrics(s.config.Metrics),
 	}
 	s.bucket.gate = flusher.NewGate(config.FlushBytes, settings.QueuedMaxRequestBytes.Of(values))
 	config.Gate = s.bucket.gate

@@ -52,7 +52,7 @@ func (c *Configs) Describe(view *supervisor.View, resource plan.Resource, by acl
 		if err != nil {
 			return nil, err
 		}
-		return append(view.Settings.DescribeTopic(topic.Configs), c.Tables.describe(view, view.TopicByID(topic.ID), by)...), nil
+		return append(view.Cluster().DescribeTopic(topic), c.Tables.describe(view, view.TopicByID(topic.ID), by)...), nil
 	case kmsg.ConfigResourceTypeBroker:
 		if resource.Name == "" {
 			described := settings.DescribeDynamic(view.Configs[metadata.ClusterWide])
@@ -64,7 +64,7 @@ func (c *Configs) Describe(view *supervisor.View, resource plan.Resource, by acl
 		if err := c.checkIsSelf(resource.Name); err != nil {
 			return nil, err
 		}
-		return view.Settings.DescribeBroker(), nil
+		return view.Cluster().DescribeBroker(), nil
 	case kmsg.ConfigResourceTypeBrokerLogger:
 		if err := c.checkIsSelf(resource.Name); err != nil {
 			return nil, err

@@ -65,7 +65,6 @@ type Config struct {
 	CutOff func() bool
 
 	FlushBytes int
-	Interval   time.Duration
 	PutTimeout time.Duration
 
 	Log     zerolog.Logger
@@ -107,6 +106,7 @@ type flusher struct {
 	filling      []*entry
 	fillingBytes int
 	lastBegan    time.Time
+	draining     bool
 	sequence     uint64
 	queue        []*flush // Oldest first. Only the first can be committing.
 	failing      bool     // The last flush failed, and that has been logged.
@@ -171,7 +171,7 @@ func (f *flusher) Receive(message any) {
 		f.add(m)
 		f.adding = nil
 	case Drain:
-		f.Interval = 0
+		f.draining = true
 		f.begin()
 	}
 }
@@ -183,9 +183,13 @@ func (f *flusher) add(m msg.Flush) {
 	if !f.hasRoom(len(m.Batch)) {
 		f.begin()
 	}
-	now := time.Now()
-	due := now.Add(max(f.lastBegan.Add(f.Interval).Sub(now), linger))
-	patience := min(max(m.Deadline.Sub(due), minPatience), max(maxPatience-f.Interval, minPatience))
+	now, interval := time.Now(), m.Interval
+	if f.draining {
+		interval = 0
+	}
+	// The flush begins when the first of its batches is due, and takes the others along.
+	due := now.Add(max(f.lastBegan.Add(interval).Sub(now), linger))
+	patience := min(max(m.Deadline.Sub(due), minPatience), max(maxPatience-interval, minPatience))
 	f.filling = append(f.filling, &entry{Flush: m, deadline: due.Add(patience)})
 	f.Metrics.pending.Inc()
 	if f.fillingBytes += len(m.Batch); wal.Size(len(f.filling), f.fillingBytes) >= f.FlushBytes {

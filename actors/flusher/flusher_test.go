@@ -81,7 +81,7 @@ func run(t *testing.T, test func(*testing.T, *rig)) {
 		config := flusher.Config{
 			Node: 1, ClusterID: "c", Store: r.store, Cache: object.NewCache(r.store, 1<<20, time.Second, metrics),
 			Gate: flusher.NewGate(flushBytes, math.MaxInt64), Notes: r.state.Notes, CutOff: r.cutOff.Load,
-			FlushBytes: flushBytes, Interval: interval, PutTimeout: 5 * time.Second,
+			FlushBytes: flushBytes, PutTimeout: 5 * time.Second,
 			Log: zerolog.Nop(), Metrics: flusher.NewMetrics(metrics),
 			Prepare: func(context.Context) error { return nil },
 			Backlog: func() float64 { return float64(r.backlogPercent.Load()) / 100 },
@@ -127,6 +127,10 @@ type write struct {
 }
 
 func (r *rig) write(origin *msg.Origin, valueBytes int) *write {
+	return r.writeWithin(interval, origin, valueBytes)
+}
+
+func (r *rig) writeWithin(interval time.Duration, origin *msg.Origin, valueBytes int) *write {
 	b, err := batch.Build([]batch.Record{{Value: make([]byte, valueBytes)}}, batch.Options{})
 	require.NoError(r.t, err)
 	w := &write{done: make(chan struct{})}
@@ -135,7 +139,7 @@ func (r *rig) write(origin *msg.Origin, valueBytes int) *write {
 		w.base, w.err = appended.Base, err
 		close(w.done)
 	}
-	r.Send(msg.Flush{Append: m, Partition: partition})
+	r.Send(msg.Flush{Append: m, Partition: partition, Interval: interval})
 	synctest.Wait()
 	return w
 }

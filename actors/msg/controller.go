@@ -34,4 +34,6 @@ type Flush struct {
 	Partition metadata.PartitionID
 	// UnsettledUntil is how long a new producer's first batch may yet turn up at another broker.
 	UnsettledUntil time.Time
+	// Interval is how long after the start of the last flush the batch's own is due.
+	Interval time.Duration
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/producer"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -41,7 +42,7 @@ func (h *walHead) receive(message any) bool {
 	}
 	switch m := message.(type) {
 	case *msg.Append:
-		h.env.Flusher.Send(msg.Flush{Append: m, Partition: h.slot.ID, UnsettledUntil: h.unsettledUntil})
+		h.env.Flusher.Send(msg.Flush{Append: m, Partition: h.slot.ID, UnsettledUntil: h.unsettledUntil, Interval: h.flushInterval()})
 	case *msg.Read, *msg.Locate, *msg.EndOfEpoch, *msg.Trim:
 		return false
 	case msg.Assign:
@@ -56,6 +57,11 @@ func (h *walHead) receive(message any) bool {
 		m.Fail(refusal.New(kerr.ReplicaNotAvailable, "a diskless partition has no replica on any disk"))
 	}
 	return true
+}
+
+// flushInterval is the broker's, unless the topic asks for a shorter one.
+func (h *walHead) flushInterval() time.Duration {
+	return min(settings.UrsaStorageWriteBufferFlushInterval.Of(h.assigned.Broker), h.assigned.Topic.FlushInterval)
 }
 
 func (h *walHead) noteOwners(before *Assignment) {

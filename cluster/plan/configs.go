@@ -69,6 +69,9 @@ func (c Cluster) editTopic(edit ConfigEdit) (state.Record, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkFlushInterval(edited); err != nil {
+		return nil, err
+	}
 	record := &metadata.SetTopicConfigs{Topic: topic.ID, From: topic.Configs, To: edited}
 	if err := c.editStorage(topic, edit.Changes, record); err != nil {
 		return nil, err
@@ -98,6 +101,9 @@ func (c Cluster) editBroker(edit ConfigEdit) (state.Record, error) {
 		return nil, err
 	}
 	if err := settings.CheckListenersExist(edit.Changes, c.listenersOf(broker)); err != nil {
+		return nil, err
+	}
+	if err := c.checkFlushInterval(edited); err != nil {
 		return nil, err
 	}
 	return &metadata.SetBrokerConfigs{Broker: broker, From: c.Configs[broker], To: edited}, nil

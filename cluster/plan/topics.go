@@ -42,6 +42,9 @@ func (c Cluster) NewTopic(spec TopicSpec) (*metadata.CreateTopic, error) {
 	if err := settings.CheckTopic(spec.Configs); err != nil {
 		return nil, err
 	}
+	if err := c.checkFlushInterval(spec.Configs); err != nil {
+		return nil, err
+	}
 	record := &metadata.CreateTopic{ID: metadata.NewTopicID(), Name: spec.Name, Configs: spec.Configs}
 	if err := c.chooseStorage(spec, record); err != nil {
 		return nil, err

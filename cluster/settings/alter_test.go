@@ -30,7 +30,7 @@ func byName(descriptions []settings.Description) map[string]settings.Description
 func TestATopicWithoutOverridesHasTheDefaults(t *testing.T) {
 	const week = 7 * 24 * 3600 * 1000
 	require.Equal(t, &settings.Topic{
-		Delete: true, RetentionMs: week, RetentionBytes: -1,
+		FlushInterval: 100 * 365 * 24 * time.Hour, Delete: true, RetentionMs: week, RetentionBytes: -1,
 		DeleteRetentionMs: 86400000, MaxCompactionLagMs: math.MaxInt64, MinCleanableDirtyRatio: 0.5, MaxMessageBytes: 1048588,
 		TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: 3600000,
 		Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,

@@ -211,8 +211,9 @@ var (
 		"The session token of temporary credentials.")
 	UrsaStorageS3PathStyleAccess = define(disklessSection, "ursa.storage.s3.path.style.access", boolean, "false",
 		"Whether the bucket's name always goes in the URL's path. Otherwise it goes in the host name, for stores known to take that.")
-	UrsaStorageWriteBufferFlushInterval = define(disklessSection, "ursa.storage.write.buffer.flush.interval.ms", millis(longFrom(1)), "250",
-		"The least time between the starts of two flushes, unless the size is reached first. It bounds the rate of PUTs.")
+	UrsaStorageWriteBufferFlushInterval = define(disklessSection, FlushIntervalKey, millis(longFrom(1)), "250",
+		"The least time between the starts of two flushes, unless the size is reached first or a topic [asks for less](../guides/diskless-topics.md#the-flush-interval). It bounds the rate of PUTs.",
+		dynamic)
 	UrsaStorageWriteBufferFlushSize = define(disklessSection, "ursa.storage.write.buffer.flush.size", intBetween(1, 1<<30), "8388608",
 		"The buffered bytes at which a flush starts at once.")
 	UrsaStorageCompactionBucket = define(disklessSection, "ursa.storage.compaction.bucket", text, "",

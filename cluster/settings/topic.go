@@ -14,6 +14,8 @@ import (
 // Topic is a topic's settings, resolved and typed. Times stay in milliseconds, as in records.
 type Topic struct {
 	Diskless bool
+	// FlushInterval applies only where the broker's is longer.
+	FlushInterval time.Duration
 
 	Compact, Delete bool  // cleanup.policy may name both, or neither.
 	RetentionMs     int64 // -1 means no limit.

@@ -9,6 +9,9 @@ import (
 // DisklessKey is the topic key that makes a topic diskless.
 const DisklessKey = "ursa.storage.enable"
 
+// FlushIntervalKey names both a broker's flush interval and the shorter one that a topic may ask for.
+const FlushIntervalKey = "ursa.storage.write.buffer.flush.interval.ms"
+
 const (
 	unlimited       = "9223372036854775807"
 	minSegmentBytes = 1 << 20
@@ -18,6 +21,10 @@ var topicKeys = append([]*topicKey{
 	topic(DisklessKey, boolean, "false",
 		"Whether the topic is diskless. Altering it [changes the topic's mode](../guides/changing-mode.md) while clients run.",
 		func(t *Topic, on bool) { t.Diskless = on }),
+	// It does not inherit the broker's value. MirrorMaker would take a cluster-wide one for each topic's own, and Kafka refuses the key.
+	topic(FlushIntervalKey, millis(longFrom(1)), unlimited,
+		"The [flush interval](../guides/diskless-topics.md#the-flush-interval) for a diskless topic's writes, where it is shorter than the broker's.",
+		func(t *Topic, interval time.Duration) { t.FlushInterval = interval }),
 
 	topic("cleanup.policy", anyOf("delete", "compact"), "delete",
 		"`delete` applies retention. `compact` requires keys, and in time keeps only the latest record of each.",

@@ -21,8 +21,8 @@ type ScribeConfig struct {
 	// Generation returns the raft-issued generation for a new object.
 	Generation func() uint64
 	Propose    func(context.Context, state.Record) (any, error)
-	// Interval is the least time from one upload to the next.
-	Interval time.Duration
+	// Interval returns the least time from one upload to the next.
+	Interval func() time.Duration
 }
 
 // Scribe puts the sequencer's journal in the bucket, for callers that cannot wait for a flush to take it
@@ -60,7 +60,7 @@ func (s *Scribe) Save(ctx context.Context) error {
 		return nil
 	}
 	select {
-	case <-time.After(s.Interval - time.Since(s.lastBegan)):
+	case <-time.After(s.Interval() - time.Since(s.lastBegan)):
 	case <-ctx.Done():
 		return ctx.Err()
 	}
