@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
@@ -161,6 +162,26 @@ func (c *cluster) requireFormat(of build, want metadata.Format) {
 			c.awaitGauge(id, "tarn_cluster_format", float64(want))
 		}
 	}
+}
+
+// requireSameLeaders waits until all nodes, whatever they run, name the same leaders of a topic's partitions.
+func (c *cluster) requireSameLeaders(topic string) {
+	client := c.client()
+	defer client.Close()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	c.eventually(func(t *assert.CollectT) {
+		leaders := map[int][]int32{}
+		for _, id := range nodes {
+			response, err := request.RequestWith(c.patient(), client.Broker(id))
+			require.NoError(t, err)
+			for _, p := range response.Topics[0].Partitions {
+				leaders[id] = append(leaders[id], p.Leader)
+			}
+			require.NotEmpty(t, leaders[id])
+			require.Equal(t, leaders[nodes[0]], leaders[id], "node %d", id)
+		}
+	})
 }
 
 // digest is the hash of a node's state at a raft index.

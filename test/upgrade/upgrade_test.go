@@ -50,12 +50,15 @@ func TestAClusterUnderLoadIsUpgradedAndRolledBack(t *testing.T) {
 
 func roll(t *testing.T, release, current build) {
 	c := startCluster(t, release)
+	const spreadTopic = "diskless-spread"
+	c.createTopic(spreadTopic, 30)
 	load, kept := startLoad(c), &keepsakes{cluster: c}
 	// After each step the cluster must work, agree, and have all that any step before gave it.
 	check := func(format metadata.Format) {
 		kept.add()
 		load.awaitProgress()
 		c.requireOneState()
+		c.requireSameLeaders(spreadTopic)
 		kept.check()
 		c.requireFormat(current, format)
 	}

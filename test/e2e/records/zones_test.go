@@ -159,3 +159,29 @@ func TestZoneAwareClientsCauseAlmostNoTrafficBetweenBrokers(t *testing.T) {
 	require.Positive(t, share)
 	require.Less(t, share, 0.02)
 }
+
+func TestAllBrokersNameTheSameEvenSpreadOfLeaders(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, tarntest.Brokers(4), rig.NoCompaction)
+	rig.CreateTopic(t, c, rig.Diskless, "t", 12)
+	requireEach := func(share int, brokers ...int) {
+		rig.Eventually(t, func(collect *assert.CollectT) {
+			leaders, led := ownersFor(t, c, ""), map[int]int{}
+			for _, id := range leaders {
+				led[int(id)]++
+			}
+			for _, id := range brokers {
+				require.Equal(collect, share, led[id], "%v", leaders)
+				for i, p := range rig.DescribeTopic(collect, rig.Dial(t, c.BrokerAddr(id)), "t").Partitions {
+					require.Equal(collect, leaders[i], p.Leader)
+				}
+			}
+		})
+	}
+	requireEach(3, 1, 2, 3, 4)
+	c.Stop(2)
+	requireEach(4, 1, 3, 4)
+	c.Restart(2)
+	rig.AdminDo(t, rig.Dial(t, c.BrokerAddr(1)), rig.AdminGrow("t", 20))
+	requireEach(5, 1, 2, 3, 4)
+}
