@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/protocol/kafka/window"
 )
 
 func init() {
@@ -17,7 +19,7 @@ func init() {
 
 var softwareName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?$`)
 
-func apiVersions(_ *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
+func apiVersions(c *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsResponse {
 	response := kmsg.NewPtrApiVersionsResponse()
 	if request.Version > apis[kmsg.ApiVersions].max { // Every client can read version 0, and learn what to send instead.
 		response.ErrorCode = kerr.UnsupportedVersion.Code
@@ -29,6 +31,7 @@ func apiVersions(_ *call, request *kmsg.ApiVersionsRequest) *kmsg.ApiVersionsRes
 		response.ErrorCode = kerr.InvalidRequest.Code
 		return response
 	}
+	c.peer.window.library.Store(uint32(window.LibraryOf(request.ClientSoftwareName)))
 	for key, a := range apis {
 		if a != nil {
 			response.ApiKeys = append(response.ApiKeys, advertise(key))

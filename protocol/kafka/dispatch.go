@@ -54,6 +54,7 @@ func served() map[kmsg.Key]conn.Versions {
 // peer is the conn.Handler of one connection, and what its requests remember of each other.
 type peer struct {
 	server *Server
+	window peerWindow
 
 	// The reader's.
 	writer       *governor.Writer

@@ -43,6 +43,7 @@ type producing struct {
 	call
 	request *kmsg.ProduceRequest
 	batches []producedBatch // In the request's order.
+	watched watchedRequest
 	pending atomic.Int32
 	lent    atomic.Int32 // Like pending, for the batches whose bytes are still in use.
 	done    chan struct{}
@@ -126,6 +127,7 @@ func startProduce(from *peer, wire *conn.Call) *producing {
 				b.appended, b.err = appended, err
 				p.settle()
 			}
+			p.watched.add(target, partition.Partition, partition.Records)
 			if denied != nil {
 				b.Fail(denied)
 			} else if actor, err := p.admit(b, partition.Records); err != nil {
@@ -138,6 +140,7 @@ func startProduce(from *peer, wire *conn.Call) *producing {
 		}
 	}
 	transactional.send(p)
+	p.watchSent(view)
 	return p
 }
 
@@ -264,6 +267,7 @@ func finishProduce(c *call, request *kmsg.ProduceRequest) kmsg.Response {
 		next = next[len(partitions):]
 	}
 	c.peer.server.Stats.Produced.Add(float64(stored))
+	c.produce.watchAnswered(failure == nil)
 	if request.Acks != 0 {
 		return response
 	}

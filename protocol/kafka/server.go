@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/protocol/kafka/conn"
 	"github.com/tarnlog/tarn/protocol/kafka/fetch"
+	"github.com/tarnlog/tarn/protocol/kafka/window"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -24,6 +25,7 @@ type Server struct {
 	fetches   *fetch.Service
 	patterns  *semaphore.Weighted
 	workspace *batch.Workspace
+	windows   *window.Reporter
 }
 
 // NewServer returns a server that has no listener yet.
@@ -31,6 +33,7 @@ func NewServer(config Config) *Server {
 	s := &Server{
 		patterns:  semaphore.NewWeighted(concurrentPatterns),
 		workspace: batch.NewWorkspace(int(settings.TarnBatchMaxUncompressedBytes.Of(config.System.View().Settings))),
+		windows:   window.NewReporter(config.Log, config.Metrics),
 	}
 	newPeer := func() conn.Handler { return &peer{server: s, writer: s.Governor.NewWriter()} }
 	s.Server = conn.NewServer(conn.Config(config), served(), newPeer)

@@ -133,6 +133,9 @@ func (b Batch) Size() int { return prefixBytes + int(b.int32At(lengthAt)) }
 // Count is the number of records. After key cleaning it is less than the offsets covered.
 func (b Batch) Count() int32 { return b.int32At(countAt) }
 
+// BaseTimestamp returns the time from which those of the records count. A producer gives that of its first record.
+func (b Batch) BaseTimestamp() int64 { return b.int64At(baseTimestampAt) }
+
 // MaxTimestamp is the latest time among the records, in milliseconds since 1970.
 func (b Batch) MaxTimestamp() int64 { return b.int64At(maxTimestampAt) }
 

@@ -138,6 +138,9 @@ func (c *Call) Pause(pause time.Duration) {
 	}
 }
 
+// Throttled reports whether a quota has paused the client because of this call.
+func (c *Call) Throttled() bool { return c.throttled }
+
 // throttleMillis is what is left of the pause, as the reply tells it.
 func (c *Call) throttleMillis() int32 {
 	left := time.Millisecond // The client should learn that it was throttled.
