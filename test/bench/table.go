@@ -108,7 +108,8 @@ var rows = slices.Concat([]row{
 	{"diskless", diskless, fetchRate},
 	{"diskless", diskless, loadedMemory},
 	{"tail", diskless, tailCPU},
-}, memoryRows, bareRows, slowStoreRows, stallRows, downloadRows, tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, []row{
+}, memoryRows, bareRows, slowStoreRows, stallRows, downloadRows, producerRows(),
+	tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, []row{
 	{"failover", classic, leaderKilled},
 	{"failover", classic, quorumKilled},
 	{"failover", classic, leaderSilenced},
