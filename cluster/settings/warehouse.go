@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // clusterFolder matches a path in the store that lies under a cluster's id, and captures the folder there.
@@ -73,6 +73,6 @@ func (v *Values) EngineStorage(warehouse string) (EngineStorage, bool) {
 		Region:   UrsaStorageS3Region.Of(v),
 	}
 	bucket, _, _ := strings.Cut(location, "/")
-	storage.PathStyle = UrsaStorageS3PathStyleAccess.Of(v) || !object.TakesBucketInHostName(storage.Endpoint, bucket)
+	storage.PathStyle = UrsaStorageS3PathStyleAccess.Of(v) || !s3.TakesBucketInHostName(storage.Endpoint, bucket)
 	return storage, true
 }

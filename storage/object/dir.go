@@ -85,7 +85,7 @@ func (d *dir) Get(ctx context.Context, key string, offset int64, into []byte) er
 		}
 		defer f.Close()
 		if _, err = f.ReadAt(into, offset); errors.Is(err, io.EOF) {
-			return errShort(offset, len(into))
+			return EndsBefore(offset, len(into))
 		}
 		return err
 	})
@@ -96,7 +96,7 @@ func (d *dir) Delete(ctx context.Context, key string) error {
 }
 
 func (d *dir) List(ctx context.Context, prefix string, visit func(Info) error) error {
-	if err := cmp.Or(checkPrefix(prefix), ctx.Err()); err != nil {
+	if err := cmp.Or(CheckPrefix(prefix), ctx.Err()); err != nil {
 		return err
 	}
 	removeAbandoned(filepath.Join(d.root, uploadsFolder)) // Whoever lists for orphans cannot see these.
@@ -109,7 +109,7 @@ func (d *dir) List(ctx context.Context, prefix string, visit func(Info) error) e
 		if err != nil || key == "." || key+"/" == folder {
 			return nil
 		}
-		if !strings.HasPrefix(key, prefix) || checkKey(key) != nil {
+		if !strings.HasPrefix(key, prefix) || CheckKey(key) != nil {
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
@@ -132,7 +132,7 @@ func (d *dir) Folders(ctx context.Context) (names []string, err error) {
 		return nil, fmt.Errorf("list the folders in %s: %w", d.root, err)
 	}
 	for _, entry := range entries {
-		if entry.IsDir() && checkKey(entry.Name()) == nil {
+		if entry.IsDir() && CheckKey(entry.Name()) == nil {
 			names = append(names, entry.Name())
 		}
 	}
@@ -141,7 +141,7 @@ func (d *dir) Folders(ctx context.Context) (names []string, err error) {
 
 // do runs an operation on a key's file, and names both in its error.
 func (d *dir) do(ctx context.Context, operation, key string, run func(file string) error) error {
-	err := cmp.Or(checkKey(key), ctx.Err())
+	err := cmp.Or(CheckKey(key), ctx.Err())
 	if err == nil {
 		err = run(filepath.Join(d.root, filepath.FromSlash(key)))
 	}

@@ -1,7 +1,7 @@
-// Package object keeps immutable objects in a directory or an S3 bucket, and caches them in memory.
+// Package object keeps immutable objects in a directory or a bucket, and caches them in memory.
 //
-// An object appears whole or not at all, and is durable once Put has returned nil. Both back ends
-// pass the one contract in package objecttest. This is the only package that speaks S3.
+// An object appears whole or not at all, and is durable once Put has returned nil. Every back end
+// passes the one contract in package objecttest. Those for buckets are in folders of their own.
 package object
 
 import (
@@ -53,23 +53,24 @@ type Info struct {
 	Modified time.Time // By the store's clock.
 }
 
-// checkKey keeps keys inside the store, and clear of the hidden names that it uses itself.
-func checkKey(key string) error {
+// CheckKey keeps keys inside the store, and clear of the hidden names that it uses itself.
+func CheckKey(key string) error {
 	if !fs.ValidPath(key) || strings.HasPrefix(key, ".") || strings.Contains(key, "/.") {
 		return fmt.Errorf("%q is not a valid object key", key)
 	}
 	return nil
 }
 
-// checkPrefix accepts whatever a valid key can start with.
-func checkPrefix(prefix string) error {
-	if checkKey(prefix+"x") != nil {
+// CheckPrefix accepts whatever a valid key can start with.
+func CheckPrefix(prefix string) error {
+	if CheckKey(prefix+"x") != nil {
 		return fmt.Errorf("%q is not a valid prefix of object keys", prefix)
 	}
 	return nil
 }
 
-func errShort(offset int64, length int) error {
+// EndsBefore is the ErrShort of a read of length bytes from offset.
+func EndsBefore(offset int64, length int) error {
 	return fmt.Errorf("%w before byte %d", ErrShort, offset+int64(length))
 }
 

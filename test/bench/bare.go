@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/miniotest"
+	"github.com/tarnlog/tarn/storage/object/s3"
 	"github.com/tarnlog/tarn/test/internal/peers"
 )
 
@@ -26,7 +26,7 @@ const (
 	bareFileCPU     metric = "A bare program's CPU to read a socket, checksum it and write a file (s/GiB)"
 	logOverBare     metric = "The broker's CPU to produce ÷ that"
 
-	// bareVariable makes this program the bare one. It holds the store's S3Config, as JSON, or bareToFile.
+	// bareVariable makes this program the bare one. It holds the store's s3.Config, as JSON, or bareToFile.
 	bareVariable = "TARN_BENCH_BARE_STORE"
 	bareToFile   = "file"
 	// The bare program uploads objects of a full flush's size, as many at once as a broker does.
@@ -150,7 +150,7 @@ func serveBare(configJSON string) error {
 	if configJSON == bareToFile {
 		return serveBareFile()
 	}
-	var config object.S3Config
+	var config s3.Config
 	if err := json.Unmarshal([]byte(configJSON), &config); err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 const (
@@ -75,7 +76,7 @@ func (c *cluster) meanSizes(ctx context.Context, until time.Time) (figures, erro
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	store, err := object.NewS3(c.store.Config)
+	store, err := s3.New(c.store.Config)
 	if err != nil {
 		return nil, err
 	}

@@ -22,8 +22,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/miniotest"
+	"github.com/tarnlog/tarn/storage/object/s3"
 	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -51,7 +51,7 @@ func onBothStores(t *testing.T, test func(l lakehouse)) {
 }
 
 // startLakehouse uses the directory store if there is no bucket.
-func startLakehouse(t *testing.T, bucket *object.S3Config, options ...tarntest.Option) lakehouse {
+func startLakehouse(t *testing.T, bucket *s3.Config, options ...tarntest.Option) lakehouse {
 	l := lakehouse{t: t, binary: tarnBinary(t), accessKey: "unused", secretKey: "unused"}
 	options = append([]tarntest.Option{tarntest.Set("tarn.iceberg.commit.interval.ms", "100"), tarntest.Set("tarn.compaction.interval.ms", "100")}, options...)
 	if bucket != nil {

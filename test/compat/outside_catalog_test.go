@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/miniotest"
+	"github.com/tarnlog/tarn/storage/object/s3"
 	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -26,7 +26,7 @@ import (
 // icebergToken is what Iceberg's server gives the OAuth2 client "tarn".
 const icebergToken = "client-credentials-token:sub=tarn"
 
-func startIcebergCatalog(t *testing.T, bucket object.S3Config, warehouse string) (url string) {
+func startIcebergCatalog(t *testing.T, bucket s3.Config, warehouse string) (url string) {
 	dir := t.TempDir()
 	cmd := peers.Iceberg(t.Context(), "drivers/IcebergCatalog.java",
 		"uri=jdbc:sqlite:"+filepath.Join(dir, "catalog.db"), "clients=1", "jdbc.strict-mode=true", "warehouse="+warehouse,

@@ -24,6 +24,7 @@ import (
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/miniotest"
+	"github.com/tarnlog/tarn/storage/object/s3"
 	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -137,13 +138,13 @@ type site struct {
 	t      *testing.T
 	binary string
 	dir    string
-	bucket object.S3Config
+	bucket s3.Config
 	store  object.Store
 }
 
 func newSite(t *testing.T) site {
 	bucket := miniotest.Start(t)
-	store, err := object.NewS3(bucket)
+	store, err := s3.New(bucket)
 	require.NoError(t, err)
 	return site{t, tarnBinary(t), t.TempDir(), bucket, store}
 }

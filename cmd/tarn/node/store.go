@@ -7,6 +7,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // OpenStore returns the object store that the settings describe, without touching it. Compacted
@@ -30,7 +31,7 @@ func openLocation(v *settings.Values, bucket, path string, dial Dialer) (object.
 }
 
 func openBucket(v *settings.Values, bucket, path string, dial Dialer) (object.Store, error) {
-	store, err := object.NewS3(object.S3Config{
+	store, err := s3.New(s3.Config{
 		Bucket: bucket, Prefix: path, Dial: dial,
 		Region: settings.UrsaStorageS3Region.Of(v), Endpoint: settings.UrsaStorageS3Endpoint.Of(v),
 		AccessKey: settings.UrsaStorageS3AccessKey.Of(v), SecretKey: settings.UrsaStorageS3SecretKey.Of(v),

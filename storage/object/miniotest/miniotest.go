@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 const (
@@ -29,7 +29,7 @@ const (
 var errExited = errors.New("MinIO exited")
 
 // Start runs a server until the test ends, and returns the way to its one, empty bucket.
-func Start(t testing.TB) object.S3Config {
+func Start(t testing.TB) s3.Config {
 	t.Helper()
 	server, err := Launch(t.Context(), t.TempDir())
 	if err != nil {
@@ -41,7 +41,7 @@ func Start(t testing.TB) object.S3Config {
 
 // Server is a running MinIO.
 type Server struct {
-	Config object.S3Config
+	Config s3.Config
 
 	dir     string
 	process *os.Process
@@ -56,7 +56,7 @@ func Launch(ctx context.Context, dir string) (*Server, error) {
 		if err != nil {
 			return nil, err
 		}
-		s := &Server{dir: dir, Config: object.S3Config{
+		s := &Server{dir: dir, Config: s3.Config{
 			Bucket: "tarn", Region: "us-east-1", Endpoint: "http://" + address,
 			AccessKey: "minio-access-key", SecretKey: rand.Text(), PathStyle: true,
 		}}
@@ -132,7 +132,7 @@ func (s *Server) awaitBucket(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
-		err := object.MakeBucket(ctx, s.Config)
+		err := s3.MakeBucket(ctx, s.Config)
 		if err == nil {
 			return nil
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 func TestAGateKnowsFollowersAndZones(t *testing.T) {
@@ -107,7 +108,7 @@ func TestTheDirectoryServesTarnsS3Client(t *testing.T) {
 	s, endpoint := startDirStore(t)
 	config := s.config
 	config.Endpoint, config.PathStyle = endpoint, true
-	client, err := object.NewS3(config)
+	client, err := s3.New(config)
 	require.NoError(t, err)
 	for _, key := range []string{"a/1", "a/2", "b/1"} {
 		require.NoError(t, client.Put(t.Context(), key, []byte("0123456789")))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarnlog/tarn/protocol/web"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 	"github.com/tarnlog/tarn/storage/packed"
 	"github.com/tarnlog/tarn/storage/wal"
 	"github.com/tarnlog/tarn/test/chaos/history"
@@ -81,7 +82,7 @@ func (s *Store) bucket() (object.Store, error) {
 		return s.memory, nil
 	}
 	if s.config.Endpoint != "" {
-		return object.NewS3(s.config)
+		return s3.New(s.config)
 	}
 	return object.NewDir(filepath.Join(s.dir, s.config.Bucket)), nil
 }

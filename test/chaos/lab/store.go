@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/miniotest"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // Backend is a kind of object store.
@@ -53,9 +53,9 @@ type StoreRule struct {
 type Store struct {
 	world    world
 	dir      string
-	memory   *memoryBucket   // Nil but for MemoryBackend.
-	config   object.S3Config // All but the endpoint, which is each node's own.
-	upstream http.Handler    // Nil for LocalBackend.
+	memory   *memoryBucket // Nil but for MemoryBackend.
+	config   s3.Config     // All but the endpoint, which is each node's own.
+	upstream http.Handler  // Nil for LocalBackend.
 	rule     atomic.Pointer[StoreRule]
 	serving  atomic.Int64 // How many requests are under way.
 	traps    traps
@@ -69,10 +69,10 @@ func startStore(ctx context.Context, w world, backend Backend, dir string) (*Sto
 	switch backend {
 	case LocalBackend:
 	case DirBackend:
-		s.config, s.upstream = object.S3Config{Bucket: "tarn", AccessKey: "tarn", SecretKey: "unchecked"}, dirServer{dir}
+		s.config, s.upstream = s3.Config{Bucket: "tarn", AccessKey: "tarn", SecretKey: "unchecked"}, dirServer{dir}
 	case MemoryBackend:
 		s.memory = &memoryBucket{objects: map[string]memoryObject{}}
-		s.config, s.upstream = object.S3Config{Bucket: "tarn", AccessKey: "tarn", SecretKey: "unchecked"}, s.memory
+		s.config, s.upstream = s3.Config{Bucket: "tarn", AccessKey: "tarn", SecretKey: "unchecked"}, s.memory
 	case MinIOBackend:
 		server, err := miniotest.Launch(ctx, dir)
 		if err != nil {

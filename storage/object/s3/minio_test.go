@@ -1,6 +1,6 @@
 //go:build compat
 
-package object_test
+package s3_test
 
 import (
 	"crypto/rand"
@@ -17,26 +17,27 @@ import (
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/miniotest"
 	"github.com/tarnlog/tarn/storage/object/objecttest"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 func TestMinIO(t *testing.T) {
 	server, err := miniotest.Launch(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(server.Stop)
-	open := func(t *testing.T, change func(*object.S3Config)) object.Store {
+	open := func(t *testing.T, change func(*s3.Config)) object.Store {
 		config := server.Config
 		config.Prefix = rand.Text()
 		change(&config)
-		store, err := object.NewS3(config)
+		store, err := s3.New(config)
 		require.NoError(t, err)
 		return store
 	}
-	unchanged := func(*object.S3Config) {}
+	unchanged := func(*s3.Config) {}
 
 	objecttest.Run(t, func(t *testing.T) object.Store { return open(t, unchanged) })
 
 	t.Run("a missing bucket is not a missing object", func(t *testing.T) {
-		store := open(t, func(c *object.S3Config) { c.Bucket = "absent" })
+		store := open(t, func(c *s3.Config) { c.Bucket = "absent" })
 		require.ErrorContains(t, store.Put(t.Context(), "k", []byte("x")), "no such bucket")
 		require.ErrorContains(t, store.Get(t.Context(), "k", 0, make([]byte, 1)), "no such bucket")
 		require.ErrorContains(t, store.Delete(t.Context(), "k"), "no such bucket")
@@ -44,7 +45,7 @@ func TestMinIO(t *testing.T) {
 	})
 
 	t.Run("a wrong secret is denied and not shown", func(t *testing.T) {
-		err := open(t, func(c *object.S3Config) { c.SecretKey = "hunter2" }).Put(t.Context(), "k", []byte("x"))
+		err := open(t, func(c *s3.Config) { c.SecretKey = "hunter2" }).Put(t.Context(), "k", []byte("x"))
 		require.ErrorContains(t, err, "access denied")
 		require.NotContains(t, err.Error(), "hunter2")
 	})
@@ -59,7 +60,7 @@ func TestMinIO(t *testing.T) {
 			forward.ServeHTTP(w, r)
 		}))
 		defer proxy.Close()
-		store := open(t, func(c *object.S3Config) { c.Endpoint = proxy.URL })
+		store := open(t, func(c *s3.Config) { c.Endpoint = proxy.URL })
 		require.ErrorContains(t, store.Put(t.Context(), "k", []byte("abc")), "Checksum")
 		require.Empty(t, objecttest.Listing(t, store, ""))
 	})

@@ -1,4 +1,5 @@
-package object
+// Package s3 keeps objects in Amazon S3, or in a store that speaks its protocol.
+package s3
 
 import (
 	"bytes"
@@ -16,6 +17,8 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
+
+	"github.com/tarnlog/tarn/storage/object"
 )
 
 // s3IdleConnections covers a broker's concurrent uploads and downloads, so that none has to dial.
@@ -30,8 +33,8 @@ func TakesBucketInHostName(endpoint, bucket string) bool {
 	return err == nil && s3utils.IsVirtualHostSupported(*parsed, bucket)
 }
 
-// S3Config says where a bucket is and how to sign for it.
-type S3Config struct {
+// Config says where a bucket is and how to sign for it.
+type Config struct {
 	Bucket   string
 	Prefix   string // A folder within the bucket, or empty.
 	Region   string // us-east-1 if empty.
@@ -56,9 +59,9 @@ type s3 struct {
 	location string // For errors.
 }
 
-// NewS3 returns a store on a bucket that exists. It makes no request until it is used. Each call is
+// New returns a store on a bucket that exists. It makes no request until it is used. Each call is
 // one request, which is tried again a few times if the network or the store fails.
-func NewS3(c S3Config) (Store, error) {
+func New(c Config) (object.Store, error) {
 	if err := s3utils.CheckValidBucketName(c.Bucket); err != nil {
 		return nil, fmt.Errorf("S3 bucket %q: %w", c.Bucket, err)
 	}
@@ -99,7 +102,7 @@ func NewS3(c S3Config) (Store, error) {
 	}
 	s := &s3{client: minio.Core{Client: client}, bucket: c.Bucket, location: fmt.Sprintf("bucket %s at %s", c.Bucket, endpoint)}
 	if folder := strings.Trim(c.Prefix, "/"); folder != "" {
-		if checkKey(folder) != nil {
+		if object.CheckKey(folder) != nil {
 			return nil, fmt.Errorf("the S3 prefix %q must have no part that is empty or starts with a dot", c.Prefix)
 		}
 		s.prefix = folder + "/"
@@ -108,8 +111,8 @@ func NewS3(c S3Config) (Store, error) {
 }
 
 // MakeBucket creates the bucket that c names. Brokers never do; it is for setting up a store.
-func MakeBucket(ctx context.Context, c S3Config) error {
-	store, err := NewS3(c)
+func MakeBucket(ctx context.Context, c Config) error {
+	store, err := New(c)
 	if err != nil {
 		return err
 	}
@@ -121,7 +124,7 @@ func MakeBucket(ctx context.Context, c S3Config) error {
 	return fmt.Errorf("make %s: %w", s.location, explain(err))
 }
 
-func (s *s3) Put(ctx context.Context, key string, data []byte, known ...CRC32C) error {
+func (s *s3) Put(ctx context.Context, key string, data []byte, known ...object.CRC32C) error {
 	// The store checks a CRC-32C, at a fraction of the cost of the usual SHA-256. As a header it is
 	// covered by the signature, and the body needs no chunk framing.
 	options := minio.PutObjectOptions{DisableMultipart: true, DisableContentSha256: true}
@@ -141,12 +144,12 @@ func (s *s3) Put(ctx context.Context, key string, data []byte, known ...CRC32C) 
 		return err
 	})
 	if !mayExist {
-		return Unstored(err)
+		return object.Unstored(err)
 	}
 	return err
 }
 
-func checksumOf(data []byte, known []CRC32C) minio.Checksum {
+func checksumOf(data []byte, known []object.CRC32C) minio.Checksum {
 	if len(known) == 0 {
 		return minio.ChecksumCRC32C.ChecksumBytes(data)
 	}
@@ -163,14 +166,14 @@ func (s *s3) Get(ctx context.Context, key string, offset int64, into []byte) err
 	return s.do(ctx, "get", key, func(name string) error {
 		body, info, header, err := s.client.GetObject(ctx, s.bucket, name, options)
 		if s3Error(err).StatusCode == http.StatusRequestedRangeNotSatisfiable {
-			return final{errShort(offset, len(into))}
+			return final{object.EndsBefore(offset, len(into))}
 		} else if err != nil {
 			return err
 		}
 		defer body.Close()
 		switch {
 		case 0 <= info.Size && info.Size < int64(len(into)):
-			return final{errShort(offset, len(into))}
+			return final{object.EndsBefore(offset, len(into))}
 		case offset > 0 && len(into) > 0 && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset)):
 			return final{errors.New("the store did not send the range that was asked for")}
 		}
@@ -183,14 +186,14 @@ func (s *s3) Delete(ctx context.Context, key string) error {
 	err := s.do(ctx, "delete", key, func(name string) error {
 		return s.client.RemoveObject(ctx, s.bucket, name, minio.RemoveObjectOptions{})
 	})
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, object.ErrNotFound) {
 		return nil
 	}
 	return err
 }
 
-func (s *s3) List(ctx context.Context, prefix string, visit func(Info) error) error {
-	if err := checkPrefix(prefix); err != nil {
+func (s *s3) List(ctx context.Context, prefix string, visit func(object.Info) error) error {
+	if err := object.CheckPrefix(prefix); err != nil {
 		return err
 	}
 	options := minio.ListObjectsOptions{Prefix: s.prefix + prefix, Recursive: true, FetchOwner: new(false)}
@@ -201,8 +204,8 @@ func (s *s3) List(ctx context.Context, prefix string, visit func(Info) error) er
 				return listed.Err
 			}
 			options.StartAfter = listed.Key // A retry goes on from here.
-			if key := strings.TrimPrefix(listed.Key, s.prefix); checkKey(key) == nil {
-				if visitErr = visit(Info{Key: key, Size: listed.Size, Modified: listed.LastModified}); visitErr != nil {
+			if key := strings.TrimPrefix(listed.Key, s.prefix); object.CheckKey(key) == nil {
+				if visitErr = visit(object.Info{Key: key, Size: listed.Size, Modified: listed.LastModified}); visitErr != nil {
 					return nil
 				}
 			}
@@ -222,7 +225,7 @@ func (s *s3) Folders(ctx context.Context) (names []string, err error) {
 			if listed.Err != nil {
 				return listed.Err
 			}
-			if name, isFolder := strings.CutSuffix(strings.TrimPrefix(listed.Key, s.prefix), "/"); isFolder && checkKey(name) == nil {
+			if name, isFolder := strings.CutSuffix(strings.TrimPrefix(listed.Key, s.prefix), "/"); isFolder && object.CheckKey(name) == nil {
 				names = append(names, name)
 			}
 		}
@@ -236,7 +239,7 @@ func (s *s3) Folders(ctx context.Context) (names []string, err error) {
 
 // do makes a request about a key's object, and names both in its error.
 func (s *s3) do(ctx context.Context, operation, key string, request func(name string) error) error {
-	err := checkKey(key)
+	err := object.CheckKey(key)
 	if err == nil {
 		err = retry(ctx, func() error { return request(s.prefix + key) })
 	}

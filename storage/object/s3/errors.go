@@ -1,4 +1,4 @@
-package object
+package s3
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/pause"
 )
 
@@ -77,7 +78,7 @@ func explain(err error) error {
 	case strayNotFound(reply):
 		return errors.New("HTTP 404 without an S3 error in it, so check the endpoint and any proxy before the store")
 	case reply.Code == minio.NoSuchKey:
-		return ErrNotFound
+		return object.ErrNotFound
 	case reply.Code == minio.NoSuchBucket:
 		return fmt.Errorf("no such bucket: %w", err)
 	case reply.StatusCode == http.StatusForbidden || reply.StatusCode == http.StatusUnauthorized:

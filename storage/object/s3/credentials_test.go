@@ -1,4 +1,4 @@
-package object_test
+package s3_test
 
 import (
 	"fmt"
@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // mockAWS is a bucket, STS, a container's endpoint and an instance's in one. The environment names
@@ -75,7 +75,7 @@ func (m *mockAWS) file(t *testing.T, name, text string) string {
 
 // signers returns the access keys of two requests.
 func (m *mockAWS) signers(t *testing.T, awsSources bool) (keys []string) {
-	store, err := object.NewS3(object.S3Config{Bucket: "bucket", Endpoint: m.url, PathStyle: true, AWSSources: awsSources})
+	store, err := s3.New(s3.Config{Bucket: "bucket", Endpoint: m.url, PathStyle: true, AWSSources: awsSources})
 	require.NoError(t, err)
 	require.Zero(t, m.issued.Load(), "nothing is asked before it is needed")
 	for range 2 {

@@ -1,4 +1,4 @@
-package object_test
+package s3_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // mockS3 returns a store whose nth request, from 1, is answered by serve, and the count of requests.
@@ -25,7 +26,7 @@ func mockS3(t *testing.T, serve func(n int32, w http.ResponseWriter, r *http.Req
 		serve(requests.Add(1), w, r)
 	}))
 	t.Cleanup(server.Close)
-	store, err := object.NewS3(object.S3Config{
+	store, err := s3.New(s3.Config{
 		Bucket: "bucket", Prefix: "/pre/fix/", Endpoint: server.URL, PathStyle: true,
 		AccessKey: "access", SecretKey: "secret", SessionToken: "token",
 	})
@@ -164,13 +165,13 @@ func TestAListingGoesOnWhereItBrokeOff(t *testing.T) {
 }
 
 func TestABadS3ConfigIsRefusedAtOnce(t *testing.T) {
-	for config, want := range map[*object.S3Config]string{
+	for config, want := range map[*s3.Config]string{
 		{Endpoint: "http://127.0.0.1:1"}:                                   "bucket",
 		{Bucket: "bucket", Endpoint: "127.0.0.1:1"}:                        "http://host[:port]",
 		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1/bucket"}:          "http://host[:port]",
 		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1", Prefix: "a/.."}: "prefix",
 	} {
-		_, err := object.NewS3(*config)
+		_, err := s3.New(*config)
 		require.ErrorContains(t, err, want)
 	}
 }
