@@ -191,16 +191,16 @@ var (
 		"Kafka's switch for tiered storage. `true` needs `ursa.storage.enable`, which is enough by itself.")
 	TarnTieredTopicDefaultEnable = define(disklessSection, "tarn.tiered.topic.default.enable", boolean, "false",
 		"Whether a new classic topic is tiered unless it says otherwise. Internal topics never are.")
-	UrsaStorageBackendType = define(disklessSection, "ursa.storage.backend.type", upperCased(oneOf("LOCAL", "S3")), "LOCAL",
-		"Where objects are kept: in a directory that every broker sees, or in a bucket.")
+	UrsaStorageBackendType = define(disklessSection, "ursa.storage.backend.type", backendType(), LocalBackend,
+		"Where objects are kept: in a directory that every broker sees, or in a [bucket](../guides/bucket.md).")
 	UrsaStoragePath = define(disklessSection, "ursa.storage.path", text, "",
 		"The directory of the WAL, which `LOCAL` requires, or its prefix in the bucket.")
 	UrsaStorageS3Bucket = define(disklessSection, "ursa.storage.s3.bucket", text, "",
-		"The bucket, which `S3` requires. It must exist.")
-	UrsaStorageS3Region = define(disklessSection, "ursa.storage.s3.region", text, "us-east-1",
-		"The bucket's region.")
+		"The bucket, which all but `LOCAL` require. It must exist. For `AZURE_BLOB` it is `account@container`.")
+	UrsaStorageS3Region = define(disklessSection, "ursa.storage.s3.region", text, "",
+		"The bucket's region. Unset, it is the one in an Amazon endpoint's name, or `AWS_REGION`, `AWS_DEFAULT_REGION` or `us-east-1`.")
 	UrsaStorageS3Endpoint = define(disklessSection, "ursa.storage.s3.endpoint", httpURL, "",
-		"The `http` or `https` URL of the store. Unset, it is Amazon S3.")
+		"The `http` or `https` URL of the store, of any kind. Unset, it is Amazon's for the region, Google's, or the Azure account's.")
 	UrsaStorageS3CredentialsSource = define(disklessSection, "ursa.storage.s3.credentials.source", oneOf("settings", AWSCredentials), "settings",
 		"Where credentials come from: the next three settings and nowhere else, or [AWS's usual sources](configuration.md#s3-credentials).")
 	UrsaStorageS3AccessKey = define(disklessSection, "ursa.storage.s3.access.key", password, "",

@@ -174,15 +174,7 @@ func checkTogether(v *Values) error {
 			"ursa.storage.enable must be true, and name the store that tiered topics use, since "+key.Name()+" is true")
 	}
 	if UrsaStorageEnable.Of(v) && (v.node.Broker || v.node.Compactor) {
-		onS3 := UrsaStorageBackendType.Of(v) == "S3"
-		require(onS3 || UrsaStoragePath.Of(v) != "",
-			"ursa.storage.path must name a directory that every broker sees, since ursa.storage.backend.type is LOCAL")
-		require(!onS3 || UrsaStorageS3Bucket.Of(v) != "",
-			"ursa.storage.s3.bucket must be set, since ursa.storage.backend.type is S3")
-		require(!onS3 || UrsaStorageS3CredentialsSource.Of(v) != AWSCredentials || UrsaStorageS3AccessKey.Of(v) == "",
-			"ursa.storage.s3.access.key must not be set, since ursa.storage.s3.credentials.source is aws")
-		require(!onS3 || (UrsaStorageS3AccessKey.Of(v) == "") == (UrsaStorageS3SecretKey.Of(v) == ""),
-			"ursa.storage.s3.access.key and ursa.storage.s3.secret.key must be set together")
+		checkBackend(v, require)
 	}
 	return errors.Join(faults...)
 }

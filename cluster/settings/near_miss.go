@@ -75,7 +75,7 @@ func checkNotANearMiss(name string) error {
 		return keyFault{name, shownName(name) + " is not a setting; did you mean " + meant + "?"}
 	}
 	// Nobody else has keys under these.
-	if strings.HasPrefix(name, "tarn.") || strings.HasPrefix(name, "ursa.storage.s3.") {
+	if strings.HasPrefix(name, "tarn.") || isBucketKey(name) {
 		return keyFault{name, shownName(name) + " is not a setting" + suggest(name, realKeys())}
 	}
 	return nil

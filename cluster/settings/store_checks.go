@@ -7,7 +7,16 @@ import (
 	"strings"
 )
 
-const s3Prefix = "ursa.storage.s3."
+const (
+	s3Prefix    = "ursa.storage.s3."
+	gcsPrefix   = "ursa.storage.gcs."
+	azurePrefix = "ursa.storage.azure."
+)
+
+// isBucketKey reports whether a name lies among the keys of some kind of bucket.
+func isBucketKey(name string) bool {
+	return strings.HasPrefix(name, s3Prefix) || strings.HasPrefix(name, gcsPrefix) || strings.HasPrefix(name, azurePrefix)
+}
 
 // checkStore refuses settings under which records would go elsewhere than the operator believes.
 func checkStore(v *Values) error {
@@ -18,7 +27,7 @@ func checkStore(v *Values) error {
 		return checkStoreIsMeantOff(v)
 	}
 	var faults []error
-	if UrsaStorageBackendType.Of(v) == "LOCAL" {
+	if UrsaStorageBackendType.Of(v) == LocalBackend {
 		faults = append(faults, checkStoreIsMeantLocal(v))
 	} else if UrsaStorageS3SessionToken.Of(v) != "" && UrsaStorageS3AccessKey.Of(v) == "" {
 		faults = append(faults, errors.New("ursa.storage.s3.session.token needs ursa.storage.s3.access.key"))
@@ -54,9 +63,9 @@ func checkStoreIsMeantOff(v *Values) error {
 }
 
 func checkStoreIsMeantLocal(v *Values) error {
-	if unused := v.unusedS3Keys(); len(unused) > 0 && !UrsaStorageBackendType.IsSet(v) {
+	if unused := v.unusedBucketKeys(); len(unused) > 0 && !UrsaStorageBackendType.IsSet(v) {
 		return fmt.Errorf("%s is set, but ursa.storage.backend.type is not, so records would go to a local folder: "+
-			"set it to S3, or to LOCAL if that is meant", unused[0])
+			"set it to S3, GCS or AZURE_BLOB, or to LOCAL if that is meant", unused[0])
 	}
 	for _, key := range []*Key[string]{UrsaStoragePath, UrsaStorageCompactionPrefix} {
 		if strings.Contains(key.Of(v), "://") {
@@ -74,18 +83,34 @@ func (v *Values) storeLocationKeys() []string {
 		UrsaStorageCompactionBucket.Name(), UrsaStorageCompactionPrefix.Name(),
 	}
 	return slices.DeleteFunc(sortedKeys(v.static), func(name string) bool {
-		return v.static[name] == "" || !strings.HasPrefix(name, s3Prefix) && !slices.Contains(others, name)
+		return v.static[name] == "" || !isBucketKey(name) && !slices.Contains(others, name)
 	})
 }
 
-// unusedS3Keys lists the keys that were given and that do nothing while the store is a directory. A
-// warehouse in a bucket uses those that say how to reach S3.
-func (v *Values) unusedS3Keys() []string {
-	warehouseOnS3 := strings.HasPrefix(TarnIcebergWarehouse.Of(v), "s3://")
-	return slices.DeleteFunc(v.storeLocationKeys(), func(name string) bool {
-		namesBucket := name == UrsaStorageS3Bucket.Name() || name == UrsaStorageCompactionBucket.Name()
-		return !namesBucket && (warehouseOnS3 || !strings.HasPrefix(name, s3Prefix))
-	})
+// unusedBucketKeys lists the keys that were given and that do nothing with this kind of store.
+func (v *Values) unusedBucketKeys() []string {
+	return slices.DeleteFunc(v.storeLocationKeys(), v.usesStoreKey)
+}
+
+func (v *Values) usesStoreKey(name string) bool {
+	backend := UrsaStorageBackendType.Of(v)
+	// A warehouse in S3 is reached with the keys for S3, even if the store is a directory.
+	reachesS3 := backend == S3Backend || strings.HasPrefix(TarnIcebergWarehouse.Of(v), "s3://")
+	switch name {
+	case UrsaStorageS3Bucket.Name(), UrsaStorageCompactionBucket.Name():
+		return backend != LocalBackend
+	case UrsaStorageS3Endpoint.Name():
+		return backend != LocalBackend || reachesS3
+	}
+	switch {
+	case strings.HasPrefix(name, gcsPrefix):
+		return backend == GCSBackend
+	case strings.HasPrefix(name, azurePrefix):
+		return backend == AzureBackend
+	case strings.HasPrefix(name, s3Prefix):
+		return reachesS3
+	}
+	return true
 }
 
 // strayStoreKeys warns of the store's keys that the operator's own choice has left without effect.
@@ -99,8 +124,8 @@ func (v *Values) strayStoreKeys() (notices []Notice) {
 		if UrsaStorageTopicDefaultEnable.Of(v) {
 			unused = append(unused, UrsaStorageTopicDefaultEnable.Name())
 		}
-	case UrsaStorageBackendType.Of(v) == "LOCAL":
-		unused, cause = v.unusedS3Keys(), "ursa.storage.backend.type is LOCAL"
+	default:
+		unused, cause = v.unusedBucketKeys(), "ursa.storage.backend.type is "+UrsaStorageBackendType.Of(v)
 	}
 	for _, name := range unused {
 		notices = append(notices, Notice{Key: name, Text: name + " has no effect: " + cause, Warning: true})

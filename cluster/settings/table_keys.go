@@ -22,7 +22,7 @@ var (
 	TarnIcebergCatalog = define(tablesSection, "tarn.iceberg.catalog", oneOf(BuiltinCatalog, RESTCatalog, NoCatalog), BuiltinCatalog,
 		"Where [tables](../guides/tables.md) are listed: in the catalog that every broker serves at `/iceberg`, in an outside REST catalog, or nowhere, which forbids them. Only nodes that [agree with the brokers](tables.md#which-nodes-write-tables) write tables.")
 	TarnIcebergWarehouse = define(tablesSection, "tarn.iceberg.warehouse", warehouseURL, "",
-		"The `s3://bucket/prefix` or `file:///directory` of the tables' files, outside which none is read or written. A bucket is reached with the `ursa.storage.s3.*` settings. Unset, it is `<cluster id>/tables` beside the compacted objects.")
+		"The `s3://bucket/prefix`, `gs://bucket/prefix`, `abfss://container@account.dfs.core.windows.net/prefix` or `file:///directory` of the tables' files, outside which none is read or written. A bucket is reached with the store's settings. Unset, it is `<cluster id>/tables` beside the compacted objects.")
 	TarnIcebergAdvertisedURI = define(tablesSection, "tarn.iceberg.advertised.uri", httpURL, "",
 		"The URL, ending in `/iceberg`, at which [engines](../guides/tables.md#querying) are told to reach the built-in catalog, where it differs from this node's own, as behind a proxy.")
 	TarnIcebergAdvertisedS3Endpoint = define(tablesSection, "tarn.iceberg.advertised.s3.endpoint", httpURL, "",
@@ -41,6 +41,10 @@ var (
 		"The token endpoint. Unset, it is the catalog's `/v1/oauth/tokens`.")
 	TarnIcebergCatalogScope = define(tablesSection, "tarn.iceberg.catalog.oauth2.scope", text, "catalog",
 		"The scope that tokens are asked for.")
+	TarnIcebergCatalogSigningName = define(tablesSection, "tarn.iceberg.catalog.sigv4.service", text, "",
+		"The AWS service, such as `glue`, for which requests to the outside catalog are [signed](../guides/tables.md#aws-glue) with the bucket's credentials. Unset, they are not signed.")
+	TarnIcebergCatalogSigningRegion = define(tablesSection, "tarn.iceberg.catalog.sigv4.region", text, "",
+		"The region for which they are signed. Unset, it is the one in the catalog's URL, or else the bucket's.")
 	TarnIcebergCatalogTimeout = define(tablesSection, "tarn.iceberg.catalog.timeout.ms", millis(longFrom(1)), "30000",
 		"How long one call to the catalog may take.")
 	TarnIcebergUpkeepInterval = define(tablesSection, "tarn.iceberg.upkeep.interval.ms", millis(longFrom(1)), "300000",
@@ -143,12 +147,11 @@ var (
 	})
 
 	warehouseURL = convert(text, func(text string) (string, error) {
-		u, err := url.Parse(text)
-		if text == "" || (err == nil && u.User == nil && u.RawQuery == "" && u.Fragment == "" &&
-			((u.Scheme == "s3" && u.Host != "") || (u.Scheme == "file" && u.Host == "" && strings.Trim(u.Path, "/") != ""))) {
+		if text == "" || isWarehouseURL(text) {
 			return text, nil
 		}
-		return "", errors.New("must have the form s3://bucket/prefix or file:///directory")
+		return "", errors.New("must have the form gs://bucket/prefix, abfss://container@account.dfs.core.windows.net/prefix, " +
+			"s3://bucket/prefix or file:///directory")
 	})
 )
 
@@ -159,6 +162,36 @@ func checkTables(v *Values, require func(holds bool, fault string)) {
 	require((id == "") == (secret == ""), "tarn.iceberg.catalog.oauth2.client.id and tarn.iceberg.catalog.oauth2.client.secret must be set together")
 	require(id == "" || outside, "tarn.iceberg.catalog.oauth2.client.id needs tarn.iceberg.catalog=rest")
 	require(id == "" || TarnIcebergCatalogToken.Of(v) == "", "set tarn.iceberg.catalog.token or tarn.iceberg.catalog.oauth2.client.id, not both")
+	checkCatalogSigning(v, require)
+	require(warehouseIsReachable(v), "tarn.iceberg.warehouse must be a directory, or a bucket of the kind that ursa.storage.backend.type names")
 	require(warehouseIsApart(v), "tarn.iceberg.warehouse must not hold or lie among the WAL, the compacted objects, the copy of the metadata or a log directory, "+
 		"since the catalog could read and delete them: give it a prefix or directory of its own")
+}
+
+func isWarehouseURL(text string) bool {
+	u, err := url.Parse(text)
+	place, known := PlaceAt(text)
+	if err != nil || !known || u.RawQuery != "" || u.Fragment != "" {
+		return false
+	}
+	switch place.Backend {
+	case LocalBackend:
+		return u.User == nil && u.Host == "" && strings.Trim(u.Path, "/") != ""
+	case AzureBackend:
+		return true // The container stands where a user would.
+	}
+	return u.User == nil && u.Host != ""
+}
+
+func checkCatalogSigning(v *Values, require func(holds bool, fault string)) {
+	const key = "tarn.iceberg.catalog.sigv4.service"
+	if TarnIcebergCatalogSigningName.Of(v) == "" {
+		require(TarnIcebergCatalogSigningRegion.Of(v) == "", "tarn.iceberg.catalog.sigv4.region needs "+key)
+		return
+	}
+	require(TarnIcebergCatalog.Of(v) == RESTCatalog, key+" needs tarn.iceberg.catalog=rest")
+	require(TarnIcebergCatalogToken.Of(v) == "" && TarnIcebergCatalogClientID.Of(v) == "",
+		key+" cannot go with a token or a client id for the catalog, since the signature takes their place")
+	require(UrsaStorageS3AccessKey.Of(v) != "" || UrsaStorageS3CredentialsSource.Of(v) == AWSCredentials,
+		key+" needs credentials: set ursa.storage.s3.credentials.source=aws, or ursa.storage.s3.access.key")
 }

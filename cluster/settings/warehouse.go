@@ -2,13 +2,10 @@ package settings
 
 import (
 	"cmp"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // clusterFolder matches a path in the store that lies under a cluster's id, and captures the folder there.
@@ -16,21 +13,14 @@ var clusterFolder = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{20}[AQgw]/([^
 
 // warehouseIsApart reports whether the catalog can reach nothing but tables through the warehouse.
 func warehouseIsApart(v *Values) bool {
-	warehouse := TarnIcebergWarehouse.Of(v)
-	if folder, local := strings.CutPrefix(warehouse, "file://"); local {
-		warehouse = folderURL(folder)
-	} else if key, inBucket := strings.CutPrefix(warehouse, "s3://"); inBucket {
-		warehouse = bucketURL(key, "")
-	} else {
+	place, isSet := PlaceAt(TarnIcebergWarehouse.Of(v))
+	if !isSet {
 		return true
 	}
-	bucket, wal := UrsaStorageS3Bucket.Of(v), UrsaStoragePath.Of(v)
-	compacted := cmp.Or(UrsaStorageCompactionPrefix.Of(v), wal)
+	warehouse := v.placeURL(place)
 	var stores []string
-	if UrsaStorageBackendType.Of(v) == "S3" {
-		stores = []string{bucketURL(bucket, wal), bucketURL(cmp.Or(UrsaStorageCompactionBucket.Of(v), bucket), compacted)}
-	} else if wal != "" {
-		stores = []string{folderURL(wal), folderURL(compacted)}
+	if wal := v.WALPlace(); wal.Backend != LocalBackend || wal.Path != "" {
+		stores = []string{v.placeURL(wal), v.placeURL(v.CompactedPlace())}
 	}
 	return !slices.ContainsFunc(stores, func(store string) bool {
 		rest, inside := strings.CutPrefix(warehouse, store)
@@ -41,7 +31,23 @@ func warehouseIsApart(v *Values) bool {
 	})
 }
 
-func bucketURL(bucket, prefix string) string { return "s3://" + path.Join(bucket, prefix) + "/" }
+// placeURL spells a place in one way, with a final slash.
+func (v *Values) placeURL(p Place) string {
+	if p.Backend == LocalBackend {
+		return folderURL(p.Path)
+	}
+	return v.BucketURL(p) + "/"
+}
+
+// warehouseIsReachable reports whether the node's settings for its store can also lead to the warehouse.
+func warehouseIsReachable(v *Values) bool {
+	place, isSet := PlaceAt(TarnIcebergWarehouse.Of(v))
+	backend := UrsaStorageBackendType.Of(v)
+	if !isSet || !UrsaStorageEnable.Of(v) || place.Backend == LocalBackend {
+		return true
+	}
+	return place.Backend == backend || (place.Backend == S3Backend && backend == LocalBackend)
+}
 
 // folderURL spells a directory in one way, through the links in as much of its path as exists.
 func folderURL(folder string) string {
@@ -56,23 +62,26 @@ func folderURL(folder string) string {
 
 // EngineStorage is how query engines reach the bucket that holds the warehouse. It has no secret.
 type EngineStorage struct {
-	Endpoint string // Empty for Amazon's own.
-	Region   string
-	// PathStyle says that the bucket's name goes in the URL's path, and not in the host name.
+	Place    Place
+	Endpoint string // Empty for the cloud's own.
+	// Region and PathStyle are for S3. PathStyle says that the bucket's name goes in the URL's path, and
+	// not in the host name.
+	Region    string
 	PathStyle bool
 }
 
 // EngineStorage returns that for a warehouse's URL, or false if the warehouse is a directory.
 func (v *Values) EngineStorage(warehouse string) (EngineStorage, bool) {
-	location, inBucket := strings.CutPrefix(warehouse, "s3://")
-	if !inBucket {
+	place, known := PlaceAt(warehouse)
+	if !known || place.Backend == LocalBackend {
 		return EngineStorage{}, false
 	}
-	storage := EngineStorage{
-		Endpoint: cmp.Or(TarnIcebergAdvertisedS3Endpoint.Of(v), UrsaStorageS3Endpoint.Of(v)),
-		Region:   UrsaStorageS3Region.Of(v),
+	storage := EngineStorage{Place: place, Endpoint: cmp.Or(TarnIcebergAdvertisedS3Endpoint.Of(v), UrsaStorageS3Endpoint.Of(v))}
+	if place.Backend == S3Backend {
+		access := v.S3Access(place.Bucket, place.Path)
+		storage.Region = access.EffectiveRegion()
+		access.Region, access.Endpoint = storage.Region, storage.Endpoint
+		storage.PathStyle = !access.BucketInHostName()
 	}
-	bucket, _, _ := strings.Cut(location, "/")
-	storage.PathStyle = UrsaStorageS3PathStyleAccess.Of(v) || !s3.TakesBucketInHostName(storage.Endpoint, bucket)
 	return storage, true
 }

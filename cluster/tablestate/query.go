@@ -11,18 +11,7 @@ func (s State) DuckDB() []string {
 	if s.Catalog == "" {
 		return []string{}
 	}
-	literal := func(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-	lines := []string{"INSTALL iceberg; INSTALL httpfs; LOAD iceberg; LOAD httpfs;"}
-	if strings.HasPrefix(s.Warehouse, "s3:") {
-		options := "TYPE s3, SCOPE " + literal(s.Warehouse) + ", REGION " + literal(s.S3Region)
-		if endpoint, err := url.Parse(s.S3Endpoint); err == nil && endpoint.Host != "" {
-			options += fmt.Sprintf(", ENDPOINT %s, USE_SSL %t", literal(endpoint.Host), endpoint.Scheme == "https")
-		}
-		if s.S3PathStyle {
-			options += ", URL_STYLE 'path'"
-		}
-		lines = append(lines, "-- The keys are taken from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.", "CREATE OR REPLACE SECRET tarn_files ("+options+");")
-	}
+	lines := append([]string{"INSTALL iceberg; INSTALL httpfs; LOAD iceberg; LOAD httpfs;"}, s.fileAccess()...)
 	options := "TYPE iceberg, ENDPOINT " + literal(s.Catalog) + ", ACCESS_DELEGATION_MODE 'none', "
 	switch s.Authentication {
 	case "token":
@@ -42,3 +31,30 @@ func (s State) DuckDB() []string {
 		"ATTACH IF NOT EXISTS "+literal(s.CatalogName)+" AS tarn ("+options+");",
 		fmt.Sprintf(`SELECT * FROM tarn."%s"."%s" LIMIT 10;`, s.Name[:max(dot, 0)], s.Name[dot+1:]))
 }
+
+// fileAccess returns the SQL that lets DuckDB read the warehouse's files.
+func (s State) fileAccess() []string {
+	secret := func(kind, options string) string {
+		return "CREATE OR REPLACE SECRET tarn_files (TYPE " + kind + ", SCOPE " + literal(s.Warehouse) + options + ");"
+	}
+	switch scheme, rest, _ := strings.Cut(s.Warehouse, "://"); scheme {
+	case "s3":
+		options := ", REGION " + literal(s.S3Region)
+		if endpoint, err := url.Parse(s.S3Endpoint); err == nil && endpoint.Host != "" {
+			options += fmt.Sprintf(", ENDPOINT %s, USE_SSL %t", literal(endpoint.Host), endpoint.Scheme == "https")
+		}
+		if s.S3PathStyle {
+			options += ", URL_STYLE 'path'"
+		}
+		return []string{"-- The keys are taken from AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.", secret("s3", options)}
+	case "gs":
+		return []string{secret("gcs", ", KEY_ID '<your HMAC key>', SECRET '<its secret>'")}
+	case "abfss":
+		_, host, _ := strings.Cut(rest, "@")
+		account, _, _ := strings.Cut(host, ".")
+		return []string{"INSTALL azure; LOAD azure;", secret("azure", ", PROVIDER credential_chain, ACCOUNT_NAME "+literal(account))}
+	}
+	return nil
+}
+
+func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

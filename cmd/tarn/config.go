@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -28,12 +29,15 @@ func newConfigCheckCommand() *cobra.Command {
 		Short: "Say which settings are applied, ignored or wrong",
 		Long: `Read a server.properties file as "tarn broker" would, with KAFKA_* variables and --set, and say what
 becomes of each key. Without a file, check only those. It starts nothing and prints no secret.
-It exits 1 if anything is wrong.`,
-		Example: "  tarn config check server.properties\n  tarn config check server.properties --set node.id=2 --json",
-		Args:    cobra.MaximumNArgs(1),
+With --store it then writes a small object to the object store, reads a part of it, lists it and
+deletes it. It exits 1 if anything is wrong.`,
+		Example: "  tarn config check server.properties\n  tarn config check server.properties --set node.id=2 --json\n" +
+			"  tarn config check server.properties --store",
+		Args: cobra.MaximumNArgs(1),
 	}
 	cmd.Flags().StringArrayVar(&sources.Flags, "set", nil, "a setting, as `key=value`; may be repeated")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	withStore := cmd.Flags().Bool("store", false, "also try a write, a ranged read, a listing and a delete in the object store")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			sources.File = args[0]
@@ -46,15 +50,22 @@ It exits 1 if anything is wrong.`,
 		for _, v := range verdicts {
 			counts[v.Status]++
 		}
-		if *asJSON {
-			err = cli.PrintJSON(cmd.OutOrStdout(), verdicts)
-		} else {
-			err = printVerdicts(cmd.OutOrStdout(), verdicts, counts)
+		trials := []storeTrial{}
+		var fault error
+		if counts[settings.Wrong] > 0 {
+			fault = fmt.Errorf("a node would not start with %s", cmp.Or(sources.File, "these settings"))
+		} else if *withStore {
+			trials, fault = tryStore(cmd.Context(), sources)
 		}
-		if err == nil && counts[settings.Wrong] > 0 {
-			err = fmt.Errorf("a node would not start with %s", cmp.Or(sources.File, "these settings"))
+		switch out := cmd.OutOrStdout(); {
+		case *asJSON && *withStore:
+			err = cli.PrintJSON(out, map[string]any{"settings": verdicts, "store": trials})
+		case *asJSON:
+			err = cli.PrintJSON(out, verdicts)
+		default:
+			err = errors.Join(printVerdicts(out, verdicts, counts), printTrials(out, trials))
 		}
-		return err
+		return cmp.Or(err, fault)
 	}
 	return cmd
 }

@@ -24,8 +24,7 @@ var ErrShort = errors.New("the object ends")
 type Store interface {
 	// Put returns nil only once data is durable, and does not touch data after it returns. After an
 	// error the object may still exist, unless IsUnstored says otherwise, so a retry must send the same
-	// bytes. A caller that knows data's checksum may pass it, and other bytes are then refused. Only
-	// Google's store ignores it.
+	// bytes. A caller that knows data's checksum may pass it, and other bytes are then refused.
 	Put(ctx context.Context, key string, data []byte, known ...CRC32C) error
 
 	// Get reads exactly len(into) bytes, from offset. An object that ends sooner is an error.

@@ -44,7 +44,7 @@ type Options struct {
 	Dev bool
 	// Listen, if set, replaces net.Listen, for a caller that has bound the addresses already.
 	Listen func(address string) (net.Listener, error)
-	// Dial, if set, replaces TCP for the connections to other nodes and to an S3 store.
+	// Dial, if set, replaces TCP for the connections to other nodes and to a bucket.
 	Dial Dialer
 	// WrapStore, if set, stands between the node and its object store.
 	WrapStore func(object.Store) object.Store

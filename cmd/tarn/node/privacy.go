@@ -15,7 +15,7 @@ import (
 // A failure does not stop the node, as some file systems have no permissions to set.
 func (n *Node) hideSecrets() {
 	err := hideRaftFolders(n.disks.metadata.Path)
-	if settings.UrsaStorageBackendType.Of(n.values) == "LOCAL" {
+	if settings.UrsaStorageBackendType.Of(n.values) == settings.LocalBackend {
 		err = errors.Join(err, object.HideSecrets(settings.UrsaStoragePath.Of(n.values), backup.KeyPattern))
 	}
 	if err != nil {

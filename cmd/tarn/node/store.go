@@ -1,45 +1,51 @@
 package node
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/backup"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/azure"
+	"github.com/tarnlog/tarn/storage/object/gcs"
 	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // OpenStore returns the object store that the settings describe, without touching it. Compacted
 // objects lie beside the WAL, unless they are given a bucket or a prefix of their own. dial may be nil.
 func OpenStore(v *settings.Values, dial Dialer) (object.Store, error) {
-	bucket, path := settings.UrsaStorageS3Bucket.Of(v), settings.UrsaStoragePath.Of(v)
-	compactedBucket, compactedPath := settings.UrsaStorageCompactionBucket.Of(v), settings.UrsaStorageCompactionPrefix.Of(v)
-	store, err := openLocation(v, bucket, path, dial)
-	if err != nil || (compactedBucket == "" && compactedPath == "") {
+	store, err := OpenPlace(v, v.WALPlace(), dial)
+	if err != nil || (settings.UrsaStorageCompactionBucket.Of(v) == "" && settings.UrsaStorageCompactionPrefix.Of(v) == "") {
 		return store, err
 	}
-	compacted, err := openLocation(v, cmp.Or(compactedBucket, bucket), cmp.Or(compactedPath, path), dial)
+	compacted, err := OpenPlace(v, v.CompactedPlace(), dial)
 	return object.Split(isLongLived, compacted, store), err
 }
 
-func openLocation(v *settings.Values, bucket, path string, dial Dialer) (object.Store, error) {
-	if settings.UrsaStorageBackendType.Of(v) == "LOCAL" {
-		return object.NewDirWithSecrets(path, backup.KeyPattern), nil
+// OpenPlace returns the objects in one directory or under one prefix, without touching them. dial may be nil.
+func OpenPlace(v *settings.Values, place settings.Place, dial Dialer) (store object.Store, err error) {
+	endpoint := settings.UrsaStorageS3Endpoint.Of(v)
+	switch place.Backend {
+	case settings.LocalBackend:
+		store = object.NewDirWithSecrets(place.Path, backup.KeyPattern)
+	case settings.GCSBackend:
+		store, err = gcs.New(gcs.Config{
+			Bucket: place.Bucket, Prefix: place.Path, Endpoint: endpoint, Dial: dial,
+			Anonymous: settings.UrsaStorageGCSCredentialsSource.Of(v) == settings.NoCredentials,
+		})
+	case settings.AzureBackend:
+		account, container := place.AzureNames()
+		store, err = azure.New(azure.Config{
+			Account: account, Container: container, Prefix: place.Path, Endpoint: endpoint, Dial: dial,
+			AccountKey: settings.UrsaStorageAzureAccountKey.Of(v), SASToken: settings.UrsaStorageAzureSASToken.Of(v),
+		})
+	default:
+		config := v.S3Access(place.Bucket, place.Path)
+		config.Dial = dial
+		store, err = s3.New(config)
 	}
-	return openBucket(v, bucket, path, dial)
-}
-
-func openBucket(v *settings.Values, bucket, path string, dial Dialer) (object.Store, error) {
-	store, err := s3.New(s3.Config{
-		Bucket: bucket, Prefix: path, Dial: dial,
-		Region: settings.UrsaStorageS3Region.Of(v), Endpoint: settings.UrsaStorageS3Endpoint.Of(v),
-		AccessKey: settings.UrsaStorageS3AccessKey.Of(v), SecretKey: settings.UrsaStorageS3SecretKey.Of(v),
-		SessionToken: settings.UrsaStorageS3SessionToken.Of(v), PathStyle: settings.UrsaStorageS3PathStyleAccess.Of(v),
-		AWSSources: settings.UrsaStorageS3CredentialsSource.Of(v) == settings.AWSCredentials,
-	})
 	if err != nil {
-		return nil, fmt.Errorf("ursa.storage.s3: %w", err)
+		return nil, fmt.Errorf("the ursa.storage settings for %s: %w", place.Backend, err)
 	}
 	return store, nil
 }

@@ -1,9 +1,8 @@
 package node
 
 import (
-	"cmp"
+	"maps"
 	"net/http"
-	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -53,13 +52,11 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 		}
 		return config, err
 	}
-	if folder, local := strings.CutPrefix(url, "file://"); local {
-		store = object.NewDir(folder)
-	} else {
-		bucket, prefix, _ := strings.Cut(strings.TrimPrefix(url, "s3://"), "/")
-		if store, err = openBucket(v, bucket, prefix, n.options.Dial); err != nil {
-			return config, err
-		}
+	place, _ := settings.PlaceAt(url) // The setting's own check has accepted it.
+	if place.Backend == settings.LocalBackend {
+		store = object.NewDir(place.Path)
+	} else if store, err = OpenPlace(v, place, n.options.Dial); err != nil {
+		return config, err
 	}
 	if n.options.WrapStore != nil {
 		store = n.options.WrapStore(store)
@@ -70,11 +67,11 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 
 // longLivedURL returns where compacted objects lie, as engines name it.
 func longLivedURL(v *settings.Values) (string, error) {
-	folder := cmp.Or(settings.UrsaStorageCompactionPrefix.Of(v), settings.UrsaStoragePath.Of(v))
-	if settings.UrsaStorageBackendType.Of(v) != "LOCAL" {
-		return "s3://" + path.Join(cmp.Or(settings.UrsaStorageCompactionBucket.Of(v), settings.UrsaStorageS3Bucket.Of(v)), folder), nil
+	place := v.CompactedPlace()
+	if place.Backend != settings.LocalBackend {
+		return v.BucketURL(place), nil
 	}
-	absolute, err := filepath.Abs(folder)
+	absolute, err := filepath.Abs(place.Path)
 	return "file://" + filepath.ToSlash(absolute), err
 }
 
@@ -88,13 +85,18 @@ func engineDefaults(v *settings.Values) map[string]string {
 	if !inBucket {
 		return nil
 	}
-	defaults := map[string]string{
-		"s3.region": storage.Region, "client.region": storage.Region,
-		"s3.path-style-access": strconv.FormatBool(storage.PathStyle),
-	}
-	if storage.Endpoint != "" {
+	defaults := map[string]string{}
+	switch storage.Place.Backend {
+	case settings.GCSBackend:
+		defaults["gcs.service.host"] = storage.Endpoint
+	case settings.AzureBackend:
+		defaults["adls.account-name"], _ = storage.Place.AzureNames()
+	default:
 		defaults["s3.endpoint"] = storage.Endpoint
+		defaults["s3.region"], defaults["client.region"] = storage.Region, storage.Region
+		defaults["s3.path-style-access"] = strconv.FormatBool(storage.PathStyle)
 	}
+	maps.DeleteFunc(defaults, func(_, value string) bool { return value == "" })
 	return defaults
 }
 

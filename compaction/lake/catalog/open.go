@@ -12,7 +12,7 @@ func Open(values *settings.Values, raft Raft, warehouse *Warehouse) Catalog {
 		URI: settings.TarnIcebergCatalogURI.Of(values), Name: settings.TarnIcebergCatalogName.Of(values),
 		Token: settings.TarnIcebergCatalogToken.Of(values), TokenURI: settings.TarnIcebergCatalogTokenURI.Of(values),
 		ClientID: settings.TarnIcebergCatalogClientID.Of(values), ClientSecret: settings.TarnIcebergCatalogClientSecret.Of(values),
-		Scope: settings.TarnIcebergCatalogScope.Of(values), Timeout: timeout,
+		Scope: settings.TarnIcebergCatalogScope.Of(values), Signing: signingFor(values), Timeout: timeout,
 	}
 	if settings.TarnIcebergWarehouse.Of(values) == "" {
 		config.PlaceIn = warehouse

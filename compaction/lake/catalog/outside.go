@@ -22,7 +22,9 @@ type OutsideConfig struct {
 	Token     string
 	// OAuth2 client credentials, in place of Token.
 	ClientID, ClientSecret, TokenURI, Scope string
-	Timeout                                 time.Duration
+	// Signing, if set, takes the place of both.
+	Signing *Signing
+	Timeout time.Duration
 	// PlaceIn, if set, is where new tables are asked to lie. Otherwise the catalog chooses.
 	PlaceIn *Warehouse
 }
@@ -52,6 +54,11 @@ func (o *Outside) RoundTrip(request *http.Request) (*http.Response, error) {
 		query.Set("snapshots", "all")
 		request.URL.RawQuery = query.Encode()
 	}
+	if o.config.Signing != nil {
+		if err := o.config.Signing.sign(request); err != nil {
+			return nil, err
+		}
+	}
 	response, err := o.transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
@@ -69,10 +76,14 @@ func (o *Outside) connect(ctx context.Context) (*rest.Catalog, error) {
 		return session, nil
 	}
 	c := o.config
+	// Without any, a catalog that asks for SigV4 would set off a search of the machine for credentials.
+	var credentials aws.CredentialsProvider = aws.AnonymousCredentials{}
+	if c.Signing != nil {
+		credentials = c.Signing.Credentials
+	}
 	options := []rest.Option{
 		rest.WithCustomTransport(o), rest.WithWarehouseLocation(c.Name), rest.WithOAuthToken(c.Token), rest.WithScope(c.Scope),
-		// Or a catalog that asks for SigV4 would set off a search of the machine for credentials.
-		rest.WithAwsConfig(aws.Config{Credentials: aws.AnonymousCredentials{}}),
+		rest.WithAwsConfig(aws.Config{Credentials: credentials}),
 	}
 	if c.ClientID != "" {
 		options = append(options, rest.WithCredential(c.ClientID+":"+c.ClientSecret))

@@ -66,6 +66,8 @@ func (w *Warehouse) Path(location string) (string, error) {
 	spelled := location
 	if scheme, rest, _ := strings.Cut(location, ":"); scheme == "s3a" || scheme == "s3n" {
 		spelled = "s3:" + rest
+	} else if scheme == "abfs" {
+		spelled = "abfss:" + rest
 	} else if scheme == "file" {
 		spelled = "file:///" + strings.TrimLeft(rest, "/")
 	} else if strings.HasPrefix(location, "/") {

@@ -9,46 +9,59 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/smithy-go/logging"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+
+	"github.com/tarnlog/tarn/storage/object/remote"
 )
 
-const (
-	credentialsTimeout = 10 * time.Second
-	// Temporary credentials are renewed this long before they end.
-	credentialsMargin = 4 * time.Minute
-)
-
-// awsCredentials picks a source as AWS's own tools do: variables, shared files, a web identity, the
-// container's endpoint or the instance's. It asks none of them until a request is signed.
-func awsCredentials(region string) (*credentials.Credentials, error) {
-	loaded, err := config.LoadDefaultConfig(context.Background(), config.WithDefaultRegion(region), config.WithLogger(logging.Nop{}),
-		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = credentialsMargin }))
+// Credentials returns those that c names. With AWSSources it picks a source as AWS's own tools do: variables,
+// shared files, a web identity, the container's endpoint or the instance's. It asks none of them yet.
+func (c Config) Credentials() (*remote.Credentials[aws.Credentials], error) {
+	if !c.AWSSources {
+		keys := aws.Credentials{AccessKeyID: c.AccessKey, SecretAccessKey: c.SecretKey, SessionToken: c.SessionToken}
+		return remote.NewCredentials(func(context.Context) (aws.Credentials, time.Time, error) {
+			return keys, time.Time{}, nil
+		}), nil
+	}
+	loaded, err := config.LoadDefaultConfig(context.Background(),
+		config.WithDefaultRegion(c.EffectiveRegion()), config.WithLogger(logging.Nop{}),
+		// With a window, the SDK would report an end that is earlier than the true one.
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 0 }))
 	if err != nil {
 		return nil, fmt.Errorf("find AWS credentials: %w", err)
 	}
-	return credentials.New(&awsProvider{source: loaded.Credentials}), nil
+	return remote.NewCredentials(func(ctx context.Context) (aws.Credentials, time.Time, error) {
+		if cache, isCached := loaded.Credentials.(*aws.CredentialsCache); isCached {
+			cache.Invalidate()
+		}
+		got, err := loaded.Credentials.Retrieve(ctx)
+		if err != nil {
+			return got, time.Time{}, fmt.Errorf("get AWS credentials: %w", err)
+		}
+		if !got.CanExpire {
+			return got, time.Time{}, nil
+		}
+		return got, got.Expires, nil
+	}), nil
 }
 
-// awsProvider is called under the lock of its Credentials.
-type awsProvider struct {
-	source aws.CredentialsProvider
-	held   aws.Credentials
+// heldCredentials gives the library the credentials at hand, each time that it signs.
+type heldCredentials struct {
+	source *remote.Credentials[aws.Credentials]
 }
 
-func (p *awsProvider) IsExpired() bool { return p.held.Expired() }
+func (heldCredentials) IsExpired() bool { return true }
 
-func (p *awsProvider) RetrieveWithCredContext(*credentials.CredContext) (credentials.Value, error) {
-	return p.Retrieve()
+func (h heldCredentials) RetrieveWithCredContext(*credentials.CredContext) (credentials.Value, error) {
+	return h.Retrieve()
 }
 
-func (p *awsProvider) Retrieve() (credentials.Value, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), credentialsTimeout)
-	defer cancel()
-	got, err := p.source.Retrieve(ctx)
-	if err != nil {
-		return credentials.Value{}, fmt.Errorf("get AWS credentials: %w", err)
+func (h heldCredentials) Retrieve() (credentials.Value, error) {
+	keys := h.source.Held()
+	if !keys.HasKeys() {
+		return credentials.Value{SignerType: credentials.SignatureAnonymous}, nil
 	}
-	p.held = got
 	return credentials.Value{
-		AccessKeyID: got.AccessKeyID, SecretAccessKey: got.SecretAccessKey, SessionToken: got.SessionToken, SignerType: credentials.SignatureV4,
+		AccessKeyID: keys.AccessKeyID, SecretAccessKey: keys.SecretAccessKey, SessionToken: keys.SessionToken,
+		SignerType: credentials.SignatureV4,
 	}, nil
 }

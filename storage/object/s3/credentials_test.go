@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
@@ -22,6 +23,8 @@ type mockAWS struct {
 	url      string
 	dir      string
 	issued   atomic.Int32
+	down     atomic.Bool // Whether it refuses to issue credentials.
+	refused  atomic.Int32
 	lifetime time.Duration
 	signedBy atomic.Value
 }
@@ -30,6 +33,11 @@ func newMockAWS(t *testing.T, lifetime time.Duration) *mockAWS {
 	m := &mockAWS{dir: t.TempDir(), lifetime: lifetime}
 	issue := func(layout, source string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
+			if m.down.Load() {
+				m.refused.Add(1)
+				w.WriteHeader(http.StatusForbidden)
+				return
+			}
 			fmt.Fprintf(w, layout, fmt.Sprint(source, m.issued.Add(1)), time.Now().Add(m.lifetime).UTC().Format(time.RFC3339))
 		}
 	}
@@ -73,16 +81,23 @@ func (m *mockAWS) file(t *testing.T, name, text string) string {
 	return filepath.Join(m.dir, name)
 }
 
-// signers returns the access keys of two requests.
-func (m *mockAWS) signers(t *testing.T, awsSources bool) (keys []string) {
+func (m *mockAWS) open(t *testing.T, awsSources bool) object.Store {
 	store, err := s3.New(s3.Config{Bucket: "bucket", Endpoint: m.url, PathStyle: true, AWSSources: awsSources})
 	require.NoError(t, err)
 	require.Zero(t, m.issued.Load(), "nothing is asked before it is needed")
-	for range 2 {
-		require.NoError(t, store.Put(t.Context(), "k", []byte("v")))
-		keys = append(keys, m.signedBy.Load().(string))
-	}
-	return keys
+	return store
+}
+
+// signer returns the access key of a request.
+func (m *mockAWS) signer(t *testing.T, store object.Store) string {
+	require.NoError(t, store.Put(t.Context(), "k", []byte("v")))
+	return m.signedBy.Load().(string)
+}
+
+// signers returns the access keys of two requests.
+func (m *mockAWS) signers(t *testing.T, awsSources bool) []string {
+	store := m.open(t, awsSources)
+	return []string{m.signer(t, store), m.signer(t, store)}
 }
 
 func TestCredentialsComeFromAWSsSourcesOnlyWhenChosen(t *testing.T) {
@@ -114,6 +129,21 @@ func TestCredentialsComeFromAWSsSourcesOnlyWhenChosen(t *testing.T) {
 func TestCredentialsThatEndSoonAreRenewed(t *testing.T) {
 	m := newMockAWS(t, time.Minute)
 	t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", m.url+"/container")
-	keys := m.signers(t, true)
-	require.NotEqual(t, keys[0], keys[1])
+	store := m.open(t, true)
+	first := m.signer(t, store)
+	require.Eventually(t, func() bool { return m.signer(t, store) != first }, time.Minute, 50*time.Millisecond)
+}
+
+func TestCredentialsAreUsedWhileValidIfTheirSourceFails(t *testing.T) {
+	m := newMockAWS(t, time.Minute)
+	t.Setenv("AWS_CONTAINER_CREDENTIALS_FULL_URI", m.url+"/container")
+	store := m.open(t, true)
+	first := m.signer(t, store)
+	m.down.Store(true)
+	for m.refused.Load() < 2 { // The second refusal shows that the first has been noted.
+		require.Equal(t, first, m.signer(t, store))
+		time.Sleep(50 * time.Millisecond)
+	}
+	m.down.Store(false)
+	require.Eventually(t, func() bool { return m.signer(t, store) != first }, time.Minute, 50*time.Millisecond)
 }
