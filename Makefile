@@ -49,8 +49,8 @@ lint: ## Check the Go code, the order of imports and the scripts
 	.tools/ruff/bin/ruff format --check --no-cache --config test/internal/peers/ruff.toml test
 	.tools/shellcheck/bin/shellcheck $(SHELL_SCRIPTS)
 
-compat: build ## Test against real Kafka clients, Kafka's tools and MinIO
-	@$(INSTALL) apicurio serializers kcat kafka minio python node lakehouse promtool
+compat: build ## Test against real Kafka clients, Kafka's tools, MinIO and emulators of other stores
+	@$(INSTALL) apicurio serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite
 	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags compat -count=1 -timeout 15m $(COMPAT_PACKAGES) $(ARGS)
 
 apps: build ## Run Streams, Connect, MirrorMaker, Burrow and franz-go's tests on three brokers
@@ -109,6 +109,8 @@ fuzz: ## Run every fuzz test: make fuzz FUZZTIME=30s FUZZJOBS=2 FUZZ=storage
 
 chaos: ## Check the guarantees on a real cluster under injected faults
 	@$(if $(findstring minio,$(ARGS)),$(INSTALL) minio)
+	@$(if $(findstring gcs,$(ARGS)),$(INSTALL) fake-gcs)
+	@$(if $(findstring azure,$(ARGS)),$(INSTALL) azurite)
 	@$(if $(findstring librdkafka,$(ARGS)),$(INSTALL) python)
 	@$(if $(findstring java,$(ARGS)),$(INSTALL) kafka)
 	go run ./test/chaos $(ARGS)

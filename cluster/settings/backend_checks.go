@@ -54,6 +54,9 @@ func checkAzure(v *Values, require func(holds bool, fault string)) {
 		"ursa.storage.s3.endpoint must be an https URL, or Azure's tokens would travel in the clear: "+
 			"for an emulator, set ursa.storage.azure.account.key")
 
+	require(!strings.Contains(UrsaStorageS3Endpoint.Of(v), "?"),
+		"ursa.storage.s3.endpoint must have no query: a SAS token goes in ursa.storage.azure.sas.token")
+
 	// An endpoint, a key and a SAS token are each for one account.
 	oneAccount := hasKey || hasSAS || UrsaStorageS3Endpoint.Of(v) != ""
 	first, _ := v.WALPlace().AzureNames()

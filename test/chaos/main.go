@@ -56,7 +56,7 @@ func main() {
 	flag.DurationVar(&o.duration, "duration", time.Minute, "how long faults are injected")
 	flag.StringVar(&o.faults, "faults", "default", "faults or lanes, separated by commas; or default, none, or all (which needs root)")
 	flag.StringVar(&o.workloads, "workload", strings.Join(workload.Defaults(), ","), "workloads, separated by commas")
-	flag.StringVar(&o.store, "store", string(lab.DirBackend), "the object store: dir (S3 over a directory), minio, or local (no store faults)")
+	flag.StringVar(&o.store, "store", string(lab.DirBackend), "the object store: dir (S3 over a directory), minio, gcs, azure, or local (no store faults)")
 	flag.BoolVar(&o.secure, "secure", false, "put TLS and SASL on every listener, and the clients under ACLs (needs Linux)")
 	flag.StringVar(&o.expect, "expect", "", "an anomaly, such as lost, without which the run fails")
 	flag.StringVar(&o.binary, "binary", "", "a tarn binary to copy, instead of building one")

@@ -31,6 +31,7 @@ func Run(t *testing.T, open func(t *testing.T) object.Store) {
 		{"a listing that is cut short says so", cutListingFails},
 		{"a reader never sees part of an object", objectsAppearWhole},
 		{"a cancelled call fails and stores nothing", cancelledCallsFail},
+		{"a put must match the checksum that its caller knows", knownChecksumIsChecked},
 		{"a key cannot leave the store", badKeysAreRefused},
 	} {
 		t.Run(promise.name, func(t *testing.T) { promise.check(t, open(t)) })
@@ -172,6 +173,13 @@ func cancelledCallsFail(t *testing.T, s object.Store) {
 	require.ErrorIs(t, s.Delete(ctx, "kept"), context.Canceled)
 	require.ErrorIs(t, s.List(ctx, "", func(object.Info) error { return nil }), context.Canceled)
 	require.Equal(t, map[string]int64{"kept": 1}, Listing(t, s, ""))
+}
+
+func knownChecksumIsChecked(t *testing.T, s object.Store) {
+	const check = 0xe3069283 // The standard check value.
+	require.Regexp(t, "(?i)checksum|crc32c", s.Put(t.Context(), "k", []byte("123456780"), check))
+	require.Empty(t, Listing(t, s, ""))
+	require.NoError(t, s.Put(t.Context(), "k", []byte("123456789"), check))
 }
 
 func badKeysAreRefused(t *testing.T, s object.Store) {

@@ -81,6 +81,9 @@ func (s *Store) bucket() (object.Store, error) {
 	if s.memory != nil {
 		return s.memory, nil
 	}
+	if s.emulator != nil {
+		return s.emulator.Open()
+	}
 	if s.config.Endpoint != "" {
 		return s3.New(s.config)
 	}

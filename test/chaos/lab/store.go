@@ -17,6 +17,7 @@ import (
 
 	"github.com/tarnlog/tarn/storage/object/miniotest"
 	"github.com/tarnlog/tarn/storage/object/s3"
+	"github.com/tarnlog/tarn/test/internal/emulator"
 )
 
 // Backend is a kind of object store.
@@ -28,6 +29,10 @@ const (
 	DirBackend Backend = "dir"
 	// MinIOBackend is a real MinIO.
 	MinIOBackend Backend = "minio"
+	// GCSBackend is an emulator of Google Cloud Storage.
+	GCSBackend Backend = "gcs"
+	// AzureBackend is an emulator of Azure Blob Storage.
+	AzureBackend Backend = "azure"
 	// LocalBackend is Tarn's LOCAL back end. No proxy stands before it, so it has no faults.
 	LocalBackend Backend = "local"
 	// MemoryBackend is a bucket in memory behind the lab's own S3 server, for a simulation.
@@ -42,7 +47,7 @@ type StoreRule struct {
 
 	Delay   time.Duration // Before the request takes effect, even if its sender gives up meanwhile.
 	Outage  bool          // The connection is closed unanswered.
-	Refuse  bool          // The answer is 503 SlowDown.
+	Refuse  bool          // The answer asks for fewer requests, as 503 SlowDown does.
 	DenyPut bool          // A PUT lands, and is answered with 500.
 	CutGet  bool          // A GET's body ends half-way.
 	// FlipGet is asked of each GET that succeeds whether one byte of its answer is to be wrong.
@@ -53,9 +58,11 @@ type StoreRule struct {
 type Store struct {
 	world    world
 	dir      string
-	memory   *memoryBucket // Nil but for MemoryBackend.
-	config   s3.Config     // All but the endpoint, which is each node's own.
-	upstream http.Handler  // Nil for LocalBackend.
+	memory   *memoryBucket    // Nil but for MemoryBackend.
+	config   s3.Config        // All but the endpoint, which is each node's own.
+	emulator *emulator.Server // Nil but for GCSBackend and AzureBackend, which have no config.
+	dialect  dialect
+	upstream http.Handler // Nil for LocalBackend.
 	rule     atomic.Pointer[StoreRule]
 	serving  atomic.Int64 // How many requests are under way.
 	traps    traps
@@ -65,7 +72,7 @@ type Store struct {
 }
 
 func startStore(ctx context.Context, w world, backend Backend, dir string) (*Store, error) {
-	s := &Store{world: w, dir: dir}
+	s := &Store{world: w, dir: dir, dialect: s3Dialect}
 	switch backend {
 	case LocalBackend:
 	case DirBackend:
@@ -79,17 +86,35 @@ func startStore(ctx context.Context, w world, backend Backend, dir string) (*Sto
 			return s, err
 		}
 		s.config, s.closers = server.Config, append(s.closers, server.Stop)
-		target, err := url.Parse(server.Config.Endpoint)
-		if err != nil {
-			return s, err
-		}
-		proxy := httputil.NewSingleHostReverseProxy(target) // It keeps the Host header, which is signed.
-		proxy.ErrorLog = log.New(io.Discard, "", 0)
-		s.upstream = proxy
+		return s, s.forwardTo(server.Config.Endpoint)
+	case GCSBackend:
+		return s, s.emulate(ctx, emulator.GCS, gcsDialect)
+	case AzureBackend:
+		return s, s.emulate(ctx, emulator.Azure, azureDialect)
 	default:
 		return s, fmt.Errorf("there is no object store %q", backend)
 	}
 	return s, nil
+}
+
+func (s *Store) emulate(ctx context.Context, kind emulator.Kind, spoken dialect) error {
+	server, err := kind.Launch(ctx, s.dir)
+	if err != nil {
+		return err
+	}
+	s.emulator, s.dialect, s.closers = server, spoken, append(s.closers, server.Stop)
+	return s.forwardTo(server.Origin)
+}
+
+func (s *Store) forwardTo(origin string) error {
+	target, err := url.Parse(origin)
+	if err != nil {
+		return err
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target) // It keeps the Host header, which is signed.
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	s.upstream = proxy
+	return nil
 }
 
 // settingsFor starts a node's proxy, and returns the settings that lead to it.
@@ -104,6 +129,9 @@ func (s *Store) settingsFor(id int) (map[string]string, error) {
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.serve(id, w, r) })}
 	go func() { _ = server.Serve(listener) }() // Ends with the server.
 	s.closers = append(s.closers, func() { server.Close() })
+	if s.emulator != nil {
+		return s.emulator.Settings("http://" + listener.Addr().String()), nil
+	}
 	return map[string]string{
 		"ursa.storage.enable":               "true",
 		"ursa.storage.backend.type":         "S3",
@@ -143,10 +171,10 @@ func (s *Store) serve(id int, w http.ResponseWriter, r *http.Request) {
 	case rule.Outage:
 		panic(http.ErrAbortHandler)
 	case rule.Refuse:
-		writeS3Error(w, http.StatusServiceUnavailable, "SlowDown")
-	case rule.DenyPut && r.Method == http.MethodPut:
+		s.dialect.slowDown(w)
+	case rule.DenyPut && isUpload(r):
 		s.upstream.ServeHTTP(httptest.NewRecorder(), r)
-		writeS3Error(w, http.StatusInternalServerError, "InternalError")
+		s.dialect.fail(w)
 	case rule.CutGet && r.Method == http.MethodGet:
 		whole := httptest.NewRecorder()
 		s.upstream.ServeHTTP(whole, r)

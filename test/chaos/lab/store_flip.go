@@ -63,7 +63,7 @@ func FlipByte(data []byte) {
 func (s *Store) serveFlipped(id int, w http.ResponseWriter, r *http.Request, spoils func(key string) bool) {
 	answer := httptest.NewRecorder()
 	s.forward(id, answer, r)
-	_, key := classify(r)
+	_, key := s.dialect.classify(r)
 	if key != "" && answer.Code < http.StatusMultipleChoices && answer.Body.Len() > 0 && spoils(key) {
 		FlipByte(answer.Body.Bytes())
 	}

@@ -65,7 +65,9 @@ func (l *Lab) ReadTable(ctx context.Context, name string, columns ...string) ([]
 // files opens a table's files past the proxies and their faults.
 func (s *Store) files(ctx context.Context, table string) (iceio.IO, error) {
 	url := "s3://" + s.config.Bucket
-	if s.upstream == nil {
+	if s.emulator != nil {
+		url = s.emulator.BucketURL
+	} else if s.upstream == nil {
 		url = "file://" + s.dir
 	}
 	bucket, err := s.bucket()

@@ -31,12 +31,12 @@ const (
 	PutLetterManifest
 )
 
-func classify(r *http.Request) (_ Request, key string) {
-	_, key, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+func (d dialect) classify(r *http.Request) (_ Request, key string) {
+	key = d.key(r)
 	name := key + r.URL.Query().Get("prefix")
 	wal := strings.Contains(name, "/wal/")
 	switch {
-	case r.Method == http.MethodPut && strings.Contains(key, "/tables/"):
+	case isUpload(r) && strings.Contains(key, "/tables/"):
 		return classifyTablePut(key), key
 	case !wal && !strings.Contains(name, "/compacted/"):
 		return otherRequest, key
@@ -154,7 +154,7 @@ func (t *traps) find(id int, request Request) (*armedTrap, *Node) {
 
 // forward passes a request that no rule harms to the store, by way of any trap that is set for it.
 func (s *Store) forward(id int, w http.ResponseWriter, r *http.Request) {
-	request, key := classify(r)
+	request, key := s.dialect.classify(r)
 	if s.observe != nil {
 		s.observe(id, request)
 	}

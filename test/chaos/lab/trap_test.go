@@ -54,7 +54,7 @@ func TestAnUploadIsToldFromACompactedObjectByItsNotes(t *testing.T) {
 		require.NoError(t, err)
 
 		request := httptest.NewRequest(http.MethodPut, "/tarn/c/compacted/1.parquet", bytes.NewReader(object))
-		got, _ := classify(request)
+		got, _ := s3Dialect.classify(request)
 		require.Equal(t, want, got)
 		body, err := io.ReadAll(request.Body)
 		require.NoError(t, err)

@@ -77,10 +77,16 @@ from_pip() {
   "$2/bin/pip" install --quiet --disable-pip-version-check "$1"
 }
 
+# from_npm FOLDER DIR installs what the folder's package-lock.json lists.
 from_npm() {
-  need npm "it installs KafkaJS"
-  cp "$here/package.json" "$here/package-lock.json" "$1"
-  (cd "$1" && npm ci --silent --ignore-scripts)
+  need npm "it installs $(basename "$2")'s packages"
+  cp "$1/package.json" "$1/package-lock.json" "$2"
+  (cd "$2" && npm ci --silent --ignore-scripts)
+}
+
+# from_go PACKAGE@VERSION DIR
+from_go() {
+  GOBIN=$2 CGO_ENABLED=0 go install "$1"
 }
 
 # npm_package PACKAGE@VERSION DIR installs a package that has no dependencies.
@@ -108,7 +114,9 @@ for name in "$@"; do
     ruff) pinned "$name" 0.17.8 from_pip ruff==0.17.8 ;;
     python) pinned "$name" "$(cksum <"$here/requirements.txt")" from_pip "--requirement=$here/requirements.txt" ;;
     lakehouse) pinned "$name" "$(cksum <"$here/lakehouse.txt")" from_pip "--requirement=$here/lakehouse.txt" ;;
-    node) pinned "$name" "$(cksum <"$here/package-lock.json")" from_npm ;;
+    node) pinned "$name" "$(cksum <"$here/package-lock.json")" from_npm "$here" ;;
+    azurite) pinned "$name" "$(cksum <"$here/azurite/package-lock.json")" from_npm "$here/azurite" ;;
+    fake-gcs) pinned "$name" 1.56.1 from_go github.com/fsouza/fake-gcs-server@v1.56.1 ;;
     kafka)
       need java "Kafka needs Java 17 or later"
       pinned "$name" "$(cksum <"$here/pom.xml")" from_maven
