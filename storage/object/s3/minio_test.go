@@ -60,9 +60,12 @@ func TestMinIO(t *testing.T) {
 			forward.ServeHTTP(w, r)
 		}))
 		defer proxy.Close()
-		store := open(t, func(c *s3.Config) { c.Endpoint = proxy.URL })
-		require.ErrorContains(t, store.Put(t.Context(), "k", []byte("abc")), "Checksum")
-		require.Empty(t, objecttest.Listing(t, store, ""))
+		for _, checksum := range s3.Checksums {
+			store := open(t, func(c *s3.Config) { c.Endpoint, c.Checksum = proxy.URL, checksum })
+			require.Regexp(t, "Checksum|BadDigest", store.Put(t.Context(), "k", []byte("abc")), checksum)
+			require.Empty(t, objecttest.Listing(t, store, ""))
+			require.NoError(t, store.Put(t.Context(), "k", []byte("ABC")), checksum)
+		}
 	})
 
 	t.Run("an upload must match the checksum that its caller knows", func(t *testing.T) {

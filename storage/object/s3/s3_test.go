@@ -68,6 +68,25 @@ func TestAPutIsSentAgainWholeAfterAPassingFault(t *testing.T) {
 	require.EqualValues(t, 3, requests.Load())
 }
 
+func TestAPutOutlastsSlowDown(t *testing.T) {
+	store, requests := mockS3(t, func(n int32, w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		if n < 5 {
+			refuse(w, http.StatusServiceUnavailable, "SlowDown")
+		}
+	})
+	require.NoError(t, store.Put(t.Context(), "k", []byte("v")))
+	require.EqualValues(t, 5, requests.Load())
+}
+
+func TestABucketInAnotherRegionIsSaidToBeThere(t *testing.T) {
+	store, _ := mockS3(t, func(_ int32, w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-Amz-Bucket-Region", "eu-west-1")
+		refuse(w, http.StatusMovedPermanently, "PermanentRedirect")
+	})
+	require.ErrorContains(t, store.Delete(t.Context(), "k"), "the bucket is in the region eu-west-1")
+}
+
 func TestAFailedPutSaysWhenItCertainlyHadNoEffect(t *testing.T) {
 	denied := func(w http.ResponseWriter) { refuse(w, http.StatusForbidden, "AccessDenied") }
 	for name, c := range map[string]struct {
@@ -166,10 +185,14 @@ func TestAListingGoesOnWhereItBrokeOff(t *testing.T) {
 
 func TestABadS3ConfigIsRefusedAtOnce(t *testing.T) {
 	for config, want := range map[*s3.Config]string{
-		{Endpoint: "http://127.0.0.1:1"}:                                   "bucket",
-		{Bucket: "bucket", Endpoint: "127.0.0.1:1"}:                        "http://host[:port]",
-		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1/bucket"}:          "http://host[:port]",
-		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1", Prefix: "a/.."}: "prefix",
+		{Endpoint: "http://127.0.0.1:1"}:                                                        "bucket",
+		{Bucket: "bucket", Endpoint: "127.0.0.1:1"}:                                             "http://host[:port]",
+		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1/bucket"}:                               "http://host[:port]",
+		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1", Prefix: "a/.."}:                      "prefix",
+		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1", Checksum: "adler"}:                   "none of crc32c",
+		{Bucket: "bucket", Endpoint: "http://127.0.0.1:1", VirtualHostStyle: true}:              "not an IP address",
+		{Bucket: "bucket", Region: "auto"}:                                                      "not one of Amazon's regions",
+		{Bucket: "bucket", Region: "us-east-1", Endpoint: "https://s3.eu-west-1.amazonaws.com"}: "the endpoint is in eu-west-1",
 	} {
 		_, err := s3.New(*config)
 		require.ErrorContains(t, err, want)

@@ -15,6 +15,26 @@ import (
 	"github.com/tarnlog/tarn/storage/packed"
 )
 
+func TestEveryDialectsRequestsAreToldApart(t *testing.T) {
+	const key = "id/wal/1"
+	for _, test := range []struct {
+		spoken         dialect
+		method, target string
+		want           Request
+	}{
+		{gcsDialect, "POST", "/upload/storage/v1/b/tarn/o?name=id%2Fwal%2F1", PutWAL},
+		{gcsDialect, "GET", "/storage/v1/b/tarn/o/id%2Fwal%2F1?alt=media", GetObject},
+		{gcsDialect, "GET", "/storage/v1/b/tarn/o?prefix=id%2Fwal%2F", ListObjects},
+		{azureDialect, "PUT", "/acme/tarn/id%2Fwal%2F1", PutWAL},
+		{azureDialect, "DELETE", "/acme/tarn/id%2Fwal%2F1", DeleteObject},
+		{azureDialect, "GET", "/acme/tarn?comp=list&prefix=id%2Fwal%2F", ListObjects},
+	} {
+		got, gotKey := test.spoken.classify(httptest.NewRequest(test.method, test.target, nil))
+		require.Equal(t, test.want, got, test.target)
+		require.Equal(t, test.want != ListObjects, gotKey == key, test.target)
+	}
+}
+
 func TestATrapHoldsAPutBeforeOrAfterItLands(t *testing.T) {
 	for _, landed := range []bool{false, true} {
 		s, endpoint := startDirStore(t)
