@@ -42,7 +42,7 @@ var (
 	TarnIcebergCatalogScope = define(tablesSection, "tarn.iceberg.catalog.oauth2.scope", text, "catalog",
 		"The scope that tokens are asked for.")
 	TarnIcebergCatalogSigningName = define(tablesSection, "tarn.iceberg.catalog.sigv4.service", text, "",
-		"The AWS service, such as `glue`, for which requests to the outside catalog are [signed](../guides/tables.md#aws-glue) with the bucket's credentials. Unset, they are not signed.")
+		"The AWS service, such as `glue`, for which requests to the outside catalog are [signed](tables.md#a-catalog-in-aws) with the bucket's credentials. Unset, they are not signed.")
 	TarnIcebergCatalogSigningRegion = define(tablesSection, "tarn.iceberg.catalog.sigv4.region", text, "",
 		"The region for which they are signed. Unset, it is the one in the catalog's URL, or else the bucket's.")
 	TarnIcebergCatalogTimeout = define(tablesSection, "tarn.iceberg.catalog.timeout.ms", millis(longFrom(1)), "30000",
