@@ -94,8 +94,9 @@ func (v *Values) unusedBucketKeys() []string {
 
 func (v *Values) usesStoreKey(name string) bool {
 	backend := UrsaStorageBackendType.Of(v)
-	// A warehouse in S3 is reached with the keys for S3, even if the store is a directory.
-	reachesS3 := backend == S3Backend || strings.HasPrefix(TarnIcebergWarehouse.Of(v), "s3://")
+	// A warehouse in S3 and a catalog in AWS are reached with the keys for S3, wherever the store is.
+	reachesS3 := backend == S3Backend || strings.HasPrefix(TarnIcebergWarehouse.Of(v), "s3://") ||
+		TarnIcebergCatalogSigningName.Of(v) != ""
 	switch name {
 	case UrsaStorageS3Bucket.Name(), UrsaStorageCompactionBucket.Name():
 		return backend != LocalBackend

@@ -55,7 +55,10 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 	place, _ := settings.PlaceAt(url) // The setting's own check has accepted it.
 	if place.Backend == settings.LocalBackend {
 		store = object.NewDir(place.Path)
-	} else if store, err = OpenPlace(v, place, n.options.Dial); err != nil {
+	} else {
+		store, err = OpenPlace(v, place, n.options.Dial)
+	}
+	if err != nil {
 		return config, err
 	}
 	if n.options.WrapStore != nil {

@@ -25,7 +25,7 @@ var gcsDialect = dialect{
 		if isUpload(r) {
 			return r.URL.Query().Get("name")
 		}
-		return pathAfter(r, len(strings.Split("storage/v1/b/bucket/o", "/")))
+		return pathAfter(r, 5) // storage/v1/b/<bucket>/o
 	},
 	slowDown: func(w http.ResponseWriter) { writeGCSError(w, http.StatusTooManyRequests, "rateLimitExceeded") },
 	fail:     func(w http.ResponseWriter) { writeGCSError(w, http.StatusInternalServerError, "backendError") },
