@@ -74,6 +74,8 @@ func (t *Tables) describeAccess(state *tablestate.State, values *settings.Values
 		} else if settings.TarnIcebergCatalogClientID.Of(values) != "" {
 			state.Authentication = "oauth2"
 			state.TokenURI, state.Scope = settings.TarnIcebergCatalogTokenURI.Of(values), settings.TarnIcebergCatalogScope.Of(values)
+		} else if settings.TarnIcebergCatalogSigningName.Of(values) != "" {
+			state.Authentication = "sigv4"
 		}
 	} else if t.TokenURL != "" {
 		state.Authentication, state.TokenURI = "password", t.TokenURL

@@ -9,6 +9,9 @@ import (
 // checkBackend demands what the chosen kind of store needs, on a node that uses one.
 func checkBackend(v *Values, require func(holds bool, fault string)) {
 	backend := UrsaStorageBackendType.Of(v)
+	if v.reachesS3() {
+		checkS3(v, require)
+	}
 	if backend == LocalBackend {
 		require(UrsaStoragePath.Of(v) != "",
 			"ursa.storage.path must name a directory that every broker sees, since ursa.storage.backend.type is LOCAL")
@@ -18,8 +21,6 @@ func checkBackend(v *Values, require func(holds bool, fault string)) {
 	require(backend == S3Backend || UrsaStorageS3SSE.Of(v) == "",
 		"ursa.storage.s3.sse would encrypt nothing, since ursa.storage.backend.type is "+backend+": set a default key on the bucket")
 	switch backend {
-	case S3Backend:
-		checkS3(v, require)
 	case GCSBackend:
 		require(!endpointIsPlain(v) || UrsaStorageGCSCredentialsSource.Of(v) == NoCredentials,
 			"ursa.storage.s3.endpoint must be an https URL, or Google's tokens would travel in the clear: "+
@@ -42,7 +43,7 @@ func checkS3(v *Values, require func(holds bool, fault string)) {
 		"ursa.storage.s3.virtual.host.access and ursa.storage.s3.path.style.access cannot both be true")
 	require(UrsaStorageS3SSEKMSKey.Of(v) == "" || UrsaStorageS3SSE.Of(v) == s3.EncryptionKMS,
 		"ursa.storage.s3.sse.kms.key.id needs ursa.storage.s3.sse=kms")
-	region, named := UrsaStorageS3Region.Of(v), s3.RegionOf(UrsaStorageS3Endpoint.Of(v))
+	region, named := UrsaStorageS3Region.Of(v), s3.RegionOfStore(UrsaStorageS3Endpoint.Of(v))
 	require(region == "" || named == "" || region == named,
 		"ursa.storage.s3.region must be unset or "+named+", the region of ursa.storage.s3.endpoint")
 }
@@ -54,12 +55,13 @@ func checkAzure(v *Values, require func(holds bool, fault string)) {
 		"ursa.storage.s3.endpoint must be an https URL, or Azure's tokens would travel in the clear: "+
 			"for an emulator, set ursa.storage.azure.account.key")
 
-	require(!strings.Contains(UrsaStorageS3Endpoint.Of(v), "?"),
-		"ursa.storage.s3.endpoint must have no query: a SAS token goes in ursa.storage.azure.sas.token")
-
 	// An endpoint, a key and a SAS token are each for one account.
 	oneAccount := hasKey || hasSAS || UrsaStorageS3Endpoint.Of(v) != ""
 	first, _ := v.WALPlace().AzureNames()
+	if account, _, isAzures := strings.Cut(v.endpointHost(), ".blob.core."); isAzures {
+		account = strings.TrimSuffix(account, ".privatelink")
+		require(account == first, "ursa.storage.s3.endpoint must be that of the account in ursa.storage.s3.bucket")
+	}
 	check := func(key, bucket string) {
 		account, container := Place{Bucket: bucket}.AzureNames()
 		if account == "" || container == "" {
@@ -72,5 +74,7 @@ func checkAzure(v *Values, require func(holds bool, fault string)) {
 	check(UrsaStorageCompactionBucket.Name(), UrsaStorageCompactionBucket.Of(v))
 	if warehouse, isSet := PlaceAt(TarnIcebergWarehouse.Of(v)); isSet && warehouse.Backend == AzureBackend {
 		check(TarnIcebergWarehouse.Name(), warehouse.Bucket)
+		require(strings.Contains(TarnIcebergWarehouse.Of(v)+"/", ".dfs."+v.azureDomain()+"/"),
+			"tarn.iceberg.warehouse must be in "+v.azureDomain()+", unless ursa.storage.s3.endpoint names its cloud")
 	}
 }

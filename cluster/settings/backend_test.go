@@ -15,6 +15,8 @@ const (
 	onGCS     = withStore + "ursa.storage.backend.type=GCS ursa.storage.s3.bucket=acme "
 	onAzure   = withStore + "ursa.storage.backend.type=AZURE_BLOB ursa.storage.s3.bucket=acme@tarn "
 	withGlue  = "tarn.iceberg.catalog=rest tarn.iceberg.catalog.uri=https://catalog.example tarn.iceberg.catalog.sigv4.service=glue "
+
+	withS3Tables = withGlue + "tarn.iceberg.catalog.name=1:s3tablescatalog/lake ursa.storage.s3.credentials.source=aws "
 )
 
 func TestSettingsThatCannotSuitTheStoreAreRefused(t *testing.T) {
@@ -34,6 +36,13 @@ func TestSettingsThatCannotSuitTheStoreAreRefused(t *testing.T) {
 		{onGCS + "tarn.iceberg.warehouse=gs://acme", "must not hold or lie among the WAL"},
 		{onAzure + "ursa.storage.s3.endpoint=http://127.0.0.1:1", "tokens would travel in the clear"},
 		{onAzure + "ursa.storage.s3.endpoint=https://127.0.0.1:1?sig=hunter2", "must have no query"},
+		{"process.roles=controller ursa.storage.s3.endpoint=https://127.0.0.1:1?sig=hunter2", "must have no query"},
+		{onAzure + "ursa.storage.s3.endpoint=https://other.blob.core.windows.net", "must be that of the account"},
+		{onAzure + "tarn.iceberg.warehouse=abfss://lake@acme.dfs.core.chinacloudapi.cn/t", "must be in core.windows.net"},
+		{onAzure + "tarn.iceberg.warehouse=lake", "abfss://container@account"},
+		{withStore + "ursa.storage.path=/wal tarn.iceberg.warehouse=s3://lake ursa.storage.s3.sse.kms.key.id=k", "needs ursa.storage.s3.sse=kms"},
+		{onS3 + withS3Tables + "tarn.iceberg.warehouse=s3://lake", "gives each table a bucket"},
+		{onGCS + withS3Tables, "S3 Tables needs ursa.storage.backend.type"},
 		{onAzure + "ursa.storage.compaction.bucket=cold", "must have the form account@container"},
 		{onAzure + "ursa.storage.azure.account.key=hunter2 ursa.storage.azure.sas.token=hunter2", "not both"},
 		{onAzure + "ursa.storage.azure.account.key=hunter2 ursa.storage.compaction.bucket=other@cold", "must be in the WAL's account"},

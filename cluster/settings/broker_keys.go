@@ -199,7 +199,7 @@ var (
 		"The bucket, which all but `LOCAL` require. It must exist. For `AZURE_BLOB` it is `account@container`.")
 	UrsaStorageS3Region = define(disklessSection, "ursa.storage.s3.region", text, "",
 		"The bucket's region. Unset, it is the one in an Amazon endpoint's name, or `AWS_REGION`, `AWS_DEFAULT_REGION` or `us-east-1`.")
-	UrsaStorageS3Endpoint = define(disklessSection, "ursa.storage.s3.endpoint", httpURL, "",
+	UrsaStorageS3Endpoint = define(disklessSection, "ursa.storage.s3.endpoint", storeURL, "",
 		"The `http` or `https` URL of the store, of any kind. Unset, it is Amazon's for the region, Google's, or the Azure account's.")
 	UrsaStorageS3CredentialsSource = define(disklessSection, "ursa.storage.s3.credentials.source", oneOf("settings", AWSCredentials), "settings",
 		"Where credentials come from: the next three settings and nowhere else, or [AWS's usual sources](configuration.md#s3-credentials).")

@@ -18,8 +18,10 @@ var (
 	plausibleName = regexp.MustCompile(`^([\w-]+(\.[\w-]*)+|[a-z_]{1,24})$`)
 	// urlKey matches the keys that hold URLs, in which a mistake may leave a password anywhere.
 	urlKey             = regexp.MustCompile(`\.(url|uri|endpoint|warehouse)$`)
-	userInfoInSentence = regexp.MustCompile(`://\S*@`)
-	leadingName        = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+`)
+	userInfoInSentence = regexp.MustCompile(`\w*://\S*@`)
+	// azureURL has a container's name where other URLs have a user's.
+	azureURL    = regexp.MustCompile(`^abfss://[a-z0-9-]+@[^@]*$`)
+	leadingName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)+`)
 )
 
 // shownName returns a key from a file as messages may show it.
@@ -42,7 +44,7 @@ func shownFlag(flag string) string {
 }
 
 func withoutUserInfo(text string) string {
-	if !strings.Contains(text, "@") {
+	if !strings.Contains(text, "@") || azureURL.MatchString(text) {
 		return text
 	}
 	return userInfo.ReplaceAllString(text, "://...@")
@@ -52,6 +54,9 @@ func withoutUserInfo(text string) string {
 func (d *definition) shown(text string) string {
 	if d.syntax.sensitive() {
 		return hidden
+	}
+	if address, _, hasQuery := strings.Cut(text, "?"); hasQuery && urlKey.MatchString(d.name) && !strings.Contains(text, "@") {
+		text = address + "?..."
 	}
 	if at := strings.LastIndexByte(text, '@'); at >= 0 && urlKey.MatchString(d.name) && !userInfo.MatchString(text) {
 		text = "..." + text[at:]
@@ -74,7 +79,7 @@ func (p provided) scrub(err error, given map[string]string) error {
 				}
 			}
 		}
-		if text = userInfoInSentence.ReplaceAllString(text, "://...@"); text != fault.Error() {
+		if text = userInfoInSentence.ReplaceAllStringFunc(text, withoutUserInfo); text != fault.Error() {
 			fault = errors.New(text)
 		}
 		faults = append(faults, fault)

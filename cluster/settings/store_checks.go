@@ -92,11 +92,14 @@ func (v *Values) unusedBucketKeys() []string {
 	return slices.DeleteFunc(v.storeLocationKeys(), v.usesStoreKey)
 }
 
-func (v *Values) usesStoreKey(name string) bool {
-	backend := UrsaStorageBackendType.Of(v)
-	// A warehouse in S3 and a catalog in AWS are reached with the keys for S3, wherever the store is.
-	reachesS3 := backend == S3Backend || strings.HasPrefix(TarnIcebergWarehouse.Of(v), "s3://") ||
+// reachesS3 reports whether the keys for S3 are in use. They lead to a warehouse in S3 and a catalog in AWS, wherever the store is.
+func (v *Values) reachesS3() bool {
+	return UrsaStorageBackendType.Of(v) == S3Backend || strings.HasPrefix(TarnIcebergWarehouse.Of(v), "s3://") ||
 		TarnIcebergCatalogSigningName.Of(v) != ""
+}
+
+func (v *Values) usesStoreKey(name string) bool {
+	backend, reachesS3 := UrsaStorageBackendType.Of(v), v.reachesS3()
 	switch name {
 	case UrsaStorageS3Bucket.Name(), UrsaStorageCompactionBucket.Name():
 		return backend != LocalBackend

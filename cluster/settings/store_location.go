@@ -68,12 +68,18 @@ func (v *Values) BucketURL(p Place) string {
 
 // azureDomain returns the domain of the storage accounts in the endpoint's cloud.
 func (v *Values) azureDomain() string {
-	if endpoint, err := url.Parse(UrsaStorageS3Endpoint.Of(v)); err == nil {
-		if _, cloud, found := strings.Cut(endpoint.Hostname(), ".blob.core."); found {
-			return "core." + cloud
-		}
+	if _, cloud, found := strings.Cut(v.endpointHost(), ".blob.core."); found {
+		return "core." + cloud
 	}
 	return "core.windows.net"
+}
+
+func (v *Values) endpointHost() string {
+	endpoint, err := url.Parse(UrsaStorageS3Endpoint.Of(v))
+	if err != nil {
+		return ""
+	}
+	return strings.ToLower(endpoint.Hostname())
 }
 
 // PlaceName names a place for people.

@@ -138,6 +138,12 @@ var (
 		return name, nil
 	})
 
+	storeURL = convert(httpURL, func(text string) (string, error) {
+		if strings.Contains(text, "?") {
+			return "", errors.New("must have no query: a SAS token goes in ursa.storage.azure.sas.token")
+		}
+		return text, nil
+	})
 	httpURL = convert(text, func(text string) (string, error) {
 		u, err := url.Parse(text)
 		if text != "" && (err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" || u.User != nil) {
@@ -194,4 +200,8 @@ func checkCatalogSigning(v *Values, require func(holds bool, fault string)) {
 		key+" cannot go with a token or a client id for the catalog, since the signature takes their place")
 	require(UrsaStorageS3AccessKey.Of(v) != "" || UrsaStorageS3CredentialsSource.Of(v) == AWSCredentials,
 		key+" needs credentials: set ursa.storage.s3.credentials.source=aws, or ursa.storage.s3.access.key")
+	if backend := UrsaStorageBackendType.Of(v); v.UsesS3Tables() {
+		require(TarnIcebergWarehouse.Of(v) == "", "tarn.iceberg.warehouse must not be set, since S3 Tables gives each table a bucket")
+		require(backend == S3Backend || backend == LocalBackend, "S3 Tables needs ursa.storage.backend.type to be S3 or LOCAL")
+	}
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // clusterFolder matches a path in the store that lies under a cluster's id, and captures the folder there.
@@ -60,6 +62,31 @@ func folderURL(folder string) string {
 	}
 }
 
+// UsesS3Tables reports whether the catalog is that of Amazon S3 Tables, reached directly or through Glue.
+func (v *Values) UsesS3Tables() bool {
+	service := TarnIcebergCatalogSigningName.Of(v)
+	return service == "s3tables" || service == GlueService && strings.Contains(TarnIcebergCatalogName.Of(v), "s3tablescatalog/")
+}
+
+// GlueService is the name for which requests to AWS Glue are signed.
+const GlueService = "glue"
+
+// CatalogRegion returns the region of a catalog in AWS.
+func (v *Values) CatalogRegion() string {
+	return cmp.Or(TarnIcebergCatalogSigningRegion.Of(v), s3.RegionOf(TarnIcebergCatalogURI.Of(v)), v.S3Access("", "").EffectiveRegion())
+}
+
+// TableBucketAccess returns how the buckets of S3 Tables are reached. They are in their catalog's region, and it decides
+// their encryption.
+func (v *Values) TableBucketAccess() s3.Config {
+	access := v.S3Access("", "")
+	access.Region, access.Encryption = v.CatalogRegion(), ""
+	if named := s3.RegionOfStore(access.Endpoint); named != "" && named != access.Region {
+		access.Endpoint = ""
+	}
+	return access
+}
+
 // EngineStorage is how query engines reach the bucket that holds the warehouse. It has no secret.
 type EngineStorage struct {
 	Place    Place
@@ -79,6 +106,10 @@ func (v *Values) EngineStorage(warehouse string) (EngineStorage, bool) {
 	storage := EngineStorage{Place: place, Endpoint: cmp.Or(TarnIcebergAdvertisedS3Endpoint.Of(v), UrsaStorageS3Endpoint.Of(v))}
 	if place.Backend == S3Backend {
 		access := v.S3Access(place.Bucket, place.Path)
+		if v.UsesS3Tables() {
+			access = v.TableBucketAccess()
+			storage.Endpoint = cmp.Or(TarnIcebergAdvertisedS3Endpoint.Of(v), access.Endpoint)
+		}
 		storage.Region = access.EffectiveRegion()
 		access.Region, access.Endpoint = storage.Region, storage.Endpoint
 		storage.PathStyle = !access.BucketInHostName()

@@ -12,10 +12,16 @@ func (s State) DuckDB() []string {
 		return []string{}
 	}
 	lines := append([]string{"INSTALL iceberg; INSTALL httpfs; LOAD iceberg; LOAD httpfs;"}, s.fileAccess()...)
-	options := "TYPE iceberg, ENDPOINT " + literal(s.Catalog) + ", ACCESS_DELEGATION_MODE 'none', "
+	endpoint := s.Catalog
+	if s.Authentication == "sigv4" { // DuckDB takes the service and the region from a bare host name.
+		endpoint = strings.TrimPrefix(endpoint, "https://")
+	}
+	options := "TYPE iceberg, ENDPOINT " + literal(endpoint) + ", ACCESS_DELEGATION_MODE 'none', "
 	switch s.Authentication {
 	case "token":
 		options += "TOKEN '<your token>'"
+	case "sigv4":
+		options += "AUTHORIZATION_TYPE 'sigv4', SECRET tarn_files"
 	case "password":
 		options += "CLIENT_ID '<your user>', CLIENT_SECRET '<your password>', OAUTH2_SERVER_URI " + literal(s.TokenURI)
 	case "oauth2":

@@ -38,7 +38,7 @@ type State struct {
 
 	Catalog     string `json:"catalog"` // Its URL, or empty if the broker serves no HTTP.
 	CatalogName string `json:"catalog_name,omitempty"`
-	// Authentication is what reading the catalog takes: none, token, oauth2, or the password of
+	// Authentication is what reading the catalog takes: none, token, oauth2, sigv4, or the password of
 	// one of the cluster's users.
 	Authentication string `json:"authentication"`
 	TokenURI       string `json:"token_uri,omitempty"`

@@ -15,6 +15,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
+	"github.com/tarnlog/tarn/storage/object/s3"
 	"github.com/tarnlog/tarn/storage/packed"
 )
 
@@ -44,6 +45,13 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 	}
 	if config.CatalogURL != "" && n.httpSecurity.Authenticates {
 		config.TokenURL = config.CatalogURL + strings.TrimPrefix(iceberg.TokenPath, iceberg.Root)
+	}
+	if v.UsesS3Tables() {
+		access := v.TableBucketAccess()
+		access.Dial = n.options.Dial
+		buckets, err := s3.NewTableBuckets(access)
+		config.Warehouse = func(string, object.Store) *catalog.Warehouse { return catalog.NewManagedWarehouse(buckets, timeout) }
+		return config, err
 	}
 	if url == "" {
 		url, err = longLivedURL(v)

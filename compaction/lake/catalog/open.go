@@ -14,7 +14,8 @@ func Open(values *settings.Values, raft Raft, warehouse *Warehouse) Catalog {
 		ClientID: settings.TarnIcebergCatalogClientID.Of(values), ClientSecret: settings.TarnIcebergCatalogClientSecret.Of(values),
 		Scope: settings.TarnIcebergCatalogScope.Of(values), Signing: signingFor(values), Timeout: timeout,
 	}
-	if settings.TarnIcebergWarehouse.Of(values) == "" {
+	isGlue := settings.TarnIcebergCatalogSigningName.Of(values) == settings.GlueService // It chooses no location itself.
+	if !values.UsesS3Tables() && (isGlue || settings.TarnIcebergWarehouse.Of(values) == "") {
 		config.PlaceIn = warehouse
 	}
 	return NewOutside(config)

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -15,7 +14,6 @@ import (
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/storage/object/s3"
 )
 
 // Signing is how requests to a catalog in AWS are signed, with SigV4. The library can do that too, but it
@@ -40,9 +38,7 @@ func signingFor(values *settings.Values) *Signing {
 		}
 		return credentials.Get(ctx)
 	}
-	region := cmp.Or(settings.TarnIcebergCatalogSigningRegion.Of(values),
-		s3.RegionOf(settings.TarnIcebergCatalogURI.Of(values)), access.EffectiveRegion())
-	return &Signing{Service: service, Region: region, Credentials: aws.CredentialsProviderFunc(retrieve)}
+	return &Signing{Service: service, Region: values.CatalogRegion(), Credentials: aws.CredentialsProviderFunc(retrieve)}
 }
 
 func (s *Signing) sign(request *http.Request) error {

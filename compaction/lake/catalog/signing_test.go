@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/stretchr/testify/assert"
@@ -70,5 +72,35 @@ func TestRequestsToACatalogInAWSAreSignedAsTheyAreSent(t *testing.T) {
 		_, err = outside.Load(t.Context(), catalog.Name{"n", "t"})
 		require.ErrorIs(t, err, catalog.ErrNoTable)
 		require.EqualValues(t, 3, requests.Load())
+	}
+}
+
+func TestGlueIsToldWhereATableGoesAndS3TablesIsNot(t *testing.T) {
+	for settingsOfCatalog, want := range map[string]string{
+		"sigv4.service=glue tarn.iceberg.warehouse=s3://lake/tables":       "s3://lake/tables/n/t-",
+		"sigv4.service=glue tarn.iceberg.catalog.name=1:s3tablescatalog/b": "",
+		"sigv4.service=s3tables": "",
+	} {
+		locations := make(chan string, 1)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Method == http.MethodPost {
+				var request struct{ Location string }
+				assert.NoError(t, json.NewDecoder(r.Body).Decode(&request))
+				locations <- strings.TrimRight(request.Location, "abcdefghijklmnopqrstuvwxyz234567")
+				w.WriteHeader(http.StatusConflict)
+			}
+			fmt.Fprint(w, "{}")
+		}))
+		t.Cleanup(server.Close)
+		values, _, err := settings.Load(settings.Sources{Flags: strings.Fields(
+			"log.dirs=/data ursa.storage.enable=true ursa.storage.backend.type=S3 ursa.storage.s3.bucket=acme " +
+				"ursa.storage.s3.access.key=a ursa.storage.s3.secret.key=s tarn.iceberg.catalog=rest " +
+				"tarn.iceberg.catalog.uri=" + server.URL + " tarn.iceberg.catalog." + settingsOfCatalog)})
+		require.NoError(t, err)
+
+		outside := catalog.Open(values, catalog.Raft{}, catalog.NewWarehouse(nil, "", "s3://lake/tables", time.Minute))
+		_, err = outside.Create(t.Context(), catalog.Name{"n", "t"}, catalog.Definition{Schema: iceberg.NewSchema(0), Spec: iceberg.UnpartitionedSpec})
+		require.ErrorIs(t, err, catalog.ErrTableExists)
+		require.Equal(t, want, <-locations, settingsOfCatalog)
 	}
 }

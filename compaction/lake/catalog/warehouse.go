@@ -34,8 +34,9 @@ var ErrOutside = errors.New("outside the warehouse")
 // do: nothing in them is unescaped.
 type Warehouse struct {
 	store   object.Store
-	prefix  string // Of the keys in store.
-	url     string // Ends in a slash.
+	managed ManagedFiles // Nil unless the catalog owns the files.
+	prefix  string       // Of the keys in store.
+	url     string       // Ends in a slash.
 	timeout time.Duration
 	sizes   *lru.Cache[string, int64] // By path. A table's files never change.
 	// nans has, by location, the NaN counts of data files from their writing until NaNCounts is asked.
@@ -51,10 +52,18 @@ func NewWarehouse(store object.Store, prefix, url string, timeout time.Duration)
 }
 
 // URL returns the warehouse's own location.
-func (w *Warehouse) URL() string { return strings.TrimSuffix(w.url, "/") }
+func (w *Warehouse) URL() string {
+	if w.managed != nil {
+		return w.url
+	}
+	return strings.TrimSuffix(w.url, "/")
+}
 
 // Usable refuses a warehouse whose location iceberg-go would escape, and engines would then not find.
 func (w *Warehouse) Usable() error {
+	if w.managed != nil {
+		return nil
+	}
 	if u, err := url.Parse(w.url); err != nil || u.String() != w.url || strings.ContainsAny(w.url, "%?#") {
 		return fmt.Errorf("the warehouse %q has characters that a URL must escape, such as spaces: choose another with tarn.iceberg.warehouse", w.URL())
 	}
@@ -74,7 +83,7 @@ func (w *Warehouse) Path(location string) (string, error) {
 		spelled = "file://" + location
 	}
 	path, inside := strings.CutPrefix(strings.TrimSuffix(spelled, "/"), w.url)
-	if !inside || !fs.ValidPath(path) || strings.Contains("/"+path, "/.") {
+	if !inside || !w.holds(path) || !fs.ValidPath(path) || strings.Contains("/"+path, "/.") {
 		return "", fmt.Errorf("%.500q is %w, %s", location, ErrOutside, w.URL())
 	}
 	return path, nil
@@ -137,6 +146,9 @@ func (w *Warehouse) Read(ctx context.Context, location string, size int64) ([]by
 func (w *Warehouse) sizeOf(ctx context.Context, path string) (int64, error) {
 	if size, known := w.sizes.Get(path); known {
 		return size, nil
+	}
+	if w.managed != nil {
+		return w.managedSize(ctx, path)
 	}
 	ctx, cancel := w.patient(ctx, 0)
 	defer cancel()

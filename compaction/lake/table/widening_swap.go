@@ -12,8 +12,6 @@ import (
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/codec"
 	ice "github.com/apache/iceberg-go/table"
-
-	"github.com/tarnlog/tarn/storage/object"
 )
 
 // swap commits the new schema together with the files that have it, and returns how many values
@@ -149,23 +147,17 @@ func (r *rewriting) addNewFiles(ctx context.Context, s *snapshotWriter) (restVal
 // an engine's does not, nor does that of a node which knows only format 1.
 func (r *rewriting) checkPresent(ctx context.Context, pages map[string]string) error {
 	folder := strings.TrimSuffix(r.table.Location(), "/") + "/data"
-	missing := map[string]string{}
-	for location, page := range pages {
-		// The table's owner may have chosen another folder, where nothing looks for orphans.
-		if within, err := r.Warehouse.Path(location); err == nil && strings.HasPrefix(location, folder+"/") {
-			missing[within] = page
-		}
-	}
-	err := r.Warehouse.List(ctx, folder, func(file object.Info) error {
-		if within, err := r.Warehouse.Path(file.Key); err == nil {
-			delete(missing, within)
-		}
-		return nil
-	})
+	// The table's owner may have chosen another folder, where nothing looks for orphans.
+	elsewhere := func(location string) bool { return !strings.HasPrefix(location, folder+"/") }
+	missing, err := r.Warehouse.Missing(ctx, folder, slices.DeleteFunc(slices.Collect(maps.Keys(pages)), elsewhere))
 	if err != nil {
 		return err
 	}
-	for _, page := range slices.Compact(slices.Sorted(maps.Values(missing))) {
+	spoilt := map[string]bool{}
+	for _, location := range missing {
+		spoilt[pages[location]] = true
+	}
+	for _, page := range slices.Sorted(maps.Keys(spoilt)) {
 		err = r.journal.discard(ctx, page)
 	}
 	return err

@@ -63,6 +63,9 @@ func (a *attempts) next(err error, hasDeadline bool) (time.Duration, bool) {
 	return wait, a.faults < faultsInARow && !outOfPatience
 }
 
+// Call makes a Client's request that an object.Store has no method for, with the same retries and errors.
+func Call(ctx context.Context, request func() error) error { return explain(retry(ctx, request)) }
+
 // retry makes a request until it succeeds, fails for good, or has used up its attempts or its time.
 func retry(ctx context.Context, request func() error) error {
 	_, hasDeadline := ctx.Deadline()

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/minio/minio-go/v7/pkg/s3utils"
@@ -19,6 +20,9 @@ const (
 	// globalHost names Amazon S3 and no region. It does not reach buckets in the newer regions.
 	globalHost = "s3.amazonaws.com"
 )
+
+// s3Label matches the URLs in which S3 stands just before the region, or shares its label.
+var s3Label = regexp.MustCompile(`(?i)[/.]s3(-[\w-]+)?(\.dualstack)?(\.[\w-]+-\d+)?(\.vpce)?\.(amazonaws|api\.aws)`)
 
 // address is where a bucket's requests go.
 type address struct {
@@ -37,13 +41,22 @@ func (a address) host(bucket string) string {
 // EffectiveRegion returns the first there is of Region, the region in an Amazon endpoint's name, AWS_REGION,
 // AWS_DEFAULT_REGION and us-east-1.
 func (c Config) EffectiveRegion() string {
-	return cmp.Or(c.Region, RegionOf(c.Endpoint), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), defaultRegion)
+	return cmp.Or(c.Region, RegionOfStore(c.Endpoint), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), defaultRegion)
 }
 
 // BucketInHostName reports whether the bucket's name goes in the host name, and not in the URL's path.
 func (c Config) BucketInHostName() bool {
 	at, err := c.locate()
 	return err == nil && at.bucketInHost
+}
+
+// RegionOfStore is RegionOf for S3 alone. Another store may stand behind one of Amazon's load balancers, and have a
+// region of its own.
+func RegionOfStore(endpoint string) string {
+	if !s3Label.MatchString(endpoint) {
+		return ""
+	}
+	return RegionOf(endpoint)
 }
 
 // RegionOf returns the region in the URL of one of Amazon's services, or "" if there is none.
@@ -56,6 +69,7 @@ func RegionOf(endpoint string) string {
 		service, isAmazons := strings.CutSuffix(strings.ToLower(parsed.Hostname()), domain)
 		label := service[strings.LastIndex(strings.TrimSuffix(service, ".vpce"), ".")+1:]
 		region := strings.TrimPrefix(strings.TrimSuffix(label, ".vpce"), "s3-") // As in s3-eu-west-1.
+		region = strings.TrimPrefix(region, "fips-")
 		if isAmazons && isRegion(region) {
 			return region
 		}
@@ -86,10 +100,10 @@ func (c Config) locate() (address, error) {
 		return address{}, err
 	}
 	region := c.EffectiveRegion()
-	if named := RegionOf(c.Endpoint); named != "" && named != region {
+	if named := RegionOfStore(c.Endpoint); named != "" && named != region {
 		return address{}, fmt.Errorf("the region is %s, but the endpoint is in %s", region, named)
 	}
-	if endpoint.Host == globalHost {
+	if strings.EqualFold(endpoint.Hostname(), globalHost) {
 		if !isRegion(region) {
 			return address{}, fmt.Errorf("%q is not one of Amazon's regions: correct it, or name the store's endpoint", region)
 		}

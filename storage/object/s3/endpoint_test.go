@@ -59,6 +59,8 @@ func TestAnEndpointIsUsedAsGivenAndSignedForItsRegion(t *testing.T) {
 		"s3.dualstack.eu-west-1.amazonaws.com":             "eu-west-1",
 		"s3-eu-west-1.amazonaws.com":                       "eu-west-1",
 		"s3-fips.us-gov-east-1.amazonaws.com":              "us-gov-east-1",
+		"s3-fips-us-gov-west-1.amazonaws.com":              "us-gov-west-1",
+		"s3-1.elb.eu-west-1.amazonaws.com:9000":            "ca-central-1",
 		"s3.xx-future-9.amazonaws.com":                     "xx-future-9",
 		"s3.cn-north-1.amazonaws.com.cn":                   "cn-north-1",
 		"bucket.vpce-1a-2.s3.eu-west-1.vpce.amazonaws.com": "eu-west-1",
@@ -83,6 +85,7 @@ func TestWithoutAnEndpointRequestsGoToTheRegions(t *testing.T) {
 		{"", "", "eu-west-1", "acme.s3.eu-west-1.amazonaws.com:443"},
 		{"", "xx-future-9", "eu-west-1", "acme.s3.xx-future-9.amazonaws.com:443"},
 		{"", "cn-north-1", "", "acme.s3.cn-north-1.amazonaws.com.cn:443"},
+		{"https://s3.amazonaws.com:443", "af-south-1", "", "acme.s3.af-south-1.amazonaws.com:443"},
 		{"https://s3.amazonaws.com", "af-south-1", "", "acme.s3.af-south-1.amazonaws.com:443"},
 	} {
 		t.Setenv("AWS_REGION", test.variable)

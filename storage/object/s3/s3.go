@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/minio/minio-go/v7/pkg/encrypt"
@@ -69,7 +70,26 @@ func MakeBucket(ctx context.Context, c Config) error {
 	return fmt.Errorf("make %s: %w", client.location, err)
 }
 
+// connection is what the clients of several buckets can share.
+type connection struct {
+	transport   http.RoundTripper
+	credentials *remote.Credentials[aws.Credentials]
+}
+
+func (c Config) connect() (connection, error) {
+	keys, err := c.Credentials()
+	return connection{transport: remote.NewTransport(c.Dial), credentials: keys}, err
+}
+
 func newClient(c Config) (*client, error) {
+	shared, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	return shared.clientFor(c)
+}
+
+func (shared connection) clientFor(c Config) (*client, error) {
 	if err := s3utils.CheckValidBucketName(c.Bucket); err != nil {
 		return nil, fmt.Errorf("S3 bucket %q: %w", c.Bucket, err)
 	}
@@ -77,7 +97,7 @@ func newClient(c Config) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	made := &client{bucket: c.Bucket, location: fmt.Sprintf("bucket %s at %s", c.Bucket, at.endpoint)}
+	made := &client{bucket: c.Bucket, credentials: shared.credentials, location: fmt.Sprintf("bucket %s at %s", c.Bucket, at.endpoint)}
 	made.checksum, err = chooseChecksum(c.Checksum, at.endpoint)
 	if err != nil {
 		return nil, err
@@ -86,13 +106,10 @@ func newClient(c Config) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	made.credentials, err = c.Credentials()
-	if err != nil {
-		return nil, err
-	}
 
-	var transport http.RoundTripper = remote.NewTransport(c.Dial)
-	if s3utils.IsAmazonEndpoint(*at.endpoint) {
+	transport := shared.transport
+	// The library finds a directory bucket's host from the zone in its name.
+	if s3utils.IsAmazonEndpoint(*at.endpoint) && !s3utils.IsS3ExpressBucket(c.Bucket) {
 		transport = pinned{next: transport, host: at.host(c.Bucket), region: at.region, credentials: made.credentials}
 	}
 	options := &minio.Options{

@@ -42,9 +42,14 @@ func (u unsynced) Put(ctx context.Context, key string, data []byte, _ ...object.
 }
 
 func over(store object.Store, dir string) (*catalog.Builtin, *catalog.Warehouse) {
+	warehouse := catalog.NewWarehouse(store, "", "file://"+dir, time.Minute)
+	return In(warehouse), warehouse
+}
+
+// In returns a catalog whose pointers are in memory.
+func In(warehouse *catalog.Warehouse) *catalog.Builtin {
 	var mu sync.Mutex
 	s, index := state.New(), uint64(0)
-	warehouse := catalog.NewWarehouse(store, "", "file://"+dir, time.Minute)
 	return catalog.NewBuiltin(catalog.Raft{
 		Image:   s.Image,
 		Barrier: func(context.Context) error { return nil },
@@ -57,5 +62,5 @@ func over(store object.Store, dir string) (*catalog.Builtin, *catalog.Warehouse)
 			outcome := s.Apply(index, state.Encode(record)).(state.Outcome)
 			return outcome.Value, outcome.Err
 		},
-	}, warehouse, time.Minute), warehouse
+	}, warehouse, time.Minute)
 }
