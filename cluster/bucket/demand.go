@@ -19,7 +19,7 @@ const (
 	// From an object's third miss on, its GETs reach this far round what is wanted, and four times as far each time.
 	firstReachBytes = 64 << 10
 	// A planned GET is made twice at most, which allows for a failure. After that its bytes evidently do not
-	// stay in the cache until they are read, so each reader gets only its own.
+	// stay in the cache until they are read, so readers get only what they have asked for since.
 	triesPerGet = 2
 )
 
@@ -46,13 +46,15 @@ type plannedGet struct {
 	tries int
 }
 
+func (g *plannedGet) isSpent() bool { return g.tries == triesPerGet }
+
 // expect notes ranges that will soon be read.
 func (d *demand) expect(o sequencer.Object, ranges ...object.Range) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	known := d.of(o)
 	for _, wanted := range ranges {
-		if known.getFor(wanted) == nil {
+		if get := known.getFor(wanted); get == nil || get.isSpent() {
 			known.wanted = append(known.wanted, wanted)
 			d.ranges++
 		}
@@ -63,17 +65,39 @@ func (d *demand) expect(o sequencer.Object, ranges ...object.Range) {
 func (d *demand) widen(o sequencer.Object, missed object.Range, maxBytes int64) object.Range {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	known := d.of(o)
-	if known.getFor(missed) == nil {
-		known.plan(o, missed, maxBytes)
-		d.ranges++
-	}
-	get := known.getFor(missed)
-	if get == nil || get.tries == triesPerGet {
+	get := d.choose(o, missed, maxBytes)
+	if get == nil {
 		return missed
 	}
 	get.tries++
 	return get.Range
+}
+
+// foresee returns what widen would, without counting that as a try.
+func (d *demand) foresee(o sequencer.Object, missed object.Range, maxBytes int64) object.Range {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if get := d.choose(o, missed, maxBytes); get != nil {
+		return get.Range
+	}
+	return missed
+}
+
+// choose returns the GET that is to bring a range, or nil if it comes alone. The caller has d.mu.
+func (d *demand) choose(o sequencer.Object, missed object.Range, maxBytes int64) *plannedGet {
+	known := d.of(o)
+	switch get := known.getFor(missed); {
+	case get == nil:
+		known.plan(o, missed, maxBytes)
+	case !get.isSpent():
+		return get
+	case len(known.wanted) == 0:
+		return nil
+	default:
+		known.add(cover(known.takeWanted(missed), maxBytes)...)
+	}
+	d.ranges++
+	return known.getFor(missed)
 }
 
 // of returns what is known of an object. The caller has d.mu.
@@ -107,21 +131,32 @@ func (d *objectDemand) getFor(wanted object.Range) *plannedGet {
 // plan turns all that is wanted into GETs. Each further plan for an object shows that its readers come unannounced,
 // so it reaches further round what is wanted.
 func (d *objectDemand) plan(o sequencer.Object, missed object.Range, maxBytes int64) {
-	wanted := merged(append(d.wanted, missed))
-	d.wanted = nil
+	wanted := d.takeWanted(missed)
 	d.wantedBytes += totalLength(wanted)
 	d.plans++
 
 	size := int64(o.Bytes)
-	mostlyWanted := d.wantedBytes >= size/2 || d.plans > 1 && d.wantedBytes >= size/wholeShare
-	if !o.Packed() && mostlyWanted && size <= maxBytes {
-		d.planned = append(d.planned, plannedGet{Range: object.Range{Length: size}})
-		return
-	}
 	if d.plans > 2 {
 		wanted = aligned(wanted, min(firstReachBytes<<min(2*(d.plans-3), 16), maxBytes/2), size)
 	}
-	for _, get := range cover(wanted, maxBytes) {
+	gets := cover(wanted, maxBytes)
+	mostlyWanted := d.wantedBytes >= size/2 || d.plans > 1 && d.wantedBytes >= size/wholeShare
+	nearlyWhole := totalLength(gets) >= size*3/4 // Compaction can use only a whole one.
+	if !o.Packed() && size <= maxBytes && (mostlyWanted || nearlyWhole) {
+		gets = []object.Range{{Length: size}}
+	}
+	d.add(gets...)
+}
+
+// takeWanted returns, in order, a range that has missed and all that were waiting for a plan.
+func (d *objectDemand) takeWanted(missed object.Range) []object.Range {
+	wanted := merged(append(d.wanted, missed))
+	d.wanted = nil
+	return wanted
+}
+
+func (d *objectDemand) add(gets ...object.Range) {
+	for _, get := range gets {
 		d.planned = append(d.planned, plannedGet{Range: get})
 	}
 }

@@ -198,3 +198,58 @@ func TestADamagedRowGroupFailsAloneAmongThoseThatSharedItsGet(t *testing.T) {
 	s.data[s.extents[1].Position+100] ^= 1
 	s.fetch(t, 0, 1, 2)
 }
+
+func TestEachReadOfAnObjectThatWasEvictedTakesOneGet(t *testing.T) {
+	sizes, partitions := thousand(4000)
+	for _, s := range []*shared{newWALObject(t, sizes), newCompactedObject(t, 128<<20, sizes)} {
+		for range 5 {
+			s.fetch(t, partitions...)
+			s.reader.Cache.Drop(s.extents[0].Object.Key(""))
+		}
+		require.EqualValues(t, 5, s.gets.Load())
+	}
+}
+
+func TestAWALObjectThatIsWantedAllOverIsDownloadedOnce(t *testing.T) {
+	sizes, partitions := thousand(8000)
+	s := newWALObject(t, sizes)
+	s.fetch(t, slices.DeleteFunc(partitions, func(p int) bool { return p%3 != 0 })...)
+	gathered, err := s.reader.Gather(t.Context(), s.extents)
+	require.NoError(t, err)
+	gathered.Release()
+	require.EqualValues(t, len(s.data), s.bytes.Load())
+}
+
+func TestAFetchRefusesAWALObjectOfAnUnknownVersion(t *testing.T) {
+	s := newWALObject(t, []int{100})
+	s.data[7] = 9
+	run := s.plan(0)
+	defer run.Release()
+	require.ErrorContains(t, run.Load(t.Context()), "this release reads versions up to")
+}
+
+func TestPartitionsThatShareGetsGoThroughManyObjectsTogether(t *testing.T) {
+	const objects, cacheBytes = 12, 8 << 20
+	sizes, _ := thousand(1000)
+	s := newCompactedObject(t, cacheBytes, sizes)
+	indexOf := func(partition int) (index sequencer.Index) {
+		for i := range objects {
+			e := s.extents[partition]
+			e.Object.Sequence = uint64(i)
+			e.Base, e.End = batch.Offset(i), batch.Offset(i+1)
+			index.Extents, index.End = index.Extents.Append(e), e.End
+		}
+		return index
+	}
+	var runs []*bucket.Run
+	for partition := 0; partition < len(sizes); partition += 25 {
+		runs = append(runs, s.reader.Plan(indexOf(partition), 0, 1<<20, true))
+		runs[len(runs)-1].Expect()
+	}
+	for _, run := range runs {
+		require.NoError(t, run.Load(t.Context()))
+		require.NotZero(t, run.Size())
+		run.Release()
+	}
+	require.LessOrEqual(t, s.bytes.Load(), int64(cacheBytes))
+}

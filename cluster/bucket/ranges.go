@@ -46,13 +46,14 @@ func merged(ranges []object.Range) []object.Range {
 	return apart
 }
 
-// joined is merged, and also joins ranges that touch. A partition's batches in a WAL object are opened together, so
-// no GET may end between them.
-func joined(ranges []object.Range) []object.Range {
+// joined is merged, and also joins ranges that touch, up to maxBytes. A partition's batches in a WAL object are opened
+// together, so no GET should end between them.
+func joined(ranges []object.Range, maxBytes int64) []object.Range {
 	apart := merged(ranges)
 	together := apart[:0]
 	for _, next := range apart {
-		if last := len(together) - 1; last >= 0 && next.Offset == together[last].End() {
+		last := len(together) - 1
+		if last >= 0 && next.Offset == together[last].End() && together[last].Length+next.Length <= maxBytes {
 			together[last] = hull(together[last], next)
 		} else {
 			together = append(together, next)

@@ -71,9 +71,7 @@ func (r *Reader) part(extents ...sequencer.Extent) object.Part {
 	wanted := hullOf(extents)
 	part := object.Part{Key: first.Object.Key(r.ClusterID), Range: wanted}
 	if sharesGets(first) {
-		part.Widen = func() object.Range {
-			return r.demand.widen(first.Object, wanted, min(maxGetBytes, r.Cache.Capacity()/4))
-		}
+		part.Widen = func() object.Range { return r.demand.widen(first.Object, wanted, r.widestGet()) }
 	}
 	if first.Object.Packed() {
 		part.Verify = func(data []byte) error { return r.checkSpan(first, data) }
@@ -81,11 +79,25 @@ func (r *Reader) part(extents ...sequencer.Extent) object.Part {
 	return part
 }
 
+func (r *Reader) widestGet() int64 { return min(maxGetBytes, r.Cache.Capacity()/4) }
+
+// bytesBeside returns how much besides a row group stays in memory while it is open, having come in the same GET.
+func (r *Reader) bytesBeside(e sequencer.Extent) int64 {
+	if !e.Object.Packed() || !sharesGets(e) {
+		return 0
+	}
+	source, found := r.Cache.Source(e.Object.Key(r.ClusterID), rangeOf(e))
+	if !found {
+		source = r.demand.foresee(e.Object, rangeOf(e), r.widestGet())
+	}
+	return source.Length - int64(e.Length)
+}
+
 // Expect says that some ranges of an object will soon be read, so that one GET can bring them all. It does no I/O,
 // and may reorder them.
 func (r *Reader) Expect(o sequencer.Object, ranges ...object.Range) {
 	if len(ranges) > 0 && !r.Cache.Has(o.Key(r.ClusterID), object.Range{Length: int64(o.Bytes)}) {
-		r.demand.expect(o, joined(ranges)...)
+		r.demand.expect(o, joined(ranges, r.widestGet())...)
 	}
 }
 
@@ -115,8 +127,8 @@ func (r *Reader) open(ctx context.Context, e sequencer.Extent, part object.Part)
 		return opened{}, nil
 	}
 	lease, err := r.Cache.OpenPart(ctx, part)
-	if err == nil && e.Object.Packed() && !lease.Verified() {
-		if err = r.checkSpan(e, lease.Bytes()); err != nil {
+	if err == nil {
+		if err = r.checkOpened(e, lease); err != nil {
 			lease.Release()
 			r.Cache.Drop(part.Key) // The bucket's copy may be sound, or get mended.
 		}
@@ -125,6 +137,17 @@ func (r *Reader) open(ctx context.Context, e sequencer.Extent, part object.Part)
 		return opened{}, r.Damage.note(r.readError(e.Object, err))
 	}
 	return opened{lease: lease, offset: part.Offset}, nil
+}
+
+// checkOpened checks a row group, or the header of a WAL object if that came in the same GET.
+func (r *Reader) checkOpened(e sequencer.Extent, lease *object.Lease) error {
+	if e.Object.Packed() && !lease.Verified() {
+		return r.checkSpan(e, lease.Bytes())
+	}
+	if beginning := lease.Beginning(); !e.Object.Packed() && beginning != nil {
+		return r.checkWAL(e.Object, beginning)
+	}
+	return nil
 }
 
 // eachCached visits the batches of an extent in a part that has it.

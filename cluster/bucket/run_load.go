@@ -100,7 +100,32 @@ func (run *Run) part(extents ...sequencer.Extent) object.Part {
 }
 
 func (run *Run) loadFrom(ctx context.Context, extents []sequencer.Extent) error {
-	groups := byPart(extents)
+	for groups := byPart(extents); len(groups) > 0; {
+		count := run.openable(groups)
+		if err := run.loadParts(ctx, groups[:count]); err != nil || run.full {
+			return err
+		}
+		groups = groups[count:]
+		if len(groups) > 0 && run.loaded.size > 0 {
+			run.full = true // The others who share those GETs must read them before they are evicted.
+			break
+		}
+	}
+	return nil
+}
+
+// openable counts the parts that may be open at once, at least one.
+func (run *Run) openable(groups [][]sequencer.Extent) int {
+	room := min(maxPartBytes, run.reader.Cache.Capacity()/2)
+	for i, group := range groups {
+		if room -= run.reader.bytesBeside(group[0]); room < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(groups)
+}
+
+func (run *Run) loadParts(ctx context.Context, groups [][]sequencer.Extent) error {
 	parts, failures := run.open(ctx, groups)
 	defer func() {
 		for _, part := range parts {

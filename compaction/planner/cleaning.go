@@ -34,7 +34,7 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 		if len(run.Extents) == 0 {
 			continue
 		}
-		if bytes += run.Bytes(); bytes > MaxCleanBytes && len(job.Runs) > 0 {
+		if bytes += run.Bytes(); bytes > min(MaxCleanBytes, p.JobBytes) && len(job.Runs) > 0 {
 			break
 		}
 		job.Runs = append(job.Runs, run)

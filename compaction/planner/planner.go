@@ -231,7 +231,7 @@ func (p *Planner) job(kind Kind, mergeAt uint64, chosen map[sequencer.Object]boo
 		for _, adjacent := range p.runsIn(extents, wanted) {
 			run := Run{Partition: id, Topic: p.Image.StoredTopic(id.Topic).Name, Start: index.Start, Extents: adjacent, Epochs: index.Epochs}
 			bytes, count = bytes+run.Bytes(), count+int64(len(adjacent))
-			if kind == Merge && len(job.Runs) > 0 && (bytes > maxMergeBytes || count > MaxJobExtents) {
+			if kind == Merge && len(job.Runs) > 0 && (bytes > min(maxMergeBytes, p.JobBytes) || count > MaxJobExtents) {
 				return job
 			}
 			job.Runs = append(job.Runs, run)

@@ -103,9 +103,18 @@ func (c *Cache) Add(key string, data *buffer.Buffer) {
 
 // Has reports whether a range is held or on its way.
 func (c *Cache) Has(key string, wanted Range) bool {
+	_, found := c.Source(key, wanted)
+	return found
+}
+
+// Source returns the range, held or on its way, from which a wanted one would be served.
+func (c *Cache) Source(key string, wanted Range) (source Range, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.covering(key, wanted) != nil
+	if covering := c.covering(key, wanted); covering != nil {
+		return covering.Range, true
+	}
+	return Range{}, false
 }
 
 // Peek returns a range if it is held, or once a download that is under way has brought it. Else it returns nil.
@@ -203,14 +212,18 @@ func (c *Cache) find(part Part) (lease *Lease, hit bool) {
 
 // The caller of each method below has c.mu.
 
-// covering returns the oldest range that covers a wanted one, or nil.
-func (c *Cache) covering(key string, wanted Range) *cached {
+// covering returns a range that covers a wanted one, or nil. One that is held comes before one on its way, which may hang.
+func (c *Cache) covering(key string, wanted Range) (found *cached) {
 	for _, each := range c.ranges[key] {
-		if each.Covers(wanted) {
+		switch {
+		case !each.Covers(wanted):
+		case each.held:
 			return each
+		case found == nil:
+			found = each
 		}
 	}
-	return nil
+	return found
 }
 
 func (c *Cache) noLongerAhead(found *cached) {

@@ -62,6 +62,14 @@ func (l *Lease) Bytes() []byte {
 	return l.source.data.Bytes[l.part.Offset-l.source.Offset:][:l.part.Length:l.part.Length]
 }
 
+// Beginning returns the object's bytes up to the part's end, or nil if they did not come with it. They are valid like Bytes.
+func (l *Lease) Beginning() []byte {
+	if l.source.Offset > 0 {
+		return nil
+	}
+	return l.source.data.Bytes[:l.part.End()]
+}
+
 // Verified reports whether the part's Verify has passed on these bytes. It has not if they came in a wider range.
 func (l *Lease) Verified() bool { return l.source.verified && l.source.Range == l.part }
 

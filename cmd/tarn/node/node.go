@@ -163,7 +163,10 @@ func (n *Node) openStore() (object.Store, error) {
 	if n.options.WrapStore != nil {
 		store = n.options.WrapStore(store)
 	}
-	return object.Measured(object.Hedged(store, holdsRecords, n.metrics), n.metrics), nil
+	// A call to a directory cannot be given up, so a second one would gain nothing.
+	inBucket := settings.UrsaStorageBackendType.Of(n.values) != settings.LocalBackend
+	hedges := func(key string) bool { return inBucket && holdsRecords(key) }
+	return object.Measured(object.Hedged(store, hedges, n.metrics), n.metrics), nil
 }
 
 // holdsRecords reports whether a key is that of a WAL object or a compacted one. Neither is ever written with other bytes.

@@ -251,7 +251,7 @@ func (c *Conn) answer(in *Call) {
 	switch r := response.(type) {
 	case nil: // acks=0
 	case recordsReply:
-		defer r.Carried().release()
+		defer r.Carried().Release()
 		in.LeaveBudget() // Records can take long to send.
 		c.out.writeRecords(in.correlationID, r)
 	case *kmsg.ApiVersionsResponse: // Sets its own version, and its header never has tags.

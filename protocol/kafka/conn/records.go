@@ -75,7 +75,8 @@ func (p *Payload) Reserve(c *Conn, bytes int64) bool {
 	return bytes > 0
 }
 
-func (p *Payload) release() {
+// Release gives back the records and their share of memory. The connection does so for a reply that it is handed.
+func (p *Payload) Release() {
 	for _, part := range p.Parts {
 		part.Records.Release()
 	}

@@ -89,6 +89,12 @@ func (s *Service) Answer(c *conn.Call, caller Caller, progress *Progress, reques
 	f.tellWatermarks = f.isFollower() && f.session.id != 0 &&
 		settings.ReplicaSelectorClass.Of(values) == settings.RackAwareReplicaSelector
 
+	answered := false
+	defer func() {
+		if !answered {
+			f.abandon(reply)
+		}
+	}()
 	f.limitToPortion()
 	f.poll()
 	f.settleOpening()
@@ -101,7 +107,16 @@ func (s *Service) Answer(c *conn.Call, caller Caller, progress *Progress, reques
 		s.server.Stats.Fetched.Add(float64(reply.RecordBytes))
 		c.Meter.Correct(quota.Fetch, int64(reply.RecordBytes-paid))
 	}
+	answered = true
 	return reply
+}
+
+// abandon gives back, after a panic, the records that were borrowed from the cache.
+func (f *fetching) abandon(reply *Reply) {
+	for _, e := range f.session.entries {
+		e.forget()
+	}
+	reply.Release()
 }
 
 // ReaderOf returns who a request says that it reads for, and how.
