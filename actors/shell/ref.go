@@ -6,20 +6,16 @@ import (
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/rs/zerolog"
 )
 
 // Ref is the address of an actor. It outlives the actor's incarnations.
 type Ref struct {
-	root     *actor.RootContext
-	pid      *actor.PID
-	lost     error
-	queued   prometheus.Gauge
-	restarts prometheus.Counter
-	log      zerolog.Logger
-	spawned  chan struct{} // Closed once pid is set.
-	done     chan struct{} // Closed once the last incarnation has stopped.
+	*reports
+	root    *actor.RootContext
+	pid     *actor.PID
+	lost    error
+	spawned chan struct{} // Closed once pid is set.
+	done    chan struct{} // Closed once the last incarnation has stopped.
 
 	// mail counts the messages admitted and not yet handled, plus closedBit once no more are
 	// admitted. The library drops what is queued when an actor stops, so we stop it only at zero.

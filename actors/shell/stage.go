@@ -42,6 +42,14 @@ type Stage struct {
 	log      zerolog.Logger
 	restarts *prometheus.CounterVec
 	queued   *prometheus.GaugeVec
+	kinds    sync.Map // Of *reports, by kind.
+}
+
+// reports is where the actors of one kind say how they are. They share it, as there may be 100,000.
+type reports struct {
+	queued   prometheus.Gauge
+	restarts prometheus.Counter
+	log      zerolog.Logger
 }
 
 // spareSystems holds the library's systems that closed stages have left empty. Making one takes 33,000 maps,
@@ -71,13 +79,11 @@ func NewStage(log zerolog.Logger, metrics prometheus.Registerer) *Stage {
 // A request that the actor cannot answer, because it stopped or panicked, fails with lost.
 func (s *Stage) Spawn(kind string, lost error, incarnate func() Behavior) *Ref {
 	ref := &Ref{
-		root:     s.system.Root,
-		lost:     lost,
-		queued:   s.queued.WithLabelValues(kind),
-		restarts: s.restarts.WithLabelValues(kind),
-		log:      s.log.With().Str("actor", kind).Logger(),
-		spawned:  make(chan struct{}),
-		done:     make(chan struct{}),
+		root:    s.system.Root,
+		lost:    lost,
+		reports: s.reportsOf(kind),
+		spawned: make(chan struct{}),
+		done:    make(chan struct{}),
 	}
 	ref.pid = s.system.Root.Spawn(actor.PropsFromProducer(
 		func() actor.Actor { return &incarnation{ref: ref, incarnate: incarnate} },
@@ -86,6 +92,17 @@ func (s *Stage) Spawn(kind string, lost error, incarnate func() Behavior) *Ref {
 	))
 	close(ref.spawned)
 	return ref
+}
+
+func (s *Stage) reportsOf(kind string) *reports {
+	known, found := s.kinds.Load(kind)
+	if !found {
+		known, _ = s.kinds.LoadOrStore(kind, &reports{
+			queued: s.queued.WithLabelValues(kind), restarts: s.restarts.WithLabelValues(kind),
+			log: s.log.With().Str("actor", kind).Logger(),
+		})
+	}
+	return known.(*reports)
 }
 
 // Close releases the actor system. Its actors must have been stopped.
