@@ -173,7 +173,9 @@ func (c *cluster) emptyCache(ctx context.Context, settings ...string) error {
 		return cmd
 	}
 	err := errors.Join(n.start(), c.awaitServing(ctx))
-	n.front.take()
+	if n.front != nil {
+		n.front.take()
+	}
 	return err
 }
 

@@ -31,6 +31,7 @@ type bench struct {
 	dir     string
 	plot    string
 	keep    string
+	cgroup  string
 	tarn    string // The binary.
 
 	manyTablesRun time.Duration
@@ -50,6 +51,7 @@ func main() {
 	flag.StringVar(&b.dir, "dir", os.TempDir(), "the folder under which the brokers keep their data")
 	flag.StringVar(&b.plot, "plot", "bin/bench.svg", "where the plot goes")
 	flag.StringVar(&b.keep, "keep", "", "a file that keeps the rows from run to run, so that the table and the plot have them all")
+	flag.StringVar(&b.cgroup, "cgroup", "", "the folder of a cgroup with a memory limit of 512 MiB, for the rows that have that limit")
 	flag.DurationVar(&b.manyTablesRun, "many-tables-for", defaultManyTablesRun, "how long the row many-tables runs")
 	flag.Parse()
 	b.groups = strings.Split(*groups, ",")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 
 	"golang.org/x/sync/errgroup"
 
@@ -35,19 +36,45 @@ func (b *bench) measureMemory(ctx context.Context) error {
 			return err
 		}
 	}
-	with := func(measure func(context.Context, *cluster) error, settings ...string) error {
+	with := func(measure func(context.Context, *cluster) error) error {
 		ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 		defer cancel()
-		return b.withCluster(ctx, diskless, 1, func(c *cluster) error { return measure(ctx, c) }, settings...)
+		return b.withCluster(ctx, diskless, 1, func(c *cluster) error { return measure(ctx, c) })
 	}
-	limit := fmt.Sprint("tarn.memory.bytes=", limitMiB*mebibyte)
 	if err := with(peakAfter(freeMemory, b.passThrough)); err != nil {
 		return err
 	}
-	if err := b.withTable(ctx, diskless, peakAfter(tableAtLimit, b.fillTable), limit); err != nil {
+	if err := b.withTable(ctx, diskless, b.underLimit(peakAfter(tableAtLimit, b.fillTable))); err != nil {
 		return err
 	}
-	return with(peakAfter(crowdedAtLimit, b.fillCrowd), limit)
+	return with(b.underLimit(peakAfter(crowdedAtLimit, b.fillCrowd)))
+}
+
+// underLimit restarts the node before a load: in the cgroup if there is one, and otherwise with the limit as a setting.
+func (b *bench) underLimit(load func(context.Context, *cluster) error) func(context.Context, *cluster) error {
+	return func(ctx context.Context, c *cluster) error {
+		var settings []string
+		if b.cgroup == "" {
+			settings = append(settings, fmt.Sprint("tarn.memory.bytes=", limitMiB*mebibyte))
+		} else {
+			c.nodes[0].joinCgroup(b.cgroup)
+		}
+		if err := c.emptyCache(ctx, settings...); err != nil {
+			return err
+		}
+		return load(ctx, c)
+	}
+}
+
+// joinCgroup has the node's later processes begin in a cgroup, so that they find its limit.
+func (n *node) joinCgroup(dir string) {
+	command := n.command
+	n.command = func() *exec.Cmd {
+		cmd := command()
+		cmd.Path = "/bin/sh"
+		cmd.Args = append([]string{"sh", "-c", `echo $$ >"$0/cgroup.procs" && exec "$@"`, dir}, cmd.Args...)
+		return cmd
+	}
 }
 
 // passThrough has a consumer follow twice the bulk load, and another read it back afterwards.
