@@ -25,6 +25,8 @@ const (
 	noCompaction   = "tarn.compaction.on.brokers=false"
 	tailingRun     = 10 * time.Second
 	manyPartitions = 1000
+	// tailedTopics is how many a zone writes to. With several, a WAL object is wanted by more of another zone's brokers.
+	tailedTopics = 8
 	// compactedRounds is how many objects the small partitions are spread over.
 	compactedRounds = 5
 )
@@ -93,12 +95,13 @@ func (c *cluster) takeDownloads() (d downloads) {
 	return d
 }
 
-// zoneStreams returns a stream of 2 MiB/s for each zone's producer, each to a topic of its own.
-func zoneStreams(consumers []string) (streams []stream) {
-	for zone := 1; zone <= zones; zone++ {
+// zoneStreams returns 2 MiB/s for each zone, in topics that only that zone writes to.
+func zoneStreams(topics int, consumers []string) (streams []stream) {
+	perSecond := 2 * recordsPerMiB / topics
+	for i := range zones * topics {
 		streams = append(streams, stream{
-			topic: fmt.Sprint("busy-", zone), producer: fmt.Sprint("zone_id=z", zone), consumers: consumers,
-			perSecond: 2 * recordsPerMiB, records: int(tailingRun.Seconds()) * 2 * recordsPerMiB,
+			topic: fmt.Sprint("busy-", i), producer: fmt.Sprint("zone_id=z", i%zones+1), consumers: consumers,
+			perSecond: float64(perSecond), records: int(tailingRun.Seconds()) * perSecond,
 		})
 	}
 	return streams
@@ -127,7 +130,7 @@ func measureQuietTail(ctx context.Context, c *cluster) (figures, error) {
 		topic: "quiet", producer: "zone_id=z1", consumers: []string{"zone_id=z2", "zone_id=z3"},
 		perSecond: 10, records: int(tailingRun.Seconds()) * 10,
 	}
-	delivered, err := c.sendTogether(ctx, append(zoneStreams(nil), quiet))
+	delivered, err := c.sendTogether(ctx, append(zoneStreams(1, nil), quiet))
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +140,7 @@ func measureQuietTail(ctx context.Context, c *cluster) (figures, error) {
 
 func measureFullTail(bytes, gets metric) func(context.Context, *cluster) (figures, error) {
 	return func(ctx context.Context, c *cluster) (figures, error) {
-		delivered, err := c.sendTogether(ctx, zoneStreams([]string{"zone_id=z1", "zone_id=z2", "zone_id=z3"}))
+		delivered, err := c.sendTogether(ctx, zoneStreams(tailedTopics, []string{"zone_id=z1", "zone_id=z2", "zone_id=z3"}))
 		if err != nil {
 			return nil, err
 		}
