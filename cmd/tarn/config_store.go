@@ -12,7 +12,9 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cmd/tarn/node"
+	"github.com/tarnlog/tarn/compaction/lake/catalog"
 	"github.com/tarnlog/tarn/storage/object/probe"
+	"github.com/tarnlog/tarn/storage/object/remote"
 )
 
 // The statuses of a storeTrial.
@@ -80,10 +82,30 @@ func tryStore(ctx context.Context, sources settings.Sources) ([]storeTrial, erro
 			}
 		}
 	}
+	if trial, unusable := tryWarehouseName(values); unusable {
+		trials = append(trials, trial)
+		if trial.Status == trialFailed {
+			failed = append(failed, string(trial.Call))
+		}
+	}
 	if len(failed) > 0 {
 		return trials, fmt.Errorf("the object store fails these calls: %s", strings.Join(failed, ", "))
 	}
 	return trials, nil
+}
+
+// tryWarehouseName reports a place that tables cannot use. That is a failure only if it was chosen for them.
+func tryWarehouseName(values *settings.Values) (trial storeTrial, unusable bool) {
+	trial.Call, trial.Status, trial.Place = "tables", trialSkipped, node.WarehouseURL(values)
+	if settings.TarnIcebergWarehouse.Of(values) != "" {
+		trial.Status = trialFailed
+	}
+	err := catalog.CheckWarehouseURL(trial.Place)
+	if err == nil || values.UsesS3Tables() {
+		return trial, false
+	}
+	trial.Error = err.Error()
+	return trial, true
 }
 
 func placesOf(values *settings.Values) []settings.Place {
@@ -103,7 +125,7 @@ func trialOf(outcome probe.Outcome, backend string) storeTrial {
 	if errors.Is(outcome.Err, probe.ErrNotTried) {
 		trial.Status = trialSkipped
 	}
-	if errors.Is(outcome.Err, fs.ErrPermission) {
+	if errors.Is(outcome.Err, fs.ErrPermission) && !remote.IsUnrecognised(outcome.Err) {
 		trial.Needs = permissions[backend][outcome.Call]
 	}
 	return trial

@@ -103,3 +103,24 @@ func TestCheckingTheStoreNeedsOneThatIsRightlySet(t *testing.T) {
 	require.ErrorContains(t, err, "would not start")
 	require.NotContains(t, out, "CALL")
 }
+
+func TestCheckingTheStoreTellsWrongKeysFromAMissingGrant(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "<Error><Code>SignatureDoesNotMatch</Code></Error>", http.StatusForbidden)
+	}))
+	defer server.Close()
+	out, err := checkStore(t, append(serveBucket(t, ""), "ursa.storage.s3.endpoint="+server.URL)...)
+	require.Error(t, err)
+	require.Contains(t, out, "the credentials are wrong")
+	require.NotContains(t, out, "needs s3:")
+}
+
+func TestCheckingTheStoreFindsAPlaceThatTablesCannotUse(t *testing.T) {
+	odd := filepath.Join(t.TempDir(), "a b")
+	out, err := checkStore(t, "ursa.storage.enable=true", "ursa.storage.path="+odd)
+	require.NoError(t, err, "topics can use it")
+	require.Regexp(t, "skipped +tables .* must escape", out)
+
+	_, err = checkStore(t, "ursa.storage.enable=true", "ursa.storage.path="+t.TempDir(), "tarn.iceberg.warehouse=file://"+odd)
+	require.EqualError(t, err, "the object store fails these calls: tables")
+}

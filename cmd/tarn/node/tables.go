@@ -86,13 +86,18 @@ func longLivedURL(v *settings.Values) (string, error) {
 	return "file://" + filepath.ToSlash(absolute), err
 }
 
-// engineDefaults returns the properties with which engines reach the warehouse, if it is in a bucket.
-func engineDefaults(v *settings.Values) map[string]string {
+// WarehouseURL returns where tables lie, but for the cluster's own folder in the default warehouse.
+func WarehouseURL(v *settings.Values) string {
 	warehouse := settings.TarnIcebergWarehouse.Of(v)
 	if warehouse == "" {
-		warehouse, _ = longLivedURL(v) // It fails only for a directory.
+		warehouse, _ = longLivedURL(v) // It fails only without a working directory.
 	}
-	storage, inBucket := v.EngineStorage(warehouse)
+	return warehouse
+}
+
+// engineDefaults returns the properties with which engines reach the warehouse, if it is in a bucket.
+func engineDefaults(v *settings.Values) map[string]string {
+	storage, inBucket := v.EngineStorage(WarehouseURL(v))
 	if !inBucket {
 		return nil
 	}

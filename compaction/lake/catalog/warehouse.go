@@ -59,13 +59,18 @@ func (w *Warehouse) URL() string {
 	return strings.TrimSuffix(w.url, "/")
 }
 
-// Usable refuses a warehouse whose location iceberg-go would escape, and engines would then not find.
+// Usable refuses a warehouse in which no table could be read.
 func (w *Warehouse) Usable() error {
 	if w.managed != nil {
 		return nil
 	}
-	if u, err := url.Parse(w.url); err != nil || u.String() != w.url || strings.ContainsAny(w.url, "%?#") {
-		return fmt.Errorf("the warehouse %q has characters that a URL must escape, such as spaces: choose another with tarn.iceberg.warehouse", w.URL())
+	return CheckWarehouseURL(w.URL())
+}
+
+// CheckWarehouseURL refuses a location that iceberg-go would escape, and engines would then not find.
+func CheckWarehouseURL(location string) error {
+	if u, err := url.Parse(location); err != nil || u.String() != location || strings.ContainsAny(location, "%?#") {
+		return fmt.Errorf("the warehouse %q has characters that a URL must escape, such as spaces: choose another with tarn.iceberg.warehouse", location)
 	}
 	return nil
 }

@@ -15,10 +15,11 @@ import (
 var errForeignAnswer = errors.New("the answer is not one of Blob Storage's, so check the endpoint and any proxy before the store")
 
 var meanings = map[string]remote.Meaning{
-	"BlobNotFound":      remote.NoObject,
-	"ContainerNotFound": remote.NoBucket,
-	"ServerBusy":        remote.Busy,
-	"OperationTimedOut": remote.Busy,
+	"BlobNotFound":         remote.NoObject,
+	"ContainerNotFound":    remote.NoBucket,
+	"AuthenticationFailed": remote.Unrecognised,
+	"ServerBusy":           remote.Busy,
+	"OperationTimedOut":    remote.Busy,
 }
 
 // translate turns the library's form of an answer into a remote.Reply. Other errors stay as they are.

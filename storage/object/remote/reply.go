@@ -25,6 +25,8 @@ const (
 	NoObject
 	// NoBucket is the store's own word that the bucket is missing.
 	NoBucket
+	// Unrecognised says that the credentials are wrong or have ended, so that no grant would help.
+	Unrecognised
 	// Passing is a fault that another attempt may not meet, whatever the status.
 	Passing
 	// Busy asks for fewer requests, and leaves open whether this one was carried out.
@@ -49,6 +51,8 @@ func (r Reply) Error() string {
 		return "HTTP 404 without the store's own error in it, so check the endpoint and any proxy before the store"
 	case r.Meaning == NoBucket:
 		return "no such bucket: " + message
+	case IsUnrecognised(r):
+		return fmt.Sprintf("access denied (%s), as the credentials are wrong or have ended: %s", r.Code, message)
 	case r.Is(fs.ErrPermission):
 		return fmt.Sprintf("access denied (%s), so check the keys and the bucket's policy: %s", r.Code, message)
 	}
@@ -58,6 +62,12 @@ func (r Reply) Error() string {
 // Is makes a denial an fs.ErrPermission, as a directory's is.
 func (r Reply) Is(target error) bool {
 	return target == fs.ErrPermission && (r.Status == http.StatusForbidden || r.Status == http.StatusUnauthorized)
+}
+
+// IsUnrecognised reports whether a store has refused the credentials themselves.
+func IsUnrecognised(err error) bool {
+	reply := replyIn(err)
+	return reply.Meaning == Unrecognised || reply.Status == http.StatusUnauthorized
 }
 
 func (r Reply) stray() bool {

@@ -12,6 +12,10 @@ import (
 var meanings = map[string]remote.Meaning{
 	minio.NoSuchKey:           remote.NoObject,
 	minio.NoSuchBucket:        remote.NoBucket,
+	"SignatureDoesNotMatch":   remote.Unrecognised,
+	"InvalidAccessKeyId":      remote.Unrecognised,
+	"InvalidToken":            remote.Unrecognised,
+	"ExpiredToken":            remote.Unrecognised,
 	"RequestTimeout":          remote.Passing,
 	"SlowDown":                remote.Throttled,
 	"ServiceUnavailable":      remote.Busy,
