@@ -17,6 +17,8 @@ const (
 	// A producer is limited once it has waited minWaits times in a row, over at least minRun.
 	minWaits = 20
 	minRun   = 3 * time.Second
+	// One late request after so many prompt ones is taken for a pause of the client, and does not end the run.
+	waitsPerPause = 5
 )
 
 // Request is what the watch needs to know of a Produce request's diskless batches.
@@ -64,6 +66,8 @@ type Watch struct {
 	// The run is the waits since the last sign that the window is not the limit.
 	runWaits int
 	runBegan time.Time
+	// promptWaits counts those since the client last paused.
+	promptWaits int
 }
 
 // Answered notes a reply. One that has an error, or that a quota slows, shows that something else limits the producer.
@@ -83,7 +87,13 @@ func (w *Watch) Sent(now time.Time, request Request, flushBytes int) (wait Wait,
 	defer w.mu.Unlock()
 	// A producer that sends at a pace of its own does not send just after each reply.
 	silence, reaction := w.lastAnswered.Sub(w.lastSent), now.Sub(w.lastAnswered)
-	if w.burst.Requests > 0 && silence >= minWait && reaction <= silence/4 {
+	waited := w.burst.Requests > 0 && silence >= minWait
+	late := reaction > silence/4
+	switch {
+	case waited && late && reaction <= silence && w.promptWaits >= waitsPerPause:
+		w.burst, w.burstBegan, w.promptWaits = Burst{}, now, 0
+	case waited && !late:
+		w.promptWaits++
 		wait = Wait{Lasted: silence, After: w.burst}
 		mostlyWaiting := w.lastSent.Sub(w.burstBegan) <= silence
 		limited = w.extendRun(now, mostlyWaiting && w.burst.Bytes < flushBytes && !w.keepsUp(request, silence))

@@ -146,3 +146,19 @@ func BenchmarkWatch(b *testing.B) {
 		watch.Answered(time.Now(), true)
 	}
 }
+
+func TestAClientThatPausesNowAndThenIsStillReported(t *testing.T) {
+	var watch window.Watch
+	now, reported := time.Unix(0, 0), 0
+	for round := range 200 {
+		if _, limited := watch.Sent(now, window.Request{Records: 1, Bytes: 100}, 1<<20); limited {
+			reported++
+		}
+		now = now.Add(250 * time.Millisecond)
+		watch.Answered(now, true)
+		if round%15 == 0 {
+			now = now.Add(100 * time.Millisecond)
+		}
+	}
+	assert.Greater(t, reported, 100)
+}

@@ -14,7 +14,7 @@ import (
 
 func TestOnlyTheProducerThatItsWindowLimitsIsReported(t *testing.T) {
 	const metric = "tarn_producer_window_wait_seconds_total"
-	c, _ := rig.StartWithFaultyStore(t, 1, tarntest.Set(rig.FlushInterval, "150"))
+	c, _ := rig.StartWithFaultyStore(t, 1, tarntest.Set(rig.FlushInterval, "400"))
 	rig.CreateTopic(t, c, rig.Classic, "classic", 1)
 	ctx := rig.Patient(t)
 	limited := rig.Client(t, c, kgo.ClientID("one by one\nERR forged"), kgo.ProducerLinger(0))
