@@ -32,9 +32,10 @@ type transactionRequest struct {
 }
 
 func startTransactional(t *testing.T, options ...tarntest.Option) *tarntest.Cluster {
-	c := startTarn(t, append(options,
+	c := startTarn(t, append([]tarntest.Option{
 		tarntest.Set("transaction.state.log.num.partitions", "1"), tarntest.Set("offsets.topic.num.partitions", "3"),
-		tarntest.Set("ursa.storage.write.buffer.flush.interval.ms", "10"), tarntest.Set("tarn.compaction.interval.ms", "300"))...)
+		tarntest.Set("ursa.storage.write.buffer.flush.interval.ms", "10"), tarntest.Set("tarn.compaction.interval.ms", "300"),
+	}, options...)...)
 	for _, m := range modes {
 		createTopic(t, c.Addr(), m.name, 1, m.configs())
 	}
@@ -84,7 +85,7 @@ func testTransactions(t *testing.T, addr string, driver *process, bumpsEpochs bo
 
 func TestKafkaTransactionsTool(t *testing.T) {
 	t.Parallel()
-	c := startTransactional(t)
+	c := startTransactional(t, tarntest.Set("tarn.compaction.interval.ms", "3600000"))
 	tools := newToolbox(t, c.Addr())
 	inBothModes(t, func(t *testing.T, m mode) {
 		id, partition := m.name+"-writer", "--topic "+m.name+" --partition 0"
@@ -99,7 +100,7 @@ func TestKafkaTransactionsTool(t *testing.T) {
 		assert.Regexp(t, fmt.Sprintf(`\n%d 0 -1 0 \d+ 0`, record.ProducerID), tools.run(t, transactionsTool, "describe-producers", partition))
 		assert.NotContains(t, tools.run(t, transactionsTool, "find-hanging --max-transaction-timeout 0", partition), m.name)
 
-		// Only the loss of the coordinator's log makes a transaction hang.
+		// Only the loss of the coordinator's log, before it is uploaded, makes a transaction hang.
 		c.Stop(1)
 		emptyTransactionLog(t, c)
 		c.Restart(1)

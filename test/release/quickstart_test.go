@@ -73,7 +73,7 @@ func followQuickStart(t *testing.T, binary string) {
 	_, section, _ := strings.Cut(read(t, "README.md"), "\n## Quick start\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1)
-	require.Len(t, blocks, 3)
+	require.Len(t, blocks, 4)
 	ctx, dir := patient(t), t.TempDir()
 	shell := func(script string) *exec.Cmd {
 		cmd := peers.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
@@ -93,10 +93,16 @@ func followQuickStart(t *testing.T, binary string) {
 	require.True(t, printsLine(welcome, "Tarn is ready."))
 
 	require.Contains(t, output(t, shell(blocks[1][1])), "\nhello\n")
-	require.Contains(t, output(t, shell(blocks[2][1])), "Created diskless topic sales")
+	require.Contains(t, output(t, shell(blocks[2][1])), "Created classic topic sales")
 	eventually(t, func(t *assert.CollectT) {
 		require.Contains(t, queryTable(ctx, t, output(t, shell("tarn topic describe sales")), ""), "kettle")
 	})
+
+	output(t, shell(blocks[3][1]))
+	eventually(t, func(t *assert.CollectT) {
+		require.Regexp(t, `Mode +(classic|tiered)`, output(t, shell("tarn topic describe orders")))
+	})
+	require.Equal(t, "hello\n", output(t, shell("tarn consume orders --from-beginning --max-messages 1 2>/dev/null")))
 }
 
 func printsLine(r io.Reader, line string) bool {
