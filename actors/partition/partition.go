@@ -7,6 +7,7 @@ package partition
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -75,8 +76,10 @@ type Slot struct {
 	Assignment atomic.Pointer[Assignment]
 	// Committed wakes consumers, and Appended followers.
 	Committed, Appended msg.Beacon
-	// Vacated, unless nil, closes when an earlier actor has let go of the same files.
+	// Vacated, unless nil, closes when an earlier actor has let go of the same files, and all its writes are answered.
 	Vacated <-chan struct{}
+	// Flushing counts the writes that the flusher has yet to answer. They can outlast the actor.
+	Flushing sync.WaitGroup
 	// Removed is set before the actor is stopped if its files are to be deleted.
 	Removed atomic.Bool
 

@@ -42,6 +42,7 @@ func (h *walHead) receive(message any) bool {
 	}
 	switch m := message.(type) {
 	case *msg.Append:
+		h.countUntilAnswered(m)
 		h.env.Flusher.Send(msg.Flush{Append: m, Partition: h.slot.ID, UnsettledUntil: h.unsettledUntil, Interval: h.flushInterval()})
 	case *msg.Read, *msg.Locate, *msg.EndOfEpoch, *msg.Trim:
 		return false
@@ -57,6 +58,15 @@ func (h *walHead) receive(message any) bool {
 		m.Fail(refusal.New(kerr.ReplicaNotAvailable, "a diskless partition has no replica on any disk"))
 	}
 	return true
+}
+
+func (h *walHead) countUntilAnswered(m *msg.Append) {
+	answer, flushing := m.To, &h.slot.Flushing
+	flushing.Add(1)
+	m.To = func(appended msg.Appended, err error) {
+		defer flushing.Done()
+		answer(appended, err)
+	}
 }
 
 // flushInterval is the broker's, unless the topic asks for a shorter one.

@@ -181,10 +181,27 @@ func (r *reconciler) spawnPartition(topic *metadata.Topic, index int32, assignme
 
 // retire stops a partition's actor, if it has one, without waiting for it.
 func (r *reconciler) retire(p *Partition, removeFiles bool) {
-	if p != nil {
-		p.Slot.Removed.Store(removeFiles)
-		r.noteRetiring(p.folder(), p.ref.Stop())
+	if p == nil {
+		return
 	}
+	p.Slot.Removed.Store(removeFiles)
+	stopped := p.ref.Stop()
+	if removeFiles && p.Mode() == metadata.Diskless {
+		stopped = afterFlushes(p.Slot, stopped)
+	}
+	r.noteRetiring(p.folder(), stopped)
+}
+
+// afterFlushes closes once a stopped actor's writes have been answered. Until then a classic successor must take none:
+// if the partition turned diskless again, an earlier write of the same producer could be committed after them.
+func afterFlushes(slot *partition.Slot, stopped <-chan struct{}) <-chan struct{} {
+	flushed := make(chan struct{})
+	go func() {
+		<-stopped
+		slot.Flushing.Wait()
+		close(flushed)
+	}()
+	return flushed
 }
 
 func (r *reconciler) noteRetiring(name string, stopped <-chan struct{}) {

@@ -113,3 +113,23 @@ func TestInternalTopicsStayClassic(t *testing.T) {
 		require.ErrorContains(t, rig.Alter(t, c, "__consumer_offsets", config), "the internal topic __consumer_offsets cannot")
 	}
 }
+
+func TestAWriteDoesNotOvertakeOneThatWaitsForItsFlushAsTheModeChanges(t *testing.T) {
+	c := rig.Briskly(t, tarntest.Set(rig.FlushInterval, "3000"))
+	rig.CreateTopic(t, c, rig.Diskless, "t", 1)
+	producer := rig.Client(t, c, kgo.DefaultProduceTopic("t"), kgo.ProducerLinger(0), kgo.StopProducerOnDataLossDetected())
+	rig.ProduceValues(t, producer, "t", "begins the interval")
+	failures := make(chan error, 2)
+	send := func(value string) {
+		producer.Produce(rig.Patient(t), kgo.StringRecord(value), func(_ *kgo.Record, err error) { failures <- err })
+		time.Sleep(100 * time.Millisecond)
+	}
+	send("first")
+	require.NoError(t, rig.Alter(t, c, "t", "ursa.storage.enable=false"))
+	rig.AwaitModes(t, c, 1)
+	send("second")
+	require.NoError(t, rig.Alter(t, c, "t", "ursa.storage.enable=true"))
+	require.NoError(t, <-failures)
+	require.NoError(t, <-failures)
+	rig.RequireCommitted(t, c, "t", "begins the interval", "first", "second")
+}
