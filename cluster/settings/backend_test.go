@@ -1,6 +1,8 @@
 package settings_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -39,6 +41,7 @@ func TestSettingsThatCannotSuitTheStoreAreRefused(t *testing.T) {
 		{"process.roles=controller ursa.storage.s3.endpoint=https://127.0.0.1:1?sig=hunter2", "must have no query"},
 		{onAzure + "ursa.storage.s3.endpoint=https://other.blob.core.windows.net", "must be that of the account"},
 		{onAzure + "tarn.iceberg.warehouse=abfss://lake@acme.dfs.core.chinacloudapi.cn/t", "must be in core.windows.net"},
+		{onAzure + "tarn.iceberg.warehouse=abfss://lake@acme.dfs.core.windows.net/t?sig=hunter2", "must have the form"},
 		{onAzure + "tarn.iceberg.warehouse=lake", "abfss://container@account"},
 		{withStore + "ursa.storage.path=/wal tarn.iceberg.warehouse=s3://lake ursa.storage.s3.sse.kms.key.id=k", "needs ursa.storage.s3.sse=kms"},
 		{onS3 + withS3Tables + "tarn.iceberg.warehouse=s3://lake", "gives each table a bucket"},
@@ -76,4 +79,12 @@ func TestAnotherKindOfBucketsKeysAreSaidToHaveNoEffect(t *testing.T) {
 	require.NoError(t, err)
 	const key = "ursa.storage.s3.region"
 	require.Contains(t, notices, settings.Notice{Key: key, Text: key + " has no effect: ursa.storage.backend.type is GCS", Warning: true})
+}
+
+func TestAProvidedValueThatLooksLikeAQueryStaysHidden(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "secrets")
+	require.NoError(t, os.WriteFile(file, []byte("uri=hunter2?x"), 0o600))
+	_, _, err := settings.Load(settings.Sources{Flags: strings.Fields(onS3 + "tarn.iceberg.catalog.uri=${file:" + file + ":uri}")})
+	require.ErrorContains(t, err, "what its provider gave")
+	require.NotContains(t, err.Error(), "hunter2")
 }

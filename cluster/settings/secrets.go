@@ -55,7 +55,7 @@ func (d *definition) shown(text string) string {
 	if d.syntax.sensitive() {
 		return hidden
 	}
-	if address, _, hasQuery := strings.Cut(text, "?"); hasQuery && urlKey.MatchString(d.name) && !strings.Contains(text, "@") {
+	if address, query, hasQuery := strings.Cut(text, "?"); hasQuery && urlKey.MatchString(d.name) && !strings.Contains(query, "@") {
 		text = address + "?..."
 	}
 	if at := strings.LastIndexByte(text, '@'); at >= 0 && urlKey.MatchString(d.name) && !userInfo.MatchString(text) {
@@ -74,6 +74,9 @@ func (p provided) scrub(err error, given map[string]string) error {
 			if value := strings.TrimSpace(given[name]); value != "" && strings.Contains(text, name) {
 				stand := "what its provider gave"
 				text = strings.ReplaceAll(text, quote(withoutUserInfo(value)), stand)
+				if key := keyNamed(name); key != nil && !key.syntax.sensitive() {
+					text = strings.ReplaceAll(text, key.shown(value), stand)
+				}
 				for _, item := range append([]string{value}, splitList(value)...) {
 					text = strings.ReplaceAll(text, fmt.Sprintf("%q", item), stand)
 				}
