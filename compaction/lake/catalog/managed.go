@@ -6,9 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/s3"
 )
+
+const parallelLookups = 16
 
 // ManagedFiles is the files of tables whose catalog does its own housekeeping, as S3 Tables does. Others may only
 // write and read them. A key starts with the name of a table's bucket.
@@ -34,6 +37,9 @@ func (unlisted) List(context.Context, string, func(object.Info) error) error { r
 
 func (unlisted) Folders(context.Context) ([]string, error) { return nil, nil }
 
+// IsManaged reports whether the catalog owns the files, so that none can be listed.
+func (w *Warehouse) IsManaged() bool { return w.managed != nil }
+
 // holds reports whether a path under the warehouse's URL is its own.
 func (w *Warehouse) holds(path string) bool {
 	bucket, _, _ := strings.Cut(path, "/")
@@ -42,6 +48,9 @@ func (w *Warehouse) holds(path string) bool {
 
 // Missing returns those of some locations in a folder at which there is no file.
 func (w *Warehouse) Missing(ctx context.Context, folder string, locations []string) (missing []string, err error) {
+	if w.managed != nil {
+		return w.missingOfManaged(ctx, locations)
+	}
 	present := map[string]bool{}
 	err = w.List(ctx, folder, func(file object.Info) error {
 		present[file.Key] = true
@@ -55,14 +64,33 @@ func (w *Warehouse) Missing(ctx context.Context, folder string, locations []stri
 		if err != nil {
 			return nil, err
 		}
-		found := present[w.url+path]
-		if w.managed != nil {
-			_, err = w.managedSize(ctx, path)
-			if found = err == nil; !found && !errors.Is(err, object.ErrNotFound) {
-				return nil, err
-			}
+		if !present[w.url+path] {
+			missing = append(missing, location)
 		}
-		if !found {
+	}
+	return missing, nil
+}
+
+func (w *Warehouse) missingOfManaged(ctx context.Context, locations []string) (missing []string, err error) {
+	gone := make([]bool, len(locations))
+	lookups, ctx := parallel.New(ctx, parallelLookups)
+	for i, location := range locations {
+		lookups.Go(func() error {
+			path, err := w.Path(location)
+			if err == nil {
+				_, err = w.managedSize(ctx, path)
+			}
+			if gone[i] = errors.Is(err, object.ErrNotFound); gone[i] {
+				return nil
+			}
+			return err
+		})
+	}
+	if err := lookups.Wait(); err != nil {
+		return nil, err
+	}
+	for i, location := range locations {
+		if gone[i] {
 			missing = append(missing, location)
 		}
 	}

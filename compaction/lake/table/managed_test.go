@@ -37,12 +37,40 @@ func (b bucketPerTable) Create(ctx context.Context, name catalog.Name, d catalog
 	return b.Catalog.Create(ctx, name, d)
 }
 
-func TestATableIsWrittenWidenedAndTidiedWhereNothingCanBeListedOrDeleted(t *testing.T) {
+func newManagedRig(t *testing.T) *rig {
 	r := newRig(t, "json")
 	warehouse := catalog.NewManagedWarehouse(managedFiles{object.NewDir(r.dir), r.dir}, time.Minute)
 	r.builtin = catalogtest.In(warehouse)
 	r.Lake = Lake{Catalog: bucketPerTable{r.builtin}, Warehouse: warehouse}
+	return r
+}
 
+// losing is a catalog in which another writer always commits first.
+type losing struct{ catalog.Catalog }
+
+func (losing) Commit(context.Context, catalog.Change) (*catalog.Table, error) {
+	return nil, catalog.ErrConflict
+}
+
+func TestAManagedTablesWideningKeepsItsWorkWhenItsCommitLoses(t *testing.T) {
+	r := newManagedRig(t)
+	r.commitEach(`{"price":10}`, `{"price":11}`)
+	r.produce(0, `{"price":2.5}`)
+	r.stepUntil(1)
+	usual := r.Catalog
+	r.Catalog = losing{usual}
+	_, err := r.Append(t.Context(), r.now())
+	require.ErrorIs(t, err, catalog.ErrConflict)
+	files := len(r.files(".parquet"))
+
+	r.Catalog = usual
+	r.catchUp()
+	require.Len(t, r.files(".parquet"), files+1, "only the new record's is written")
+	r.requireValues("price float64", `[{"price":10},{"price":11},{"price":2.5}]`)
+}
+
+func TestATableIsWrittenWidenedAndTidiedWhereNothingCanBeListedOrDeleted(t *testing.T) {
+	r := newManagedRig(t)
 	r.commitEach(`{"price":10}`, `{"price":11}`, `not JSON`, `{"price":12}`)
 	r.produce(0, `{"price":2.5}`)
 	r.stepUntil(1)
@@ -53,6 +81,6 @@ func TestATableIsWrittenWidenedAndTidiedWhereNothingCanBeListedOrDeleted(t *test
 	r.Warehouse = catalog.NewManagedWarehouse(managedFiles{object.NewDir(r.dir), r.dir}, time.Minute) // It knows no sizes.
 	r.requireValues("price float64", `[{"price":10},{"price":11},{"price":12},{"price":2.5}]`)
 	r.requireEachOnce()
-	_, err := warehouse.Path("s3://another-bucket/f")
+	_, err := r.Warehouse.Path("s3://another-bucket/f")
 	require.ErrorIs(t, err, catalog.ErrOutside)
 }

@@ -173,6 +173,9 @@ func (t *Table) widen(
 	t.journal = nil // If the swap fails, what is stored may be to blame.
 	restValues, err := r.swap(ctx, types, source)
 	if err != nil {
+		if t.Warehouse.IsManaged() && !r.journal.spoilt { // Its pages could not be found again.
+			t.journal = r.journal
+		}
 		return err
 	}
 	outcome.RestValues += restValues

@@ -27,6 +27,8 @@ type journal struct {
 	places       map[fileKey]journalPlace
 	unsaved      []journalEntry
 	unsavedBytes int
+	// spoilt says that a page, or the work that it lists, is damaged or gone.
+	spoilt bool
 	// listing is how long the last slice took to go through the table's files, without the work on them.
 	listing time.Duration
 }
@@ -105,6 +107,7 @@ func (j *journal) index(page string, entries []journalEntry) {
 func (j *journal) read(ctx context.Context, page string) (entries []journalEntry, err error) {
 	data, err := j.warehouse.Read(ctx, j.folder+"/"+page, 0)
 	if err != nil {
+		j.spoilt = j.spoilt || errors.Is(err, object.ErrNotFound)
 		return nil, fmt.Errorf("read the journal of a widening: %w", err)
 	}
 	if digest(data)+".json" != page || json.Unmarshal(data, &entries) != nil {
@@ -115,6 +118,7 @@ func (j *journal) read(ctx context.Context, page string) (entries []journalEntry
 
 // discard deletes a page, and returns an error that has the work start again without it.
 func (j *journal) discard(ctx context.Context, page string) error {
+	j.spoilt = true
 	cause := fmt.Errorf("%w: the work that %s/%s lists is damaged or gone", catalog.ErrConflict, j.folder, page)
 	return errors.Join(cause, j.warehouse.Delete(ctx, j.table, j.folder+"/"+page))
 }
