@@ -251,6 +251,20 @@ func TestAFlippedBitInTheTopicIDDoesNotMakeAStrayOfAReplica(t *testing.T) {
 	require.EqualValues(t, 2, openLog(t, f.parent(), keepAll).End())
 }
 
+func TestAFlippedBitThatLeavesTheTopicIDAsItWasIsMendedToo(t *testing.T) {
+	t.Parallel()
+	l := fill(t, openLog(t, t.TempDir(), keepAll), 2)
+	require.NoError(t, l.Close())
+	f := l.disk.folder
+	sound := metadataPrefix + idText(orders.TopicID)
+	last := len(sound) - 1
+	require.NoError(t, os.WriteFile(f.file(metadataFile), append([]byte(sound[:last]), sound[last]+1), 0o644))
+	require.EqualValues(t, 2, openLog(t, f.parent(), keepAll).End())
+	mended, err := os.ReadFile(f.file(metadataFile))
+	require.NoError(t, err)
+	require.Equal(t, sound, string(mended))
+}
+
 func TestARaisedBaseOffsetInTheUnsyncedTailIsNoTornTail(t *testing.T) {
 	t.Parallel()
 	l, source := fill(t, openLog(t, t.TempDir(), keepAll), 5), fill(t, openLog(t, t.TempDir(), keepAll), 5)

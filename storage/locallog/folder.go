@@ -171,7 +171,7 @@ func (f folder) readMetadata() (id [16]byte, valid bool, err error) {
 		return id, false, ignoreMissing(err)
 	}
 	text, found := strings.CutPrefix(string(data), metadataPrefix)
-	decoded, err := base64.RawURLEncoding.DecodeString(text)
+	decoded, err := base64.RawURLEncoding.Strict().DecodeString(text) // Or damage to the last four bits would stay.
 	if !found || err != nil || len(decoded) != len(id) {
 		return id, false, nil
 	}
