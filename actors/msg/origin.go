@@ -103,12 +103,17 @@ func (s Stream) Answered(stamp producer.Stamp, err error) {
 	o.hasRefused.Store(len(o.refused) > 0)
 }
 
-// Resume is for a batch with a producer id, on a connection that WasTurnedAway. It refuses the batch if
-// it follows one that was refused. Otherwise the batch is the retry, and lets those behind it through.
+// Resume is for a batch with a producer id, on a connection that WasTurnedAway. It asks for a retry if the batch
+// follows one that was refused. Otherwise the batch is the retry, and lets those behind it through.
+//
+// It never refuses for good. The earlier batch may since have been stored, which only the sequencer knows.
 func (s Stream) Resume(stamp producer.Stamp) error {
 	err := s.CheckFirst(stamp)
 	if err == nil {
 		s.Answered(stamp, nil)
+	}
+	if errors.Is(err, kerr.OutOfOrderSequenceNumber) {
+		return nil
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/msg"
@@ -76,4 +77,15 @@ func TestTheBrokersOwnBatchesHaveNoOriginToBreak(t *testing.T) {
 	origin := &msg.Origin{}
 	origin.Break()
 	assert.True(t, origin.Broken())
+}
+
+func TestARememberedRefusalNeverFailsALaterBatchForGood(t *testing.T) {
+	first, later := producer.Stamp{ID: 1, FirstSequence: 3}, producer.Stamp{ID: 1, FirstSequence: 5}
+	stream := msg.Stream{Origin: &msg.Origin{}}
+	stream.Answered(first, kerr.OutOfOrderSequenceNumber)
+	require.NoError(t, stream.Resume(later), "the sequencer decides")
+	require.Error(t, stream.CheckFirst(later), "but not as the producer's first batch")
+
+	stream.Answered(first, kerr.KafkaStorageError)
+	require.ErrorIs(t, stream.Resume(later), kerr.KafkaStorageError)
 }
