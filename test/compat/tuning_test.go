@@ -56,9 +56,11 @@ func recordsPerFlush(t *testing.T, c *tarntest.Cluster) (counts []int64) {
 
 // floodUntil has a client flood a new broker's one partition until enough returns true. That is given the
 // records of each flush so far.
-func floodUntil(t *testing.T, client tuning.Client, with tuning.Tuning, enough func(*tarntest.Cluster, []int64) bool) *tarntest.Cluster {
+func floodUntil(
+	t *testing.T, client tuning.Client, with tuning.Tuning, intervalMs string, enough func(*tarntest.Cluster, []int64) bool,
+) *tarntest.Cluster {
 	const maxFlushes = 300
-	c := startTarn(t, rig.NoCompaction, tarntest.Set(rig.FlushInterval, "250"))
+	c := startTarn(t, rig.NoCompaction, tarntest.Set(rig.FlushInterval, intervalMs))
 	configs := diskless.configs()
 	maps.Copy(configs, with.TopicConfigs)
 	createTopic(t, c.Addr(), "flood", 1, configs)
@@ -86,7 +88,7 @@ func TestTheGuidesSettingsFillEachClientsWindow(t *testing.T) {
 			tuned, err := client.Tuned()
 			require.NoError(t, err)
 			require.Contains(t, windows, client.Name)
-			floodUntil(t, client, tuned, func(_ *tarntest.Cluster, flushes []int64) bool {
+			floodUntil(t, client, tuned, "250", func(_ *tarntest.Cluster, flushes []int64) bool {
 				full := slices.DeleteFunc(slices.Clone(flushes), func(records int64) bool { return records < windows[client.Name].tunedLeast })
 				return len(full) >= 8 && len(full) > len(flushes)/2
 			})
@@ -97,8 +99,11 @@ func TestTheGuidesSettingsFillEachClientsWindow(t *testing.T) {
 func TestABrokerSaysWhatWouldFreeEachStockClient(t *testing.T) {
 	for _, client := range tuning.Clients {
 		t.Run(client.Name, func(t *testing.T) {
-			want := windows[client.Name]
-			c := floodUntil(t, client, tuning.Tuning{}, func(c *tarntest.Cluster, _ []int64) bool {
+			want, intervalMs := windows[client.Name], "250"
+			if want.stockMost == 0 { // On a busy machine, sending its 5 MB would itself take most of a short interval.
+				intervalMs = "1000"
+			}
+			c := floodUntil(t, client, tuning.Tuning{}, intervalMs, func(c *tarntest.Cluster, _ []int64) bool {
 				return rig.Metric(t, c, 1, windowMetric+"{"+want.labels+"}") > 0
 			})
 			advice := "use more partitions"
