@@ -118,7 +118,8 @@ func (run *Run) loadFrom(ctx context.Context, extents []sequencer.Extent) error 
 func (run *Run) openable(groups [][]sequencer.Extent) int {
 	room := min(maxPartBytes, run.reader.Cache.Capacity()/2)
 	for i, group := range groups {
-		if room -= run.reader.bytesBeside(group[0]); room < 0 {
+		room -= run.reader.bytesBeside(group[0])
+		if room < 0 {
 			return max(i, 1)
 		}
 	}

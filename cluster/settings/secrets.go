@@ -82,7 +82,8 @@ func (p provided) scrub(err error, given map[string]string) error {
 				}
 			}
 		}
-		if text = userInfoInSentence.ReplaceAllStringFunc(text, withoutUserInfo); text != fault.Error() {
+		text = userInfoInSentence.ReplaceAllStringFunc(text, withoutUserInfo)
+		if text != fault.Error() {
 			fault = errors.New(text)
 		}
 		faults = append(faults, fault)

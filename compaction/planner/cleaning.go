@@ -34,7 +34,8 @@ func (p *Planner) Clean(after *metadata.PartitionID, settingsOf func(*metadata.T
 		if len(run.Extents) == 0 {
 			continue
 		}
-		if bytes += run.Bytes(); bytes > min(MaxCleanBytes, p.JobBytes) && len(job.Runs) > 0 {
+		bytes += run.Bytes()
+		if bytes > min(MaxCleanBytes, p.JobBytes) && len(job.Runs) > 0 {
 			break
 		}
 		job.Runs = append(job.Runs, run)
