@@ -20,6 +20,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -47,8 +48,8 @@ func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 	return coordinator.New(coordinator.Config[*group.Machine]{
 		Log: coordinator.RestoringLog[*group.Machine]{
 			PartitionLog: log, GapEnd: g.node.GapEndOf(log.ID), NewMachine: g.newMachine,
-			Renew: func(ctx context.Context, restored *group.Machine) []journal.Record {
-				return g.renewOffsets(ctx, log.ID, restored)
+			Renew: func(_ context.Context, restored *group.Machine) []journal.Record {
+				return restored.RenewOffsets(time.Now())
 			},
 		},
 		Settings: g.node.Settings(), NewMachine: g.newMachine,
@@ -72,11 +73,22 @@ func (g *Groups) newMachine() *group.Machine {
 		OffsetRetention:        func() time.Duration { return settings.OffsetsRetention.Of(g.node.Settings()) },
 		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval.Of(values),
 		TopicID:                g.node.TopicID,
+		ResumeAt:               g.resumeAt,
 		Holds:                  g.holds,
 		UniqueID:               uuid.NewString,
 		Catalog:                func() *group.Catalog { return g.node.View().Catalog },
 		Consumers:              g.consumerSettings,
 	}, kinds)
+}
+
+func (g *Groups) resumeAt(partition group.TopicPartition, offset, committedMs int64) (resumed, awaitedMs int64) {
+	image := g.node.State.Image()
+	topic := image.Topic(partition.Topic)
+	if topic == nil || partition.Partition < 0 || int(partition.Partition) >= len(topic.Partitions) {
+		return offset, 0
+	}
+	at, awaitedMs := topic.Partitions[partition.Partition].ResumeAt(batch.Offset(offset), committedMs)
+	return int64(at), awaitedMs
 }
 
 // In returns the groups' coordinators in a view.

@@ -30,8 +30,9 @@ type leadership struct {
 	part
 	*replica.Leader
 	pending
-	unsettledUntil time.Time
-	lowering       bool // A lower CopiedTo is with the controller.
+	unsettledUntil    time.Time
+	lowering          bool // A lower CopiedTo is with the controller.
+	reportingSurvival bool
 }
 
 // lead begins a leadership, or tells the one that the replica has of a new assignment.
@@ -55,11 +56,27 @@ func (h *localHead) lead() {
 			h.leading.unsettledUntil = now.Add(unsettledPeriod)
 		}
 		h.leading.lowerCopiedTo(h.log.End())
+		h.leading.reportSurvival()
 	}
 	h.trimLog(p.FormerBody.Start)
 	if h.leading != nil { // Or the disk has failed.
 		h.leading.progress(now)
 	}
+}
+
+// reportSurvival tells the controller how much of the partition came through a recovery, if groups wait to know that.
+func (l *leadership) reportSurvival() {
+	p := l.env.State.Image().Partition(l.slot.ID)
+	if l.ended() || p == nil || p.LeaderEpoch != l.assigned.Partition.LeaderEpoch {
+		return
+	}
+	survival, awaited := p.AwaitedSurvival()
+	if !awaited {
+		return
+	}
+	_, end := l.localReplica.EndOfEpoch(survival.Epoch)
+	survival.End = max(end, l.partitionStart(), p.Notes.LastGap().To)
+	l.updateWhile(&l.reportingSurvival, metadata.ReplicaUpdate{Survival: &survival}, l.reportSurvival)
 }
 
 // ended reports whether the replica has resigned this leadership, and so failed what waited on it.

@@ -97,7 +97,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 	if err := r.restoreUnnamedTopics(); err != nil {
 		return Replayed{}, err
 	}
-	image := s.sequencer.Leap(index, s.Image().Recovered(eras), eras, timeMs)
+	image := s.sequencer.Leap(index, s.Image().Recovered(eras, timeMs), eras, timeMs)
 	s.image.Store(image)
 	if r.someLost {
 		s.sequencer.LostMs = timeMs

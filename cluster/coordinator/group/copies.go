@@ -3,32 +3,57 @@ package group
 import (
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-// CommittedPartitions returns the partitions in which any group has an offset.
-func (m *Machine) CommittedPartitions() map[TopicPartition]bool {
-	partitions := map[TopicPartition]bool{}
-	for _, g := range m.groups {
-		for partition := range g.offsets {
-			partitions[partition] = true
-		}
-	}
-	return partitions
-}
-
 // RenewOffsets returns a record for each committed offset, for a log that has come back from the bucket. They count as
-// committed now, so that none expires before its group is back. An offset past its partition's limit, if that has one,
-// goes back to there.
-func (m *Machine) RenewOffsets(now time.Time, limits map[TopicPartition]int64) (records []journal.Record) {
+// committed now, so that none expires before its group is back.
+func (m *Machine) RenewOffsets(now time.Time) (records []journal.Record) {
 	for id, g := range m.groups {
 		for partition, offset := range g.offsets {
-			offset.committedAtMs = now.UnixMilli()
-			if limit, limited := limits[partition]; limited && offset.Offset > limit {
-				offset.Offset, offset.LeaderEpoch = limit, -1
+			position, awaitedMs := m.resumed(partition, offset)
+			offset.Position, offset.committedAtMs = position, now.UnixMilli()
+			if awaitedMs != 0 { // It must go on counting as committed before that recovery.
+				offset.committedAtMs = awaitedMs - 1
 			}
 			records = append(records, offsetRecord(id, partition, offset))
 		}
 	}
 	return records
+}
+
+// resumed returns a committed position, taken back to the end of what has survived later recoveries. awaitedMs is as
+// for Config.ResumeAt.
+func (m *Machine) resumed(partition TopicPartition, stored storedOffset) (position Position, awaitedMs int64) {
+	position = stored.Position
+	if m.config.ResumeAt == nil {
+		return position, 0
+	}
+	position.Offset, awaitedMs = m.config.ResumeAt(partition, stored.Offset, stored.committedAtMs)
+	if position.Offset != stored.Offset {
+		position.LeaderEpoch = -1
+	}
+	return position, awaitedMs
+}
+
+// checkResumable makes a consumer wait that asks for an offset which may turn out to lie past its partition's end.
+func (m *Machine) checkResumable(r FetchRequest) error {
+	g := m.groups[r.Group]
+	if g == nil {
+		return nil
+	}
+	for _, partition := range r.Partitions {
+		stored, found := g.offsets[partition]
+		if !found {
+			continue
+		}
+		if _, awaitedMs := m.resumed(partition, stored); awaitedMs != 0 {
+			return refusal.New(kerr.CoordinatorLoadInProgress,
+				"%s-%d has had no leader since the recovery, so it is not known where the group goes on", partition.Topic, partition.Partition)
+		}
+	}
+	return nil
 }

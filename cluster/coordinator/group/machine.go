@@ -31,6 +31,9 @@ type Config struct {
 
 	// TopicID looks a topic up in the current metadata.
 	TopicID func(name string) (id [16]byte, exists bool)
+	// ResumeAt returns where a group goes on that committed an offset at some time, since a recovery may have
+	// shortened the partition. While that is not known, it also returns the recovery's time. It may be nil.
+	ResumeAt func(partition TopicPartition, offset, committedMs int64) (resumed, awaitedMs int64)
 	// Holds reports whether a topic's retention waits for a group. Its offsets there never
 	// expire, or it could not go on from the records that were kept for it.
 	Holds func(group, topic string) bool

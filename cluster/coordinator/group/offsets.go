@@ -168,8 +168,11 @@ type Reader struct {
 	Epoch    int32
 }
 
-// AdmitFetch checks the reader of a group's offsets, if the request names one.
+// AdmitFetch checks the reader of a group's offsets, if the request names one, and that the offsets can be given yet.
 func (m *Machine) AdmitFetch(r FetchRequest) error {
+	if err := m.checkResumable(r); err != nil {
+		return err
+	}
 	if r.Reader == nil {
 		return nil
 	}
@@ -193,7 +196,8 @@ func (m *Machine) Fetch(r FetchRequest) []Offset {
 		if exists && r.RequireStable && m.transactions.unstable(offsetKey{r.Group, partition}) {
 			offsets = append(offsets, Offset{TopicPartition: partition, TopicID: id, Position: Position{Offset: -1, LeaderEpoch: -1}, Unstable: true})
 		} else if offset, found := stored[partition]; found && exists && offset.belongsTo(id) {
-			offsets = append(offsets, Offset{TopicPartition: partition, TopicID: id, Position: offset.Position})
+			position, _ := m.resumed(partition, offset)
+			offsets = append(offsets, Offset{TopicPartition: partition, TopicID: id, Position: position})
 		} else if !r.All {
 			offsets = append(offsets, Offset{TopicPartition: partition, Position: Position{Offset: -1, LeaderEpoch: -1}})
 		}

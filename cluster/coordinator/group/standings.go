@@ -24,7 +24,8 @@ func (m *Machine) Standings() []Standing {
 				id, _ = m.config.TopicID(partition.Topic)
 			}
 			if stored.Offset >= 0 {
-				offsets = append(offsets, Committed{TopicID: id, Partition: partition.Partition, Offset: stored.Offset})
+				position, _ := m.resumed(partition, stored)
+				offsets = append(offsets, Committed{TopicID: id, Partition: partition.Partition, Offset: position.Offset})
 			}
 		}
 		standings = append(standings, Standing{Group: g.ID, Offsets: offsets})

@@ -28,7 +28,7 @@ func TestAClassicPartitionStaysClassicWhateverBecomesOfItsReplicas(t *testing.T)
 		"a move called off":   func() { require.NoError(t, r.move(2)); require.NoError(t, r.cancel()) },
 		"a fenced broker":     func() { r.fence(1) },
 		"a wiped disk":        func() { r.restart(1, withNewDisk) },
-		"a recovery":          func() { r.Image = r.Recovered(1) },
+		"a recovery":          func() { r.Image = r.Recovered(1, 1) },
 	}
 	for name, step := range steps {
 		r = withPartition(t, 1)

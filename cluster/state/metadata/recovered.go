@@ -17,7 +17,7 @@ const (
 // Who was in sync may have changed since this image, so every replica becomes an unclean candidate
 // and the longest log wins. Forgetting the nodes' directories keeps a wiped replica a candidate too:
 // if all are empty, one of them leads.
-func (im *Image) Recovered(eras int) *Image {
+func (im *Image) Recovered(eras int, timeMs int64) *Image {
 	var nodes []*Node
 	for _, before := range im.Nodes {
 		node := *before
@@ -34,8 +34,12 @@ func (im *Image) Recovered(eras int) *Image {
 				Leader: NoNode, LeaderEpoch: p.LeaderEpoch + batch.LeaderEpoch(eras*lostLeaderEpochs),
 				Unclean: p.Replicas.Where(func(id NodeID) bool { return im.Nodes[id] != nil }),
 			}
+			next.Notes = p.Notes.onlyRecoveries()
 			if p.HasBody() { // Its offsets are never given out again.
 				next.Notes = p.Notes
+			}
+			if p.Mode() == Classic && !IsInternal(topic.Name) {
+				next.Notes = next.Notes.awaitingSurvival(timeMs, next.LeaderEpoch-1)
 			}
 			topic.Partitions[i] = next
 		}
@@ -46,12 +50,6 @@ func (im *Image) Recovered(eras int) *Image {
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
 	return NewImage(globals, nodes, topics).WithTables(im.StoredTables())
-}
-
-// LastEpochBeforeRecovery is at least every leader epoch that the partition had before the last recovery, and below
-// all that it has had since. It is -1 for a partition that has been through none.
-func (p *Partition) LastEpochBeforeRecovery() batch.LeaderEpoch {
-	return p.LeaderEpoch/lostLeaderEpochs*lostLeaderEpochs - 1
 }
 
 // AwaitingTheLost lists the partitions that have a live replica and no leader, because they wait to

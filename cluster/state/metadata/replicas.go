@@ -27,12 +27,13 @@ type ReplicaUpdate struct {
 	CopiedTo batch.Offset   `cbor:"5,keyasint,omitempty"`
 	Note     *RetentionNote `cbor:"6,keyasint,omitempty"`
 	Damage   DamageStep     `cbor:"7,keyasint,omitempty"`
+	Survival *Survival      `cbor:"8,keyasint,omitempty"`
 }
 
 // Needs returns the format that has every field which is set.
 func (u *UpdateReplicas) Needs() Format {
 	for _, update := range u.Updates {
-		if update.CopiedTo != 0 || update.Note != nil || update.Damage != 0 {
+		if update.CopiedTo != 0 || update.Note != nil || update.Damage != 0 || update.Survival != nil {
 			return Format2
 		}
 	}
@@ -78,6 +79,8 @@ func (u *UpdateReplicas) applyTo(d *draft) (any, error) {
 				p.fail(u.Node)
 			case update.Damage != 0:
 				errs[i] = p.noteDamage(u.Node, update.Damage)
+			case update.Survival != nil && p.Leader == u.Node:
+				p.Notes = p.Notes.withSurvival(*update.Survival)
 			case update.CopiedTo > p.CopiedTo && p.Leader == u.Node:
 				p.CopiedTo = update.CopiedTo
 			case update.Note != nil && d.WantsNote(update.Partition, *update.Note):
@@ -177,8 +180,8 @@ func (d *draft) electUnclean(p *Partition) error {
 	if d.Format() >= Format2 {
 		leader = p.likeliestToHaveRecords(leader, live)
 	}
-	p.Eligible, p.Unclean = nil, nil // Their logs are no longer the truth.
-	p.Notes = p.Notes.onlyGaps()     // The offsets that the others name may be given out again.
+	p.Eligible, p.Unclean = nil, nil   // Their logs are no longer the truth.
+	p.Notes = p.Notes.onlyRecoveries() // The offsets that the others name may be given out again.
 	p.lead(leader)
 	d.UncleanElections++
 	return nil

@@ -24,6 +24,8 @@ type RetentionNotes struct {
 	Blanks []Blank `cbor:"2,keyasint,omitempty"`
 	// Gaps are the offsets that recoveries have passed over, in order. They are never forgotten.
 	Gaps []Blank `cbor:"3,keyasint,omitempty"`
+	// Survivals has an entry for each recovery that found the partition classic, in order. They are never forgotten.
+	Survivals []Survival `cbor:"4,keyasint,omitempty"`
 }
 
 // Overdue says that at SinceMs only a hold kept retention from deleting the offsets below End.
@@ -97,11 +99,11 @@ func (n *RetentionNotes) LastGap() Blank {
 	return n.Gaps[len(n.Gaps)-1]
 }
 
-func (n *RetentionNotes) onlyGaps() *RetentionNotes {
-	if n == nil || len(n.Gaps) == 0 {
+func (n *RetentionNotes) onlyRecoveries() *RetentionNotes {
+	if n == nil || len(n.Gaps)+len(n.Survivals) == 0 {
 		return nil
 	}
-	return &RetentionNotes{Gaps: n.Gaps}
+	return &RetentionNotes{Gaps: n.Gaps, Survivals: n.Survivals}
 }
 
 // RetentionNote is what one check of retention, or one DeleteRecords, found in a partition.
@@ -141,7 +143,8 @@ func (n *RetentionNotes) lacksBlank(blank Blank) bool {
 func (n *RetentionNotes) with(note RetentionNote) *RetentionNotes {
 	var next RetentionNotes
 	if n != nil {
-		next = RetentionNotes{Overdue: slices.Clone(n.Overdue), Blanks: slices.Clone(n.Blanks), Gaps: n.Gaps}
+		next = *n
+		next.Overdue, next.Blanks = slices.Clone(n.Overdue), slices.Clone(n.Blanks)
 	}
 	next.Overdue = slices.DeleteFunc(next.Overdue, func(o Overdue) bool { return o.End <= note.Start })
 	if n.lacksOverdue(note) {

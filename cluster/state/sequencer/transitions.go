@@ -126,7 +126,6 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 		edit.Offload(id)
 	}
 	p.Copying.Begun, p.Copying.Awaits = true, s.Applied
-	p.Copying.Recovered = p.Copying.Recovered || p.Copying.GapEnd != 0
 	p.Copying.BackfillTo, p.Copying.BackfillBy = 0, 0
 	needsGap := internal || p.Copying.GapEnd != 0
 	if needsGap || p.Copying.UploadedMs != 0 { // Otherwise it has just ceased to be diskless, and has lost nothing.

@@ -24,8 +24,6 @@ type Copying struct {
 	// GapEnd is set from a recovery until the next upload. If the replicas turn out to be lost, the
 	// partition goes on at this offset.
 	GapEnd batch.Offset `cbor:"5,keyasint,omitempty"`
-	// Recovered says that a Resume has followed a recovery, and that nothing has been uploaded since.
-	Recovered bool `cbor:"8,keyasint,omitempty"`
 	// Below BackfillTo, log compaction had removed tombstones before the body began, and each replica had done so
 	// in its own time. So all of that stretch must come from one replica, BackfillBy. Otherwise the body could get
 	// a value from one, and not the tombstone that another has removed along with it.
@@ -190,7 +188,7 @@ func (s *Sequencer) extend(p *partition, u *Upload, r Uploaded) Extent {
 		p.forgetProducers()
 	}
 	p.mergeProducers(r.Producers)
-	p.Copying.Awaits, p.Copying.GapEnd, p.Copying.Recovered = 0, 0, false
+	p.Copying.Awaits, p.Copying.GapEnd = 0, 0
 	p.Copying.UploadedMs, p.Copying.HighWatermark = u.TimeMs, r.HighWatermark
 	return extent
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/test/internal/rig"
@@ -21,11 +22,30 @@ func commitWithNote(t *testing.T, c *tarntest.Cluster, topic string, offset int6
 	require.NoError(t, rig.Admin(t, c).CommitAllOffsets(rig.Patient(t), "g", offsets))
 }
 
-func offsetsOfGroup(t *testing.T, c *tarntest.Cluster) map[string]int64 {
-	fetched, err := rig.Admin(t, c).FetchOffsets(rig.Patient(t), "g")
-	require.NoError(t, err)
+// fetchAsConsumer asks for the group's offsets in the first partition of some topics.
+func fetchAsConsumer(t *testing.T, c *tarntest.Cluster, topics ...string) (map[string]int64, error) {
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = "g"
+	for _, topic := range topics {
+		request.Topics = append(request.Topics, kmsg.OffsetFetchRequestTopic{Topic: topic, Partitions: []int32{0}})
+	}
+	response, err := request.RequestWith(rig.Patient(t), rig.Client(t, c, kgo.RequestRetries(0)))
+	if err != nil {
+		return nil, err
+	}
 	offsets := map[string]int64{}
-	fetched.Each(func(o kadm.OffsetResponse) { offsets[o.Topic] = o.At })
+	for _, topic := range response.Topics {
+		offsets[topic.Topic] = topic.Partitions[0].Offset
+	}
+	return offsets, kerr.ErrorForCode(response.ErrorCode)
+}
+
+func offsetsOfGroup(t *testing.T, c *tarntest.Cluster, topics ...string) (offsets map[string]int64) {
+	rig.Eventually(t, func(collect *assert.CollectT) {
+		var err error
+		offsets, err = fetchAsConsumer(t, c, topics...)
+		require.NoError(collect, err)
+	})
 	return offsets
 }
 
@@ -49,7 +69,8 @@ func TestGroupsGoOnFromTheCopyOfTheirOffsetsAfterEveryDiskIsLost(t *testing.T) {
 	rig.AwaitCopy(t, c)
 
 	recoverAlone(t, c)
-	require.Equal(t, map[string]int64{"orders": 2, "with-epoch": 0, "without-epoch": 0}, offsetsOfGroup(t, c))
+	require.Equal(t, map[string]int64{"orders": 2, "with-epoch": 0, "without-epoch": 0},
+		offsetsOfGroup(t, c, "orders", "with-epoch", "without-epoch"))
 
 	heartbeat := kmsg.NewPtrConsumerGroupHeartbeatRequest()
 	heartbeat.Version, heartbeat.Group, heartbeat.MemberID, heartbeat.MemberEpoch = 1, "g", "member", 3
@@ -61,7 +82,7 @@ func TestGroupsGoOnFromTheCopyOfTheirOffsetsAfterEveryDiskIsLost(t *testing.T) {
 	c.Restart(1)
 	commitWithNote(t, c, "orders", 3, -1, "")
 	c.Restart(1)
-	require.EqualValues(t, 3, offsetsOfGroup(t, c)["orders"], "the copy is restored only once")
+	require.EqualValues(t, 3, offsetsOfGroup(t, c, "orders")["orders"], "the copy is restored only once")
 }
 
 func TestARestoredOffsetGoesBackOnlyToTheEndOfWhatSurvivedOfAClassicTopic(t *testing.T) {
@@ -79,13 +100,34 @@ func TestARestoredOffsetGoesBackOnlyToTheEndOfWhatSurvivedOfAClassicTopic(t *tes
 
 	c.Stop(survivor)
 	recoverAlone(t, c)
+	require.Equal(t, map[string]int64{"wiped": 0}, offsetsOfGroup(t, c, "wiped"))
+	_, err := fetchAsConsumer(t, c, "ahead")
+	require.ErrorIs(t, err, kerr.CoordinatorLoadInProgress, "nobody knows yet how much of it has survived")
 	c.Restart(survivor)
-	rig.Eventually(t, func(collect *assert.CollectT) {
-		fetched, err := rig.Admin(t, c).FetchOffsets(rig.Patient(t), "g")
-		require.NoError(collect, err)
-		require.Len(collect, fetched, 3)
-	})
-	require.Equal(t, map[string]int64{"wiped": 0, "behind": 1, "ahead": 3}, offsetsOfGroup(t, c))
+	require.Equal(t, map[string]int64{"behind": 1, "ahead": 3}, offsetsOfGroup(t, c, "behind", "ahead"))
+}
+
+func TestAnOffsetThatSurvivesARecoverySkipsNoNewRecordOfATopicThatDidNot(t *testing.T) {
+	c := rig.Briskly(t, rig.FewOffsetPartitions, tarntest.Set("offsets.topic.replication.factor", "1"))
+	rig.CreateTopic(t, c, rig.Diskless, "orders", 1)
+	commitWithNote(t, c, "orders", 0, -1, "")
+	wiped := c.AddBroker()
+	rig.CreateOn(t, c, "wiped", []int32{int32(wiped)})
+	rig.ProduceValues(t, rig.Client(t, c), "wiped", "lost", "lost")
+	commitWithNote(t, c, "wiped", 2, -1, "")
+	rig.AwaitUploads(t, c, 1)
+	rig.AwaitCopy(t, c)
+
+	rig.LoseNodes(c, wiped)
+	c.Stop(1)
+	rig.MustRecover(t, c, 1, "--force")
+	c.Restart(1)
+	c.Restart(wiped)
+	rig.ProduceValues(t, rig.Client(t, c), "wiped", "a", "b", "c")
+	require.Equal(t, map[string]int64{"wiped": 0}, offsetsOfGroup(t, c, "wiped"))
+
+	commitWithNote(t, c, "wiped", 2, -1, "")
+	require.Equal(t, map[string]int64{"wiped": 2}, offsetsOfGroup(t, c, "wiped"))
 }
 
 func TestADamagedCopyOfOffsetsIsNamedAndItsGroupsStillWork(t *testing.T) {
