@@ -140,7 +140,7 @@ func (s tableSetups) liveBrokers() []metadata.NodeID {
 }
 
 // UsesRegistry reports whether a table depends on the schema registry's address.
-func UsesRegistry(topic *settings.Topic) bool { return topic.Table.ValueFormat == "registry" }
+func UsesRegistry(topic *settings.Topic) bool { return topic.Table.UsesRegistry() }
 
 // tablesOf returns, by topic, the names of the tables that fall to a node. If the node has to leave any
 // unwritten or to others, it says why.

@@ -35,6 +35,11 @@ func (c Cluster) ClaimOf(record state.Record) Claim {
 
 // table returns the table that a topic's configs ask for, or "". Applying the record checks the rest.
 func (c Cluster) table(topic string, configs map[string]string) (string, error) {
+	if config := settings.NewerTableConfig(configs); config != "" {
+		if err := c.Require(metadata.Format2, config); err != nil {
+			return "", err
+		}
+	}
 	wanted := c.Settings.Topic(configs).Table
 	switch {
 	case !wanted.Enable:

@@ -52,6 +52,9 @@ func CheckTopic(configs map[string]string) error {
 	if leastErr == nil && mostErr == nil && least > most {
 		return refusal.New(kerr.InvalidConfig, "min.compaction.lag.ms is %d, but must not exceed max.compaction.lag.ms, which is %d", least, most)
 	}
+	if err := checkTableMode(configs); err != nil {
+		return refusal.New(kerr.InvalidConfig, "%v", err)
+	}
 	return nil
 }
 

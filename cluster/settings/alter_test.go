@@ -36,9 +36,12 @@ func TestATopicWithoutOverridesHasTheDefaults(t *testing.T) {
 		Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
 		SegmentBytes: 1 << 30, SegmentMs: week, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096,
 		FlushMessages: math.MaxInt64, FlushMs: math.MaxInt64, MinInsyncReplicas: 1,
-		Tier:  settings.Tier{LocalMs: -2, LocalBytes: -2},
-		Table: settings.Table{ValueFormat: "raw", PartitionBy: "day", CommitInterval: 10 * time.Second, MaxHold: 7 * 24 * time.Hour},
-		Hold:  settings.Hold{Max: 7 * 24 * time.Hour, MaxBytes: -1},
+		Tier: settings.Tier{LocalMs: -2, LocalBytes: -2},
+		Table: settings.Table{
+			ValueFormat: "raw", PartitionBy: "day", CommitInterval: 10 * time.Second, MaxHold: 7 * 24 * time.Hour,
+			Mode: "append", KeyFormat: "raw", Retention: -time.Millisecond,
+		},
+		Hold: settings.Hold{Max: 7 * 24 * time.Hour, MaxBytes: -1},
 	}, load(t).Topic(nil))
 }
 

@@ -31,6 +31,9 @@ func (v *Values) DescribeTopic(overrides map[string]string) []Description {
 	for _, name := range sortedKeys(topicKeysByName) {
 		key := topicKeysByName[name]
 		text, source := v.inherited(key)
+		if decided, ok := v.defaultUnderMode(name, overrides); ok {
+			text = decided
+		}
 		var synonyms []Synonym
 		if own, set := overrides[name]; set {
 			text, source = own, kmsg.ConfigSourceDynamicTopicConfig

@@ -84,10 +84,16 @@ const TableStateKey = "tarn.table.state"
 type Table struct {
 	Enable         bool
 	Name           string // Empty for the default. See NameFor.
-	ValueFormat    string // raw, json or registry.
+	ValueFormat    string // raw, json, connect or registry.
 	PartitionBy    string // hour, day, month, year or none.
 	CommitInterval time.Duration
 	MaxHold        time.Duration
+
+	Mode         string   // append, upsert or debezium.
+	IDColumns    []string // Dotted names of the value's fields.
+	KeyFormat    string   // As ValueFormat.
+	ValueSubject string
+	Retention    time.Duration // Rows are kept for ever unless it is positive.
 }
 
 var tableKeys = []*topicKey{
@@ -97,8 +103,8 @@ var tableKeys = []*topicKey{
 	topic("iceberg.table", tableName, "",
 		"The table, as `namespace.name`. Unset, it is `default.<topic>`, in lower case and with `_` for `.` and `-`.",
 		func(t *Topic, name string) { t.Table.Name = name }),
-	topic("iceberg.value.format", oneOf("raw", "json", "registry"), "raw",
-		"How values become columns: as bytes in `_value`, as plain JSON, or by their schema in the registry.",
+	topic(valueFormatKey, recordFormat, "raw",
+		"How values become columns: as bytes in `_value`, as plain JSON, as Kafka Connect's JSON, or by their schema in the registry. Under `iceberg.mode=debezium` the default is `connect`.",
 		func(t *Topic, format string) { t.Table.ValueFormat = format }),
 	topic("iceberg.partition.by", oneOf("hour", "day", "month", "year", "none"), "day",
 		"The span of `_timestamp` by which the table's new files are partitioned.",

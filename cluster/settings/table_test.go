@@ -53,7 +53,7 @@ func TestTopicKeysAreKafkas(t *testing.T) {
 			assert.Equal(t, synonym, ours[name].Synonyms[0].Name)
 		}
 	}
-	require.Len(t, ours, len(rows)+11, "only the two ursa.storage keys, the six iceberg keys and the three of a hold are ours")
+	require.Len(t, ours, len(rows)+16, "only the two ursa.storage keys, the eleven iceberg keys and the three of a hold are ours")
 }
 
 func TestEveryKafkaBrokerKeyIsInEffectOrKnowinglyIgnored(t *testing.T) {

@@ -52,6 +52,7 @@ func (v *Values) Topic(overrides map[string]string) *Topic {
 			key.apply(&t, text)
 		}
 	}
+	t.Table.resolveFormats(overrides)
 	return &t
 }
 

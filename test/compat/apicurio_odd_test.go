@@ -51,8 +51,7 @@ func TestHeadersOddValuesAndNestedMessagesFromConfluentsSerializers(t *testing.T
 		"odd-protobuf": {`{"counts":{"a":1}}`, `{"first":1}`, `{"second":2}`, `{"third":"3"}`},
 	} {
 		require.Len(t, records[topic], 2*len(want), "each with an id in its value, and with a GUID in a header")
-		rows := decodetest.NewRows(t, "registry", nil, registry)
-		rows.SetTopic(decode.Topic{Name: topic})
+		rows := decodetest.NewRowsWith(t, decode.Options{Topic: topic, ValueFormat: "registry", Registry: registry}, nil)
 		for _, record := range records[topic] {
 			require.NoError(t, rows.Add(t.Context(), record.Value, record.Headers...))
 		}

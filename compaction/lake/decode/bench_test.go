@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
 )
 
@@ -24,7 +23,7 @@ func BenchmarkJSON(b *testing.B) {
 	})
 }
 
-func benchmark(b *testing.B, rows *decode.Rows, texts []string) {
+func benchmark(b *testing.B, rows decodetest.Values, texts []string) {
 	var values [][]byte
 	var size int64
 	for _, text := range texts {

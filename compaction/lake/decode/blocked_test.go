@@ -11,6 +11,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/decodetest"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // connect returns a client with the mock's credentials.
@@ -62,7 +63,7 @@ func TestAnUnknownIdIsADeadLetterOnlyOnceTheRegistryHasReadAnotherRecord(t *test
 	for _, stray := range []string{decodetest.Frame(99), guidFrame} {
 		rows := decodetest.NewRows(t, "registry", nil, m.Registry)
 		for _, value := range []string{stray, "unframed", good[:5]} {
-			vouched, err := rows.Vouch(t.Context(), []byte(value))
+			vouched, err := rows.Vouch(t.Context(), batch.Record{Value: []byte(value)})
 			require.NoError(t, err)
 			require.False(t, vouched)
 		}
@@ -70,7 +71,7 @@ func TestAnUnknownIdIsADeadLetterOnlyOnceTheRegistryHasReadAnotherRecord(t *test
 		require.IsType(t, &decode.Blocked{}, err)
 		require.ErrorContains(t, err, "Check tarn.schema.registry.url")
 
-		vouched, err := rows.Vouch(t.Context(), []byte(good))
+		vouched, err := rows.Vouch(t.Context(), batch.Record{Value: []byte(good)})
 		require.NoError(t, err)
 		require.True(t, vouched)
 		require.IsType(t, &decode.Undecodable{}, rows.Add(t.Context(), []byte(stray)))

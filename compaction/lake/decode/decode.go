@@ -5,6 +5,7 @@
 package decode
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +17,6 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 	"github.com/tarnlog/tarn/storage/batch"
 )
-
-const rawColumn = "_value"
-
-// Reserved lists the columns that the table fills. The json and registry formats never make them.
-var Reserved = []string{"_partition", "_kafka_partition", "_offset", "_timestamp", "_key", "_headers", rawColumn, "_topic_id"}
 
 // ErrFull is the error for a value that can be added only after Finish.
 var ErrFull = columns.ErrFull
@@ -40,18 +36,22 @@ func undecodable(err error) error {
 // Rows gathers values into columns. It is not safe for concurrent use.
 type Rows struct {
 	*columns.Table
+	mode   string
 	add    func(ctx context.Context, value []byte, headers []batch.Header) error
 	tokens tape.Tape
 
 	framed framed // For the registry format.
 }
 
-// NewRows returns an empty batch in the format raw, json or registry. Known is the table's value
-// columns. Only the registry format needs a registry.
-func NewRows(format string, known []arrow.Field, registry *schemas.Registry) (*Rows, error) {
-	r := &Rows{Table: columns.New(known, Reserved)}
+// NewRows returns an empty batch. Known is the table's columns, without those of ReservedUnder.
+func NewRows(options Options, known []arrow.Field) (*Rows, error) {
+	format, registry := options.ValueFormat, options.Registry
+	r := &Rows{Table: columns.New(known, ReservedUnder(options.Mode)), mode: cmp.Or(options.Mode, appendMode)}
+	if r.mode == debeziumMode || len(options.IDColumns) > 0 || cmp.Or(options.KeyFormat, rawFormat) != rawFormat || options.ValueSubject != "" {
+		return nil, errors.New("only raw keys, in the modes append and upsert, can be decoded")
+	}
 	switch format {
-	case "raw":
+	case rawFormat:
 		add, err := r.Binary(rawColumn)
 		if err != nil {
 			return nil, err
@@ -60,13 +60,13 @@ func NewRows(format string, known []arrow.Field, registry *schemas.Registry) (*R
 			add(value)
 			return nil
 		}
-	case "json":
+	case jsonFormat:
 		r.add = r.addJSON
-	case "registry":
+	case registryFormat:
 		if registry == nil {
 			return nil, errors.New("the registry format needs tarn.schema.registry.url")
 		}
-		r.add, r.framed = r.addFramed, newFramed(registry)
+		r.add, r.framed = r.addFramed, newFramed(registry, options.Topic)
 	default:
 		return nil, fmt.Errorf("unknown value format %q: use raw, json or registry", format)
 	}
@@ -76,7 +76,28 @@ func NewRows(format string, known []arrow.Field, registry *schemas.Registry) (*R
 // Add adds a row, which for a nil value is all nulls. It copies what it needs of the value. After an
 // error there is no new row and the schema is as it was. An *Undecodable is final; any other error
 // is ErrFull or the registry's, and the value is to be added again later. The record's headers may name its schema.
-func (r *Rows) Add(ctx context.Context, value []byte, headers ...batch.Header) error {
+func (r *Rows) Add(ctx context.Context, record batch.Record) (Change, error) {
+	if r.mode == appendMode {
+		return Change{}, r.addValue(ctx, record.Value, record.Headers)
+	}
+	if record.Key == nil {
+		return Change{}, &Undecodable{Reason: "the record has no key"}
+	}
+	if record.Value == nil {
+		return Change{Op: Delete, Identity: record.Key}, nil
+	}
+	return Change{Identity: record.Key}, r.addValue(ctx, record.Value, record.Headers)
+}
+
+// IdentityColumns returns the top-level columns that hold the identity's parts, or nil if the rows have none.
+func (r *Rows) IdentityColumns() []string { return nil }
+
+// ColumnPath returns the names of the columns that lead to a dotted field, or to a column of that name.
+func ColumnPath(fields []arrow.Field, dottedField string) (path []string, ok bool) {
+	return columns.Path(fields, dottedField)
+}
+
+func (r *Rows) addValue(ctx context.Context, value []byte, headers []batch.Header) error {
 	if value == nil {
 		r.AddNulls()
 		return nil

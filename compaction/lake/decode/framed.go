@@ -32,19 +32,10 @@ type Blocked struct {
 
 func (e *Blocked) Error() string { return e.Reason }
 
-// Topic is where values come from.
-type Topic struct {
-	// Name tells the registry in which of its contexts to look for a schema's id.
-	Name string
-}
-
-// SetTopic says where the values come from. It is called before the first Add.
-func (r *Rows) SetTopic(topic Topic) { r.framed.topic = topic }
-
 // framed is what the registry format remembers from one record to the next.
 type framed struct {
 	registry *schemas.Registry
-	topic    Topic
+	topic    string
 	plans    map[*tape.Type]*columns.Plan
 	failures map[schemas.ID]failure
 	// vouched says that a schema from the registry has read one of the topic's records, so it is the right registry.
@@ -57,13 +48,14 @@ type failure struct {
 	err error
 }
 
-func newFramed(registry *schemas.Registry) framed {
-	return framed{registry: registry, plans: map[*tape.Type]*columns.Plan{}, failures: map[schemas.ID]failure{}}
+func newFramed(registry *schemas.Registry, topic string) framed {
+	return framed{registry: registry, topic: topic, plans: map[*tape.Type]*columns.Plan{}, failures: map[schemas.ID]failure{}}
 }
 
 // Vouch reports whether the registry has read any of the topic's records, after it has tried this one. It adds no
 // row. Once it has, an id that the registry does not know makes a dead letter.
-func (r *Rows) Vouch(ctx context.Context, value []byte, headers ...batch.Header) (bool, error) {
+func (r *Rows) Vouch(ctx context.Context, record batch.Record) (bool, error) {
+	value, headers := record.Value, record.Headers
 	f := &r.framed
 	frame, err := schemas.ReadFrame(value, headers)
 	if f.vouched || value == nil || err != nil {
@@ -117,7 +109,7 @@ func (f *framed) schema(ctx context.Context, id schemas.ID) (schemas.Schema, err
 	if failed, ok := f.failures[id]; ok && time.Since(failed.at) < failureTime {
 		return nil, failed.err
 	}
-	schema, err := f.registry.Schema(ctx, id, f.topic.Name)
+	schema, err := f.registry.Schema(ctx, id, f.topic)
 	if err != nil && !isOutage(err) {
 		if len(f.failures) >= maxFailures {
 			clear(f.failures)

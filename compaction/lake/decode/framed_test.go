@@ -28,8 +28,7 @@ func (m *mockRegistry) rowOf(t *testing.T, value string, headers ...batch.Header
 
 func (m *mockRegistry) rowIn(t *testing.T, topic, value string, headers ...batch.Header) any {
 	t.Helper()
-	rows := decodetest.NewRows(t, "registry", nil, m.Registry)
-	rows.SetTopic(decode.Topic{Name: topic})
+	rows := decodetest.NewRowsWith(t, decode.Options{Topic: topic, ValueFormat: "registry", Registry: m.Registry}, nil)
 	require.NoError(t, rows.Add(t.Context(), []byte(value), headers...))
 	return decodetest.Finish(t, rows).Rows[0]
 }

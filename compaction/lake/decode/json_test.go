@@ -206,10 +206,10 @@ func TestColumnsThatOthersMadeAreKept(t *testing.T) {
 
 func TestBadSetUpsAreRefused(t *testing.T) {
 	t.Parallel()
-	_, err := decode.NewRows("xml", nil, nil)
+	_, err := decode.NewRows(decode.Options{ValueFormat: "xml"}, nil)
 	require.ErrorContains(t, err, `"xml"`)
-	_, err = decode.NewRows("registry", nil, nil)
+	_, err = decode.NewRows(decode.Options{ValueFormat: "registry"}, nil)
 	require.ErrorContains(t, err, "tarn.schema.registry.url")
-	_, err = decode.NewRows("raw", []arrow.Field{{Name: "_value", Type: arrow.BinaryTypes.String}}, nil)
+	_, err = decode.NewRows(decode.Options{ValueFormat: "raw"}, []arrow.Field{{Name: "_value", Type: arrow.BinaryTypes.String}})
 	require.ErrorContains(t, err, "not binary")
 }

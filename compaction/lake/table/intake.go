@@ -114,11 +114,10 @@ func (in *intake) begin() (err error) {
 	}
 	id := in.source.ID.String()
 	in.fixed, in.letters, in.spansSeen = newColumns(fixedFields(), id), newColumns(letterFields(), id), map[int64]struct{}{}
-	in.values, err = decode.NewRows(format, known, in.table.Registry)
+	in.values, err = decode.NewRows(decode.Options{Topic: in.source.Topic, ValueFormat: format, Registry: in.table.Registry}, known)
 	if err != nil {
 		return err
 	}
-	in.values.SetTopic(decode.Topic{Name: in.source.Topic})
 	return in.limitValues()
 }
 
@@ -135,7 +134,7 @@ func (in *intake) add(ctx context.Context, partition int32, r batch.Record) erro
 		in.addLetter(partition, r, fmt.Sprintf(timestampReason, r.Timestamp))
 		return nil
 	}
-	if err := in.values.Add(ctx, r.Value, r.Headers...); err != nil {
+	if _, err := in.values.Add(ctx, r); err != nil {
 		if undecodable, ok := errors.AsType[*decode.Undecodable](err); ok {
 			in.addLetter(partition, r, undecodable.Error())
 			return nil

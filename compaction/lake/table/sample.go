@@ -49,7 +49,7 @@ func (in *intake) sample(ctx context.Context, partition int32, from batch.Offset
 	for from < end && !vouched && err == nil {
 		var unreadable error
 		from, unreadable = in.source.Read(ctx, partition, from, func(r batch.Record) bool {
-			vouched, err = in.values.Vouch(ctx, r.Value, r.Headers...)
+			vouched, err = in.values.Vouch(ctx, r)
 			return !vouched && err == nil && r.Offset < end
 		})
 		err = errors.Join(err, unreadable)

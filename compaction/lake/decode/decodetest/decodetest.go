@@ -2,6 +2,7 @@
 package decodetest
 
 import (
+	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/decode"
 	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
+	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // Batch is what Finish returned, as plain values.
@@ -26,7 +28,7 @@ type Batch struct {
 }
 
 // Finish ends a batch, and checks that its arrays are sound and that Iceberg keeps its schema.
-func Finish(t require.TestingT, rows *decode.Rows) Batch {
+func Finish(t require.TestingT, rows Values) Batch {
 	b := Batch{Rows: make([]map[string]any, rows.Len())}
 	fields, arrays := rows.Finish()
 	require.Len(t, arrays, len(fields))
@@ -191,11 +193,25 @@ func Play(t *testing.T, format string, registry *schemas.Registry, schema string
 	require.Equal(t, schema, Describe(known))
 }
 
-// NewRows is decode.NewRows, which must succeed.
-func NewRows(t require.TestingT, format string, known []arrow.Field, registry *schemas.Registry) *decode.Rows {
-	rows, err := decode.NewRows(format, known, registry)
+// Values is a batch that is given records without keys.
+type Values struct{ *decode.Rows }
+
+// Add adds a record that has only a value and headers.
+func (v Values) Add(ctx context.Context, value []byte, headers ...batch.Header) error {
+	_, err := v.Rows.Add(ctx, batch.Record{Value: value, Headers: headers})
+	return err
+}
+
+// NewRows is NewRowsWith for an append table with raw keys.
+func NewRows(t require.TestingT, format string, known []arrow.Field, registry *schemas.Registry) Values {
+	return NewRowsWith(t, decode.Options{ValueFormat: format, Registry: registry}, known)
+}
+
+// NewRowsWith is decode.NewRows, which must succeed.
+func NewRowsWith(t require.TestingT, options decode.Options, known []arrow.Field) Values {
+	rows, err := decode.NewRows(options, known)
 	require.NoError(t, err)
-	return rows
+	return Values{rows}
 }
 
 // ParseJSON keeps numbers as they are written.
