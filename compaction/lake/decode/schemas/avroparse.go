@@ -32,12 +32,7 @@ type avroNames map[string]*avroNode
 
 // parseText returns a schema whose uses of named types are yet to be linked.
 func (names avroNames) parseText(text string) (*avroNode, error) {
-	text = stringOrComment.ReplaceAllStringFunc(text, func(match string) string {
-		if match[0] == '"' {
-			return match
-		}
-		return " "
-	})
+	text = WithoutComments(text)
 	var schema any
 	if err := json.Unmarshal([]byte(text), &schema); err != nil {
 		return nil, fmt.Errorf("it is not valid JSON: %w", err)
