@@ -33,7 +33,7 @@ func (s *session) configure(path string) (options []kgo.Opt, err error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.properties)) {
-		if settings.IsClientSecurityKey(key) {
+		if settings.IsClientSecurityKey(key) || isRegistryKey(key) {
 			continue
 		}
 		s.properties[key] = strings.TrimSpace(s.properties[key])

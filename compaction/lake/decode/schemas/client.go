@@ -28,10 +28,13 @@ type client struct {
 }
 
 func newClient(config Config) *client {
-	transport := &http.Transport{
-		Proxy:           http.ProxyFromEnvironment,
-		TLSClientConfig: &tls.Config{RootCAs: config.Authorities, MinVersion: tls.VersionTLS12},
-		IdleConnTimeout: idleTimeout,
+	transport := config.Transport
+	if transport == nil {
+		transport = &http.Transport{
+			Proxy:           http.ProxyFromEnvironment,
+			TLSClientConfig: &tls.Config{RootCAs: config.Authorities, MinVersion: tls.VersionTLS12},
+			IdleConnTimeout: idleTimeout,
+		}
 	}
 	c := &client{
 		user: config.User, password: config.Password,

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"time"
 
@@ -35,6 +36,9 @@ type Config struct {
 	Authorities    *x509.CertPool // Who may sign the registry's certificate. Nil means the system's.
 	Timeout        time.Duration  // Of one request. Zero means 10 seconds.
 	SkipIDs        []string       // Schemas that no table is to wait for, as ID.String writes them.
+
+	// Transport, if set, carries the requests in place of the network, and Authorities is not used.
+	Transport http.RoundTripper
 }
 
 // Registry fetches schemas, and keeps those used last. It is safe for concurrent use.
