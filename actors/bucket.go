@@ -65,7 +65,23 @@ func (s *System) openBucket(ctx context.Context) {
 		warehouse := s.config.Tables.Warehouse(s.ClusterID(), store)
 		raft := catalog.Raft{Image: s.State.Image, Barrier: s.Barrier, Propose: s.Propose, Copy: b.copier.Reach, Held: s.Held}
 		b.lake = &table.Lake{Catalog: catalog.Open(values, raft, warehouse), Warehouse: warehouse, Registry: s.config.Tables.Registry}
+		b.lake.IndexDir = s.indexDir()
 	}
+}
+
+// indexDir returns where tables keep their indexes.
+func (s *System) indexDir() string {
+	if dir := settings.TarnIcebergIndexDir.Of(s.config.Settings); dir != "" {
+		return dir
+	}
+	if s.config.Dirs != nil {
+		for _, dir := range s.config.Dirs.Describe() {
+			if dir.Failure == nil {
+				return dir.Path
+			}
+		}
+	}
+	return s.config.Settings.Node().MetadataDir
 }
 
 func (b *bucketWork) close() {

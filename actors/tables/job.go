@@ -32,9 +32,9 @@ type tableJob struct {
 	mergeFailing       bool
 	warned             bool // That the hold is running out.
 
-	lettersNotice, restNotice notice
-	retry                     tableRetry
-	retryAsked                uint64 // The last request for a retry that has started an append.
+	lettersNotice, restNotice, unfilledNotice notice
+	retry                                     tableRetry
+	retryAsked                                uint64 // The last request for a retry that has started an append.
 }
 
 // dueToMerge lets a table that is behind spend its time on catching up, but for one merge in each
@@ -46,7 +46,7 @@ func (j *tableJob) dueToMerge(upkeep time.Duration) bool {
 // noteAppend takes in the result of an append, and logs what is new about it.
 func (j *tableJob) noteAppend(m appended) {
 	j.appending, j.status = false, m.status
-	j.behind = m.err == nil && m.outcome != nil && !m.outcome.Current
+	j.behind = m.err == nil && m.outcome != nil && !m.outcome.Current && !m.outcome.Waits
 	if m.outcome != nil {
 		j.noteLetters(m.outcome, time.Now())
 		if m.outcome.Committed {
@@ -84,7 +84,7 @@ func (j *tableJob) noteMerge(err error) {
 	j.merging, j.mergeFailing = false, err != nil
 }
 
-// noteLetters logs that records have become dead letters, or that values have gone to _rest.
+// noteLetters logs that records have become dead letters, or that values have gone to _rest or are missing.
 func (j *tableJob) noteLetters(outcome *table.Outcome, now time.Time) {
 	letters := outcome.Letters
 	lettersDue := letters != nil && letters.Count > 0 && j.lettersNotice.take(outcome.DeadLetters, now)
@@ -96,6 +96,10 @@ func (j *tableJob) noteLetters(outcome *table.Outcome, now time.Time) {
 	if restDue {
 		j.log.Warn().Str("topic", outcome.Topic).Int64("rest_values", outcome.RestValues).
 			Msg("values that their columns cannot hold have gone to the table's _rest")
+	}
+	if j.unfilledNotice.take(outcome.Unfilled, now) {
+		j.log.Warn().Str("topic", outcome.Topic).Int64("values", outcome.Unfilled).
+			Msg("Debezium left out unchanged values of rows that the table does not have, so those are null: take a new snapshot")
 	}
 }
 

@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -55,6 +56,7 @@ func (h tableHold) remaining() time.Duration {
 // noteOutcome adds to a table's progress what an append has found.
 func noteOutcome(progress *metadata.TableProgress, outcome *table.Outcome, retry *tableRetry, format metadata.Format) {
 	progress.Cursors, progress.Lost = outcome.Offsets, outcome.Lost
+	progress.Problem = cmp.Or(progress.Problem, shorten(outcome.Unpartitioned))
 	w := outcome.Widening
 	if format < metadata.Format2 {
 		if w != nil && progress.Problem == "" { // Format 1 has no other place for it.
@@ -67,7 +69,7 @@ func noteOutcome(progress *metadata.TableProgress, outcome *table.Outcome, retry
 		progress.Widening = shorten(strings.Join(w.Columns, ", "))
 		progress.WidenedFiles, progress.FilesToWiden = int64(w.Done), int64(w.Files)
 	}
-	progress.Displaced = outcome.Displaced
+	progress.Displaced, progress.HasRows = outcome.Displaced, outcome.Rows > 0
 	progress.RestValues, progress.Moved = outcome.RestValues, outcome.Moved
 	if outcome.Letters != nil {
 		progress.DeadLetters, progress.Reason = outcome.Letters.Count, shorten(outcome.Letters.Reason)

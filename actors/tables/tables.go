@@ -241,7 +241,7 @@ func (a *actor) endAppend(m appended) {
 	if m.err == nil && job.dueToMerge(settings.TarnIcebergUpkeepInterval.Of(a.Settings())) {
 		job.merging, job.commits, job.merged = true, 0, time.Now()
 		a.rota.Go(func(ctx context.Context) any {
-			replaced, err := a.worker.merge(ctx, job.table)
+			replaced, err := a.worker.merge(ctx, job.topic, job.table)
 			return merged{job: job, replaced: replaced, err: err}
 		})
 	}

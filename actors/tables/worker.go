@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/lake/table"
 	"github.com/tarnlog/tarn/compaction/planner"
@@ -157,9 +158,14 @@ func unlessConflict(err error) error {
 	return err
 }
 
-func (w *worker) merge(ctx context.Context, t *table.Table) (replaced int, err error) {
+func (w *worker) merge(ctx context.Context, id metadata.TopicID, t *table.Table) (replaced int, err error) {
 	err = inTurn(ctx, []*semaphore.Weighted{w.merges}, func() (err error) {
-		replaced, err = t.Merge(ctx)
+		values := w.Settings()
+		how := table.Merging{PurgeDeadline: settings.TarnCompactionPurgeDeadline.Of(values)}
+		if topic := w.State.Image().Topics.Get(id); topic != nil && topic.Table == t.Name {
+			how.Retention = values.Topic(topic.Configs).Table.Retention
+		}
+		replaced, err = t.Merge(ctx, how)
 		return err
 	})
 	return replaced, err

@@ -79,6 +79,9 @@ func (c Cluster) editTopic(edit ConfigEdit) (state.Record, error) {
 	if record.Table, err = c.table(topic.Name, edited); err != nil {
 		return nil, err
 	}
+	if err := c.checkTableIdentity(topic, record); err != nil {
+		return nil, err
+	}
 	return record, c.tryOut(record)
 }
 
@@ -150,6 +153,10 @@ func (c Cluster) retryTable(edit ConfigEdit) (state.Record, error) {
 	}
 	if err := c.Require(metadata.Format2, "retrying dead letters"); err != nil {
 		return nil, err
+	}
+	if mode := c.Settings.Topic(topic.Configs).Table.Mode; mode != settings.AppendMode {
+		return nil, refusal.New(kerr.InvalidRequest, "under %s=%s a dead letter might replace a newer row: "+
+			"produce its record again, or drop the table to have it rebuilt from what the topic retains", settings.TableModeKey, mode)
 	}
 	record := &metadata.RetryTable{Topic: topic.ID}
 	return record, c.tryOut(record)

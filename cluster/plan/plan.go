@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"cmp"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -49,4 +51,15 @@ func (c Cluster) table(topic string, configs map[string]string) (string, error) 
 		return "", refusal.New(kerr.InvalidConfig, "iceberg.value.format=registry needs tarn.schema.registry.url on the brokers")
 	}
 	return wanted.NameFor(topic), nil
+}
+
+// checkTableIdentity refuses configs under which a table's new rows would not be told apart as its old ones were.
+func (c Cluster) checkTableIdentity(topic *metadata.Topic, next *metadata.SetTopicConfigs) error {
+	before, after := c.Settings.Topic(topic.Configs).Table.Identity(), c.Settings.Topic(next.To).Table.Identity()
+	if before == after || next.Table != topic.Table || !c.Progress.Get(topic.ID).HasRows {
+		return nil
+	}
+	return refusal.New(kerr.InvalidConfig, "the table %s has rows, so it cannot change from %q to %q: "+
+		"set iceberg.table to a new name in the same request, and that table is built from what the topic retains",
+		topic.Table, cmp.Or(before, settings.AppendMode), cmp.Or(after, settings.AppendMode))
 }

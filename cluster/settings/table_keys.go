@@ -47,6 +47,8 @@ var (
 		"The region for which they are signed. Unset, it is the one in the catalog's URL, or else the bucket's.")
 	TarnIcebergCatalogTimeout = define(tablesSection, "tarn.iceberg.catalog.timeout.ms", millis(longFrom(1)), "30000",
 		"How long one call to the catalog may take.")
+	TarnIcebergIndexDir = define(tablesSection, "tarn.iceberg.index.dir", text, "",
+		"The directory in which tables of [current state](../how-it-works/current-state.md#the-index) keep their indexes, which are caches. Unset, it is the first of the node's log directories that works.")
 	TarnIcebergUpkeepInterval = define(tablesSection, "tarn.iceberg.upkeep.interval.ms", millis(longFrom(1)), "300000",
 		"How often snapshots are expired and unused files are deleted.")
 	TarnIcebergSnapshotAge = define(tablesSection, "tarn.iceberg.snapshot.max.age.ms", millis(longFrom(1)), "3600000",
@@ -85,7 +87,7 @@ type Table struct {
 	Enable         bool
 	Name           string // Empty for the default. See NameFor.
 	ValueFormat    string // raw, json, connect or registry.
-	PartitionBy    string // hour, day, month, year or none.
+	PartitionBy    string // See ParsePartitioning.
 	CommitInterval time.Duration
 	MaxHold        time.Duration
 
@@ -106,9 +108,9 @@ var tableKeys = []*topicKey{
 	topic(valueFormatKey, recordFormat, "raw",
 		"How values become columns: as bytes in `_value`, as plain JSON, as Kafka Connect's JSON, or by their schema in the registry. Under `iceberg.mode=debezium` the default is `connect`.",
 		func(t *Topic, format string) { t.Table.ValueFormat = format }),
-	topic("iceberg.partition.by", oneOf("hour", "day", "month", "year", "none"), "day",
-		"The span of `_timestamp` by which the table's new files are partitioned.",
-		func(t *Topic, span string) { t.Table.PartitionBy = span }),
+	topic(partitionByKey, partitionTerms, "day",
+		"How the table's new files are [partitioned](tables.md#partitioning): `none`, a span of `_timestamp` such as `day`, or terms such as `day(created_at), region, bucket(16, id)`. Under `upsert` and `debezium` the default is `none`.",
+		func(t *Topic, terms string) { t.Table.PartitionBy = terms }),
 	topic("iceberg.commit.interval.ms", millis(longFrom(1)), "10000",
 		"How often new records are committed to the table.",
 		func(t *Topic, every time.Duration) { t.Table.CommitInterval = every }).inherits("tarn.iceberg.commit.interval.ms"),

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -73,8 +74,30 @@ func (t Table) UsesRegistry() bool {
 	return t.ValueFormat == "registry" || t.KeyFormat == "registry" || t.ValueSubject != ""
 }
 
-// resolveFormats gives the formats that a topic leaves unset the defaults of its mode.
-func (t *Table) resolveFormats(overrides map[string]string) {
+// IsKeyedByBytes reports whether a row's identity, where it has one, is just the bytes of its record's key.
+func (t Table) IsKeyedByBytes() bool {
+	return len(t.IDColumns) == 0 && cmp.Or(t.KeyFormat, "raw") == "raw"
+}
+
+// Identity says how the table tells its rows apart, or is empty if it only appends. Tables store this text, and one
+// that has rows cannot go on under another.
+func (t Table) Identity() string {
+	switch {
+	case cmp.Or(t.Mode, AppendMode) == AppendMode:
+		return ""
+	case len(t.IDColumns) > 0:
+		return t.Mode + " by fields " + strings.Join(slices.Sorted(slices.Values(t.IDColumns)), ",")
+	case t.IsKeyedByBytes():
+		return t.Mode + " by raw key"
+	}
+	return t.Mode + " by decoded key"
+}
+
+// resolveDefaults gives the configs that a topic leaves unset the defaults of its mode.
+func (t *Table) resolveDefaults(overrides map[string]string) {
+	if _, isSet := overrides[partitionByKey]; !isSet && t.Mode != AppendMode {
+		t.PartitionBy = unpartitioned
+	}
 	if t.Mode != DebeziumMode {
 		return
 	}
@@ -91,6 +114,8 @@ func (v *Values) defaultUnderMode(name string, overrides map[string]string) (tex
 	switch name {
 	case valueFormatKey:
 		return v.Topic(overrides).Table.ValueFormat, true
+	case partitionByKey:
+		return v.Topic(overrides).Table.PartitionBy, true
 	case keyFormatKey:
 		return v.Topic(overrides).Table.KeyFormat, true
 	}
@@ -108,7 +133,7 @@ func checkTableMode(configs map[string]string) error {
 		key.apply(&resolved, text)
 	}
 	t := resolved.Table
-	t.resolveFormats(configs)
+	t.resolveDefaults(configs)
 	const decoded = "set " + valueFormatKey + " to json, connect or registry"
 	switch {
 	case t.Mode == DebeziumMode && t.ValueFormat == "raw":
@@ -134,6 +159,10 @@ func NewerTableConfig(configs map[string]string) string {
 	}
 	if strings.TrimSpace(configs[valueFormatKey]) == "connect" {
 		return valueFormatKey + "=connect"
+	}
+	text, isSet := configs[partitionByKey]
+	if terms := strings.TrimSpace(text); isSet && terms != unpartitioned && !slices.Contains(timeTransforms, terms) {
+		return partitionByKey + "=" + terms
 	}
 	return ""
 }

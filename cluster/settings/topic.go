@@ -52,7 +52,7 @@ func (v *Values) Topic(overrides map[string]string) *Topic {
 			key.apply(&t, text)
 		}
 	}
-	t.Table.resolveFormats(overrides)
+	t.Table.resolveDefaults(overrides)
 	return &t
 }
 

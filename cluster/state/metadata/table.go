@@ -49,6 +49,8 @@ type TableProgress struct {
 	FilesToWiden int64  `cbor:"22,keyasint,omitempty"`
 	// Displaced names a few of the fields whose columns have a number after their name.
 	Displaced []string `cbor:"23,keyasint,omitempty"`
+	// HasRows says that some record of the topic has become a row.
+	HasRows bool `cbor:"24,keyasint,omitempty"`
 }
 
 // Cursor returns the first offset of a partition that the table may have yet to read.
@@ -76,7 +78,7 @@ func (r *ReportTable) Needs() Format {
 	p := r.Progress
 	counts := p.DeadLetters != 0 || p.RestValues != 0 || p.Moved != 0
 	columns := p.Widening != "" || p.WidenedFiles != 0 || p.FilesToWiden != 0 || len(p.Displaced) > 0
-	if counts || columns || p.Reason != "" || p.RetryAsked != 0 || p.RetryDone != 0 {
+	if counts || columns || p.HasRows || p.Reason != "" || p.RetryAsked != 0 || p.RetryDone != 0 {
 		return Format2
 	}
 	return Format1

@@ -100,14 +100,14 @@ func (n *newFile) Close() error {
 
 func (n *newFile) store() error {
 	if path.Ext(n.location) == ".parquet" && isWholeParquet(n.Bytes()) {
-		nans, err := countNaNs(n.Bytes())
+		measures, err := measure(n.Bytes())
 		if err == nil {
-			err = finishParquet(n.Bytes(), nans)
+			err = finishParquet(n.Bytes(), measures.NaNs)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", n.location, err)
 		}
-		n.files.warehouse.nans.Add(n.location, nans)
+		n.files.warehouse.measures.Add(n.location, measures)
 	}
 	return n.files.WriteFile(n.location, n.Bytes())
 }

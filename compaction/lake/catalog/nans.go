@@ -1,8 +1,6 @@
 package catalog
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"math"
 
@@ -10,38 +8,11 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 )
 
-const (
-	// countedFiles is how many written files' NaN counts wait for their writer to collect them.
-	countedFiles = 256
-	// valuesPerRead is how many values of a column are decoded at a time.
-	valuesPerRead = 4096
-)
-
-// NaNCounts returns how many NaNs each float and double column of a Parquet file has, at any depth, by
-// field id. For a file that was just written through Files, it reads nothing.
-func (w *Warehouse) NaNCounts(ctx context.Context, location string, size int64) (map[int]int64, error) {
-	if counts, known := w.nans.Peek(location); known {
-		w.nans.Remove(location)
-		return counts, nil
-	}
-	data, err := w.Read(ctx, location, size)
-	if err != nil {
-		return nil, err
-	}
-	counts, err := countNaNs(data)
-	if err != nil {
-		return nil, fmt.Errorf("count the NaNs in %s: %w", location, err)
-	}
-	return counts, nil
-}
+// valuesPerRead is how many values of a column are decoded at a time.
+const valuesPerRead = 4096
 
 // countNaNs decodes the floating-point columns, since Parquet's statistics say nothing of NaN.
-func countNaNs(data []byte) (map[int]int64, error) {
-	reader, err := file.NewParquetReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
+func countNaNs(reader *file.Reader) (map[int]int64, error) {
 	counts, schema := map[int]int64{}, reader.MetaData().Schema
 	for at := range schema.NumColumns() {
 		column := schema.Column(at)

@@ -39,16 +39,16 @@ type Warehouse struct {
 	url     string       // Ends in a slash.
 	timeout time.Duration
 	sizes   *lru.Cache[string, int64] // By path. A table's files never change.
-	// nans has, by location, the NaN counts of data files from their writing until NaNCounts is asked.
-	nans *lru.Cache[string, map[int]int64]
+	// measures has, by location, those of Parquet files from their writing until Measure is asked.
+	measures *lru.Cache[string, Measures]
 }
 
 // NewWarehouse returns the warehouse whose keys in store start with prefix, which engines know as url.
 func NewWarehouse(store object.Store, prefix, url string, timeout time.Duration) *Warehouse {
 	sizes, _ := lru.New[string, int64](knownSizes) // It fails only on a size below 1.
-	nans, _ := lru.New[string, map[int]int64](countedFiles)
+	measures, _ := lru.New[string, Measures](measuredFiles)
 	url = strings.TrimRight(url, "/") + "/"
-	return &Warehouse{store: store, prefix: prefix, url: url, timeout: timeout, sizes: sizes, nans: nans}
+	return &Warehouse{store: store, prefix: prefix, url: url, timeout: timeout, sizes: sizes, measures: measures}
 }
 
 // URL returns the warehouse's own location.

@@ -42,7 +42,7 @@ func TestAnAbridgedCommitStoresWhatAWholeOneWould(t *testing.T) {
 		return answer, nil
 	}}
 	r.commitEach(`{"a":4}`, `{"b":"a new column"}`)
-	_, err := r.Merge(t.Context())
+	_, err := r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Equal(t, 3, checked)
 	r.requireEachOnce()

@@ -40,6 +40,8 @@ type Source struct {
 	Deleted bool
 	// Undecided says that records follow Partitions, which wait for a transaction to end.
 	Undecided bool
+	// Follows says that the table has yet to finish with an earlier topic, which has been deleted.
+	Follows bool
 	// Patience is how long an attempt reads before it commits what it has. 0 means no limit.
 	Patience time.Duration
 
@@ -51,6 +53,10 @@ type Outcome struct {
 	Cursor
 	// Current says that the table holds the whole source.
 	Current bool
+	// Waits says that the records which are left cannot be taken yet, though nothing has failed.
+	Waits bool
+	// Unpartitioned says why the files are not partitioned as the topic's configs ask.
+	Unpartitioned string
 	// Committed says that the append added a snapshot.
 	Committed bool
 	// Letters is nil if the dead letters could not be counted.
@@ -59,7 +65,7 @@ type Outcome struct {
 	Widening *Widening
 	// Displaced names the fields whose columns have a number after their name.
 	Displaced []string
-	// Resumes says that the append worked on a widening, and left the cursors as the table has them.
+	// Resumes says that the append worked on the schema, and left the cursors as the table has them.
 	Resumes bool
 }
 
@@ -131,11 +137,9 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	t.widening.Store(false)
 	t.journal = nil
 
-	d := t.draft(table)
-	if !source.Deleted {
-		if err := d.partitionBy(ctx, source.Settings.PartitionBy); err != nil {
-			return unmoved, err
-		}
+	d, err := t.draftFor(ctx, table, source)
+	if err != nil {
+		return unmoved, err
 	}
 	in := &intake{table: t, draft: d, source: source, cursor: &cursor}
 	delay, err := in.run(ctx)
@@ -143,13 +147,21 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 		unmoved.Resumes = true
 		return unmoved, t.beginWidening(ctx, d, narrow)
 	}
+	if errors.Is(err, errUndeclared) {
+		unmoved.Resumes = true
+		_, err = d.commit(ctx)
+		return unmoved, err
+	}
 	if errors.Is(delay, decode.ErrFull) { // The next append begins with that record.
 		delay = nil
 	}
 	if err != nil {
 		return unmoved, err
 	}
-	outcome := &Outcome{Cursor: cursor, Current: len(in.behind()) == 0, Displaced: displacedFields(d.now.CurrentSchema())}
+	outcome := &Outcome{Cursor: cursor, Current: len(in.behind()) == 0, Waits: in.waits, Displaced: displacedFields(d.now.CurrentSchema())}
+	if cursor.Rows > 0 { // Until then, no field has a column.
+		outcome.Unpartitioned = d.unpartitioned
+	}
 	stored := storedOffsets(table, source.ID)
 	rewound := !slices.Equal(stored, begin.Offsets[:len(stored)])
 	if slices.Equal(cursor.Offsets, begin.Offsets) && !rewound && len(d.updates) == 0 {
@@ -165,12 +177,27 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 	return outcome, errors.Join(delay, t.forwardLetters(ctx, table))
 }
 
+// draftFor begins a commit with what the topic's configs change in the table.
+func (t *Table) draftFor(ctx context.Context, table *catalog.Table, source Source) (*draft, error) {
+	d := t.draft(table)
+	if source.Read == nil { // Nothing is left of the topic, not even its configs.
+		return d, nil
+	}
+	if err := t.followMode(ctx, d, source.Settings); err != nil {
+		return nil, err
+	}
+	if !source.Deleted {
+		d.partitioning = new(partitioningOf(source.Settings.PartitionBy))
+	}
+	return d, d.followPartitioning(ctx)
+}
+
 // openFor makes no table for a deleted topic that has nothing left to read.
 func (t *Table) openFor(ctx context.Context, source Source) (*catalog.Table, error) {
 	hasRecords := slices.ContainsFunc(source.Partitions, func(span Span) bool { return span.Start < span.End })
 	if !source.Deleted || hasRecords {
 		return t.openOrCreate(ctx, t.Name, recordsFormat, func() (catalog.Definition, error) {
-			return defineRecords(source.Settings.ValueFormat, source.Settings.PartitionBy)
+			return defineRecords(source.Settings)
 		})
 	}
 	table, err := t.open(ctx, t.Name, recordsFormat)
@@ -188,7 +215,7 @@ func (in *intake) seal(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := d.append(ctx, in.files); err != nil {
+	if err := in.addSnapshot(ctx); err != nil {
 		return err
 	}
 	head := d.now.CurrentSnapshot()
@@ -205,4 +232,11 @@ func (in *intake) seal(ctx context.Context) error {
 		}
 	}
 	return d.set(values)
+}
+
+func (in *intake) addSnapshot(ctx context.Context) error {
+	if keepsCurrentState(in.draft.now) {
+		return in.addCurrentSnapshot(ctx)
+	}
+	return in.draft.append(ctx, in.files)
 }

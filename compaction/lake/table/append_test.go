@@ -190,7 +190,7 @@ func TestEachRecordLandsOnceAmongCompetingWritersAndLostCommits(t *testing.T) {
 				mu.Unlock()
 				_, err := table.Append(t.Context(), source)
 				if err == nil && round%6 == 5 {
-					_, err = table.Merge(t.Context())
+					_, err = table.Merge(t.Context(), Merging{})
 				}
 				if err != nil && !errors.Is(err, errLost) {
 					assert.ErrorIs(t, err, catalog.ErrConflict)

@@ -36,7 +36,7 @@ func TestAFilterFindsRowsBesideValuesTooLongForBounds(t *testing.T) {
 			}
 			requireFound(tierFiles)
 
-			_, err := r.Merge(t.Context())
+			_, err := r.Merge(t.Context(), Merging{})
 			require.NoError(t, err)
 			require.Len(t, r.liveFiles(), 1)
 			requireFound(tierFiles)

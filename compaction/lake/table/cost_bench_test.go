@@ -29,7 +29,7 @@ func BenchmarkQuietTable(b *testing.B) {
 			require.NoError(b, err)
 			commits++
 			if commits%commitsPerMerge == 0 {
-				_, err = r.Merge(b.Context())
+				_, err = r.Merge(b.Context(), Merging{})
 				require.NoError(b, err)
 			}
 		}

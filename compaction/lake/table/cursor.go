@@ -13,6 +13,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/compaction/lake/current"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -33,6 +34,9 @@ type Cursor struct {
 	RestValues int64 `json:"rest-values,omitempty"`
 	// Lost counts the offsets that were deleted before they were read.
 	Lost int64 `json:"lost"`
+	// Truncated is the last truncation, and Unfilled counts the unavailable values that no earlier row had.
+	Truncated *current.Origin `json:"truncated,omitempty"`
+	Unfilled  int64           `json:"unfilled,omitempty"`
 }
 
 // anchor is the snapshot in which a cursor last moved. Properties are not rolled back with snapshots,

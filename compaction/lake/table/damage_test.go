@@ -59,12 +59,12 @@ func TestNoCommitOrMergeBuildsOnADamagedFile(t *testing.T) {
 	})
 	data := r.liveFiles()[0]
 	r.flipping(strings.TrimPrefix(data.FilePath(), "file://"), 997, func(at int) {
-		_, err := r.Merge(t.Context())
+		_, err := r.Merge(t.Context(), Merging{})
 		require.ErrorContains(t, err, catalog.ErrDamaged.Error(), "byte %d of a data file", at)
 	})
 
 	r.catchUp()
-	replaced, err := r.Merge(t.Context())
+	replaced, err := r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Positive(t, replaced)
 	r.requireEachOnce()

@@ -29,6 +29,9 @@ type draft struct {
 	base    *catalog.Table
 	now     ice.Metadata
 	updates []ice.Update
+	// partitioning, unless it is nil, is followed as columns are added. unpartitioned says why some term is not.
+	partitioning  *partitioning
+	unpartitioned string
 }
 
 func (l Lake) draft(base *catalog.Table) *draft {
@@ -51,7 +54,10 @@ func (d *draft) forFiles(properties iceberg.Properties) (*ice.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.view(d.base.Name, version, d), nil
+	files := func(ctx context.Context) (iceio.IO, error) {
+		return plainFiles{d.Warehouse.Files(ctx, version.Location()), version.Location()}, nil
+	}
+	return ice.New(d.base.Name, version, "", files, d), nil
 }
 
 func (d *draft) LoadTable(context.Context, ice.Identifier) (*ice.Table, error) { return d.table(), nil }
@@ -91,25 +97,56 @@ func (d *draft) set(values map[string]any) error {
 	return d.apply(ice.NewSetPropertiesUpdate(properties))
 }
 
-// write makes data files of columns, and releases those. It adds to the schema what it lacks.
-func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow.Array) (files []iceberg.DataFile, err error) {
+// write makes data files of columns. It adds to the schema what it lacks.
+func (d *draft) write(ctx context.Context, fields []arrow.Field, columns []arrow.Array) ([]iceberg.DataFile, error) {
+	rows, err := d.admit(ctx, fields, columns)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Release()
+	return d.writeBatch(ctx, rows)
+}
+
+// admit adds to the schema what it lacks of some columns, releases those, and returns them as rows.
+func (d *draft) admit(ctx context.Context, fields []arrow.Field, columns []arrow.Array) (arrow.RecordBatch, error) {
 	fields = followRename(d.now.CurrentSchema(), fields)
 	defer func() {
 		for _, column := range columns {
 			column.Release()
 		}
 	}()
-	if schema, err := evolve(d.now, fields); err != nil {
-		return nil, err
-	} else if schema != nil {
-		if err := d.apply(ice.NewAddSchemaUpdate(schema), ice.NewSetCurrentSchemaUpdate(-1)); err != nil {
-			return nil, fmt.Errorf("change the schema: %w", err)
-		}
-	}
-	rows, err := d.completeRows(fields, columns)
+	schema, err := evolve(d.now, fields)
 	if err != nil {
 		return nil, err
 	}
+	if schema != nil {
+		if err := d.apply(ice.NewAddSchemaUpdate(schema), ice.NewSetCurrentSchemaUpdate(-1)); err != nil {
+			return nil, fmt.Errorf("change the schema: %w", err)
+		}
+		if err := d.followPartitioning(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return d.completeRows(fields, columns)
+}
+
+// asDeclared marks the columns that the schema requires, and that have no nulls, as iceberg-go wants them marked.
+func (d *draft) asDeclared(rows arrow.RecordBatch) arrow.RecordBatch {
+	fields := rows.Schema().Fields()
+	for i, field := range fields {
+		if column, _ := d.now.CurrentSchema().FindFieldByName(field.Name); column.Required {
+			fields[i].Nullable = rows.Column(i).NullN() > 0
+		}
+	}
+	return array.NewRecordBatch(arrow.NewSchema(fields, nil), rows.Columns(), rows.NumRows())
+}
+
+// writeBatch makes a data file for each partition of some rows that have been admitted.
+func (d *draft) writeBatch(ctx context.Context, rows arrow.RecordBatch) (files []iceberg.DataFile, err error) {
+	if err := d.checkFanOut(rows); err != nil {
+		return nil, err
+	}
+	rows = d.asDeclared(rows)
 	defer rows.Release()
 	view, err := d.forFiles(iceberg.Properties{})
 	if err != nil {
@@ -135,7 +172,7 @@ func (d *draft) writeFiles(
 	options = append(options, ice.WithClusteredWrite(), ice.WithParquetRowGroupLimit(oneRowGroup))
 	for file, err := range ice.WriteRecords(ctx, view, schema, batches, options...) {
 		if err == nil {
-			file, err = d.withNaNCounts(ctx, d.now, file)
+			file, err = d.withStatistics(ctx, d.now, file)
 		}
 		if err != nil {
 			return nil, err

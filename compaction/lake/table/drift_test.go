@@ -74,7 +74,7 @@ func (r *rig) catchUpThroughCrashes(random *rand.Rand) *Outcome {
 		if err == nil && random.IntN(8) == 0 {
 			tidying := keeping(1)
 			tidying.OrphanAge = time.Nanosecond
-			_, err = r.Merge(r.t.Context())
+			_, err = r.Merge(r.t.Context(), Merging{})
 			err = errors.Join(err, r.Tidy(r.t.Context(), tidying))
 		}
 		if err != nil {

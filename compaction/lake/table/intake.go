@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	rawFormat, registryFormat = "raw", "registry"
+	rawFormat = "raw"
 
 	// Rows are written out once they take this much memory, or lie in this many of the table's partitions.
 	maxBufferedBytes, maxBufferedSpans = 32 << 20, 1024
@@ -36,9 +36,16 @@ type intake struct {
 	fixed, letters *columns
 	spansSeen      map[int64]struct{}
 	lastSpan       int64
+	spanLength     time.Duration // 0 unless the files are partitioned by _timestamp.
 
 	files []iceberg.DataFile
 	named namedLetters
+
+	// The rest is for a table of current state.
+	changes *changes
+	layout  *layout         // Of the draft's base, once it is needed.
+	emptied map[string]bool // The data files that have no row left.
+	waits   bool            // The records that are left can only be taken later.
 }
 
 // behind lists the partitions that have more to read.
@@ -54,6 +61,9 @@ func (in *intake) behind() (partitions []int32) {
 // run reads until the source or the commit's room ends, and moves the cursor. delay is what kept it
 // from reading on, and spoils nothing that came before. After err, nothing may be committed.
 func (in *intake) run(ctx context.Context) (delay, err error) {
+	if keepsCurrentState(in.draft.now) {
+		return in.runCurrent(ctx)
+	}
 	waiting := in.behind()
 	if len(waiting) == 0 {
 		return nil, nil
@@ -102,19 +112,26 @@ func (in *intake) run(ctx context.Context) (delay, err error) {
 }
 
 func (in *intake) begin() (err error) {
-	var known []arrow.Field
-	format := in.source.Settings.ValueFormat
-	if format == registryFormat && in.table.Registry == nil {
-		return fmt.Errorf("%w: iceberg.value.format=registry needs tarn.schema.registry.url", ErrStopped)
+	s, terms := in.source.Settings, partitioningOf(in.source.Settings.PartitionBy)
+	if s.UsesRegistry() && in.table.Registry == nil {
+		return fmt.Errorf("%w: the table's formats need a schema registry, and this node has none", ErrStopped)
 	}
-	if format != rawFormat {
-		if known, err = valueFields(in.draft.now.CurrentSchema()); err != nil {
+	var known []arrow.Field
+	if s.ValueFormat != rawFormat || cmp.Or(s.KeyFormat, rawFormat) != rawFormat {
+		if known, err = valueFields(in.draft.now.CurrentSchema(), s.Mode); err != nil {
 			return err
 		}
 	}
 	id := in.source.ID.String()
 	in.fixed, in.letters, in.spansSeen = newColumns(fixedFields(), id), newColumns(letterFields(), id), map[int64]struct{}{}
-	in.values, err = decode.NewRows(decode.Options{Topic: in.source.Topic, ValueFormat: format, Registry: in.table.Registry}, known)
+	in.spanLength = terms.spanLength()
+	if keepsCurrentState(in.draft.now) {
+		in.changes = newChanges(s)
+	}
+	in.values, err = decode.NewRows(decode.Options{
+		Topic: in.source.Topic, ValueFormat: s.ValueFormat, KeyFormat: s.KeyFormat, Mode: s.Mode, IDColumns: s.IDColumns,
+		TimeFields: terms.timeFields(), ValueSubject: s.ValueSubject, Registry: in.table.Registry,
+	}, known)
 	if err != nil {
 		return err
 	}
@@ -122,11 +139,17 @@ func (in *intake) begin() (err error) {
 }
 
 func (in *intake) full() bool {
-	return in.fixed.rows+in.letters.rows > 0 &&
-		(in.bufferedBytes() >= maxBufferedBytes || len(in.spansSeen) >= maxBufferedSpans)
+	isEmpty := in.fixed.rows+in.letters.rows == 0 && (in.changes == nil || len(in.changes.all) == 0)
+	return !isEmpty && (in.bufferedBytes() >= maxBufferedBytes || len(in.spansSeen) >= maxBufferedSpans)
 }
 
-func (in *intake) bufferedBytes() int { return in.fixed.bytes + in.letters.bytes + in.values.Bytes() }
+func (in *intake) bufferedBytes() int {
+	bytes := in.fixed.bytes + in.letters.bytes + in.values.Bytes()
+	if in.changes != nil {
+		bytes += in.changes.bytes
+	}
+	return bytes
+}
 
 // add makes a row or a dead letter of a record. It fails if neither can be decided on now.
 func (in *intake) add(ctx context.Context, partition int32, r batch.Record) error {
@@ -134,7 +157,8 @@ func (in *intake) add(ctx context.Context, partition int32, r batch.Record) erro
 		in.addLetter(partition, r, fmt.Sprintf(timestampReason, r.Timestamp))
 		return nil
 	}
-	if _, err := in.values.Add(ctx, r); err != nil {
+	change, err := in.values.Add(ctx, r)
+	if err != nil {
 		if undecodable, ok := errors.AsType[*decode.Undecodable](err); ok {
 			in.addLetter(partition, r, undecodable.Error())
 			return nil
@@ -146,14 +170,20 @@ func (in *intake) add(ctx context.Context, partition int32, r batch.Record) erro
 		}
 		return err
 	}
+	if in.changes != nil {
+		in.changes.add(partition, r, change, in.fixed.rows)
+	}
+	if change.Op != decode.Put {
+		return nil
+	}
 	if retry := in.source.retry; retry != nil {
 		retry.addRow(in.fixed, r)
 	} else {
 		in.fixed.add(partition, r)
 	}
 	in.cursor.Rows++
-	if length := spans[in.source.Settings.PartitionBy].length; length > 0 {
-		if span := r.Timestamp / length.Milliseconds(); span != in.lastSpan {
+	if in.spanLength > 0 {
+		if span := r.Timestamp / in.spanLength.Milliseconds(); span != in.lastSpan {
 			in.spansSeen[span], in.lastSpan = struct{}{}, span
 		}
 	}

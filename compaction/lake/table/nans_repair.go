@@ -20,6 +20,8 @@ const (
 	nansCheckedKey = "tarn.nans-checked"
 	// nanSearchTime is how long one merge reads files before it leaves the rest to the next.
 	nanSearchTime = time.Minute
+	// maxCandidates bounds the files that a search keeps in memory.
+	maxCandidates = 50_000
 )
 
 // uncounted is a data file that has a floating-point column without a NaN count.
@@ -54,11 +56,11 @@ func (l Lake) searchForNaNs(ctx context.Context, table *catalog.Table) (search n
 				return search, nil
 			}
 		}
-		counts, err := l.Warehouse.NaNCounts(ctx, file.location, file.bytes)
+		measures, err := l.Warehouse.Measure(ctx, file.location, file.bytes)
 		if err != nil {
 			return search, err
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(count int64) bool { return count > 0 }) {
+		if slices.ContainsFunc(slices.Collect(maps.Values(measures.NaNs)), func(count int64) bool { return count > 0 }) {
 			search.found = append(search.found, file.location)
 			foundBytes += file.bytes
 		}
@@ -131,13 +133,4 @@ func lacksNaNCount(file iceberg.DataFile, floats []int) bool {
 		_, counted := nans[id]
 		return values[id] > 0 && !counted
 	})
-}
-
-// addTo gives each file with a NaN a group of its own, unless it is merged anyway.
-func (s nanSearch) addTo(groups map[string]int) {
-	for _, location := range s.found {
-		if _, merged := groups[location]; !merged {
-			groups[location] = len(groups)
-		}
-	}
 }

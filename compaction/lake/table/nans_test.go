@@ -75,7 +75,7 @@ func TestAppendsAndMergesCountNaNsAtEveryDepth(t *testing.T) {
 	}
 	r.requireNaNs(r.liveFiles()[0], 1)
 
-	_, err := r.Merge(t.Context())
+	_, err := r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Len(t, r.liveFiles(), 1)
 	r.requireNaNs(r.liveFiles()[0], tierFiles)
@@ -98,14 +98,14 @@ func TestAFileWithoutNaNCountsIsReadOnceAndRewrittenIfItHasANaN(t *testing.T) {
 	r := newRig(t, "json")
 	r.catchUp()
 	clean := r.commitUncounted(`[{"x": 5}]`)
-	replaced, err := r.Merge(t.Context())
+	replaced, err := r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Zero(t, replaced)
 
 	// A second reading of the clean file would now fail.
 	require.NoError(t, os.Remove(strings.TrimPrefix(clean, "file://")))
 	r.commitUncounted(floatRows) // As a node of the first release may, during an upgrade.
-	replaced, err = r.Merge(t.Context())
+	replaced, err = r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Equal(t, 1, replaced)
 	files := slices.DeleteFunc(r.liveFiles(), func(file iceberg.DataFile) bool { return file.FilePath() == clean })
@@ -113,7 +113,7 @@ func TestAFileWithoutNaNCountsIsReadOnceAndRewrittenIfItHasANaN(t *testing.T) {
 	r.requireNaNs(files[0], 1)
 
 	before := r.load(name).File
-	_, err = r.Merge(t.Context())
+	_, err = r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Equal(t, before, r.load(name).File, "an idle table gains no versions")
 }
@@ -127,7 +127,7 @@ func TestAFileWithANaNIsRewrittenThoughTheTablesPartitioningHasChanged(t *testin
 	r.source.Settings.PartitionBy = "day"
 	r.catchUp()
 
-	replaced, err := r.Merge(t.Context())
+	replaced, err := r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Equal(t, 1, replaced)
 	require.EqualValues(t, mergeRows+1, byColumn(r, r.liveFiles()[0].NaNValueCounts())["x"])

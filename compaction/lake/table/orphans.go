@@ -26,7 +26,7 @@ import (
 const maxUnzippedBytes = 256 << 20
 
 // deleteOldMetadata deletes the earlier versions that have dropped out of the table's log. One that
-// is being committed has a higher number.
+// is being committed has a higher number. It also deletes the lists of deleted keys that are forgotten.
 func (l Lake) deleteOldMetadata(ctx context.Context, table *catalog.Table) error {
 	current, numbered := catalog.MetadataVersion(table.File)
 	if !numbered {
@@ -42,6 +42,9 @@ func (l Lake) deleteOldMetadata(ctx context.Context, table *catalog.Table) error
 	}
 	var old []string
 	for _, file := range files {
+		if isForgottenList(table, file.Key) {
+			old = append(old, file.Key)
+		}
 		if version, numbered := catalog.MetadataVersion(file.Key); !numbered || version >= current {
 			continue
 		}

@@ -42,7 +42,8 @@ func (r *Retry) Step(ctx context.Context, source Source) (finished bool, err err
 func (r *Retry) stepOnce(ctx context.Context, source Source) (finished bool, err error) {
 	t := r.Table
 	table, err := t.openFor(ctx, source)
-	if err != nil || table == nil {
+	// In a table of current state, an old record might replace a newer row. The request is refused, but may predate the mode.
+	if err != nil || table == nil || keepsCurrentState(table) || source.Settings.Identity() != "" {
 		return err == nil, err
 	}
 	if err := t.settleLetters(ctx, table, source); err != nil {

@@ -139,7 +139,7 @@ func TestRetriesThatCrashAndCompeteMoveEachLetterOnce(t *testing.T) {
 			for finished := false; !finished; {
 				table := &Table{Lake: Lake{Catalog: crashing, Warehouse: r.Warehouse}, Name: name}
 				_, _ = table.Append(t.Context(), source)
-				_, _ = table.Merge(t.Context())
+				_, _ = table.Merge(t.Context(), Merging{})
 				var err error
 				finished, err = (&Retry{Table: table}).Step(t.Context(), source)
 				if err != nil && !errors.Is(err, catalog.ErrConflict) && !assert.ErrorContains(t, err, "crashed") {

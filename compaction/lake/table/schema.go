@@ -13,12 +13,13 @@ import (
 )
 
 // valueFields returns the columns of a schema that are not ours, for the decoder to go on from.
-func valueFields(schema *iceberg.Schema) ([]arrow.Field, error) {
+func valueFields(schema *iceberg.Schema, mode string) ([]arrow.Field, error) {
 	converted, err := ice.SchemaToArrowSchema(schema, nil, false, false)
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(converted.Fields(), func(f arrow.Field) bool { return slices.Contains(decode.Reserved, f.Name) }), nil
+	reserved := decode.ReservedUnder(mode)
+	return slices.DeleteFunc(converted.Fields(), func(f arrow.Field) bool { return slices.Contains(reserved, f.Name) }), nil
 }
 
 // newSchema returns the schema of a table that has just these fields.
@@ -40,7 +41,7 @@ func evolve(table ice.Metadata, fields []arrow.Field) (*iceberg.Schema, error) {
 	if e.err != nil || !e.changed {
 		return nil, e.err
 	}
-	return iceberg.NewSchemaWithIdentifiers(current.ID+1, current.IdentifierFieldIDs, merged...), nil
+	return iceberg.NewSchemaWithIdentifiers(nextSchemaID(table), current.IdentifierFieldIDs, merged...), nil
 }
 
 type evolution struct {

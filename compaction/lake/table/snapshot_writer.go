@@ -17,11 +17,12 @@ import (
 // manifestBytes is the size at which a manifest is stored, and the next begun.
 const manifestBytes = 1 << 20
 
-// snapshotWriter makes a snapshot that replaces files, from entries that it is given one at a time.
+// snapshotWriter makes a snapshot that adds and removes files of any kind, from entries that it is given one at a time.
 // iceberg-go's own needs all of them in memory at once, with the statistics of every column.
 type snapshotWriter struct {
 	draft     *draft
 	id        int64
+	operation ice.Operation
 	manifests []iceberg.ManifestFile
 	counts    map[string]int64 // For the summary.
 
@@ -32,13 +33,13 @@ type snapshotWriter struct {
 	content iceberg.ManifestContent
 }
 
-func newSnapshotWriter(d *draft) *snapshotWriter {
+func newSnapshotWriter(d *draft, operation ice.Operation) *snapshotWriter {
 	counts := map[string]int64{}
 	totals := []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"}
 	for _, total := range totals {
 		counts["total-"+total] = 0
 	}
-	return &snapshotWriter{draft: d, id: rand.Int64(), counts: counts}
+	return &snapshotWriter{draft: d, id: rand.Int64(), operation: operation, counts: counts}
 }
 
 func (s *snapshotWriter) newLocation(prefix string) string {
@@ -46,7 +47,7 @@ func (s *snapshotWriter) newLocation(prefix string) string {
 	return fmt.Sprintf("%s/metadata/%s%s.avro", folder, prefix, uuid.NewString())
 }
 
-// put lists a file as added, existing or deleted. A delete file cannot be added.
+// put lists a file as added, existing or deleted.
 func (s *snapshotWriter) put(
 	ctx context.Context, status iceberg.ManifestEntryStatus, entry iceberg.ManifestEntry,
 ) error {
@@ -59,40 +60,36 @@ func (s *snapshotWriter) put(
 			return err
 		}
 	}
-	switch {
-	case status == iceberg.EntryStatusADDED:
-		s.count(file, "added", "added")
-		s.count(file, "total", "total")
+	count := func(change string) { s.count(change, file.ContentType(), file.Count(), file.FileSizeBytes()) }
+	switch status {
+	case iceberg.EntryStatusADDED:
+		count("added")
+		count("total")
 		return s.writer.Add(entry)
-	case status == iceberg.EntryStatusEXISTING && content == iceberg.ManifestContentDeletes:
-		s.countKeptDeletes(file)
+	case iceberg.EntryStatusEXISTING:
+		count("total")
 		return s.writer.Existing(entry)
-	case status == iceberg.EntryStatusEXISTING:
-		s.count(file, "total", "total")
-		return s.writer.Existing(entry)
-	case content == iceberg.ManifestContentData:
-		s.count(file, "deleted", "removed")
 	default:
-		s.counts["removed-delete-files"]++
+		count("removed")
+		return s.writer.Delete(entry)
 	}
-	return s.writer.Delete(entry)
 }
 
-// count adds a data file to the summary, whose keys have another word for sizes than for counts.
-func (s *snapshotWriter) count(file iceberg.DataFile, counted, sized string) {
-	s.counts[counted+"-data-files"]++
-	s.counts[counted+"-records"] += file.Count()
-	s.counts[sized+"-files-size"] += file.FileSizeBytes()
-}
-
-func (s *snapshotWriter) countKeptDeletes(file iceberg.DataFile) {
-	s.counts["total-delete-files"]++
-	s.counts["total-files-size"] += file.FileSizeBytes()
-	if file.ContentType() == iceberg.EntryContentEqDeletes {
-		s.counts["total-equality-deletes"] += file.Count()
-	} else {
-		s.counts["total-position-deletes"] += file.Count()
+// count adds a file to the summary's added, removed or total.
+func (s *snapshotWriter) count(change string, content iceberg.ManifestEntryContent, rows, bytes int64) {
+	s.counts[change+"-files-size"] += bytes
+	files, contents := "-delete-files", "-position-deletes"
+	switch content {
+	case iceberg.EntryContentEqDeletes:
+		contents = "-equality-deletes"
+	case iceberg.EntryContentData:
+		files, contents = "-data-files", "-records"
+		if change == "removed" { // Iceberg has another word for these two.
+			change = "deleted"
+		}
 	}
+	s.counts[change+files]++
+	s.counts[change+contents] += rows
 }
 
 func (s *snapshotWriter) nextManifest(ctx context.Context, specID int32, content iceberg.ManifestContent) (err error) {
@@ -132,11 +129,13 @@ func (s *snapshotWriter) finish(ctx context.Context) error {
 	}
 	table := s.draft.now
 	snapshot := &ice.Snapshot{
-		SnapshotID: s.id, ParentSnapshotID: new(table.CurrentSnapshot().SnapshotID),
-		SequenceNumber: table.LastSequenceNumber() + 1,
-		TimestampMs:    max(time.Now().UnixMilli(), table.LastUpdatedMillis()),
-		ManifestList:   s.newLocation(fmt.Sprintf("snap-%d-", s.id)), SchemaID: new(table.CurrentSchema().ID),
-		Summary: &ice.Summary{Operation: ice.OpReplace, Properties: onlyNewFiles()},
+		SnapshotID: s.id, SequenceNumber: table.LastSequenceNumber() + 1,
+		TimestampMs:  max(time.Now().UnixMilli(), table.LastUpdatedMillis()),
+		ManifestList: s.newLocation(fmt.Sprintf("snap-%d-", s.id)), SchemaID: new(table.CurrentSchema().ID),
+		Summary: &ice.Summary{Operation: s.operation, Properties: onlyNewFiles()},
+	}
+	if parent := table.CurrentSnapshot(); parent != nil {
+		snapshot.ParentSnapshotID = new(parent.SnapshotID)
 	}
 	for key, count := range s.counts {
 		snapshot.Summary.Properties[key] = strconv.FormatInt(count, 10)

@@ -48,6 +48,7 @@ func SourceOf(s *state.State, reader *bucket.Reader, id metadata.TopicID, values
 		}
 	}
 	source.Topic, source.Settings = topic.Name, values.Topic(topic.Configs).Table
+	source.Follows = followsAnother(image, topic)
 	source.Read = func(ctx context.Context, p int32, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error) {
 		// The index from before a pass points to the WAL, which is cached. But its objects go in time.
 		next, err := readPartition(ctx, reader, indexes[p], from, visit)
@@ -60,6 +61,17 @@ func SourceOf(s *state.State, reader *bucket.Reader, id metadata.TopicID, values
 		return next, err
 	}
 	return source, backlog, topic.Table != ""
+}
+
+// followsAnother reports whether a topic's table has yet to finish with one that was deleted earlier.
+func followsAnother(image *metadata.Image, topic *metadata.Topic) bool {
+	own := image.Deleted.Get(topic.ID)
+	for other := range image.Deleted.Values() {
+		if other.Topic.Table == topic.Table && (own == nil || other.Index < own.Index) {
+			return true
+		}
+	}
+	return false
 }
 
 // readBytes is how much of a partition is read in one turn.

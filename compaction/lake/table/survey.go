@@ -51,7 +51,7 @@ func (in *intake) spanOf(r batch.Record) int64 {
 	if !inRange(r.Timestamp) {
 		return math.MinInt64
 	}
-	return r.Timestamp / spans[in.source.Settings.PartitionBy].length.Milliseconds()
+	return r.Timestamp / in.spanLength.Milliseconds()
 }
 
 func memoryOf(r batch.Record) int {
@@ -110,7 +110,7 @@ func (in *intake) survey(ctx context.Context) (s *survey, delay error) {
 // rehearse fails for a record whose schema cannot be had now. The survey must end before that one,
 // since a commit whose records are taken out of order cannot stop half way.
 func (in *intake) rehearse(ctx context.Context, partition int32, r batch.Record) error {
-	if in.source.Settings.ValueFormat != registryFormat {
+	if !in.source.Settings.UsesRegistry() {
 		return nil
 	}
 	if in.bufferedBytes() >= maxBufferedBytes {

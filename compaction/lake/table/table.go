@@ -1,8 +1,8 @@
-// Package table copies diskless topics into Iceberg tables, and keeps those tables in shape.
+// Package table copies topics into Iceberg tables, and keeps those tables in shape.
 //
 // A table is a reader with a cursor for each partition. The cursors are table properties, and move in
 // the same commit as the rows. Each such commit adds a snapshot and asserts the one before, so that
-// any number of writers may try at once and every record lands once. Nothing is remembered from one
+// any number of writers may try at once and every record lands once. Only caches are kept from one
 // attempt to the next, and no commit is ever sent twice: each attempt begins by loading the table.
 // docs/reference/formats/tables.md describes what is stored.
 package table
@@ -49,6 +49,8 @@ type Lake struct {
 	Catalog   catalog.Catalog
 	Warehouse *catalog.Warehouse
 	Registry  *schemas.Registry // Nil if none is configured.
+	// IndexDir is where the indexes of tables of current state take their room. Empty means the system's temporary folder.
+	IndexDir string
 }
 
 // Table is a topic's table, together with its dead-letter table. Its methods may be called at once.
@@ -67,6 +69,11 @@ type Table struct {
 	// These save loading the dead-letter table at every append. They are under turn.
 	claimed string // What claimLetters last saw to.
 	tally   letterTally
+	// layout is the last that was listed, if the next will have much of it.
+	layout atomic.Pointer[layout]
+	// These are for a table of current state, and under turn. The index's file goes with the Table.
+	index *rowIndex
+	pace  pace
 }
 
 func (t *Table) lettersName() string { return t.Name + metadata.DeadLetterSuffix }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,7 +51,7 @@ func TestATableLevelsOff(t *testing.T) {
 		q := &quarters[i*4/commits]
 		q.took = append(q.took, time.Since(began))
 		if i%8 == 7 {
-			_, err := r.Merge(t.Context())
+			_, err := r.Merge(t.Context(), Merging{})
 			require.NoError(t, err)
 		}
 		if i%perTidy == perTidy-1 {
@@ -91,21 +92,29 @@ func TestAMergeKeepsWhatAnotherEngineDeletedDeleted(t *testing.T) {
 			r.outside(func(tx *ice.Transaction) error {
 				return tx.SetProperties(iceberg.Properties{ice.WriteDeleteModeKey: mode})
 			})
-			planned := r.load(name)
-			groups, hasDeletes, err := r.planMerge(t.Context(), planned)
+			plan, err := r.planMerge(t.Context(), r.load(name), Merging{})
 			require.NoError(t, err)
-			overtaken, err := r.rewrite(t.Context(), planned, groups, hasDeletes)
-			require.NoError(t, err)
+			require.NoError(t, r.rewrite(t.Context(), plan))
 			r.outside(func(tx *ice.Transaction) error {
 				return tx.Delete(t.Context(), iceberg.EqualTo(iceberg.Reference("keep"), false), nil)
 			})
-			require.ErrorIs(t, r.commitMerge(t.Context(), planned, recordsFormat, overtaken), errOvertaken)
+			_, err = r.commitMerge(t.Context(), recordsFormat, plan)
+			want := tierFiles + 1
+			if mode == ice.WriteModeCopyOnWrite {
+				require.ErrorIs(t, err, errOvertaken)
+			} else {
+				require.NoError(t, err, "the deletes move to the merged file")
+				want = 1
+			}
+			require.Equal(t, slices.Repeat([]string{"true"}, tierFiles), r.rows(name, all, "keep"))
 
 			r.commitEach(`{"keep":true,"more":1}`)
-			replaced, err := r.Merge(t.Context())
+			replaced, err := r.Merge(t.Context(), Merging{})
 			require.NoError(t, err)
-			require.Equal(t, tierFiles+1, replaced)
-			require.Len(t, r.liveFiles(), 1, "no delete file is left either")
+			require.Equal(t, want, replaced)
+			for _, file := range r.liveFiles() {
+				require.Equal(t, iceberg.EntryContentData, file.ContentType(), "no delete file is left")
+			}
 			require.NoError(t, r.Tidy(t.Context(), keeping(1)))
 			require.Equal(t, slices.Repeat([]string{"true"}, tierFiles+1), r.rows(name, all, "keep"))
 		})
@@ -117,7 +126,7 @@ func TestOnlyFilesOfOneSizeAreMergedUntilTheirPartitionSettles(t *testing.T) {
 		return slices.Repeat([]candidate{{bytes: bytes, recent: recent}}, count)
 	}
 	sizes := func(files ...[]candidate) (sizes []int) {
-		for _, group := range groupsOf(slices.Concat(files...)) {
+		for _, group := range groupsOf(slices.Concat(files...), math.MaxInt64) {
 			sizes = append(sizes, len(group))
 		}
 		return sizes
@@ -138,7 +147,7 @@ func TestTidyingDeletesOnlyWhatNothingCanReach(t *testing.T) {
 	_, err := d.commit(t.Context())
 	require.NoError(t, err)
 	r.commitEach(slices.Repeat([]string{"b"}, 2*tierFiles)...)
-	_, err = r.Merge(t.Context())
+	_, err = r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 
 	folder, old := strings.TrimPrefix(r.load(name).Location(), "file://"), time.Now().Add(-48*time.Hour)

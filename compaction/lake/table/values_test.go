@@ -64,7 +64,7 @@ func TestNestedValuesSurvivePartitioningEvolutionAndMerging(t *testing.T) {
 		}
 		r.catchUp()
 	}
-	replaced, err := r.Merge(t.Context())
+	replaced, err := r.Merge(t.Context(), Merging{})
 	require.NoError(t, err)
 	require.Equal(t, 2*tierFiles, replaced)
 	var got []string
@@ -99,7 +99,7 @@ func TestNoOddJSONStallsATable(t *testing.T) {
 			r.catchUp()
 			r.commitEach(value, value)
 			require.NoError(t, r.Tidy(t.Context(), keeping(1)))
-			_, err := r.Merge(t.Context())
+			_, err := r.Merge(t.Context(), Merging{})
 			require.NoError(t, err)
 			r.requireEachOnce()
 			if i == 0 {
@@ -150,7 +150,7 @@ func TestEveryDeclaredTypeCanBeWrittenAndMerged(t *testing.T) {
 			require.Zero(t, r.catchUp().DeadLetters)
 			r.commitEach(string(r.log[0][2].Value))
 			require.NoError(t, r.Tidy(t.Context(), keeping(1)))
-			replaced, err := r.Merge(t.Context())
+			replaced, err := r.Merge(t.Context(), Merging{})
 			require.NoError(t, err)
 			require.NotZero(t, replaced)
 			r.requireEachOnce()

@@ -18,9 +18,6 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
 )
 
-// deletedFileField is the id of the column of a position delete file that has the data file's path.
-const deletedFileField = 2147483546
-
 // fileKey stands for a data file together with the delete files that apply to it, and so for its rows.
 type fileKey string
 
@@ -166,7 +163,7 @@ func (r *rewriting) convertFile(
 	if err := reader.apply(reader.schemaUpdates(r.stored)...); err != nil {
 		return nil, err
 	}
-	scan := reader.table().Scan(ice.WithMaxConcurrency(1), ice.WithArrowBatchSize(batchRows(tasks)))
+	scan := reader.table().Scan(ice.WithMaxConcurrency(1), ice.WithArrowBatchSize(batchRows(scanFile(tasks))))
 	_, batches, err := scan.ReadTasks(ctx, tasks)
 	if err != nil {
 		return nil, err

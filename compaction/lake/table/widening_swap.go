@@ -26,7 +26,7 @@ func (r *rewriting) swap(ctx context.Context, types numberTypes, source Source) 
 		return 0, err
 	}
 	if r.table.CurrentSnapshot() != nil {
-		s := newSnapshotWriter(d)
+		s := newSnapshotWriter(d, ice.OpReplace)
 		if err := r.dropOldFiles(ctx, s); err != nil {
 			return 0, err
 		}

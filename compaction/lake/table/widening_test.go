@@ -210,13 +210,12 @@ func TestAWideningFollowsCompetingCommits(t *testing.T) {
 func TestAMergeThatAWideningOvertakesIsDropped(t *testing.T) {
 	r := newRig(t, "json")
 	r.commitEach(slices.Repeat([]string{`{"n":1}`}, tierFiles)...)
-	planned := r.load(name)
-	groups, _, err := r.planMerge(t.Context(), planned)
+	plan, err := r.planMerge(t.Context(), r.load(name), Merging{})
 	require.NoError(t, err)
-	merged, err := r.rewrite(t.Context(), planned, groups, false)
-	require.NoError(t, err)
+	require.NoError(t, r.rewrite(t.Context(), plan))
 	r.commitEach(`{"n":0.5}`)
-	require.ErrorIs(t, r.commitMerge(t.Context(), planned, recordsFormat, merged), errOvertaken)
+	_, err = r.commitMerge(t.Context(), recordsFormat, plan)
+	require.ErrorIs(t, err, errOvertaken)
 }
 
 func TestAWideningKeepsEachFilesPartitioning(t *testing.T) {

@@ -1,0 +1,223 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+
+	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/compaction/lake/current"
+	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/storage/batch"
+)
+
+const (
+	// changeBytes is about what a change takes in memory until its commit.
+	changeBytes = 96
+	// shortestTurn is how many records a partition gives in an even round, however large they are.
+	shortestTurn = 8
+)
+
+// pace is what one commit of a table of current state tells the next about how to read. Nothing depends on it but speed.
+type pace struct {
+	// reachedMs has, by partition, the timestamp of the last record that was read.
+	reachedMs map[int32]int64
+	// even says that half of a changed key is waiting for the other, so every partition should get a turn.
+	even bool
+}
+
+// changes gathers what the records of one commit do to a table of current state. Such a commit takes a single bufferful,
+// since its rows can replace each other only while they are in memory.
+type changes struct {
+	all   []current.Change
+	bytes int
+	// These hold the two columns that only such tables have. Either is nil if the mode has no use for it.
+	identities *array.StringBuilder
+	events     *array.Int64Builder
+}
+
+func newChanges(s settings.Table) *changes {
+	c := new(changes)
+	if !s.IsKeyedByBytes() {
+		c.identities = array.NewStringBuilder(memory.DefaultAllocator)
+	}
+	if s.Mode == settings.DebeziumMode {
+		c.events = array.NewInt64Builder(memory.DefaultAllocator)
+	}
+	return c
+}
+
+// add takes the number that the record's row has among the commit's, if it has one.
+func (c *changes) add(partition int32, r batch.Record, decoded decode.Change, row int) {
+	change := current.Change{
+		Key: current.KeyOf(decoded.Identity), Origin: current.Origin{Partition: partition, Version: r.Timestamp}, Row: int32(row),
+		Offset: int64(r.Offset), TimestampMs: r.Timestamp, Move: decoded.Move, Unavailable: slices.Clone(decoded.Unavailable),
+	}
+	if c.events != nil {
+		const mostMs = math.MaxInt64 / int64(time.Millisecond)
+		change.Version = cmp.Or(decoded.EventNs, max(min(r.Timestamp, mostMs), -mostMs)*int64(time.Millisecond))
+	}
+	switch decoded.Op {
+	case decode.Skip:
+		return
+	case decode.Delete:
+		change.Op = current.Delete
+	case decode.Truncate:
+		change.Op = current.Truncate
+	case decode.Put:
+		c.addColumns(decoded.Identity, change.Version)
+	}
+	c.all = append(c.all, change)
+	c.bytes += changeBytes
+}
+
+func (c *changes) addColumns(identity []byte, version int64) {
+	if c.identities != nil {
+		c.identities.BinaryBuilder.Append(identity)
+		c.bytes += len(identity)
+	}
+	if c.events != nil {
+		c.events.Append(version)
+	}
+}
+
+func (c *changes) finish() (fields []arrow.Field, arrays []arrow.Array) {
+	if c.identities != nil {
+		fields, arrays = append(fields, optional(identityColumn, arrow.BinaryTypes.String)), append(arrays, c.identities.NewArray())
+	}
+	if c.events != nil {
+		fields, arrays = append(fields, optional(eventColumn, arrow.PrimitiveTypes.Int64)), append(arrays, c.events.NewArray())
+	}
+	return fields, arrays
+}
+
+// runCurrent is run for a table of current state.
+func (in *intake) runCurrent(ctx context.Context) (delay, err error) {
+	if len(in.behind()) == 0 {
+		return nil, nil
+	}
+	if in.source.Follows {
+		in.waits = true
+		return nil, nil
+	}
+	start := *in.cursor
+	start.Offsets = slices.Clone(start.Offsets)
+	if err := in.begin(); err != nil {
+		return nil, err
+	}
+	delay = in.readOldestFirst(ctx)
+	if ends, lowered := in.settle(start.Offsets, delay); lowered {
+		*in.cursor = start
+		if err := in.readAgainUpTo(ctx, ends); err != nil {
+			return nil, err
+		}
+	}
+	if in.letters.rows > 0 {
+		if err := in.table.writeLetters(ctx, in.letters, &in.named); err != nil {
+			return nil, err
+		}
+	}
+	err = in.applyChanges(ctx)
+	if errors.Is(err, errIndex) {
+		in.table.dropIndex()
+	}
+	return delay, err
+}
+
+// readOldestFirst gives each turn to the partition that is furthest back in time. So even in a backlog, the records of a
+// key that has changed partitions come nearly in their order.
+func (in *intake) readOldestFirst(ctx context.Context) (delay error) {
+	pace := &in.table.pace
+	if pace.reachedMs == nil {
+		pace.reachedMs = map[int32]int64{}
+	}
+	byTime := func(a, b int32) int { return cmp.Compare(pace.reachedMs[a], pace.reachedMs[b]) }
+	waiting := slices.SortedFunc(slices.Values(in.behind()), byTime)
+	share, taken := maxBufferedBytes/len(waiting), map[int32]int{}
+	for began := time.Now(); len(waiting) > 0; {
+		p := waiting[0]
+		waiting = waiting[1:]
+		records, others := 0, in.bufferedBytes()-taken[p]
+		outage, unreadable := in.readTurn(ctx, p, func(batch.Record) bool {
+			records++
+			if pace.even {
+				return records <= shortestTurn || in.bufferedBytes()-others < share
+			}
+			return !in.full()
+		})
+		taken[p] = in.bufferedBytes() - others
+		switch {
+		case outage != nil && !in.isStrayRecord(ctx, outage):
+			return fmt.Errorf("decode offset %d of partition %d: %w", in.cursor.Offsets[p], p, outage)
+		case unreadable != nil:
+			delay = cmp.Or(delay, fmt.Errorf("read partition %d at offset %d: %w", p, in.cursor.Offsets[p], unreadable))
+		case in.cursor.Offsets[p] < in.source.Partitions[p].End && (!pace.even || taken[p] < share):
+			at, _ := slices.BinarySearchFunc(waiting, p, byTime)
+			waiting = slices.Insert(waiting, at, p)
+		}
+		impatient := in.source.Patience > 0 && time.Since(began) > in.source.Patience
+		if in.bufferedBytes() >= 2*maxBufferedBytes || !pace.even && (in.full() || impatient) {
+			break
+		}
+	}
+	return delay
+}
+
+// readTurn takes a partition's next records while they are wanted, and moves its cursor.
+func (in *intake) readTurn(ctx context.Context, p int32, wanted func(batch.Record) bool) (outage, unreadable error) {
+	reachedMs := in.table.pace.reachedMs[p]
+	in.cursor.Offsets[p], unreadable = in.source.Read(ctx, p, in.cursor.Offsets[p], func(r batch.Record) bool {
+		if !wanted(r) {
+			return false
+		}
+		reachedMs = r.Timestamp
+		outage = in.add(ctx, p, r)
+		return outage == nil
+	})
+	in.table.pace.reachedMs[p] = min(reachedMs, time.Now().UnixMilli())
+	return outage, unreadable
+}
+
+// settle returns how far each partition can be committed without parting the halves of a changed key.
+func (in *intake) settle(start []batch.Offset, delay error) (ends []batch.Offset, lowered bool) {
+	reaches := make([]current.Reach, len(in.source.Partitions))
+	for p, span := range in.source.Partitions {
+		reaches[p] = current.Reach{End: int64(in.cursor.Offsets[p]), Exhausted: in.cursor.Offsets[p] >= span.End}
+	}
+	lowered = current.Settle(in.changes.all, reaches, time.Now(), in.source.Deleted && !in.source.Undecided)
+	ends = slices.Clone(in.cursor.Offsets)
+	for p, reach := range reaches {
+		ends[p] = batch.Offset(reach.End)
+	}
+	backlog, wasEven := len(in.behind()) > 0, in.table.pace.even
+	// Only made-up versions can keep an even round from getting anywhere. The table must not wait for ever on those.
+	if backlog && wasEven && delay == nil && slices.Equal(ends, start) {
+		lowered = false
+	}
+	in.table.pace.even, in.waits = lowered && backlog, lowered && !backlog
+	return ends, lowered
+}
+
+// readAgainUpTo starts afresh from the cursor, and takes exactly the records before some offsets.
+func (in *intake) readAgainUpTo(ctx context.Context, ends []batch.Offset) error {
+	in.discard()
+	in.changes = newChanges(in.source.Settings)
+	for p, end := range ends {
+		for in.cursor.Offsets[p] < end {
+			outage, unreadable := in.readTurn(ctx, int32(p), func(r batch.Record) bool { return r.Offset < end })
+			if err := cmp.Or(outage, unreadable); err != nil {
+				return fmt.Errorf("read partition %d at offset %d again: %w", p, in.cursor.Offsets[p], err)
+			}
+		}
+		in.cursor.Offsets[p] = end
+	}
+	return nil
+}
