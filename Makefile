@@ -50,7 +50,7 @@ lint: ## Check the Go code, the order of imports and the scripts
 	.tools/shellcheck/bin/shellcheck $(SHELL_SCRIPTS)
 
 compat: build ## Test against real Kafka clients, Kafka's tools, MinIO and emulators of other stores
-	@$(INSTALL) apicurio serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite
+	@$(INSTALL) apicurio avro serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite
 	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags compat -count=1 -timeout 15m $(COMPAT_PACKAGES) $(ARGS)
 
 apps: build ## Run Streams, Connect, MirrorMaker, Burrow and franz-go's tests on three brokers

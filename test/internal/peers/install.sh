@@ -121,7 +121,7 @@ for name in "$@"; do
       need java "Kafka needs Java 17 or later"
       pinned "$name" "$(cksum <"$here/pom.xml")" from_maven
       ;;
-    strimzi | spark | iceberg | tiering) pinned "$name" "$(cksum <"$here/$name/pom.xml")" from_pom "$name" ;;
+    strimzi | spark | iceberg | tiering | avro) pinned "$name" "$(cksum <"$here/$name/pom.xml")" from_pom "$name" ;;
     apicurio) pinned "$name" 2.3.1.Final apicurio_from_maven 2.3.1.Final ;;
     serializers) pinned "$name" "$(cksum <"$here/serializers.txt")" from_pip "--requirement=$here/serializers.txt" ;;
     apps) pinned "$name" "$(cksum <"$here/apps/pom.xml")" from_apps ;;

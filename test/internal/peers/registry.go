@@ -25,3 +25,8 @@ func Serializers(ctx context.Context, args ...string) *exec.Cmd {
 	python, err := installed("serializers", "bin", "python")
 	return failing(Command(ctx, python, args...), err)
 }
+
+// Avro prepares a run of a Java source file with Apache Avro's library on the class path.
+func Avro(ctx context.Context, source string, args ...string) *exec.Cmd {
+	return javaWith(ctx, "avro", []string{"-Xmx256m"}, source, args)
+}

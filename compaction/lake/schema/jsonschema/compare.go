@@ -36,7 +36,7 @@ func (c *comparison) compareAnew(reader, writer *node) verdict.Problems {
 		return c.compareCombined(reader, writer)
 	case reader.kind == integerKind && writer.kind == numberKind:
 		return verdict.New("TYPE_NARROWED", "the reader takes only integers, and the writer any number")
-	case reader.kind != writer.kind && (!reader.kind.isNumeric() || !writer.kind.isNumeric()):
+	case !reader.kind.isLike(writer.kind):
 		return typeChanged(reader, writer)
 	}
 	problems := compareLimits(reader, writer)

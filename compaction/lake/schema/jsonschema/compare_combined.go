@@ -78,7 +78,7 @@ func (c *comparison) explain(parts []*node, writer *node) (problems verdict.Prob
 // sameKind returns the one part that has the same kind as another node. It returns none if there are several.
 func sameKind(parts []*node, other *node) (found []*node) {
 	for _, part := range parts {
-		if part.resolved().kind == other.resolved().kind {
+		if part.resolved().kind.isLike(other.resolved().kind) {
 			found = append(found, part)
 		}
 		if len(found) > 1 {

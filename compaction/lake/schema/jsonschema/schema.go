@@ -78,6 +78,9 @@ func (k kind) isCombined() bool { return k == allOf || k == anyOf || k == oneOf 
 
 func (k kind) isNumeric() bool { return k == numberKind || k == integerKind }
 
+// isLike says whether two kinds have the same keywords.
+func (k kind) isLike(other kind) bool { return k == other || (k.isNumeric() && other.isNumeric()) }
+
 // node is a schema, reduced to what compatibility depends on.
 type node struct {
 	kind       kind
