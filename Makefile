@@ -27,7 +27,7 @@ INSTALL := test/internal/peers/install.sh
 COMPAT_PACKAGES = $(shell grep -rl --include='*_test.go' '^//go:build compat' ./* | xargs -n1 dirname | sort -u)
 SHELL_SCRIPTS = .ci/run $(shell find test -name '*.sh')
 
-.PHONY: build run test lint compat apps franz-go differential disk-test plugin-flood bench chaos chaos-soak simulate simulate-cluster planted-bugs up create-topic demo destroy lakehouse-demo spark outside-catalog help
+.PHONY: build run test lint compat apps franz-go differential disk-test plugin-flood bench chaos chaos-soak simulate simulate-cluster planted-bugs up create-topic demo destroy lakehouse-demo cdc-demo spark trino outside-catalog help
 
 build: ## Build bin/tarn
 	go build -o bin/tarn ./cmd/tarn
@@ -50,7 +50,7 @@ lint: ## Check the Go code, the order of imports and the scripts
 	.tools/shellcheck/bin/shellcheck $(SHELL_SCRIPTS)
 
 compat: build ## Test against real Kafka clients, Kafka's tools, MinIO and emulators of other stores
-	@$(INSTALL) apicurio avro serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite
+	@$(INSTALL) apicurio avro serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite postgres debezium
 	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags compat -count=1 -timeout 15m $(COMPAT_PACKAGES) $(ARGS)
 
 apps: build ## Run Streams, Connect, MirrorMaker, Burrow and franz-go's tests on three brokers
@@ -65,8 +65,12 @@ differential: ## Compare Tarn's replies with Apache Kafka's: make differential A
 	$(GO_TEST) -tags differential -count=1 -timeout 60m -v ./test/differential $(ARGS)
 
 spark: build ## Query and change tables with Spark
-	@$(INSTALL) minio spark
+	@$(INSTALL) minio spark lakehouse kafka postgres debezium
 	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags compat,lake -count=1 -timeout 30m -run Spark ./test/compat $(ARGS)
+
+trino: build ## Query the table of a database with Trino
+	@$(INSTALL) minio trino lakehouse kafka postgres debezium
+	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags compat,lake -count=1 -timeout 30m -run Trino ./test/compat $(ARGS)
 
 outside-catalog: build ## Keep tables in Apache Iceberg's own REST catalog server
 	@$(INSTALL) minio lakehouse iceberg
@@ -90,7 +94,7 @@ plugin-flood: build ## Flood a small file system under Tarn and under Strimzi's 
 	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags disk,plugin -count=1 -v -run Plugin ./test/disk
 
 bench: build ## Measure Tarn beside Apache Kafka
-	@$(INSTALL) kafka minio python
+	@$(INSTALL) kafka minio python lakehouse
 	TARN_BINARY=$(CURDIR)/bin/tarn go run ./test/bench $(ARGS)
 
 simulate: simulate-cluster ## Simulate the cluster, then the compaction planner through seven days and a table through 1,000 commits
@@ -134,6 +138,10 @@ destroy: ## Stop what `make up` started, and delete its data
 lakehouse-demo: build ## Produce JSON to a cluster on MinIO, query its table with DuckDB, and stop it all
 	@$(INSTALL) minio lakehouse
 	@test/demo/cluster.sh lakehouse
+
+cdc-demo: build ## Have a table follow PostgreSQL through Debezium while brokers are killed, and compare the two
+	@$(INSTALL) minio lakehouse kafka postgres debezium
+	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags compat -count=1 -v -run DebeziumFollows ./test/compat
 
 .PHONY: dist dist-test fixture
 

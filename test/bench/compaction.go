@@ -48,11 +48,12 @@ func (b *bench) measureCompaction(ctx context.Context) error {
 }
 
 // oneCoreCompactor prepares a compactor for the cluster, which is yet to be started.
-func (b *bench) oneCoreCompactor(ctx context.Context, c *cluster) (*node, error) {
+func (b *bench) oneCoreCompactor(ctx context.Context, c *cluster, flags ...string) (*node, error) {
 	broker, compactor := c.nodes[0], &node{dir: filepath.Join(c.dir, "compactor")}
 	compactor.command = func() *exec.Cmd {
 		cmd := peers.Command(ctx, b.tarn, "compactor", "--config", filepath.Join(broker.dir, "server.properties"), "--set=node.id=101",
 			"--set=log.dirs="+filepath.Join(compactor.dir, "data"), "--set=tarn.http.listen=", "--set=tarn.compaction.interval.ms=100")
+		cmd.Args = append(cmd.Args, flags...)
 		cmd.Env = append(os.Environ(), "GOMAXPROCS=1")
 		return cmd
 	}

@@ -184,13 +184,9 @@ func (c *cluster) watchTable(ctx context.Context, rows int, visit func(table.Cur
 		if err != nil || loaded.CurrentSnapshot() == nil {
 			continue
 		}
-		var cursor table.Cursor
-		for key, value := range loaded.Properties() {
-			if strings.HasPrefix(key, "tarn.cursor.") {
-				if err := json.Unmarshal([]byte(value), &cursor); err != nil {
-					return err
-				}
-			}
+		cursor, err := cursorIn(loaded.Properties())
+		if err != nil {
+			return err
 		}
 		visit(cursor)
 		held := loaded.CurrentSnapshot().Summary.Properties.GetInt("total-records", 0)
@@ -201,4 +197,14 @@ func (c *cluster) watchTable(ctx context.Context, rows int, visit func(table.Cur
 			return nil
 		}
 	}
+}
+
+// cursorIn returns the cursor among the properties of a table that has only ever had one topic.
+func cursorIn(properties map[string]string) (cursor table.Cursor, err error) {
+	for key, value := range properties {
+		if strings.HasPrefix(key, "tarn.cursor.") {
+			err = json.Unmarshal([]byte(value), &cursor)
+		}
+	}
+	return cursor, err
 }

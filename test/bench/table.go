@@ -109,7 +109,7 @@ var rows = slices.Concat([]row{
 	{"diskless", diskless, loadedMemory},
 	{"tail", diskless, tailCPU},
 }, memoryRows, bareRows, slowStoreRows, stallRows, downloadRows, producerRows(),
-	tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, []row{
+	tieredRows, tieredPutRows, switchRows, moveRows, growthRows(), changeRows, sequencerRows, upsertRows, []row{
 		{"failover", classic, leaderKilled},
 		{"failover", classic, quorumKilled},
 		{"failover", classic, leaderSilenced},

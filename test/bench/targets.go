@@ -46,6 +46,8 @@ func targets() map[series]target {
 		{diskless, topicChange}: atMost(1.5), {diskless, isrChange}: atMost(1.5), {diskless, tableChange}: atMost(1.5),
 		{diskless, crowdedIdling}: atMost(1),
 
+		{diskless, upsertRate}: atLeast(50_000), {diskless, upsertMemory}: atMost(512),
+		{diskless, upsertQueryable}: atMost(15), {diskless, upsertScan}: atMost(2),
 		{diskless, tableRate}: atLeast(40), {diskless, manyTablesMemory}: atMost(512),
 		{diskless, manyTablesGrowth}: atMost(1.1), {diskless, manyTablesFreshness}: atMost(15),
 	}

@@ -152,17 +152,18 @@ func canonical(value any) any {
 	return value
 }
 
+func spellRows(t *testing.T, rows []tableRow) (lines []string) {
+	for _, row := range rows {
+		text, err := json.Marshal(canonical(row))
+		require.NoError(t, err)
+		lines = append(lines, string(text))
+	}
+	return slices.Sorted(slices.Values(lines))
+}
+
 func requireRows(t *testing.T, want, got []tableRow) {
 	t.Helper()
-	spell := func(rows []tableRow) (lines []string) {
-		for _, row := range rows {
-			text, err := json.Marshal(canonical(row))
-			require.NoError(t, err)
-			lines = append(lines, string(text))
-		}
-		return slices.Sorted(slices.Values(lines))
-	}
-	requireSameLines(t, spell(want), spell(got))
+	requireSameLines(t, spellRows(t, want), spellRows(t, got))
 }
 
 // rowOf returns the row that a record with a JSON object for its value should become.

@@ -125,22 +125,25 @@ func (in *intake) deleteRows(ctx context.Context, index *rowIndex, outcome curre
 	return err
 }
 
-// listDeleted returns the lists of deleted keys that the commit is to name. One is forgotten once it is old, both by the
-// clock and by the timestamps of every partition that has a backlog.
+// listDeleted returns the lists of deleted keys that the commit is to name. One is forgotten once it is old both by the
+// clock and by the records' timestamps, in every partition that has a backlog too. Either alone may jump ahead.
 func (in *intake) listDeleted(ctx context.Context, lists []keyList, deleted []current.Entry) ([]keyList, error) {
-	backlogMs := int64(math.MaxInt64)
-	for _, p := range in.behind() {
-		backlogMs = min(backlogMs, in.table.pace.reachedMs[p])
-	}
-	lists = slices.DeleteFunc(lists, func(list keyList) bool {
-		return list.isOld() && list.NewestMs < backlogMs-deletionMemory.Milliseconds()
-	})
-	if len(deleted) == 0 || len(in.source.Partitions) == 1 {
-		return lists, nil
-	}
 	newestMs := int64(math.MinInt64)
 	for _, change := range in.changes.all {
 		newestMs = max(newestMs, change.TimestampMs)
+	}
+	reachedMs := newestMs
+	for _, p := range in.behind() {
+		reachedMs = min(reachedMs, in.table.pace.reachedMs[p])
+	}
+	for len(lists) > maxLists && lists[0].isOld() { // The timestamps may never move on.
+		lists = lists[1:]
+	}
+	lists = slices.DeleteFunc(lists, func(list keyList) bool {
+		return list.isOld() && list.NewestMs < reachedMs-deletionMemory.Milliseconds()
+	})
+	if len(deleted) == 0 || len(in.source.Partitions) == 1 {
+		return lists, nil
 	}
 	list, err := in.draft.writeKeyList(ctx, deleted, newestMs)
 	return append(lists, list), err

@@ -27,6 +27,7 @@ const (
 	deletedKey = "tarn.deleted."
 	// deletionMemory is how far a partition may lag behind the others. It is Kafka's longest transaction by default.
 	deletionMemory = 15 * time.Minute
+	maxLists       = 1000
 
 	listPrefix, listSuffix = "deleted-", ".bin"
 	listEntryBytes         = current.KeyBytes + 8 + 4

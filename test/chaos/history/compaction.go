@@ -22,4 +22,6 @@ type Entry struct {
 	Record
 	Key       string `json:"key"`
 	Tombstone bool   `json:"tombstone,omitempty"`
+	// TimestampMs is set only in an Upserted.
+	TimestampMs int64 `json:"timestamp,omitempty"`
 }

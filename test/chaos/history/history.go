@@ -117,6 +117,7 @@ type Op struct {
 	HighWatermark int64   `json:"high_watermark,omitempty"`
 	Undecodable   bool    `json:"undecodable,omitempty"`
 	Letters       []Entry `json:"letters,omitempty"`
+	State         []Entry `json:"state,omitempty"`
 }
 
 // Detail describes the fields that belong to the operation's kind.
@@ -138,6 +139,8 @@ func (o Op) Detail() string {
 		detail = o.Transaction
 	case o.Kind == Observe:
 		detail = fmt.Sprintf("%d records from offset %d to %d", len(o.Entries), o.From, o.Offset)
+	case o.Kind == Upserted:
+		detail = fmt.Sprintf("%d records and %d rows", len(o.Entries), len(o.State))
 	case o.Kind == Rows:
 		detail = fmt.Sprintf("%d rows and %d dead letters", len(o.Entries), len(o.Letters))
 	case o.Kind == Commit, o.Kind == Resume, o.Kind == Recall, o.Kind == End, o.Kind == Scan, o.Kind == Trim,

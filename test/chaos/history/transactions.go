@@ -17,4 +17,6 @@ const (
 	Recall Kind = "recall"
 	// Rows is the Entries of a partition in its table in the end, and its dead Letters.
 	Rows Kind = "rows"
+	// Upserted is the Entries of all of a topic's partitions in the end, and the State of its table.
+	Upserted Kind = "upserted"
 )

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -123,13 +124,21 @@ func (l *Lab) dial(address, clientID, user string, timeout time.Duration) (conn 
 }
 
 func (l *Lab) httpGet(address, user, path string) (*http.Response, error) {
-	if l.security == nil {
-		return l.http.Get("http://" + address + path)
-	}
-	request, err := http.NewRequest(http.MethodGet, "https://"+address+path, nil)
+	return l.httpDo(http.MethodGet, address, user, path, nil)
+}
+
+func (l *Lab) httpDo(method, address, user, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequest(method, "http://"+address+path, body)
 	if err != nil {
 		return nil, err
 	}
+	if method != http.MethodGet {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if l.security == nil {
+		return l.http.Do(request)
+	}
+	request.URL.Scheme = "https"
 	request.SetBasicAuth(user, loginOf(user).Password)
 	return l.security.http.Do(request)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	iceio "github.com/apache/iceberg-go/io"
@@ -19,24 +18,10 @@ const partitionColumn, releasedPartitionColumn = "_kafka_partition", "_partition
 // ReadTable returns some columns of every row of a table in the namespace "default", as a JSON array
 // of objects. Like an engine, it asks a broker's REST catalog and then reads the files itself.
 func (l *Lab) ReadTable(ctx context.Context, name string, columns ...string) ([]byte, error) {
-	body, err := l.Nodes[rand.IntN(len(l.Nodes))].get(clientUser, "/iceberg/v1/namespaces/default/tables/"+name)
+	table, err := l.loadTable(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	var loaded struct {
-		Location string          `json:"metadata-location"`
-		Metadata json.RawMessage `json:"metadata"`
-	}
-	if err := json.Unmarshal(body, &loaded); err != nil {
-		return nil, fmt.Errorf("load the table %s: %w", name, err)
-	}
-	metadata, err := ice.ParseMetadataBytes(loaded.Metadata)
-	if err != nil {
-		return nil, fmt.Errorf("load the table %s: %w", name, err)
-	}
-	table := ice.New([]string{"default", name}, metadata, loaded.Location, func(ctx context.Context) (iceio.IO, error) {
-		return l.Store.files(ctx, metadata.Location())
-	}, nil)
 	_, releasedName := table.Schema().FindFieldByName(releasedPartitionColumn)
 	selected := slices.Clone(columns)
 	if i := slices.Index(selected, partitionColumn); i >= 0 && releasedName {

@@ -32,13 +32,13 @@ type Workload struct {
 func All() []Workload {
 	return slices.Concat(logWorkloads(), libraryWorkloads(), []Workload{
 		offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload(),
-		recoveryWorkload(), idleWorkload(),
+		upsertsWorkload(), recoveryWorkload(), idleWorkload(),
 	})
 }
 
 // Defaults returns the names of the workloads that a run has unless it is told otherwise.
 func Defaults() []string {
-	return []string{"mixed", "offsets", "topics", "keys", "transactions", "tables", "neighbour"}
+	return []string{"mixed", "offsets", "topics", "keys", "transactions", "tables", "upserts", "neighbour"}
 }
 
 // Select returns the workloads with the given names.

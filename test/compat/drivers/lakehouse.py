@@ -11,6 +11,7 @@ import json
 import os
 import sys
 import tempfile
+import uuid
 from typing import Any
 
 import duckdb
@@ -19,7 +20,7 @@ import duckdb_extension_httpfs
 import duckdb_extension_iceberg
 import pyarrow
 from pyiceberg.catalog.rest import RestCatalog
-from pyiceberg.exceptions import RESTError
+from pyiceberg.exceptions import NoSuchTableError, RESTError
 
 Rows = list[dict[str, Any]]
 
@@ -32,6 +33,16 @@ def plain(value: object) -> object:
     if isinstance(value, decimal.Decimal):
         return str(value)
     raise TypeError(type(value))
+
+
+def exact(value: object) -> object:
+    """Is plain, but for keeping the microseconds of times."""
+    if isinstance(value, datetime.datetime):
+        since = value.replace(tzinfo=None) - datetime.datetime(1970, 1, 1)
+        return since // datetime.timedelta(microseconds=1)
+    if isinstance(value, datetime.date | uuid.UUID):
+        return str(value)
+    return plain(value)
 
 
 def connect(extensions: str) -> duckdb.DuckDBPyConnection:
@@ -52,6 +63,12 @@ def with_pyiceberg(catalog: RestCatalog, step: dict[str, Any]) -> Rows:
         with catalog.create_table_transaction(step["table"], rows.schema) as transaction:
             transaction.append(rows)
     table = catalog.load_table(step["table"])
+    if step.get("schema"):
+        ids = table.schema().identifier_field_ids
+        return [
+            {"name": field.name, "type": str(field.field_type), "identifies": field.field_id in ids}
+            for field in table.schema().fields
+        ]
     branch = step.get("overtaken_on", "main")
     if branch != "main":
         # The table in hand does not know of the commit to main that comes before its own.
@@ -70,7 +87,8 @@ def with_pyiceberg(catalog: RestCatalog, step: dict[str, Any]) -> Rows:
     scan = table.scan(step.get("filter", "true"), tuple(step.get("columns", ["*"])))
     if branch != "main":
         scan = scan.use_ref(branch)
-    return scan.to_arrow().to_pylist(maps_as_pydicts="strict")
+    rows = scan.to_arrow().to_pylist(maps_as_pydicts="strict")
+    return json.loads(json.dumps(rows, default=exact)) if step.get("exact") else rows
 
 
 def main() -> None:
@@ -93,7 +111,7 @@ def main() -> None:
                     results.append(table.to_pylist(maps_as_pydicts="strict"))
                 else:
                     results.append(with_pyiceberg(catalog(**step.get("options", {})), step))
-            except (duckdb.Error, RESTError) as error:
+            except (duckdb.Error, RESTError, NoSuchTableError, ValueError) as error:
                 if not step.get("refusable"):
                     raise
                 results.append([{"refusal": f"{type(error).__name__}: {error}"}])

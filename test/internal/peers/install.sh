@@ -60,14 +60,16 @@ from_debian() {
   (cd "$2" && apt-get -qq download "$1" && dpkg-deb --extract ./*.deb . && rm ./*.deb)
 }
 
-# system_program NAME needs a program on PATH, and installs Debian's package of that name where it can.
+# system_program NAME [PACKAGE] needs a program on PATH, or else installs Debian's package where it can.
 system_program() {
+  local package=${2:-$1}
   if ! command -v "$1" >/dev/null && command -v apt-get >/dev/null && [[ $(id -u) == 0 ]]; then
-    echo "Installing $1"
+    echo "Installing $package"
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$1"
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$package"
+    return
   fi
-  need "$1" "install it with apt-get install $1"
+  need "$1" "install it with apt-get install $package"
 }
 
 # from_pip PIP_ARGUMENT DIR
@@ -121,7 +123,7 @@ for name in "$@"; do
       need java "Kafka needs Java 17 or later"
       pinned "$name" "$(cksum <"$here/pom.xml")" from_maven
       ;;
-    strimzi | spark | iceberg | tiering | avro) pinned "$name" "$(cksum <"$here/$name/pom.xml")" from_pom "$name" ;;
+    strimzi | spark | iceberg | tiering | avro | debezium) pinned "$name" "$(cksum <"$here/$name/pom.xml")" from_pom "$name" ;;
     apicurio) pinned "$name" 2.3.1.Final apicurio_from_maven 2.3.1.Final ;;
     serializers) pinned "$name" "$(cksum <"$here/serializers.txt")" from_pip "--requirement=$here/serializers.txt" ;;
     apps) pinned "$name" "$(cksum <"$here/apps/pom.xml")" from_apps ;;
@@ -129,6 +131,8 @@ for name in "$@"; do
       system_program chromium
       pinned "$name" 1.64.1 npm_package playwright-core@1.64.1
       ;;
+    postgres) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || system_program initdb postgresql ;;
+    trino) from_conda "$name" trino-server 434 ;;
     burrow) pinned "$name" debian from_debian burrow ;;
     kcat) need kcat "install it with apt-get install kcat, or brew install kcat" ;;
     *)
