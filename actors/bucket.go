@@ -31,7 +31,7 @@ type TablesConfig struct {
 	CatalogURL string
 	// TokenURL is where its users get their tokens, or empty if it takes none.
 	TokenURL string
-	// Registry is the schema registry, or nil if there is none.
+	// Registry is the schema registry: the built-in one, or an outside one.
 	Registry *schemas.Registry
 }
 

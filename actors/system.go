@@ -17,6 +17,7 @@ import (
 	"github.com/tarnlog/tarn/actors/groups"
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
+	"github.com/tarnlog/tarn/actors/registrar"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/actors/tracker"
@@ -45,6 +46,8 @@ type Config struct {
 	MetadataDir *datadir.Dir
 	Store       object.Store // Nil if diskless storage is off.
 	Tables      TablesConfig
+	// RegistryURL says where a client that knows the node by a host's name finds its schema registry. It may be nil.
+	RegistryURL func(host string) string
 	// Findings is told of the damage that the node finds and repairs. It may be nil.
 	Findings *findings.Book
 	// Dial opens the connections to other nodes. Nil means TCP.
@@ -67,6 +70,7 @@ type System struct {
 	Topics       *admin.Topics
 	Configs      *admin.Configs
 	Tables       *admin.Tables
+	Registrar    *registrar.Registrar
 	Groups       *groups.Groups
 	Transactions *transactions.Transactions
 	Lag          tracker.Source // On a broker.
@@ -140,6 +144,14 @@ func (s *System) openQuorum(ctx context.Context, config quorum.Config) (err erro
 	}
 	s.Quorum, err = quorum.Open(config, s.State)
 	return err
+}
+
+// RegistryURL returns where a client that knows the node by a host's name finds its schema registry, or "".
+func (s *System) RegistryURL(host string) string {
+	if s.config.RegistryURL == nil {
+		return ""
+	}
+	return s.config.RegistryURL(host)
 }
 
 // run starts a chore.

@@ -217,9 +217,9 @@ func (w *worker) sweep(ctx context.Context, _ standing) error {
 	return err
 }
 
-// usesBucket reports whether the cluster has a partition with a body, or has had one.
+// usesBucket reports whether the cluster has a partition with a body, has had one, or has schemas.
 func (w *worker) usesBucket() bool {
-	return w.State.Summary().Applied > 0 || w.State.Image().HasBodies()
+	return w.State.Summary().Applied > 0 || w.State.Image().HasBodies() || w.State.Image().Registry.IsUsed()
 }
 
 // copyState runs on every node, so that one that has lost the duty lets go of it.

@@ -72,6 +72,9 @@ func (c Cluster) editTopic(edit ConfigEdit) (state.Record, error) {
 	if err := c.checkFlushInterval(edited); err != nil {
 		return nil, err
 	}
+	if err := c.checkValidation(topic.Configs, edited); err != nil {
+		return nil, err
+	}
 	record := &metadata.SetTopicConfigs{Topic: topic.ID, From: topic.Configs, To: edited}
 	if err := c.editStorage(topic, edit.Changes, record); err != nil {
 		return nil, err

@@ -48,7 +48,9 @@ func (c Cluster) table(topic string, configs map[string]string) (string, error) 
 	case settings.TarnIcebergCatalog.Of(c.Settings) == settings.NoCatalog:
 		return "", refusal.New(kerr.InvalidConfig, "%s cannot be true: the brokers have tarn.iceberg.catalog=none", settings.TableKey)
 	case wanted.ValueFormat == "registry" && settings.TarnSchemaRegistryURL.Of(c.Settings) == "":
-		return "", refusal.New(kerr.InvalidConfig, "iceberg.value.format=registry needs tarn.schema.registry.url on the brokers")
+		if err := c.Require(metadata.Format2, "iceberg.value.format=registry without tarn.schema.registry.url"); err != nil {
+			return "", err
+		}
 	}
 	return wanted.NameFor(topic), nil
 }

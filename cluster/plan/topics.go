@@ -45,6 +45,9 @@ func (c Cluster) NewTopic(spec TopicSpec) (*metadata.CreateTopic, error) {
 	if err := c.checkFlushInterval(spec.Configs); err != nil {
 		return nil, err
 	}
+	if err := c.checkValidation(nil, spec.Configs); err != nil {
+		return nil, err
+	}
 	record := &metadata.CreateTopic{ID: metadata.NewTopicID(), Name: spec.Name, Configs: spec.Configs}
 	if err := c.chooseStorage(spec, record); err != nil {
 		return nil, err

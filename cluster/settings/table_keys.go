@@ -59,7 +59,9 @@ var (
 		"The age at which a file in a table's folder that was never committed is deleted. It must exceed the longest write by any engine.")
 
 	TarnSchemaRegistryURL = define(tablesSection, "tarn.schema.registry.url", httpURLs, "",
-		"The schema registry, for topics with `iceberg.value.format=registry`. Several URLs of one registry, with commas between them, stand in for each other.")
+		"An outside schema registry, for tables to use in place of [the built-in one](../guides/schema-registry.md). Several URLs of one registry, with commas between them, stand in for each other.")
+	TarnSchemaRegistryAdvertisedURL = define(tablesSection, "tarn.schema.registry.advertised.url", httpURL, "",
+		"The URL, ending in `/registry`, at which the commands are told to reach the built-in registry, where it differs from this node's own, as behind a proxy.")
 	TarnSchemaRegistryUser = define(tablesSection, "tarn.schema.registry.user", text, "",
 		"The user for the registry's basic authentication.")
 	TarnSchemaRegistryPassword = define(tablesSection, "tarn.schema.registry.password", password, "",

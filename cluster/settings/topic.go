@@ -41,6 +41,8 @@ type Topic struct {
 	Tier  Tier
 	Table Table
 	Hold  Hold
+
+	Validation Validation
 }
 
 // Topic resolves a topic's settings: its own overrides, else the broker's synonyms, else the

@@ -118,7 +118,7 @@ var topicKeys = append([]*topicKey{
 		"How long the files of a deleted segment stay on disk.").inherits("log.segment.delete.delay.ms"),
 	inertTopic("preallocate", boolean, "false",
 		"Whether a new segment takes its full size on disk at once.").inherits("log.preallocate"),
-}, slices.Concat(tierKeys, tableKeys, tableModeKeys, holdKeys)...)
+}, slices.Concat(tierKeys, tableKeys, tableModeKeys, holdKeys, validationKeys)...)
 
 var gzipLevel = convert(intBetween(-1, 9), func(level int32) (int32, error) {
 	if level == 0 {

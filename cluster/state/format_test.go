@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/registry"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
@@ -39,7 +40,11 @@ func TestStoredFormatsDoNotDrift(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, record, decoded)
 	}
-	for _, item := range []reflect.Type{reflect.TypeFor[snapshotHeader](), reflect.TypeFor[metadata.Topic](), reflect.TypeFor[sequencer.Stored]()} {
+	items := []reflect.Type{
+		reflect.TypeFor[snapshotHeader](), reflect.TypeFor[metadata.Topic](), reflect.TypeFor[sequencer.Stored](),
+		reflect.TypeFor[registry.Schema](), reflect.TypeFor[registry.Subject](),
+	}
+	for _, item := range items {
 		show("snapshot: "+item.String(), must(encoding.Marshal(sample(t, item, item.Name()).Interface())))
 	}
 

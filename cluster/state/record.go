@@ -65,6 +65,10 @@ var kinds = []reflect.Type{
 	53: reflect.TypeFor[*sequencer.HandOver](),
 	54: reflect.TypeFor[*sequencer.PlaceReplicas](),
 	55: reflect.TypeFor[*sequencer.Resume](),
+	56: reflect.TypeFor[*metadata.RegisterSchema](),
+	57: reflect.TypeFor[*metadata.DeleteSchemas](),
+	58: reflect.TypeFor[*metadata.AdjustRegistry](),
+	59: reflect.TypeFor[*metadata.SecureSchemas](),
 }
 
 var (

@@ -52,12 +52,18 @@ func (s *Salvaged) Split(copied *State) (certain *State, index uint64, rest []En
 // followLog applies those records of a salvaged log that give out no offset and move no record. One that
 // repeats what the objects' notes have told is rejected, like any that no longer fits.
 func (r *replay) followLog(log []Entry) error {
+	secured := securedIn(log)
 	for _, entry := range log {
 		record, err := decode(entry.Payload)
 		if err != nil {
 			return fmt.Errorf("raft index %d: %w", entry.Index, err)
 		}
 		switch change := record.(type) {
+		case *metadata.RegisterSchema:
+			// A later one may never have been committed, and another leader may have given its id to another schema.
+			if entry.Index <= secured {
+				r.change(entry.Index, change)
+			}
 		case metadata.Change:
 			r.change(entry.Index, change)
 		case *sequencer.Advance:
@@ -69,4 +75,15 @@ func (r *replay) followLog(log []Entry) error {
 		}
 	}
 	return nil
+}
+
+// securedIn returns the raft index up to which a log shows that its registrations of schemas were committed.
+func securedIn(log []Entry) (through uint64) {
+	for _, entry := range log {
+		record, _ := decode(entry.Payload) // followLog reports a failure.
+		if secure, ok := record.(*metadata.SecureSchemas); ok {
+			through = max(through, secure.Through)
+		}
+	}
+	return through
 }

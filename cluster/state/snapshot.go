@@ -10,10 +10,11 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/registry"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 )
 
-// snapshotHeader follows the format byte. The topics and then the diskless partitions come after
+// snapshotHeader follows the format byte. The topics, the diskless partitions and the registry come after
 // it, each as a CBOR item of its own, so that neither side holds the whole encoding in memory.
 type snapshotHeader struct {
 	Globals    storedGlobals          `cbor:"1,keyasint"`
@@ -22,6 +23,7 @@ type snapshotHeader struct {
 	Partitions int                    `cbor:"4,keyasint"`
 	Sequencer  sequencer.StoredLedger `cbor:"5,keyasint"`
 	Applied    uint64                 `cbor:"15,keyasint,omitempty"`
+	Registry   *registry.Stored       `cbor:"16,keyasint,omitempty"`
 }
 
 type storedGlobals struct {
@@ -52,6 +54,7 @@ func (s *State) captureAs(image *metadata.Image) func(io.Writer) error {
 		items := []any{snapshotHeader{
 			Applied: applied, Globals: storedGlobals{image.Globals, image.StoredTables()}, Nodes: image.SortedNodes(),
 			Topics: image.Topics.Len(), Partitions: frozen.PartitionCount(), Sequencer: frozen.Ledger(),
+			Registry: image.Registry.Stored(),
 		}}
 		for _, topic := range image.SortedTopics() {
 			items = append(items, topic)
@@ -68,6 +71,9 @@ func (s *State) captureAs(image *metadata.Image) func(io.Writer) error {
 			if err := encoder.Encode(partition); err != nil {
 				return fmt.Errorf("write the metadata snapshot: %w", err)
 			}
+		}
+		if err := writeRegistry(encoder, &image.Registry); err != nil {
+			return fmt.Errorf("write the metadata snapshot: %w", err)
 		}
 		return buffered.Flush()
 	}
@@ -128,6 +134,10 @@ func readSnapshot(r *bufio.Reader, header *snapshotHeader) (*metadata.Image, *se
 		return nil, nil, errors.New("a node, a topic, a partition or its producers are null")
 	}
 	image := metadata.NewImage(header.Globals.Globals, header.Nodes, topics).WithTables(header.Globals.StoredTables)
+	image.Registry, err = readRegistry(decoder, header.Registry)
+	if err != nil {
+		return nil, nil, err
+	}
 	return image, sequencer.Thaw(partitions, header.Sequencer), nil
 }
 

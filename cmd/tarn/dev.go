@@ -172,13 +172,15 @@ Tarn is ready.
   Kafka  %[1]s
   HTTP   %[2]s
   Data   %[3]s
+
+Its schema registry is at %[7]s
 %[6]s
 Try this in another terminal:
 
   echo hello | %[4]s produce greetings%[5]s
   %[4]s consume greetings --from-beginning%[5]s
 
-`, strings.Join(addresses, ","), d.nodes[0].URL(), d.dir, os.Args[0], server, d.absentees())
+`, strings.Join(addresses, ","), d.nodes[0].URL(), d.dir, os.Args[0], server, d.absentees(), d.nodes[0].RegistryURL(""))
 }
 
 // absentees says so if an earlier run had more brokers.

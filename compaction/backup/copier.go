@@ -95,6 +95,23 @@ func (c *Copier) Reach(ctx context.Context, index uint64) error {
 	return c.catchUp(ctx)
 }
 
+// Secure is Reach for a change that waits for the copy on any node, and may do so often. It deletes what its
+// snapshot has made needless, since the node that keeps the copy does so only after one of its own.
+func (c *Copier) Secure(ctx context.Context, index uint64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.chain.through >= index {
+		return nil
+	}
+	if err := c.catchUp(ctx); err != nil {
+		return err
+	}
+	if c.unpruned && !c.State.Summary().Held {
+		c.unpruned = c.prune(ctx) != nil // The next snapshot tries again.
+	}
+	return nil
+}
+
 // Cover is Reach for a node that may not be the one which keeps the copy. It first looks whether that one has got there.
 func (c *Copier) Cover(ctx context.Context, index uint64) error {
 	if index <= c.covered.Load() {

@@ -1,10 +1,15 @@
 package kafka
 
 import (
+	"encoding/json"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/registrystate"
+	"github.com/tarnlog/tarn/cluster/settings"
 )
 
 func init() { register(describeCluster, versions{0, 2}, public) }
@@ -36,5 +41,19 @@ func describeCluster(c *call, request *kmsg.DescribeClusterRequest) *kmsg.Descri
 	if request.IncludeClusterAuthorizedOperations {
 		response.ClusterAuthorizedOperations = operationsOn(c, acl.Cluster())
 	}
+	request.UnknownTags.Each(func(tag uint32, _ []byte) {
+		if tag == registrystate.AddressTag {
+			response.UnknownTags.Set(tag, registryAddress(c, view))
+		}
+	})
 	return response
+}
+
+// registryAddress says where this broker serves the schema registry, by the name that the client knows it by.
+func registryAddress(c *call, view *supervisor.View) []byte {
+	own, _ := c.endpoint(view.Nodes[c.system.ID])
+	encoded, _ := json.Marshal(registrystate.Address{ // A string and a boolean always encode.
+		URL: c.system.RegistryURL(own.Host), Outside: settings.TarnSchemaRegistryURL.Of(view.Settings) != "",
+	})
+	return encoded
 }

@@ -196,7 +196,11 @@ func (p *producing) admit(b *producedBatch, records []byte) (*supervisor.Partiti
 	case request.Version < 7 && len(records) >= batch.HeaderBytes && batch.Batch(records).Codec() == batch.Zstd:
 		return nil, refusal.New(kerr.UnsupportedCompressionType, "zstd needs Produce version 7 or later")
 	}
-	b.Batch, err = p.peer.server.workspace.Admit(records, b.topic.Rules, p.wire.Received.UnixMilli())
+	if b.topic.Settings.Validation.IsOn() {
+		b.Batch, err = p.admitValidated(b.topic, records)
+	} else {
+		b.Batch, err = p.peer.server.workspace.Admit(records, b.topic.Rules, p.wire.Received.UnixMilli())
+	}
 	if refused, ok := errors.AsType[*batch.RecordsError](err); ok {
 		p.wire.Faults += len(refused.Faults)
 		if p.wire.Faults > maxNamedRecords && len(refused.Faults) > 1 {

@@ -17,6 +17,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/protocol/iceberg"
+	"github.com/tarnlog/tarn/protocol/registry"
 	"github.com/tarnlog/tarn/protocol/web/access"
 	"github.com/tarnlog/tarn/protocol/web/console"
 )
@@ -34,9 +35,9 @@ type Config struct {
 	TopicName func(id string) string
 
 	Gate *access.Gate
-	// API serves the rest of /api/, and Catalog all under /iceberg/.
-	API, Catalog http.Handler
-	Pprof        bool
+	// API serves the rest of /api/, Catalog all under /iceberg/, and Registry all under /registry/.
+	API, Catalog, Registry http.Handler
+	Pprof                  bool
 }
 
 // open returns the routes that need no credentials.
@@ -70,6 +71,9 @@ func Handler(config Config) http.Handler {
 
 	mux := open(config)
 	mux.Handle("POST "+iceberg.TokenPath, sameSiteOnly(http.HandlerFunc(config.Gate.IssueToken)))
+	schemas := registry.InOwnWords(sameSiteOnly(config.Gate.Guard(config.Registry)))
+	mux.Handle(registry.Root, schemas)
+	mux.Handle(registry.Root+"/", schemas)
 	mux.Handle("/", sameSiteOnly(config.Gate.Guard(guarded)))
 	return mux
 }

@@ -22,6 +22,9 @@ type Rules struct {
 
 	// Levels, as in Kafka's settings, for when the codec changes. Zero picks the usual one.
 	GzipLevel, LZ4Level, ZstdLevel int
+
+	// CheckRecord, if set, returns why a record is refused. It must not wait, or keep the record.
+	CheckRecord func(Record) error
 }
 
 // maxRecordFaults bounds the records that a refusal names.
@@ -64,6 +67,12 @@ func (w *Workspace) Admit(records []byte, rules Rules, nowMs int64) (Batch, erro
 	maxTimestamp, err := rules.checkRecords(b, plain, nowMs)
 	if err != nil {
 		return nil, err
+	}
+
+	if rules.CheckRecord != nil {
+		if err := rules.checkEach(b, plain); err != nil {
+			return nil, err
+		}
 	}
 
 	flags := b.flags() &^ (logAppendTimeBit | deleteHorizonBit) // The broker decides these, not the producer.
@@ -161,6 +170,22 @@ func (r *Rules) checkRecords(b Batch, plain []byte, nowMs int64) (maxTimestamp i
 		return 0, &RecordsError{cmp.Or(untimely, keyless), faults}
 	}
 	return maxTimestamp, nil
+}
+
+// checkEach puts the records of a sound batch to CheckRecord.
+func (r *Rules) checkEach(b Batch, plain []byte) error {
+	var faults []RecordFault
+	var record Record
+	reader := newRecordReader(b, plain, new([]Header))
+	for i := int32(0); len(faults) < maxRecordFaults && reader.next(&record); i++ {
+		if cause := r.CheckRecord(record); cause != nil {
+			faults = append(faults, RecordFault{i, invalid("record %d of the batch is refused: %v", i, cause)})
+		}
+	}
+	if len(faults) > 0 {
+		return &RecordsError{faults[0].Cause, faults}
+	}
+	return nil
 }
 
 // timeWindow returns the range of acceptable timestamps, both ends included.

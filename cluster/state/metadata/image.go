@@ -14,6 +14,7 @@ import (
 
 	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/state/registry"
 )
 
 // ClusterWide stands for every broker in Image.Configs.
@@ -30,6 +31,8 @@ type Image struct {
 	Progress ByTopic[TableProgress]
 	// Deleted has the topics that only their tables can still read.
 	Deleted ByTopic[*DeletedTopic]
+	// Registry is the built-in schema registry.
+	Registry registry.State
 
 	index topicIndex
 	delta delta

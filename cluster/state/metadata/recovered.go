@@ -49,7 +49,9 @@ func (im *Image) Recovered(eras int, timeMs int64) *Image {
 	globals.OwnerOrder = nil // No broker is live.
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
-	return NewImage(globals, nodes, topics).WithTables(im.StoredTables())
+	recovered := NewImage(globals, nodes, topics).WithTables(im.StoredTables())
+	recovered.Registry = im.Registry.Recovered(eras)
+	return recovered
 }
 
 // AwaitingTheLost lists the partitions that have a live replica and no leader, because they wait to

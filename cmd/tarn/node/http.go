@@ -58,7 +58,8 @@ func (n *Node) serveHTTP() (err error) {
 	}
 	n.http = web.Serve(port, web.Handler(web.Config{
 		Ready: n.ready, Digest: n.digest, Survey: n.survey, Metrics: n.metrics, TopicName: n.topicName,
-		Gate: n.gate(), API: api.Handler(n.apiConfig()), Catalog: n.catalogRoutes(), Pprof: settings.TarnHTTPPprof.Of(v),
+		Gate: n.gate(), API: api.Handler(n.apiConfig()), Catalog: n.catalogRoutes(), Registry: n.registryRoutes(),
+		Pprof: settings.TarnHTTPPprof.Of(v),
 	}))
 	return nil
 }
@@ -106,8 +107,10 @@ func (n *Node) gate() *access.Gate {
 		},
 		TokenLifetime: settings.TarnHTTPTokenLifetime.Of(v), Now: time.Now, Log: n.options.Log,
 	}
-	if catalog, err := url.Parse(settings.TarnIcebergAdvertisedURI.Of(v)); err == nil && catalog.Host != "" {
-		config.Hosts = append(config.Hosts, catalog.Hostname())
+	for _, advertised := range []string{settings.TarnIcebergAdvertisedURI.Of(v), settings.TarnSchemaRegistryAdvertisedURL.Of(v)} {
+		if root, err := url.Parse(advertised); err == nil && root.Host != "" {
+			config.Hosts = append(config.Hosts, root.Hostname())
+		}
 	}
 	for _, endpoint := range n.ports.endpoints {
 		config.Hosts = append(config.Hosts, endpoint.Host)

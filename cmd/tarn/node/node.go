@@ -105,7 +105,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store), Dial: n.options.Dial,
 		Dirs: n.disks.logs, MetadataDir: n.disks.metadata,
 		Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
-		Findings: n.findings,
+		Findings: n.findings, RegistryURL: n.RegistryURL,
 	})
 	if err != nil {
 		return err

@@ -12,7 +12,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/storemark"
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
-	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/protocol/iceberg"
 	"github.com/tarnlog/tarn/storage/object"
 	"github.com/tarnlog/tarn/storage/object/s3"
@@ -34,7 +33,7 @@ func (n *Node) tablesConfig(store object.Store) (config actors.TablesConfig, err
 		return config, nil
 	}
 	v := n.values
-	config.Registry, err = schemaRegistry(v)
+	config.Registry, err = n.schemaRegistry()
 	if err != nil {
 		return config, err
 	}
@@ -128,26 +127,4 @@ func (n *Node) catalogRoutes() http.Handler {
 		}
 		return nil, iceberg.ErrOff
 	}})
-}
-
-// schemaRegistry returns a client of the schema registry, or nil if none is set. It makes no request.
-func schemaRegistry(v *settings.Values) (*schemas.Registry, error) {
-	config := schemas.Config{
-		URL:      settings.TarnSchemaRegistryURL.Of(v),
-		User:     settings.TarnSchemaRegistryUser.Of(v),
-		Password: settings.TarnSchemaRegistryPassword.Of(v),
-		Timeout:  settings.TarnSchemaRegistryTimeout.Of(v),
-		SkipIDs:  settings.TarnSchemaRegistrySkipIDs.Of(v),
-	}
-	if config.URL == "" {
-		return nil, nil
-	}
-	if trust := v.RegistryTrust(); trust.IsSet() {
-		authorities, err := trust.Authorities()
-		if err != nil {
-			return nil, err
-		}
-		config.Authorities = authorities
-	}
-	return schemas.NewRegistry(config), nil
 }

@@ -79,8 +79,15 @@ func OnlyWith(operation acl.Operation, next http.Handler) http.Handler {
 	})
 }
 
-// Refuse answers with an error, in the form that Iceberg's clients read.
+// Refuser is a ResponseWriter for a protocol that has its own form of error.
+type Refuser interface{ Refuse(status int, err error) }
+
+// Refuse answers with an error, in the form that Iceberg's clients read unless w is a Refuser.
 func Refuse(w http.ResponseWriter, status int, err error) {
+	if own, ok := w.(Refuser); ok {
+		own.Refuse(status, err)
+		return
+	}
 	kind := "ServiceFailureException"
 	switch status {
 	case http.StatusBadRequest:

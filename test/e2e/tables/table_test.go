@@ -106,7 +106,6 @@ func TestTablesAreNamedForSQLAndNeverShared(t *testing.T) {
 		require.ErrorContains(t, alterTopic(t, c, topic, rig.TableOn), "collides")
 	}
 	require.ErrorContains(t, alterTopic(t, c, "a", rig.TableOn, "iceberg.table=No Name"), "must be namespace.name")
-	require.ErrorContains(t, alterTopic(t, c, "a", rig.TableOn, "iceberg.value.format=registry"), "tarn.schema.registry.url")
 	require.NoError(t, alterTopic(t, c, "a", rig.TableOn, "iceberg.table=shop.eu.a"))
 	rig.Eventually(t, func(t *assert.CollectT) { loadTable(t, catalogAt(c, 1), "shop.eu.a") })
 	rig.CreateTopic(t, c, rig.Classic, "classic", 1)
