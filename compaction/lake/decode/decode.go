@@ -1,5 +1,6 @@
-// Package decode turns records' values into the columns of a table, in one of three formats: raw
-// bytes, plain JSON, or schemas from a registry. docs/reference/value-formats.md gives the rules.
+// Package decode turns records' values and keys into the columns of a table, and says which row each record
+// is about. There are four formats: raw bytes, plain JSON, Kafka Connect's JSON, and schemas from a registry.
+// docs/reference/value-formats.md gives the rules.
 //
 // It keeps no state of its own: given a table's columns, it carries on where any other left off.
 package decode
@@ -9,12 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
-	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -33,105 +34,112 @@ func undecodable(err error) error {
 	return &Undecodable{Reason: string([]rune(fmt.Sprintf("%.1000s", err.Error())))} // Short, and valid UTF-8.
 }
 
-// Rows gathers values into columns. It is not safe for concurrent use.
+// Rows gathers records into columns. It is not safe for concurrent use.
 type Rows struct {
 	*columns.Table
-	mode   string
-	add    func(ctx context.Context, value []byte, headers []batch.Header) error
-	tokens tape.Tape
+	mode         string
+	values, keys *reader
+	framed       *framed
+	putRaw       func(value []byte) // Nil unless the values are raw.
 
-	framed framed // For the registry format.
+	ids identifier
+	// idFields has the row's fields that identify it: the id columns, or under debezium those of the key.
+	idFields []string
+
+	// These are reused from one record to the next.
+	unavailable []string
+	former      []byte
 }
 
 // NewRows returns an empty batch. Known is the table's columns, without those of ReservedUnder.
 func NewRows(options Options, known []arrow.Field) (*Rows, error) {
-	format, registry := options.ValueFormat, options.Registry
-	r := &Rows{Table: columns.New(known, ReservedUnder(options.Mode)), mode: cmp.Or(options.Mode, appendMode)}
-	if r.mode == debeziumMode || len(options.IDColumns) > 0 || cmp.Or(options.KeyFormat, rawFormat) != rawFormat || options.ValueSubject != "" {
-		return nil, errors.New("only raw keys, in the modes append and upsert, can be decoded")
+	r := &Rows{
+		Table:    columns.New(known, ReservedUnder(options.Mode)),
+		mode:     cmp.Or(options.Mode, appendMode),
+		framed:   newFramed(options.Registry, options.Topic),
+		idFields: options.IDColumns,
 	}
-	switch format {
-	case rawFormat:
-		add, err := r.Binary(rawColumn)
-		if err != nil {
-			return nil, err
-		}
-		r.add = func(_ context.Context, value []byte, _ []batch.Header) error {
-			add(value)
-			return nil
-		}
-	case jsonFormat:
-		r.add = r.addJSON
-	case registryFormat:
-		if registry == nil {
-			return nil, errors.New("the registry format needs tarn.schema.registry.url")
-		}
-		r.add, r.framed = r.addFramed, newFramed(registry, options.Topic)
-	default:
-		return nil, fmt.Errorf("unknown value format %q: use raw, json or registry", format)
+	if !slices.Contains([]string{appendMode, upsertMode, debeziumMode}, r.mode) {
+		return nil, fmt.Errorf("unknown mode %q: use append, upsert or debezium", r.mode)
+	}
+	if err := r.openReaders(options); err != nil {
+		return nil, err
+	}
+	r.ids = identifier{columns: slices.Sorted(slices.Values(options.IDColumns)), isKeyRaw: r.keys.format == rawFormat}
+	r.SetTimeFields(options.TimeFields)
+	if r.keys.format != rawFormat {
+		r.ReserveKeyColumn()
 	}
 	return r, nil
 }
 
-// Add adds a row, which for a nil value is all nulls. It copies what it needs of the value. After an
-// error there is no new row and the schema is as it was. An *Undecodable is final; any other error
-// is ErrFull or the registry's, and the value is to be added again later. The record's headers may name its schema.
+func (r *Rows) openReaders(options Options) (err error) {
+	r.values, err = newReader(schemas.Value, options.ValueFormat, r.framed)
+	if err != nil {
+		return err
+	}
+	r.keys, err = newReader(schemas.Key, cmp.Or(options.KeyFormat, rawFormat), r.framed)
+	if err != nil {
+		return err
+	}
+	if options.ValueSubject != "" {
+		if options.Registry == nil {
+			return errors.New("iceberg.value.subject needs a schema registry")
+		}
+		r.values.subject = &subject{registry: options.Registry, name: options.ValueSubject, isOfEvents: r.mode == debeziumMode}
+	}
+	if r.values.format == rawFormat {
+		r.putRaw, err = r.Binary(rawColumn)
+	}
+	return err
+}
+
+// Add says what a record does to the table, and adds a row if that is Put. It copies what it needs of the record.
+// In append mode, a null value is a row of nulls.
+//
+// After an error there is no new row and the schema is as it was. An *Undecodable is final; any other error
+// is ErrFull or the registry's, and the record is to be added again later.
 func (r *Rows) Add(ctx context.Context, record batch.Record) (Change, error) {
-	if r.mode == appendMode {
-		return Change{}, r.addValue(ctx, record.Value, record.Headers)
+	value, err := r.values.read(ctx, record.Value, record.Headers)
+	if err != nil {
+		return Change{}, err
 	}
-	if record.Key == nil {
-		return Change{}, &Undecodable{Reason: "the record has no key"}
+	switch r.mode {
+	case upsertMode:
+		return r.upsert(ctx, record, value)
+	case debeziumMode:
+		return r.applyEvent(ctx, record, value)
 	}
-	if record.Value == nil {
-		return Change{Op: Delete, Identity: record.Key}, nil
-	}
-	return Change{Identity: record.Key}, r.addValue(ctx, record.Value, record.Headers)
+	return Change{Op: Put}, r.appendRow(ctx, record, value)
 }
 
 // IdentityColumns returns the top-level columns that hold the identity's parts, or nil if the rows have none.
-func (r *Rows) IdentityColumns() []string { return nil }
+func (r *Rows) IdentityColumns() (names []string) {
+	for _, field := range r.idFields {
+		name, ok := r.ColumnOf(field)
+		if !ok {
+			return nil
+		}
+		names = append(names, name)
+	}
+	return names
+}
 
 // ColumnPath returns the names of the columns that lead to a dotted field, or to a column of that name.
 func ColumnPath(fields []arrow.Field, dottedField string) (path []string, ok bool) {
 	return columns.Path(fields, dottedField)
 }
 
-func (r *Rows) addValue(ctx context.Context, value []byte, headers []batch.Header) error {
-	if value == nil {
-		r.AddNulls()
-		return nil
-	}
-	r.tokens = r.tokens[:0]
-	return r.add(ctx, value, headers)
-}
-
 // Finish returns the rows and starts a new batch with the same schema. The fields begin with the
 // known ones, and differ from them by additions, wider numbers and renaming. There are none
 // if no value has had a field yet. The caller releases the arrays.
 func (r *Rows) Finish() ([]arrow.Field, []arrow.Array) {
-	r.tokens = nil
+	r.values.tokens, r.keys.tokens = nil, nil
 	return r.Table.Finish()
 }
 
 // Discard throws the rows away. What they changed in the schema stays, for the next Finish to return.
 func (r *Rows) Discard() {
-	r.tokens = nil
+	r.values.tokens, r.keys.tokens = nil, nil
 	r.Table.Discard()
-}
-
-func (r *Rows) addJSON(_ context.Context, value []byte, headers []batch.Header) error {
-	if err := r.tokens.AddJSON(value); err != nil {
-		return undecodable(notJSON(value, headers, err))
-	}
-	return undecodable(r.AddJSON(r.tokens, nil))
-}
-
-// notJSON is the reason for a value that did not parse. It names the format for one that seems to name a schema.
-func notJSON(value []byte, headers []batch.Header, cause error) error {
-	reason := fmt.Errorf("the value is not valid JSON: %w", cause)
-	if _, err := schemas.ReadFrame(value, headers); err != nil {
-		return reason
-	}
-	return fmt.Errorf("%w; if a schema registry's serializer wrote it, set iceberg.value.format=registry", reason)
 }

@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
 const (
-	maxPlans = 1000
-
 	// The registry is not asked again for a moment about a schema that is unknown or unusable, so that a
 	// flood of bad records is not a flood of requests.
 	failureTime = time.Second
@@ -36,7 +33,6 @@ func (e *Blocked) Error() string { return e.Reason }
 type framed struct {
 	registry *schemas.Registry
 	topic    string
-	plans    map[*tape.Type]*columns.Plan
 	failures map[schemas.ID]failure
 	// vouched says that a schema from the registry has read one of the topic's records, so it is the right registry.
 	vouched bool
@@ -48,18 +44,31 @@ type failure struct {
 	err error
 }
 
-func newFramed(registry *schemas.Registry, topic string) framed {
-	return framed{registry: registry, topic: topic, plans: map[*tape.Type]*columns.Plan{}, failures: map[schemas.ID]failure{}}
+func newFramed(registry *schemas.Registry, topic string) *framed {
+	return &framed{registry: registry, topic: topic, failures: map[schemas.ID]failure{}}
 }
 
 // Vouch reports whether the registry has read any of the topic's records, after it has tried this one. It adds no
 // row. Once it has, an id that the registry does not know makes a dead letter.
 func (r *Rows) Vouch(ctx context.Context, record batch.Record) (bool, error) {
-	value, headers := record.Value, record.Headers
-	f := &r.framed
-	frame, err := schemas.ReadFrame(value, headers)
-	if f.vouched || value == nil || err != nil {
-		return f.vouched, nil //nolint:nilerr // A record without a frame says nothing about the registry.
+	if r.values.format == registryFormat {
+		if err := r.framed.try(ctx, schemas.Value, record.Value, record.Headers); err != nil {
+			return false, err
+		}
+	}
+	if r.keys.format == registryFormat {
+		if err := r.framed.try(ctx, schemas.Key, record.Key, record.Headers); err != nil {
+			return false, err
+		}
+	}
+	return r.framed.vouched, nil
+}
+
+// try notes whether the registry reads a key or a value. It fails only in an outage.
+func (f *framed) try(ctx context.Context, part schemas.Part, text []byte, headers []batch.Header) error {
+	frame, err := part.ReadFrame(text, headers)
+	if f.vouched || text == nil || err != nil {
+		return nil //nolint:nilerr // A record without a frame says nothing about the registry.
 	}
 	schema, err := f.schema(ctx, frame.ID)
 	if err == nil {
@@ -67,42 +76,27 @@ func (r *Rows) Vouch(ctx context.Context, record batch.Record) (bool, error) {
 		f.vouched = mismatch == nil
 	}
 	if isOutage(err) {
-		return false, err
+		return err
 	}
-	return f.vouched, nil
+	return nil
 }
 
-func (r *Rows) addFramed(ctx context.Context, value []byte, headers []batch.Header) error {
-	f := &r.framed
-	frame, err := schemas.ReadFrame(value, headers)
+// read parses a key or a value on to an empty tape.
+func (f *framed) read(ctx context.Context, part schemas.Part, text []byte, headers []batch.Header, tokens *tape.Tape) (parsed, error) {
+	frame, err := part.ReadFrame(text, headers)
 	if err != nil {
-		return undecodable(err)
+		return parsed{}, undecodable(err)
 	}
 	schema, err := f.schema(ctx, frame.ID)
 	if err != nil {
-		return f.judge(frame.ID, err)
+		return parsed{}, f.judge(part, frame.ID, err)
 	}
-	declared, err := schema.Parse(frame, &r.tokens)
+	declared, err := schema.Parse(frame, tokens)
 	if err != nil {
-		return undecodable(fmt.Errorf("the value does not match schema %s: %w", frame.ID, err))
+		return parsed{}, undecodable(fmt.Errorf("the %s does not match schema %s: %w", part, frame.ID, err))
 	}
 	f.vouched = true
-	if schema.IsJSON() {
-		return undecodable(r.AddJSON(r.tokens, f.plan(declared)))
-	}
-	return undecodable(r.AddDeclared(r.tokens, f.plan(declared)))
-}
-
-func (f *framed) plan(declared *tape.Type) *columns.Plan {
-	plan := f.plans[declared]
-	if plan == nil {
-		if len(f.plans) >= maxPlans {
-			clear(f.plans)
-		}
-		plan = columns.NewPlan(declared)
-		f.plans[declared] = plan
-	}
-	return plan
+	return parsed{Value: tape.Value{Tokens: *tokens, Type: declared}, isJSON: schema.IsJSON()}, nil
 }
 
 func (f *framed) schema(ctx context.Context, id schemas.ID) (schemas.Schema, error) {
@@ -125,7 +119,7 @@ func isOutage(err error) bool {
 }
 
 // judge decides whether a record whose schema cannot be had is a dead letter, or the table waits.
-func (f *framed) judge(id schemas.ID, err error) error {
+func (f *framed) judge(part schemas.Part, id schemas.ID, err error) error {
 	unknown := errors.Is(err, schemas.ErrUnknown)
 	switch {
 	case isOutage(err):
@@ -133,7 +127,7 @@ func (f *framed) judge(id schemas.ID, err error) error {
 	case errors.Is(err, schemas.ErrImpossible), unknown && f.vouched, f.registry.Skips(id):
 		return undecodable(err)
 	}
-	advice := ". Mend the schema in the registry, or set iceberg.value.format=raw to keep the values as bytes"
+	advice := fmt.Sprintf(". Mend the schema in the registry, or set iceberg.%s.format=raw to keep the %[1]ss as bytes", part)
 	if unknown {
 		advice = ", nor the schema of any other record that was tried. Check tarn.schema.registry.url, " +
 			"which may need /contexts/.NAME at its end"

@@ -75,6 +75,9 @@ type Change struct {
 	Op Op
 	// Identity is nil in append mode, and for Truncate and Skip. It is valid until the next Add.
 	Identity []byte
+	// Former is the identity that the row had, if this is a Put for an update that changed its id columns.
+	// No event deletes that row, so it has to go with this change. It is nil otherwise.
+	Former []byte
 	// EventNs is when Debezium made the event: its ts_ns, else ts_us or ts_ms, in nanoseconds. It is 0 if there is none.
 	EventNs int64
 	// Unavailable has the top-level fields that held Debezium's placeholder, and are null in the row. It is

@@ -96,6 +96,6 @@ func TestProtobufReferencesAndEvolution(t *testing.T) {
 	v2 := decodetest.Becomes(m.register("PROTOBUF", `syntax = "proto3";
 		import "confluent/meta.proto"; import "confluent/type/decimal.proto"; import "google/type/date.proto";
 		message M { int64 n = 1; confluent.type.Decimal price = 3 [(confluent.field_meta) = {params: [{key: "scale", value: "2"}]}]; google.type.Date day = 4; }`)+
-		"\x00\x08\x02\x1a\x05\x0a\x01\x85\x18\x02\x22\x02\x10\x05", `{"n":2,"price":"-1.23","day":{"year":0,"month":5,"day":0}}`)
-	decodetest.Play(t, "registry", m.Registry, "n int64, p {x int32}, price utf8, day {year int32, month int32, day int32}", v1, decodetest.Commit, v1, v2, v1)
+		"\x00\x08\x02\x1a\x05\x0a\x01\x85\x18\x02\x22\x02\x10\x05", `{"n":2,"price":-1.23,"_rest":{"day":"{\"year\":0,\"month\":5,\"day\":0}"}}`)
+	decodetest.Play(t, "registry", m.Registry, "n int64, p {x int32}, price decimal(38,2), day date32, _rest map[utf8]utf8", v1, decodetest.Commit, v1, v2, v1)
 }

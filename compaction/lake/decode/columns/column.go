@@ -20,6 +20,7 @@ type column struct {
 	limits           Limits // Of a column of numbers.
 
 	// Of a member of a struct.
+	parent     *column
 	name, doc  string
 	field      *field // Nil for a column that no field of the records goes to.
 	formerName string // What the table calls it, if it was renamed since the last Finish.

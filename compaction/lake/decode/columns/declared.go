@@ -2,9 +2,7 @@ package columns
 
 import (
 	"errors"
-	"fmt"
 	"math"
-	"slices"
 
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 )
@@ -17,6 +15,7 @@ const maxDeclaredColumns = 5000
 type Plan struct {
 	declared  *tape.Type
 	root      *binding
+	reading   *reading
 	widenings int // The table's count when root was made.
 }
 
@@ -32,20 +31,11 @@ type binding struct {
 	loose bool
 }
 
-// AddDeclared adds a row whose tokens have the types that the plan declares.
-func (t *Table) AddDeclared(tokens tape.Tape, plan *Plan) error {
-	return t.add(tokens, func(row int) error {
-		if tokens[0].Kind != tape.Struct {
-			return fmt.Errorf("the record is %s, not a struct", tokens[0].Kind)
-		}
-		return t.putFields(t.bound(plan), row, 0)
-	})
-}
-
 func (t *Table) bound(plan *Plan) *binding {
 	if plan.root == nil || plan.widenings != t.widenings {
 		b := binder{table: t, columns: t.measured().columns}
 		plan.root, plan.widenings = b.bind(t.root, plan.declared), t.widenings
+		plan.reading = b.readingOf(t.root, plan.declared)
 		t.changed(func() { plan.root = nil })
 	}
 	return plan.root
@@ -86,7 +76,7 @@ func (t *Table) putDeclared(b *binding, slot, at int) (whole bool, err error) {
 	default:
 		c.putBits(slot, uint64(token.Int))
 	}
-	return true, nil
+	return token.Nanos == 0, nil
 }
 
 // putItems stores a list's elements, or a map's keys and values.
@@ -121,22 +111,12 @@ func (t *Table) hasUnfitKey(at int) bool {
 
 func (t *Table) putFields(b *binding, slot, at int) error {
 	b.column.open(slot)
-	base := len(t.homeless)
+	o := t.newObject(b.column, slot)
 	for i := at + 1; i < int(t.tokens[at].End); i = int(t.tokens[i].End) {
 		if t.tokens[i].Kind == tape.Null {
 			continue
 		}
-		if t.tokens[i].Kind == tape.Unfit { // It would be a null, for which a rare field gets no column.
-			t.homeless = append(t.homeless, entry{t.tokens[i].Key, i})
-			continue
-		}
-		n := t.tokens[i].Field
-		if b.children[n] == nil {
-			late := binder{table: t, columns: t.measured().columns}
-			b.children[n] = late.bindField(b, b.declared.Fields[n])
-			t.changed(func() { b.children[n] = nil })
-		}
-		whole, err := t.putField(b.children[n], slot, i)
+		whole, err := t.putDeclaredMember(b, &o, i)
 		if err != nil {
 			return err
 		}
@@ -144,7 +124,27 @@ func (t *Table) putFields(b *binding, slot, at int) error {
 			t.homeless = append(t.homeless, entry{t.tokens[i].Key, i})
 		}
 	}
-	return t.putRest(b.column, slot, base)
+	return t.putRest(b.column, slot, o.base)
+}
+
+// putDeclaredMember stores a member that is not null, and reports whether the struct's columns have all of it.
+func (t *Table) putDeclaredMember(b *binding, o *object, at int) (whole bool, err error) {
+	token := &t.tokens[at]
+	if token.Kind == tape.Unfit { // It would be a null, for which a rare field gets no column.
+		return false, nil
+	}
+	n := token.Field
+	if b.children[n] == nil {
+		late := binder{table: t, columns: t.measured().columns}
+		b.children[n] = late.bindField(b, b.declared.Fields[n])
+		t.changed(func() { b.children[n] = nil })
+	}
+	c := b.children[n].column
+	whole, err = t.putField(b.children[n], o.slot, at)
+	if err == nil && token.Nanos != 0 && c != nil && c.kind == token.Kind {
+		return t.putNanos(o, c.field.source+nanosSuffix, int(token.Nanos))
+	}
+	return whole, err
 }
 
 // putField stores a struct's member, and reports whether its column has all of it.
@@ -165,123 +165,4 @@ func (t *Table) putField(b *binding, slot, at int) (whole bool, err error) {
 		return false, nil
 	}
 	return whole, err
-}
-
-// binder finds or makes the columns of a declared type.
-type binder struct {
-	table   *Table
-	columns int
-	open    []*tape.Type // The types that enclose the one at hand.
-}
-
-// kindAt returns the kind of column for a type. What Iceberg cannot express is JSON text: a type
-// inside itself, a struct without fields, and whatever lies too deep.
-func (b *binder) kindAt(declared *tape.Type, depth int) tape.Kind {
-	always := func(f tape.Field) bool { return !f.Rare && f.Type.Kind != tape.Null }
-	switch {
-	case declared.Kind == tape.Null,
-		declared.Kind >= tape.Struct && (depth >= maxDepth || slices.Contains(b.open, declared)),
-		declared.Kind == tape.Struct && !slices.ContainsFunc(declared.Fields, always):
-		return tape.JSON
-	case declared.Kind == tape.Time:
-		return tape.String // Spark cannot open a table that has a time column.
-	}
-	return declared.Kind
-}
-
-// suits says whether a column holds every value of a type, if need be after a promotion.
-func (b *binder) suits(c *column, declared *tape.Type) bool {
-	if c.kind == tape.Time && declared.Kind == tape.Time {
-		return true // No such column is made, but a table that has one keeps it.
-	}
-	switch kind := b.kindAt(declared, c.depth); {
-	case kind != c.kind:
-		return promotes(c.kind, kind) || promotes(kind, c.kind) ||
-			kind == tape.Int && c.kind == tape.Double || kind == tape.String && c.kind == tape.Binary
-	case kind == tape.Decimal:
-		return c.scale == declared.Scale
-	case kind == tape.Map:
-		return c.children[0].kind == declared.Key.Kind && b.suits(c.children[1], declared.Element)
-	case kind == tape.List:
-		return b.suits(c.children[0], declared.Element)
-	}
-	return true
-}
-
-// promotes says whether Iceberg lets a column change from one kind to the other.
-func promotes(from, to tape.Kind) bool {
-	return from == tape.Int && to == tape.Long || from == tape.Float && to == tape.Double
-}
-
-// bind fits a column, which is new or suits the type, to it.
-func (b *binder) bind(c *column, declared *tape.Type) *binding {
-	switch kind := b.kindAt(declared, c.depth); {
-	case c.kind == tape.Null:
-		b.columns++
-		c.become(kind)
-		c.precision, c.scale = declared.Precision, declared.Scale
-	case promotes(c.kind, kind):
-		b.table.convert(c, NumberType{kind: kind})
-	case c.kind == tape.Decimal && c.precision < declared.Precision:
-		narrow := c.precision
-		c.precision = declared.Precision
-		b.table.changed(func() { c.precision = narrow })
-	}
-	bound := &binding{declared: declared, column: c}
-	if c.kind == tape.Struct {
-		b.bindFields(bound)
-	}
-	if c.repeats() {
-		inner := []*tape.Type{declared.Key, declared.Element}[2-len(c.children):]
-		for i, child := range c.children {
-			bound.children = append(bound.children, b.bind(child, inner[i]))
-		}
-	}
-	return bound
-}
-
-func (b *binder) bindFields(parent *binding) {
-	b.open = append(b.open, parent.declared)
-	parent.children = make([]*binding, len(parent.declared.Fields))
-	for i, f := range parent.declared.Fields {
-		if !f.Rare && f.Type.Kind != tape.Null {
-			parent.children[i] = b.bindField(parent, f)
-		}
-	}
-	b.open = b.open[:len(b.open)-1]
-}
-
-func (b *binder) bindField(parent *binding, declared tape.Field) *binding {
-	source := parent.source(declared)
-	f := parent.column.members.fields[source]
-	switch {
-	case f != nil && b.suits(f.column, declared.Type):
-		return b.bind(f.column, declared.Type)
-	case f != nil:
-		return &binding{column: f.column, loose: true}
-	case b.columns >= maxDeclaredColumns && len(parent.column.children) > 0: // No struct may be empty.
-		return &binding{}
-	}
-	c := b.table.addMember(parent.column)
-	bound := b.bind(c, declared.Type)
-	b.table.nameMember(parent.column, c, source)
-	return bound
-}
-
-// source returns the name under which a field has columns: its own, or else an earlier one that no
-// other field lays claim to.
-func (b *binding) source(declared tape.Field) string {
-	known := b.column.members.fields
-	if known[declared.Name] != nil {
-		return declared.Name
-	}
-	for _, alias := range declared.Aliases {
-		claims := func(f tape.Field) bool {
-			return f.Name != declared.Name && (f.Name == alias || slices.Contains(f.Aliases, alias))
-		}
-		if known[alias] != nil && !slices.ContainsFunc(b.declared.Fields, claims) {
-			return alias
-		}
-	}
-	return declared.Name
 }

@@ -2,7 +2,6 @@ package columns
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -23,30 +22,6 @@ const (
 	nanosSuffix = ".nanos"
 )
 
-// errRepeated ends the first try at a record, which takes each object to have a key only once.
-var errRepeated = errors.New("an object has a key twice")
-
-// AddJSON adds a JSON value as a row, and infers columns for its new fields. If a plan is given,
-// its columns are made first.
-func (t *Table) AddJSON(tokens tape.Tape, declared *Plan) error {
-	if tokens[0].Kind != tape.Struct {
-		tokens = asMember(tokens)
-	}
-	write := func(row int) error {
-		if declared != nil {
-			t.bound(declared)
-		}
-		return t.putObject(t.root, row, 0)
-	}
-	err := t.add(tokens, write)
-	if errors.Is(err, errRepeated) {
-		t.repeats = true
-		err = t.add(tokens, write)
-		t.repeats = false
-	}
-	return err
-}
-
 // asMember returns an object that has a value as its rootField. For null, it is a row of nulls.
 func asMember(value tape.Tape) tape.Tape {
 	object := slices.Concat(tape.Tape{{Kind: tape.Struct, Len: 1, End: int32(len(value))}}, value)
@@ -59,8 +34,7 @@ func asMember(value tape.Tape) tape.Tape {
 
 func (t *Table) putObject(c *column, slot, at int) error {
 	c.open(slot)
-	t.objects++
-	o := object{column: c, number: t.objects, slot: slot, base: len(t.homeless)}
+	o := t.newObject(c, slot)
 	var last map[string]int
 	if t.repeats {
 		last = t.setRepeatsAside(at)
@@ -107,6 +81,11 @@ type object struct {
 	base   int // Where its entries begin on the homeless stack.
 }
 
+func (t *Table) newObject(c *column, slot int) object {
+	t.objects++
+	return object{column: c, number: t.objects, slot: slot, base: len(t.homeless)}
+}
+
 // setRepeatsAside returns where an object has each key last, which is the value that JSON's readers
 // take. It sends the earlier ones to _rest, as key#1, key#2 and so on.
 func (t *Table) setRepeatsAside(at int) map[string]int {
@@ -146,7 +125,7 @@ func (t *Table) putMember(o *object, f *field, at int) (_ *field, whole bool, er
 		return f, whole, err
 	}
 	t.cut = remainder{}
-	if !whole || f.column.kind != tape.TimestampTz || cut.finer {
+	if !whole || !isTimestamp(f.column.kind) || cut.finer {
 		return f, false, err
 	}
 	whole, err = t.putNanos(o, f.source+nanosSuffix, cut.nanos)
@@ -168,7 +147,11 @@ func (t *Table) putNewMember(o *object, at int) (_ *field, whole bool, err error
 	}
 	before := t.mark()
 	c := t.addMember(o.column)
-	t.infer(c, []int{at})
+	if kind, isTime := t.timeKind(o.column, token); isTime {
+		c.become(kind)
+	} else {
+		t.infer(c, []int{at})
+	}
 	f := t.nameMember(o.column, c, string(token.Key))
 	whole, err = t.putOrWiden(c, o.slot, at)
 	if !whole && c.leaf().kind == tape.Struct { // It has been left without members.
@@ -185,7 +168,7 @@ func (t *Table) infer(c *column, values []int) {
 	switch {
 	case slices.ContainsFunc(values, func(at int) bool { return t.tokens[at].Kind != first.Kind }):
 		c.become(tape.String) // The only type that takes them all.
-	case first.Kind >= tape.Struct && c.depth >= maxDepth:
+	case first.Kind >= tape.Struct && c.depth >= maxDepth, first.Kind == tape.Map, first.Kind == tape.Unfit:
 		c.become(tape.JSON)
 	case first.Kind == tape.Number && bytes.ContainsAny(first.Bytes, ".eE"):
 		c.become(tape.Double)
@@ -204,6 +187,8 @@ func (t *Table) infer(c *column, values []int) {
 		c.become(first.Kind)
 	}
 }
+
+func isTimestamp(kind tape.Kind) bool { return kind == tape.Timestamp || kind == tape.TimestampTz }
 
 // putNanos stores the end of a time beside it, and reports false if it has no column for that.
 func (t *Table) putNanos(o *object, source string, nanos int) (bool, error) {

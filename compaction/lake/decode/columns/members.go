@@ -73,6 +73,7 @@ func (c *column) adoptMember(known arrow.Field) {
 }
 
 func (c *column) attach(child *column) {
+	child.parent = c
 	c.children = append(c.children, child)
 	c.members.named[fold(child.name)] = child
 }
@@ -86,7 +87,7 @@ func (m *members) assign(source string, c *column) *field {
 
 // addMember adds a nameless column to a struct. Once it has a type, it is given to nameMember.
 func (t *Table) addMember(parent *column) *column {
-	child := &column{depth: parent.depth + 1}
+	child := &column{parent: parent, depth: parent.depth + 1}
 	parent.children = append(parent.children, child)
 	t.changed(func() {
 		parent.children = parent.children[:len(parent.children)-1]
@@ -101,8 +102,12 @@ func (t *Table) nameMember(parent, child *column, source string) *field {
 	// SQL ignores case, so a query for this field would get the other one's values. With neither
 	// column under the name, it gets an error.
 	other := m.named[fold(source)]
-	m.claim(child, identifier(source), restName)
-	if other != nil && other.field != nil {
+	if source == keyField {
+		m.claimKeyColumn(child)
+	} else {
+		m.claim(child, identifier(source), restName)
+	}
+	if other != nil && other.field != nil && !other.isKey() {
 		t.rename(m, other)
 	}
 	if child.leaf().kind == tape.JSON {
@@ -124,7 +129,7 @@ func (t *Table) nameMember(parent, child *column, source string) *field {
 func (t *Table) renameAmbiguous(c *column) {
 	for _, child := range c.children {
 		t.renameAmbiguous(child)
-		if child.field == nil {
+		if child.field == nil || child.isKey() {
 			continue
 		}
 		others := c.members.spoken[fold(child.name)]

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxDecimalDigits = 38
+	maxDecimalDigits = tape.MaxDecimalDigits
 	maxExactInteger  = 1 << 53 // Up to here a double holds every integer.
 	safeDoubleDigits = 15      // A double holds every number of so many digits, in its normal range.
 	maxDoubleDigits  = 17      // So many tell any two doubles apart.
@@ -39,7 +39,7 @@ func numberOf(token *tape.Token) number {
 	case tape.Decimal:
 		n := parseNumber(tape.Tape{*token}.AppendJSON(nil, 0))
 		// A decimal means every one of its digits, so it is not a double that was printed at length.
-		n.isDouble = n.isDouble && len(significantDigits(nil, n.text)) <= safeDoubleDigits
+		n.isDouble = n.isDouble && len(tape.SignificantDigits(nil, n.text)) <= safeDoubleDigits
 		return n
 	}
 	return doubleNumber(math.Float64frombits(uint64(token.Int)))
@@ -86,10 +86,10 @@ func parseFraction(text []byte) number {
 		return number{text: text}
 	}
 	var buffers [3][32]byte
-	digits := significantDigits(buffers[0][:0], text)
+	digits := tape.SignificantDigits(buffers[0][:0], text)
 	printsAs := func(precision int) bool {
 		printed := strconv.AppendFloat(buffers[1][:0], double, 'e', precision, 64)
-		return bytes.Equal(digits, significantDigits(buffers[2][:0], printed))
+		return bytes.Equal(digits, tape.SignificantDigits(buffers[2][:0], printed))
 	}
 	short := len(digits) == 0 || len(digits) <= safeDoubleDigits && math.Abs(double) > 1e-300
 	if !short && (len(digits) > maxDoubleDigits || !printsAs(-1) && !printsAs(len(digits)-1)) {
@@ -100,72 +100,20 @@ func parseFraction(text []byte) number {
 	return n
 }
 
-// significantDigits appends a number's digits, without the zeros at either end.
-func significantDigits(dst, text []byte) []byte {
-	for _, c := range text {
-		if c == 'e' || c == 'E' {
-			break
-		}
-		if c > '0' || c == '0' && len(dst) > 0 {
-			dst = append(dst, c)
-		}
-	}
-	return bytes.TrimRight(dst, "0")
-}
-
 // decimal returns the number times ten to the scale, if that is an integer of at most so many digits.
 func (n number) decimal(precision, scale int32) (decimal128.Num, bool) {
 	if n.text != nil {
-		unscaled, ok := scaled(n.text, precision, scale)
+		unscaled, ok := tape.ScaleNumber(n.text, precision, scale)
 		if ok || !n.isDouble {
 			return unscaled, ok
 		}
 	}
 	var buffer [32]byte
 	if n.isLong {
-		return scaled(strconv.AppendInt(buffer[:0], n.long, 10), precision, scale)
+		return tape.ScaleNumber(strconv.AppendInt(buffer[:0], n.long, 10), precision, scale)
 	}
 	if math.IsNaN(n.double) || math.IsInf(n.double, 0) {
 		return decimal128.Num{}, false
 	}
-	return scaled(strconv.AppendFloat(buffer[:0], n.double, 'e', -1, 64), precision, scale)
-}
-
-// scaled is number.decimal for a JSON number's text. Its work does not grow with the exponent.
-func scaled(text []byte, precision, scale int32) (decimal128.Num, bool) {
-	mantissa, shift := text, int64(scale)
-	var buffer [maxDecimalDigits]byte
-	digits := significantDigits(buffer[:0], text)
-	if len(digits) == 0 {
-		return decimal128.Num{}, true
-	}
-	if at := bytes.IndexAny(text, "eE"); at >= 0 {
-		exponent, err := strconv.ParseInt(string(text[at+1:]), 10, 32)
-		if err != nil {
-			return decimal128.Num{}, false
-		}
-		mantissa, shift = text[:at], shift+exponent
-	}
-	// The shift is how many zeros follow the significant digits in the unscaled value.
-	point := bytes.IndexByte(mantissa, '.')
-	if point < 0 {
-		point = len(mantissa)
-	}
-	last := bytes.LastIndexAny(mantissa, "123456789")
-	shift += int64(point - last)
-	if last < point {
-		shift--
-	}
-	if shift < 0 || int64(len(digits))+shift > int64(precision) {
-		return decimal128.Num{}, false
-	}
-	var unscaled decimal128.Num
-	for _, digit := range digits {
-		unscaled = unscaled.Mul(decimal128.FromU64(10)).Add(decimal128.FromU64(uint64(digit - '0')))
-	}
-	unscaled = unscaled.IncreaseScaleBy(int32(shift))
-	if text[0] == '-' {
-		unscaled = unscaled.Negate()
-	}
-	return unscaled, true
+	return tape.ScaleNumber(strconv.AppendFloat(buffer[:0], n.double, 'e', -1, 64), precision, scale)
 }

@@ -14,6 +14,7 @@ const (
 	docJSON    = ", as JSON text"
 	docSpill   = ", as JSON text, where no other column fits"
 	docRest    = "Fields without a column, as JSON text"
+	docKeyData = "The record's key"
 	docEmptied = "Always null: its values were moved to the column of field "
 )
 
@@ -40,6 +41,12 @@ func OriginOf(name, comment string) Origin {
 	if comment == docRest {
 		return Origin{Role: Rest}
 	}
+	if comment == docKeyData {
+		return Origin{Field: keyField}
+	}
+	if comment == docKeyData+docJSON {
+		return Origin{Field: keyField, Role: Text}
+	}
 	if strings.HasPrefix(comment, docEmptied) {
 		return Origin{Role: Emptied}
 	}
@@ -61,9 +68,13 @@ func OriginOf(name, comment string) Origin {
 // Comment is the inverse of OriginOf.
 func (o Origin) Comment() string {
 	quoted := strconv.Quote(o.Field)
+	from := docSource + quoted
+	if o.Field == keyField {
+		from = docKeyData
+	}
 	switch o.Role {
 	case Text:
-		return docSource + quoted + docJSON
+		return from + docJSON
 	case Rest:
 		return docRest
 	case Spill:
@@ -71,7 +82,7 @@ func (o Origin) Comment() string {
 	case Emptied:
 		return docEmptied + quoted
 	}
-	return docSource + quoted
+	return from
 }
 
 // IsText reports whether the column's strings are JSON text.
@@ -79,5 +90,8 @@ func (o Origin) IsText() bool { return o.Role == Text || o.Role == Rest || o.Rol
 
 // IsDisplaced reports whether a field's column has another name than the one that it would have alone.
 func (o Origin) IsDisplaced(name string) bool {
+	if o.Field == keyField {
+		return name != KeyColumn
+	}
 	return (o.Role == Values || o.Role == Text) && name != o.Field && name != identifier(o.Field)
 }

@@ -9,6 +9,9 @@ import (
 // ColumnOf returns the present name of a top-level field's column.
 func (t *Table) ColumnOf(field string) (column string, ok bool) {
 	f := t.root.members.fields[field]
+	if source, isRenamed := t.aliases[field]; f == nil && isRenamed {
+		f = t.root.members.fields[source]
+	}
 	if f == nil {
 		return "", false
 	}

@@ -42,6 +42,10 @@ type Table struct {
 	widenings int
 	// frozen forbids changes to the schema.
 	frozen bool
+	// timeFields is what SetTimeFields was given.
+	timeFields []string
+	// aliases has the earlier names under which top-level fields have their columns.
+	aliases map[string]string
 
 	// Of the record that is being added.
 	tokens   tape.Tape
@@ -52,13 +56,16 @@ type Table struct {
 	repeats  bool      // One of its objects has a key twice.
 	cut      remainder // What the last time that was stored had past the microsecond.
 	text     []byte
+	scratch  tape.Scratch
+	strayKey []byte        // Its key as JSON text, if that does not suit its column.
+	noFields [1]tape.Token // Stands for its value, if that is null.
 }
 
 type size struct{ bytes, columns int }
 
 // New returns an empty table with the known columns. No field gets a reserved name.
 func New(known []arrow.Field, reserved []string) *Table {
-	t := &Table{root: &column{}, stale: true}
+	t := &Table{root: &column{}, stale: true, aliases: map[string]string{}}
 	t.root.become(tape.Struct)
 	t.root.members.reserved = slices.Concat(reserved, engineNames)
 	for _, field := range known {
@@ -86,7 +93,7 @@ func (t *Table) AddNulls() {
 	t.bytes += t.root.slotBytes
 }
 
-// Binary returns a function that adds a row with only one value, in the binary column of that name.
+// Binary returns a function that gives the last row a value in the binary column of that name.
 func (t *Table) Binary(name string) (func(value []byte), error) {
 	at := slices.IndexFunc(t.root.children, func(c *column) bool { return c.name == name })
 	if at < 0 {
@@ -99,7 +106,6 @@ func (t *Table) Binary(name string) (func(value []byte), error) {
 		return nil, fmt.Errorf("the table's column %s is %s, not binary", name, c.dataType())
 	}
 	return func(value []byte) {
-		t.AddNulls()
 		t.putBytes(c, t.rows-1, value)
 	}, nil
 }
@@ -136,6 +142,7 @@ func (t *Table) takeRows() ([]arrow.Field, []arrow.Array) {
 	}
 	t.root.slots, t.root.valid = 0, nil
 	t.rows, t.restValues, t.stale, t.text, t.homeless = 0, 0, true, nil, nil
+	t.scratch = nil
 	return fields, arrays
 }
 
@@ -147,6 +154,7 @@ func (t *Table) add(tokens tape.Tape, write func(row int) error) error {
 	err := write(row)
 	if err != nil {
 		t.rows--
+		t.root.pad(row + 1) // Its key may have been stored before the row was opened.
 		t.rewind(before, t.root, row)
 	}
 	t.tokens, t.undo = nil, nil
@@ -197,6 +205,10 @@ func (t *Table) putBytes(c *column, slot int, value []byte) {
 }
 
 func (t *Table) putJSON(c *column, slot, at int) {
+	if token := &t.tokens[at]; token.Kind == tape.JSON {
+		t.putBytes(c, slot, token.Bytes)
+		return
+	}
 	t.text = t.tokens.AppendJSON(t.text[:0], at)
 	t.putBytes(c, slot, t.text)
 }

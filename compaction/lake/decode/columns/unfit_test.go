@@ -38,7 +38,7 @@ func TestAnUnfitValueCostsOnlyItself(t *testing.T) {
 	tokens.Close(0, 4)
 
 	table := New(nil, nil)
-	require.NoError(t, table.AddDeclared(tokens, NewPlan(declared)))
+	require.NoError(t, table.Add(Parsed{Tokens: tokens, Plan: NewPlan(declared)}, Parsed{}))
 	require.EqualValues(t, 4, table.RestValues())
 	fields, arrays := table.Finish()
 	row := map[string]any{}

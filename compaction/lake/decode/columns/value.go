@@ -94,6 +94,9 @@ func (t *Table) putValue(c *column, slot, at int) error {
 			return t.putTime(c, slot, token.Bytes)
 		}
 		c.putBits(slot, uint64(token.Int))
+		if token.Nanos != 0 {
+			t.cut = remainder{nanos: int(token.Nanos)}
+		}
 	}
 	return nil
 }
@@ -138,12 +141,7 @@ func (t *Table) putTime(c *column, slot int, text []byte) error {
 		return errMisfit
 	}
 	c.putBits(slot, uint64(instant.UnixMicro()))
-	cut := remainder{nanos: instant.Nanosecond() % 1000}
-	if point := bytes.IndexAny(text, ".,"); point >= 0 {
-		fraction := text[point+1:]
-		fraction = fraction[:bytes.IndexAny(fraction, "Z+-")]
-		cut.finer = len(bytes.TrimRight(fraction, "0")) > 9
-	}
+	cut := remainder{nanos: instant.Nanosecond() % 1000, finer: tape.IsFinerThanNanos(text)}
 	if cut != (remainder{}) {
 		t.cut = cut
 	}
@@ -240,6 +238,9 @@ func (t *Table) putEntries(c *column, slot, base int) error {
 
 // putRest pops the entries from base on off the homeless stack, into a struct's _rest.
 func (t *Table) putRest(c *column, slot, base int) error {
+	if c == t.root {
+		t.addStrayKey(base)
+	}
 	if len(t.homeless) == base {
 		return nil
 	}

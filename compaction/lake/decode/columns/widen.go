@@ -166,6 +166,12 @@ func (t *Table) Limit(path []string, limits Limits) {
 }
 
 func putNumber(c *column, slot int, token *tape.Token) error {
+	hasScale := token.Kind == tape.Decimal && c.kind == tape.Decimal && int32(token.Int) == c.scale
+	if hasScale && token.Unscaled().FitsInPrecision(c.precision) {
+		c.open(slot)
+		c.data = append(roomFor(c.data, 16), token.Bytes...)
+		return nil
+	}
 	value := numberOf(token)
 	low, high, ok := c.numberType().encode(&value)
 	if !ok {

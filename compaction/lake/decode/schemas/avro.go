@@ -68,7 +68,7 @@ func compileAvro(root source, references []source) (Schema, error) {
 	}
 	row := node.typ
 	if row.Kind != tape.Struct {
-		row = wrapType(row)
+		row = tape.WrapType(row)
 	}
 	row.Fields = append(row.Fields, tape.Field{Name: trailingField, Type: &tape.Type{Kind: tape.Binary}, Rare: true})
 	return &avroSchema{node, row}, nil
@@ -119,9 +119,11 @@ func (n *avroNode) completeUnion() {
 		n.wire, n.typ.Kind = avroOptional, tape.Null
 		if len(branches) == 1 {
 			n.typ = branches[0].typ
+			n.typ.Branch = branches[0].name
 		}
 		return
 	}
+	n.typ.IsChoice = true
 	for i, branch := range n.children {
 		name := branch.name
 		if slices.ContainsFunc(n.typ.Fields, func(f tape.Field) bool { return f.Name == name }) {

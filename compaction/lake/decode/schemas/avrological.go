@@ -1,21 +1,14 @@
 package schemas
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/google/uuid"
 
+	"github.com/tarnlog/tarn/compaction/lake/decode/logical"
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
-)
-
-const (
-	maxDecimalDigits = 38 // Iceberg's limit.
-	microsPerDay     = 24 * 60 * 60 * 1_000_000
-
-	// maxMicros is how far from 1970 a date or a timestamp may lie: 290,000 years, which is nearly all that
-	// 64 bits hold. Past it are the numbers that stand for a database's infinity, at which engines fail.
-	maxMicros = 290_000 * 365 * microsPerDay
 )
 
 // avroLogicalTypes is keyed by the underlying and the logical type. Iceberg v2 has no nanoseconds,
@@ -24,7 +17,7 @@ var avroLogicalTypes = map[[2]string]struct {
 	kind   tape.Kind
 	micros int64
 }{
-	{"int", "date"}:                    {tape.Date, microsPerDay},
+	{"int", "date"}:                    {tape.Date, logical.MicrosPerDay},
 	{"int", "time-millis"}:             {tape.Time, 1000},
 	{"long", "time-micros"}:            {tape.Time, 1},
 	{"long", "timestamp-millis"}:       {tape.TimestampTz, 1000},
@@ -37,15 +30,27 @@ var avroLogicalTypes = map[[2]string]struct {
 // applyLogicalType ignores one that is unknown or invalid, as Avro's specification demands.
 func (n *avroNode) applyLogicalType(underlying string, schema map[string]any) {
 	name, _ := schema["logicalType"].(string)
-	logical, known := avroLogicalTypes[[2]string{underlying, name}]
+	standard, known := avroLogicalTypes[[2]string{underlying, name}]
 	switch {
 	case known:
-		n.typ.Kind, n.micros = logical.kind, logical.micros
+		n.typ.Kind, n.micros = standard.kind, standard.micros
+		n.typ.UnitMicros = standard.micros
 	case name == "uuid" && n.wire == avroFixed && n.size == 16:
 		n.typ.Kind = tape.UUID
 	case name == "decimal" && n.typ.Kind == tape.Binary:
 		n.applyDecimal(schema)
 	}
+}
+
+// applyConnectName reads the name that Connect's converters give a logical type, for which Avro may have none.
+func (n *avroNode) applyConnectName(schema map[string]any) {
+	name, _ := schema["connect.name"].(string)
+	given, _ := schema["connect.parameters"].(map[string]any)
+	parameters := map[string]string{}
+	for key, value := range given {
+		parameters[key] = fmt.Sprint(value)
+	}
+	n.typ.Logical = logical.Named(name, parameters, n.typ.Kind)
 }
 
 func (n *avroNode) applyDecimal(schema map[string]any) {
@@ -59,7 +64,7 @@ func (n *avroNode) applyDecimal(schema map[string]any) {
 	}
 	n.isDecimal = true
 	*n.typ = tape.Type{Kind: tape.Decimal, Precision: precision, Scale: scale}
-	if precision > maxDecimalDigits {
+	if precision > tape.MaxDecimalDigits {
 		n.typ.Kind = tape.String
 	}
 }
@@ -69,9 +74,9 @@ func (n *avroNode) integerToken(value int64) tape.Token {
 	fits := n.wire == avroLong || value == int64(int32(value))
 	switch {
 	case n.typ.Kind == tape.Time:
-		fits = value >= 0 && value < microsPerDay/n.micros
+		fits = value >= 0 && value < logical.MicrosPerDay/n.micros
 	case n.micros != 0:
-		fits = value >= -maxMicros/n.micros && value <= maxMicros/n.micros
+		fits = value >= -logical.MaxMicros/n.micros && value <= logical.MaxMicros/n.micros
 	}
 	switch {
 	case !fits:
@@ -102,13 +107,13 @@ func (n *avroNode) bytesToken(raw []byte) tape.Token {
 
 func decimalToken(raw []byte, typ *tape.Type) tape.Token {
 	if typ.Kind == tape.Decimal {
-		if unscaled := twosComplement(raw); unscaled.BitLen() < 128 {
+		if unscaled := logical.TwosComplement(raw); unscaled.BitLen() < 128 {
 			if value := decimal128.FromBigInt(unscaled); value.FitsInPrecision(typ.Precision) {
 				return tape.DecimalToken(value, typ.Scale)
 			}
 		}
 	}
-	digits, ok := decimalText(raw, typ.Scale)
+	digits, ok := logical.DecimalText(raw, typ.Scale)
 	switch {
 	case !ok:
 		return tape.UnfitBytes(raw)

@@ -74,6 +74,7 @@ func (names avroNames) parseObject(schema map[string]any, namespace string) (*av
 	case "record", "error":
 		n.wire, n.typ.Kind = avroRecord, tape.Struct
 		names.define(n, schema, namespace)
+		n.applyConnectName(schema)
 		return n, names.parseFields(n, schema["fields"])
 	case "array":
 		n.wire, n.typ.Kind = avroArray, tape.List
@@ -103,6 +104,7 @@ func (names avroNames) parseObject(schema map[string]any, namespace string) (*av
 		n.wire, n.typ.Kind = primitive.wire, primitive.kind
 	}
 	n.applyLogicalType(typeName, schema)
+	n.applyConnectName(schema)
 	return n, nil
 }
 

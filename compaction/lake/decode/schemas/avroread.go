@@ -12,6 +12,8 @@ import (
 
 func (s *avroSchema) IsJSON() bool { return false }
 
+func (s *avroSchema) Row() *tape.Type { return s.row }
+
 func (s *avroSchema) Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error) {
 	r := avroReader{rest: frame.Body, tokens: tokens, maxTokens: maxTokens(frame.Body)}
 	at := len(*tokens)
@@ -28,7 +30,7 @@ func (s *avroSchema) Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error) {
 	if s.row == s.root.typ {
 		err = read()
 	} else {
-		err = wrapValue(tokens, read)
+		err = tokens.Wrap(read)
 	}
 	if err != nil {
 		return nil, err

@@ -53,7 +53,7 @@ func (f *fetch) schema(ctx context.Context, id ID, topic string) (source, error)
 		path, denies = "/schemas/guids/"+id.String(), isLastingRefusal
 	} else if topic != "" {
 		// The registry looks for the id in whichever context has this subject.
-		query.Set("subject", topic+"-value")
+		query.Set("subject", topic+"-"+id.part.String())
 	}
 	root, err := f.get(ctx, withQuery(path, query), denies)
 	if errors.Is(err, errDenied) && len(query) > 0 {

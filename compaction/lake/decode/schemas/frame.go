@@ -2,7 +2,7 @@ package schemas
 
 import (
 	"encoding/binary"
-	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 
@@ -11,8 +11,20 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
-// idHeader is the header in which a serializer may name the value's schema, and leave the value bare.
-const idHeader = "__value_schema_id"
+// Part is the part of a record that a schema is for.
+type Part uint8
+
+// The parts.
+const (
+	Value Part = iota
+	Key
+)
+
+// String returns the word that the part has in subjects and in headers.
+func (p Part) String() string { return [...]string{"value", "key"}[p] }
+
+// idHeader is the header in which a serializer may name the part's schema, and leave the part bare.
+func (p Part) idHeader() string { return [...]string{"__value_schema_id", "__key_schema_id"}[p] }
 
 // The first byte of a frame says what follows it.
 const (
@@ -20,17 +32,24 @@ const (
 	magicGUID   = 1 // Sixteen bytes of a GUID.
 )
 
-var (
-	errBadPrefix = errors.New("the value does not start with a zero byte and a schema id, or a one and a GUID, " +
-		"and the record has no header " + idHeader)
-	errBadHeader = errors.New("the header " + idHeader + " is not a zero byte and a schema id, or a one and a GUID")
-)
+// These are made once, as every record of a topic may have the same fault.
+var errBadPrefix, errBadHeader = [...]error{badPrefix(Value), badPrefix(Key)}, [...]error{badHeader(Value), badHeader(Key)}
+
+func badPrefix(p Part) error {
+	return fmt.Errorf("the %s does not start with a zero byte and a schema id, or a one and a GUID, "+
+		"and the record has no header %s", p, p.idHeader())
+}
+
+func badHeader(p Part) error {
+	return fmt.Errorf("the header %s is not a zero byte and a schema id, or a one and a GUID", p.idHeader())
+}
 
 // ID names a schema: by a number, which holds within one of a registry's contexts, or by a GUID.
 type ID struct {
 	guid   uuid.UUID
 	number uint32
 	isGUID bool
+	part   Part // Says in which subject to look for the context.
 }
 
 // String returns the number or the GUID, as the registry writes it.
@@ -50,36 +69,41 @@ type Frame struct {
 	AfterID  []byte // The rest of that header.
 }
 
-// ReadFrame finds a value's schema. As in Confluent's deserializers, the last header of that name decides,
-// and only without one is the id taken from the value.
+// ReadFrame finds a value's schema.
 func ReadFrame(value []byte, headers []batch.Header) (Frame, error) {
+	return Value.ReadFrame(value, headers)
+}
+
+// ReadFrame finds the part's schema. As in Confluent's deserializers, the last header of that name decides,
+// and only without one is the id taken from the value.
+func (p Part) ReadFrame(value []byte, headers []batch.Header) (Frame, error) {
 	var header []byte
 	for _, h := range slices.Backward(headers) {
-		if string(h.Key) == idHeader {
+		if string(h.Key) == p.idHeader() {
 			header = h.Value
 			break
 		}
 	}
 	if header == nil {
-		id, body, ok := cutID(value)
+		id, body, ok := p.cutID(value)
 		if !ok {
-			return Frame{}, errBadPrefix
+			return Frame{}, errBadPrefix[p]
 		}
 		return Frame{ID: id, Body: body}, nil
 	}
-	id, rest, ok := cutID(header)
+	id, rest, ok := p.cutID(header)
 	if !ok {
-		return Frame{}, errBadHeader
+		return Frame{}, errBadHeader[p]
 	}
 	return Frame{ID: id, Body: value, InHeader: true, AfterID: rest}, nil
 }
 
-func cutID(framed []byte) (id ID, rest []byte, ok bool) {
+func (p Part) cutID(framed []byte) (id ID, rest []byte, ok bool) {
 	switch {
 	case len(framed) > 4 && framed[0] == magicNumber:
-		return ID{number: binary.BigEndian.Uint32(framed[1:])}, framed[5:], true
+		return ID{part: p, number: binary.BigEndian.Uint32(framed[1:])}, framed[5:], true
 	case len(framed) > 16 && framed[0] == magicGUID:
-		return ID{guid: uuid.UUID(framed[1:17]), isGUID: true}, framed[17:], true
+		return ID{part: p, guid: uuid.UUID(framed[1:17]), isGUID: true}, framed[17:], true
 	}
 	return ID{}, nil, false
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tarnlog/tarn/compaction/lake/decode/logical"
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 )
 
@@ -19,13 +20,15 @@ type jsonSchema struct {
 
 func (s *jsonSchema) IsJSON() bool { return true }
 
+func (s *jsonSchema) Row() *tape.Type { return s.row }
+
 func (s *jsonSchema) Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error) {
 	if err := tokens.AddJSON(frame.Body); err != nil {
 		return nil, err
 	}
 	if s.wrapped && (*tokens)[0].Kind != tape.Struct {
 		*tokens = (*tokens)[:0]
-		return s.row, wrapValue(tokens, func() error { return tokens.AddJSON(frame.Body) })
+		return s.row, tokens.Wrap(func() error { return tokens.AddJSON(frame.Body) })
 	}
 	return s.row, nil
 }
@@ -62,6 +65,13 @@ func (n jsonNode) get(key string) jsonNode {
 	return jsonNode{}
 }
 
+func (n jsonNode) parameters() map[string]string {
+	if n.document == nil {
+		return nil
+	}
+	return logical.Parameters(tape.Value{Tokens: *n.document, At: n.at})
+}
+
 type jsonCompiler struct {
 	documents map[string]jsonNode // By reference name and by $id.
 	types     map[jsonNode]*tape.Type
@@ -84,11 +94,11 @@ func compileJSONSchema(root source, references []source) (Schema, error) {
 	case tape.Struct:
 		return &jsonSchema{row: typ}, nil
 	case tape.Map, tape.JSON: // An object's fields are inferred.
-		row := wrapType(typ)
+		row := tape.WrapType(typ)
 		row.Fields[0].Rare = true
 		return &jsonSchema{row: row, wrapped: true}, nil
 	default:
-		return &jsonSchema{row: wrapType(typ), wrapped: true}, nil
+		return &jsonSchema{row: tape.WrapType(typ), wrapped: true}, nil
 	}
 }
 
@@ -157,6 +167,8 @@ func (c *jsonCompiler) typeOf(n jsonNode, depth int) *tape.Type {
 	case "object", "":
 		c.object(typ, n, parts, depth)
 	}
+	// Connect's converter gives the name of a logical type as the title.
+	typ.Logical = logical.Named(n.get("title").text(), n.get("connect.parameters").parameters(), typ.Kind)
 	return typ
 }
 

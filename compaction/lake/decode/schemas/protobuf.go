@@ -48,6 +48,8 @@ type protoField struct {
 	message  *protoMessage    // If it is one. For a map, its entry.
 	symbols  map[int32][]byte // If it is an enum.
 	isMap    bool
+	logical  *tape.Logical // What its options say that its values stand for.
+	jsonName string
 	position int // In its message's fields.
 	index    int // In its type's fields.
 }
@@ -104,9 +106,12 @@ func (c *protoCompiler) message(d *protoDeclaration) (*protoMessage, error) {
 	// A field may lead back to this message, so its form and its type's address are settled first.
 	m := &protoMessage{name: d.name, form: formOf(d), byNumber: map[protowire.Number]*protoField{}}
 	m.typ = m.form.newType(d.message)
+	if m.form == protoStruct {
+		m.typ.Logical = logicalOfMessage(d)
+	}
 	m.row = m.typ
 	if m.typ.Kind != tape.Struct {
-		m.row = wrapType(m.typ)
+		m.row = tape.WrapType(m.typ)
 	}
 	c.messages[d.message] = m
 
@@ -120,7 +125,7 @@ func (c *protoCompiler) message(d *protoDeclaration) (*protoMessage, error) {
 		if m.byNumber[number] != nil || names[string(f.name)] {
 			return nil, fmt.Errorf("%s gives the name or the number of %s to two fields", d.name[1:], f.name)
 		}
-		f.position = len(m.fields)
+		f.position, f.logical = len(m.fields), logicalOfField(f, declared)
 		m.fields, m.byNumber[number], names[string(f.name)] = append(m.fields, f), f, true
 		if m.form == protoStruct {
 			f.index = len(m.typ.Fields)
@@ -138,6 +143,7 @@ func (c *protoCompiler) field(in *protoDeclaration, declared *fieldProto) (*prot
 	f := &protoField{
 		name:     []byte(strings.ToValidUTF8(declared.GetName(), "_")),
 		kind:     protoreflect.Kind(declared.GetType()),
+		jsonName: declared.GetJsonName(),
 		repeated: isRepeated(declared),
 		presence: hasPresence(in.file, declared),
 	}
@@ -227,7 +233,7 @@ func formOf(d *protoDeclaration) protoForm {
 func (form protoForm) newType(message *messageProto) *tape.Type {
 	switch form {
 	case protoTimestamp:
-		return &tape.Type{Kind: tape.Struct, Fields: []tape.Field{
+		return &tape.Type{Kind: tape.Struct, IsChoice: true, Fields: []tape.Field{
 			{Name: "time", Type: &tape.Type{Kind: tape.TimestampTz}},
 			{Name: "nanos", Type: &tape.Type{Kind: tape.Int}},
 		}}
@@ -246,6 +252,9 @@ func (form protoForm) newType(message *messageProto) *tape.Type {
 // columns returns what a field declares in its struct.
 func (f *protoField) columns() []tape.Field {
 	name, typ := string(f.name), f.valueType()
+	if f.logical != nil {
+		typ = &tape.Type{Kind: typ.Kind, Logical: f.logical}
+	}
 	switch {
 	case f.isMap:
 		key, value := f.message.byNumber[1], f.message.byNumber[2]
@@ -254,11 +263,11 @@ func (f *protoField) columns() []tape.Field {
 		typ = &tape.Type{Kind: tape.List, Element: typ}
 	case f.message != nil && f.message.form == protoTimestamp:
 		return []tape.Field{
-			{Name: name, Type: typ.Fields[0].Type},
+			{Name: name, JSONName: f.jsonName, Type: typ.Fields[0].Type},
 			{Name: name + nanosSuffix, Type: typ.Fields[1].Type, Rare: true},
 		}
 	}
-	return []tape.Field{{Name: name, Type: typ}}
+	return []tape.Field{{Name: name, JSONName: f.jsonName, Type: typ}}
 }
 
 func (f *protoField) valueType() *tape.Type {

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/tarnlog/tarn/compaction/lake/decode/logical"
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 )
 
@@ -38,7 +39,7 @@ func readProto(m *protoMessage, body []byte, tokens *tape.Tape) (strayed bool, e
 	if m.row == m.typ {
 		err = r.message(m, body)
 	} else {
-		err = wrapValue(tokens, func() error { return r.message(m, body) })
+		err = tokens.Wrap(func() error { return r.message(m, body) })
 	}
 	return r.strayed, err
 }
@@ -86,7 +87,7 @@ func (r *protoReader) message(m *protoMessage, body []byte) error {
 		case m.form == protoWrapper:
 			token = values.single(m.fields[0]).token()
 		case m.form == protoDecimal:
-			digits, ok := decimalText(values.single(m.byNumber[1]).bytes, int32(values.single(m.byNumber[3]).bits))
+			digits, ok := logical.DecimalText(values.single(m.byNumber[1]).bytes, int32(values.single(m.byNumber[3]).bits))
 			token = tape.Token{Kind: tape.String, Bytes: digits}
 			if !ok {
 				token = tape.UnfitBytes(body)

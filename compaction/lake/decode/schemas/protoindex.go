@@ -12,6 +12,13 @@ var errMessageIndexes = errors.New("its message indexes name no message")
 
 func (s *protoSchema) IsJSON() bool { return false }
 
+func (s *protoSchema) Row() *tape.Type {
+	if len(s.file.GetMessageType()) == 0 {
+		return nil
+	}
+	return s.messages[s.file.GetMessageType()[0]].row
+}
+
 // Parse reads the record as the first of its candidate messages that has all of the record's fields. If none
 // has, it is read as the first.
 func (s *protoSchema) Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error) {

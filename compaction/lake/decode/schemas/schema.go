@@ -13,6 +13,8 @@ type Schema interface {
 	Parse(frame Frame, tokens *tape.Tape) (*tape.Type, error)
 	// IsJSON says that the tokens are plain JSON, which may stray from the type.
 	IsJSON() bool
+	// Row returns the type of a record that does not say which message it is. It is nil if there is no message.
+	Row() *tape.Type
 }
 
 func compile(root source, references []source) (Schema, error) {
@@ -31,21 +33,3 @@ var errTooManyValues = errors.New("it holds over a million values that take no b
 
 // maxTokens bounds a record's tape. Nulls, defaults and empty structs take no room on the wire.
 func maxTokens(body []byte) int { return 1<<20 + 2*len(body) }
-
-// wholeValue names the one column of a schema that is not a struct.
-const wholeValue = "value"
-
-func wrapType(whole *tape.Type) *tape.Type {
-	return &tape.Type{Kind: tape.Struct, Fields: []tape.Field{{Name: wholeValue, Type: whole}}}
-}
-
-// wrapValue appends a struct of wrapType, whose member is what parse appends.
-func wrapValue(tokens *tape.Tape, parse func() error) error {
-	at := tokens.Add(tape.Token{Kind: tape.Struct})
-	if err := parse(); err != nil {
-		return err
-	}
-	(*tokens)[at+1].Key = []byte(wholeValue)
-	tokens.Close(at, 1)
-	return nil
-}

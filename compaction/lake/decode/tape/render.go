@@ -1,6 +1,7 @@
 package tape
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"strconv"
@@ -13,14 +14,48 @@ import (
 
 // DecimalToken returns the token for an unscaled value.
 func DecimalToken(unscaled decimal128.Num, scale int32) Token {
-	raw := binary.LittleEndian.AppendUint64(make([]byte, 0, 16), unscaled.LowBits())
+	scratch := make(Scratch, 0, 16)
+	return scratch.DecimalToken(unscaled, scale)
+}
+
+// DecimalToken returns the token for an unscaled value, whose bytes are in the scratch.
+func (s *Scratch) DecimalToken(unscaled decimal128.Num, scale int32) Token {
+	raw := binary.LittleEndian.AppendUint64(*s, unscaled.LowBits())
 	raw = binary.LittleEndian.AppendUint64(raw, uint64(unscaled.HighBits()))
-	return Token{Kind: Decimal, Bytes: raw, Int: int64(scale)}
+	return Token{Kind: Decimal, Bytes: s.Keep(raw), Int: int64(scale)}
 }
 
 // AppendTime appends a time of day as text, such as 23:59:00 or 00:00:01.5, which sorts as the times do.
 func AppendTime(dst []byte, micros int64) []byte {
 	return time.UnixMicro(micros).UTC().AppendFormat(dst, "15:04:05.999999")
+}
+
+// AppendTemporal appends a date, a time or a timestamp as RFC 3339 writes them.
+func (t *Token) AppendTemporal(dst []byte) []byte {
+	switch t.Kind {
+	case Date:
+		return time.Unix(t.Int*24*60*60, 0).UTC().AppendFormat(dst, time.DateOnly)
+	case Time:
+		return AppendTime(dst, t.Int)
+	}
+	instant := time.UnixMicro(t.Int).Add(time.Duration(t.Nanos)).UTC()
+	if t.Kind == Timestamp {
+		return instant.AppendFormat(dst, "2006-01-02T15:04:05.999999999")
+	}
+	return instant.AppendFormat(dst, time.RFC3339Nano)
+}
+
+// IsFinerThanNanos reports whether the text of a time has digits past the nanosecond, which Go's parser drops.
+func IsFinerThanNanos(text []byte) bool {
+	point := bytes.IndexAny(text, ".,")
+	if point < 0 {
+		return false
+	}
+	fraction := text[point+1:]
+	if end := bytes.IndexAny(fraction, "Z+-"); end >= 0 {
+		fraction = fraction[:end]
+	}
+	return len(bytes.TrimRight(fraction, "0")) > 9
 }
 
 // AppendJSON appends the JSON text of the value at an index. What JSON has no type for is a string:
@@ -48,19 +83,12 @@ func (t Tape) render(w *jx.Writer, at int) {
 			w.Float64(f)
 		}
 	case Decimal:
-		low, high := binary.LittleEndian.Uint64(token.Bytes), binary.LittleEndian.Uint64(token.Bytes[8:])
-		w.RawStr(decimal128.New(int64(high), low).BigInt().String())
+		w.RawStr(token.Unscaled().BigInt().String())
 		if token.Int != 0 {
 			w.RawStr("e" + strconv.FormatInt(-token.Int, 10))
 		}
-	case Date:
-		w.Str(time.Unix(token.Int*24*60*60, 0).UTC().Format(time.DateOnly))
-	case Time:
-		w.ByteStr(AppendTime(nil, token.Int))
-	case Timestamp:
-		w.Str(time.UnixMicro(token.Int).UTC().Format("2006-01-02T15:04:05.999999"))
-	case TimestampTz:
-		w.Str(time.UnixMicro(token.Int).UTC().Format(time.RFC3339Nano))
+	case Date, Time, Timestamp, TimestampTz:
+		w.Buf = append(token.AppendTemporal(append(w.Buf, '"')), '"')
 	case UUID:
 		w.Str(uuid.UUID(token.Bytes).String())
 	case String:

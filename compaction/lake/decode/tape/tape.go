@@ -53,8 +53,11 @@ type Token struct {
 	End   int32 // The index of the token after this one's last member.
 	Len   int32 // The number of members.
 	Field int32 // Where a schema declares the struct: this member's index in Type.Fields.
+	Nanos int16 // What a timestamp has past the microsecond.
 	Kind  Kind
 	Blank bool // JSON that shows no type: a null, or a container with nothing but blanks in it.
+	// Rewritten says that the token has been made ready for its column, which must not happen twice.
+	Rewritten bool
 }
 
 // Tape is one record's value. Its first token is the whole.
@@ -80,12 +83,32 @@ type Type struct {
 	Fields           []Field // Of a struct.
 	Key              *Type   // Of a map.
 	Element          *Type   // Of a list, or a map's values.
+
+	// Logical says what the values stand for, if they are sent as a plainer type than that. The Kind of such
+	// a type is JSON if they may be sent as any JSON value.
+	Logical *Logical
+	// IsWrapper says that the struct was made by WrapType.
+	IsWrapper bool
+
+	// The rest is for reading plain JSON as this type.
+
+	UnitMicros int64  // What a time counts in, if it may be a number.
+	Branch     string // The name that Avro's JSON puts round an optional value.
+	IsChoice   bool   // The struct stands for a value of any one of its fields.
+}
+
+// Logical is a type whose values are sent as those of another.
+type Logical struct {
+	Type *Type // A scalar.
+	// Read returns the token that a value, which is not null, stands for. It reports false if there is none.
+	Read func(sent Value, scratch *Scratch) (Token, bool)
 }
 
 // Field is a member of a declared struct.
 type Field struct {
-	Name    string
-	Aliases []string // Its earlier names.
-	Type    *Type
-	Rare    bool // It gets a column only once it has a value.
+	Name     string
+	Aliases  []string // Its earlier names.
+	JSONName string   // Another name that JSON may give it.
+	Type     *Type
+	Rare     bool // It gets a column only once it has a value.
 }
