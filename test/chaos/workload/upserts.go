@@ -17,7 +17,8 @@ const (
 	upsertedTopic = "upserted"
 	// Most writes go to a few of the keys, so that some rows are replaced at once and others outlive many merges.
 	hotKeys, upsertedKeys = 8, 120
-	upsertInterval        = 100 * time.Millisecond
+	upsertInterval        = 200 * time.Millisecond
+	upsertsAtOnce         = 6
 	// engineInterval is how often an outside engine compacts the table.
 	engineInterval = 12 * time.Second
 )
@@ -55,7 +56,7 @@ func (e *Env) startUpserter(name string, topic Topic) {
 		client := e.newClient(name, 1, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProduceRequestTimeout(requestTimeout),
 			kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected())
 		defer client.Close()
-		for count, lastMs := 0, int64(0); e.Pace(ctx, upsertInterval); count++ {
+		for count, lastMs := 0, int64(0); count%upsertsAtOnce > 0 || e.Pace(ctx, upsertInterval); count++ {
 			lastMs = max(time.Now().UnixMilli(), lastMs+1)
 			r := &kgo.Record{
 				Topic: topic.Name, Partition: random.Int32N(topic.Partitions), Timestamp: time.UnixMilli(lastMs),
