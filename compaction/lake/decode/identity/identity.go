@@ -6,6 +6,7 @@ package identity
 import (
 	"bytes"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/go-faster/jx"
@@ -127,21 +128,30 @@ func Find(row tape.Value, dotted string) tape.Value {
 // appendMembers appends a struct's members to an empty list, by name. A declared field that the record leaves
 // out is among them, as the others' places depend on it.
 func appendMembers(parts []part, of tape.Value) []part {
+	byName := func(a, b part) int { return bytes.Compare(a.name, b.name) }
 	for at := of.At + 1; at < int(of.Token().End); at = int(of.Tokens[at].End) {
-		parts = append(parts, part{of.Tokens[at].Key, of.Inner(at)})
-	}
-	if of.Type != nil {
-		for _, field := range of.Type.Fields {
-			isPresent := func(p part) bool { return string(p.name) == field.Name }
-			if !field.Rare && !slices.ContainsFunc(parts, isPresent) {
-				parts = append(parts, part{name: []byte(field.Name)})
-			}
-		}
-	}
-	if len(parts) < 2 {
-		return parts
+		parts = append(parts, part{of.Tokens[at].Key, tape.Value{Tokens: of.Tokens, At: at}})
 	}
 	slices.Reverse(parts) // Of a repeated key the last counts, and compacting keeps the first.
-	slices.SortStableFunc(parts, func(a, b part) int { return bytes.Compare(a.name, b.name) })
-	return slices.CompactFunc(parts, func(a, b part) bool { return bytes.Equal(a.name, b.name) })
+	slices.SortStableFunc(parts, byName)
+	parts = slices.CompactFunc(parts, func(a, b part) bool { return bytes.Equal(a.name, b.name) })
+	if of.Type == nil {
+		return parts
+	}
+	present := len(parts)
+	for _, field := range of.Type.Fields {
+		at := sort.Search(present, func(i int) bool { return string(parts[i].name) >= field.Name })
+		if at < present && string(parts[at].name) == field.Name {
+			parts[at].value.Type = field.Type
+		} else if !field.Rare {
+			parts = append(parts, part{name: []byte(field.Name)})
+		}
+	}
+	if of.Type.Kind == tape.Map { // JSON writes it as an object.
+		for i := range parts {
+			parts[i].value.Type = of.Type.Element
+		}
+	}
+	slices.SortFunc(parts, byName)
+	return parts
 }
