@@ -1,8 +1,8 @@
-// Package cli has the commands that talk to a running cluster: topic, table, produce, consume, lag
-// and status.
+// Package cli has the commands that talk to a running cluster: topic, table, schema, produce, consume,
+// lag and status.
 //
-// They use only the Kafka protocol. Results go to standard output and remarks to standard error,
-// and every failure is an error whose text names its cause in one line.
+// They use only the Kafka protocol and the schema registry's API. Results go to standard output and remarks
+// to standard error, and every failure is an error whose text names its cause in one line.
 package cli
 
 import (
@@ -34,7 +34,8 @@ const (
 // Commands returns the client commands.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		newTopicCommand(), newTableCommand(), newProduceCommand(), newConsumeCommand(), newLagCommand(), newStatusCommand(),
+		newTopicCommand(), newTableCommand(), newSchemaCommand(),
+		newProduceCommand(), newConsumeCommand(), newLagCommand(), newStatusCommand(),
 	}
 }
 
