@@ -80,6 +80,8 @@ func TestConfluentsSerializersThroughApicurio(t *testing.T) {
 	expect("json", "id int64, price float64, placed timestampUTC, place {city utf8}, extra bool",
 		`{"id":1,"price":2,`+placed+`}`, `{"id":2,"price":2.5,"extra":true}`)
 
+	requireImportFrom(t, url)
+
 	astray := schemas.NewRegistry(schemas.Config{URL: url + "/wrong", Timeout: time.Minute})
 	decodetest.RequireOutage(t, decodetest.NewRows(t, "registry", nil, astray).Add(t.Context(), values["avro"][0]))
 	stop()

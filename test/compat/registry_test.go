@@ -37,3 +37,14 @@ func TestConfluentsSerializersUseTheBuiltInRegistryAndTablesReadTheirRecords(t *
 	requireRows(t, []tableRow{inOslo("18446744073709551615"), {"id": "0"}}, results[1])
 	requireRows(t, []tableRow{inOslo("1"), {"id": "2"}}, results[2])
 }
+
+// requireImportFrom imports another registry twice, and checks that Tarn's then has each subject as that one does.
+func requireImportFrom(t *testing.T, url string) {
+	c, binary := startTarn(t), tarnBinary(t)
+	schema := func(args ...string) string {
+		return run(t, peers.Command(patient(t), binary, append([]string{"schema", "--bootstrap-server", c.Addr()}, args...)...), "")
+	}
+	require.Contains(t, schema("import", "--from", url), "found 0 there already")
+	require.Contains(t, schema("import", "--from", url), "Imported 0 versions")
+	require.Equal(t, schema("list", "--registry-url", url), schema("list"))
+}

@@ -106,3 +106,25 @@ func TestASubjectIsUnderItsTopicsACLs(t *testing.T) {
 	alice.refuses(40301, "PUT /config", `{"compatibility":"NONE"}`)
 	alice.ok("DELETE /subjects/orders-value")
 }
+
+func TestWithoutAQuorumABrokerServesWhatItHasAndDeniesNothing(t *testing.T) {
+	r, c := start(t, tarntest.Brokers(1), tarntest.Controllers(1))
+	known := r.register("s", body(record("R")))
+	c.Stop(2)
+	r.ok("GET /schemas/ids/1")
+	r.ok("GET /subjects/s/versions/1")
+	require.Equal(t, known, r.register("s", body(record("R"))))
+
+	var waiting errgroup.Group
+	answers := []string{"GET /schemas/ids/2", "GET /subjects/s/versions/latest", "GET /subjects"}
+	for i, request := range answers {
+		waiting.Go(func() (err error) {
+			_, answers[i], err = r.try(request)
+			return err
+		})
+	}
+	require.NoError(t, waiting.Wait())
+	for _, answer := range answers {
+		require.Contains(t, answer, `"error_code":50002`)
+	}
+}

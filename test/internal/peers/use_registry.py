@@ -9,7 +9,6 @@ import json
 import sys
 from collections.abc import Callable
 
-import serialize
 from confluent_kafka.schema_registry import (
     Schema,
     SchemaRegistryClient,
@@ -21,6 +20,8 @@ from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSe
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+import serialize
 from serialize import value_of
 
 Field = descriptor_pb2.FieldDescriptorProto
@@ -79,9 +80,14 @@ def check_protobuf() -> list[bytes]:
     order = sys.modules["order_pb2"].Shop.Order
     first = ProtobufDeserializer(order, None, connect())(values[0], value_of("protobuf"))
     expect((first.id, first.place.city), (2**64 - 1, "Oslo"))
+    # With use.latest.version, the serializer finds only messages at the top of their file.
+    top = sys.modules["order_pb2"].Unused
     for conf in ({}, {"use.latest.version": True}):
-        write = ProtobufSerializer(order, connect(), {"auto.register.schemas": False, **conf})
-        expect(write(order(cash=True), value_of("protobuf")), values[1])
+        write = ProtobufSerializer(top, connect(), {"auto.register.schemas": False, **conf})
+        expect(write(top(n=1), value_of("protobuf"))[:5], values[0][:5])
+    write = ProtobufSerializer(order, connect(), {"skip.known.types": False})
+    value = write(order(cash=True), value_of("known"))
+    expect(ProtobufDeserializer(order, None, connect())(value, value_of("known")).cash, True)
 
     def written(kind: type) -> bytes:
         return ProtobufSerializer(kind, connect())(kind(), value_of("counts"))
