@@ -21,7 +21,7 @@ import (
 
 const (
 	upsertRate      metric = "Random updates of 10 million keys per CPU-second of a compactor on one core"
-	upsertMemory    metric = "That compactor's resident memory with those keys, peak (MiB)"
+	upsertMemory    metric = "That compactor's resident memory with those keys, told that it has 512 MiB, peak (MiB)"
 	upsertQueryable metric = "From an update's acknowledgement to queryable at 50,000 a second, 99th percentile (s)"
 	upsertScan      metric = "DuckDB's scan after a million updates, as a multiple of its scan of a fresh copy"
 
@@ -50,7 +50,7 @@ func (b *bench) measureUpserts(ctx context.Context) error {
 		if _, err := c.admin.CreateTopic(ctx, loadPartitions, -1, configs, accountsTopic); err != nil {
 			return err
 		}
-		compactor, err := b.oneCoreCompactor(ctx, c, "--set=tarn.compaction.interval.ms=10000")
+		compactor, err := b.oneCoreCompactor(ctx, c, "--set=tarn.compaction.interval.ms=10000", fmt.Sprint("--set=tarn.memory.bytes=", 512*mebibyte))
 		if err == nil {
 			err = compactor.start()
 		}

@@ -30,7 +30,7 @@ def plain(value: object) -> object:
         return value.hex()
     if isinstance(value, datetime.datetime):
         return round(value.timestamp() * 1000)
-    if isinstance(value, decimal.Decimal):
+    if isinstance(value, decimal.Decimal | datetime.date | uuid.UUID):
         return str(value)
     raise TypeError(type(value))
 
@@ -40,8 +40,6 @@ def exact(value: object) -> object:
     if isinstance(value, datetime.datetime):
         since = value.replace(tzinfo=None) - datetime.datetime(1970, 1, 1)
         return since // datetime.timedelta(microseconds=1)
-    if isinstance(value, datetime.date | uuid.UUID):
-        return str(value)
     return plain(value)
 
 
