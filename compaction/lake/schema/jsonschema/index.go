@@ -36,7 +36,8 @@ func newIndex(root any, references map[string]string) (*index, error) {
 		named: map[string]any{}, documents: map[string]any{}, places: map[string]any{},
 		scopes: map[*jsontree.Object]scope{},
 	}
-	base, _ := url.Parse(Base) // It is a constant.
+	plainBase, _ := url.Parse(Base) // It is a constant.
+	base := plainBase
 	if err := x.addDocument(root, base); err != nil {
 		return nil, err
 	}
@@ -60,6 +61,10 @@ func newIndex(root any, references map[string]string) (*index, error) {
 		}
 		if err := x.addDocument(byText[text], address); err != nil {
 			return nil, fmt.Errorf("the reference %q: %w", name, err)
+		}
+		// A validator ignores an id that is spelt for another draft, and then looks for the reference here.
+		if address, err := plainBase.Parse(name); err == nil && x.documents[address.String()] == nil {
+			x.documents[address.String()] = byText[text]
 		}
 	}
 	return x, nil
