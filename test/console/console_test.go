@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
@@ -33,6 +34,12 @@ func TestTheConsoleInChromium(t *testing.T) {
 	require.NoError(t, err)
 	defer client.Close()
 	fill(ctx, t, client)
+	registry, err := sr.NewClient(sr.URLs(c.URL(1) + "/registry"))
+	require.NoError(t, err)
+	_, err = registry.CreateSchema(ctx, "invoices-value", sr.Schema{
+		Schema: `{"type":"record","name":"Invoice","fields":[{"name":"number","type":"long"},{"name":"note","type":["null","string"]}]}`,
+	})
+	require.NoError(t, err)
 
 	var traffic sync.WaitGroup
 	defer traffic.Wait()
@@ -63,6 +70,7 @@ func fill(ctx context.Context, t *testing.T, client *kgo.Client) {
 		"clicks":   {"ursa.storage.enable": on, "retention.ms": new("3600000")},
 		"payments": {"retention.ms": new("14400000")},
 		"oddities": nil,
+		"invoices": nil,
 		"readings": {"remote.storage.enable": on, "local.retention.ms": new("0")},
 		"webhooks": {"ursa.storage.enable": on, "iceberg.enable": on, "iceberg.value.format": new("json")},
 	} {

@@ -59,6 +59,17 @@ async function walk(browser) {
   await look("records");
 
   await follow("Topics");
+  await follow("invoices");
+  await page.getByLabel("Value").fill('{"number": "seven"}');
+  await press("Write");
+  await see(".produce .bad", "field number: expected a whole number");
+  await page.getByLabel("Value").fill(`{"number": 9007199254740993, "note": ${JSON.stringify(markup)}}`);
+  await press("Write");
+  await see(".records td", `{"number":9007199254740993,"note":${JSON.stringify(markup)}}`);
+  await see(".records td", "AVRO schema 1");
+  await look("decoded");
+
+  await follow("Topics");
   await see("tr", /readings\s*tiered/);
   await follow("readings");
   await see(".records td", "kettle");

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,9 @@ type consumer struct {
 	maxMessages int // 0 means no limit.
 	exitAtEnd   bool
 	// pinned says that --partition or --offset was given, so a group in the client's file is not joined.
-	pinned bool
+	pinned   bool
+	decode   bool
+	registry *registryTarget
 
 	session   *session
 	client    *kgo.Client
@@ -37,6 +40,7 @@ type consumer struct {
 	commits   bool
 	backlog   backlog // Nil without exitAtEnd.
 	positions *positions
+	decoding  *decoding // Nil without decode.
 }
 
 func newConsumeCommand() *cobra.Command {
@@ -48,7 +52,8 @@ With --group it starts where the group left off, and commits what it has printed
 --command-config says enable.auto.commit=false, it neither joins the group nor commits.`,
 		Example: `  tarn consume greetings --from-beginning
   tarn consume orders --group audit --from-beginning --exit-at-end
-  tarn consume orders --partition 2 --offset 1500 --max-messages 1 --json`,
+  tarn consume orders --partition 2 --offset 1500 --max-messages 1 --json
+  tarn consume orders --from-beginning --decode`,
 	}
 	t, c, flags := newTarget(cmd), &consumer{}, cmd.Flags()
 	fromBeginning := flags.Bool("from-beginning", false, "start at the oldest record, unless the group has an offset")
@@ -61,11 +66,16 @@ With --group it starts where the group left off, and commits what it has printed
 	flags.BoolVar(&c.format.keys, "print-keys", false, "print each key before its value")
 	flags.StringVar(&c.format.keySeparator, "key-separator", "\t", "the `text` between key and value; implies --print-keys")
 	flags.BoolVar(&c.format.json, "json", false, "print each record as a JSON object, with its offset, time and headers")
+	flags.BoolVar(&c.decode, "decode", false, "print Avro, Protobuf and JSON Schema records as JSON, by their schemas in the registry")
+	c.registry = newRegistryTarget(cmd)
 	takeTopic(cmd, 0, func(topic string, _ []string) error {
 		for _, pair := range [][2]string{{"group", "partition"}, {"group", "offset"}, {"from-beginning", "offset"}} {
 			if flags.Changed(pair[0]) && flags.Changed(pair[1]) {
 				return fmt.Errorf("--%s cannot be used with --%s", pair[0], pair[1])
 			}
+		}
+		if flags.Changed("registry-url") && !c.decode {
+			return errors.New("--registry-url needs --decode")
 		}
 		if flags.Changed("max-messages") && c.maxMessages < 1 {
 			return errors.New("--max-messages must be at least 1")
@@ -118,6 +128,9 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
+	if err := c.prepareDecoding(ctx); err != nil {
+		return err
+	}
 	if err := c.begin(ctx); err != nil || c.finished() {
 		return err
 	}
@@ -144,7 +157,7 @@ func (c *consumer) run(ctx context.Context, s *session) error {
 			return fmt.Errorf("commit the offsets of group %q: %w", c.group, err)
 		}
 	}
-	return err
+	return cmp.Or(err, c.decoding.outcome())
 }
 
 // remark puts a remark in its place among the records, for those who see both in one stream.
@@ -214,13 +227,13 @@ func (c *consumer) poll(ctx context.Context) error {
 	defer cancel()
 	fetches := c.client.PollFetches(waiting)
 	defer c.client.AllowRebalance()
-	done, overtaken := c.print(fetches)
+	done, stopped := c.print(ctx, fetches)
 	if err := c.out.Flush(); err != nil {
 		return err
 	}
 	c.client.MarkCommitRecords(done...)
-	if overtaken != nil {
-		return overtaken
+	if stopped != nil {
+		return stopped
 	}
 
 	for _, failure := range fetches.Errors() {
@@ -245,7 +258,7 @@ func (c *consumer) poll(ctx context.Context) error {
 }
 
 // print returns the records that it has dealt with, transactions' markers included.
-func (c *consumer) print(fetches kgo.Fetches) (done []*kgo.Record, err error) {
+func (c *consumer) print(ctx context.Context, fetches kgo.Fetches) (done []*kgo.Record, err error) {
 	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
 		if len(fetched.Records) == 0 || c.finished() || err != nil {
 			return
@@ -253,13 +266,15 @@ func (c *consumer) print(fetches kgo.Fetches) (done []*kgo.Record, err error) {
 		// The partition's start may have moved on since these records were read.
 		err = c.positions.startsAt(fetched.Partition, min(fetched.LogStartOffset, fetched.Records[0].Offset))
 		if err == nil {
-			done = append(done, c.printPartition(fetched.Records)...)
+			var printed []*kgo.Record
+			printed, err = c.printPartition(ctx, fetched.Records)
+			done = append(done, printed...)
 		}
 	})
 	return done, err
 }
 
-func (c *consumer) printPartition(records []*kgo.Record) (done []*kgo.Record) {
+func (c *consumer) printPartition(ctx context.Context, records []*kgo.Record) (done []*kgo.Record, err error) {
 	for _, record := range records {
 		if c.finished() {
 			break
@@ -268,13 +283,17 @@ func (c *consumer) printPartition(records []*kgo.Record) (done []*kgo.Record) {
 		if c.exitAtEnd && !c.backlog.take(record) {
 			continue
 		}
-		done = append(done, record)
 		if !record.Attrs.IsControl() {
-			c.format.write(c.out, record)
+			decoded, err := c.decoding.decode(ctx, record)
+			if err != nil {
+				return done, cmp.Or(ctx.Err(), err)
+			}
+			c.format.write(c.out, record, decoded)
 			c.printed++
 		}
+		done = append(done, record)
 	}
-	return done
+	return done, nil
 }
 
 // passes reports whether the client gets over an error by itself.

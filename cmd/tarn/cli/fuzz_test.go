@@ -18,11 +18,11 @@ func FuzzLinesSurviveProducingAndConsuming(f *testing.F) {
 		lines.Buffer(nil, len(input)+1)
 		for lines.Split(splitLines); lines.Scan(); {
 			record := &kgo.Record{Value: lines.Bytes()}
-			recordFormat{}.write(plain, record)
+			recordFormat{}.write(plain, record, decodedRecord{})
 
 			var line bytes.Buffer
 			w := bufio.NewWriter(&line)
-			recordFormat{json: true}.write(w, record)
+			recordFormat{json: true}.write(w, record, decodedRecord{})
 			require.NoError(t, w.Flush())
 			var read jsonRecord
 			require.NoError(t, json.Unmarshal(line.Bytes(), &read))

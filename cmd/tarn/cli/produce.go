@@ -17,6 +17,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarnlog/tarn/compaction/lake/schema/transcode"
 )
 
 const (
@@ -34,6 +36,7 @@ type producer struct {
 	keySeparator string
 	raw          bool
 	partition    *int32 // Nil leaves the choice to the key, or to the client.
+	encoding     *encoding
 
 	client     *kgo.Client
 	batchBytes int
@@ -53,9 +56,10 @@ func newProduceCommand() *cobra.Command {
 The input is text: UTF-8, or UTF-16 with a byte-order mark. Records are in UTF-8, without line endings.
 Lines keep their order within a partition. Success means that every record was acknowledged.`,
 		Example: `  echo hello | tarn produce greetings
-  tarn produce orders orders.txt --key-separator :`,
+  tarn produce orders orders.txt --key-separator :
+  echo '{"id": 7, "total": "99.99"}' | tarn produce orders --encode`,
 	}
-	t, p := newTarget(cmd), &producer{}
+	t, p := newTarget(cmd), &producer{encoding: newEncoding(cmd)}
 	cmd.Flags().StringVar(&p.file, "file", "", "the `file` to read, in place of the argument")
 	cmd.Flags().StringVar(&p.keySeparator, "key-separator", "", "take what comes before this `text` in each line as the key")
 	cmd.Flags().BoolVar(&p.raw, "raw", false, "send the bytes between line feeds as they are, text or not")
@@ -65,6 +69,9 @@ Lines keep their order within a partition. Success means that every record was a
 			return errors.New("give the file as an argument or as --file, not both")
 		} else if len(rest) > 0 {
 			p.file = rest[0]
+		}
+		if err := p.encoding.checkFlags(cmd, p.keySeparator != ""); err != nil {
+			return err
 		}
 		if cmd.Flags().Changed("partition") {
 			p.partition = partition
@@ -84,6 +91,11 @@ Lines keep their order within a partition. Success means that every record was a
 }
 
 func (p *producer) run(ctx context.Context, s *session, input io.Reader) error {
+	if p.encoding.wanted {
+		if err := p.encoding.fetchSchemas(ctx, s, p.topic, p.keySeparator != ""); err != nil {
+			return err
+		}
+	}
 	if err := p.connect(ctx, s); err != nil {
 		return err
 	}
@@ -164,7 +176,11 @@ func (p *producer) sendLines(reading, delivering context.Context, input io.Reade
 		linesOf = rawLines
 	}
 	lines, number := linesOf(input), 1
-	lines.Buffer(make([]byte, min(p.batchBytes, 64<<10)), p.batchBytes)
+	lineBytes := p.batchBytes
+	if p.encoding.wanted { // JSON is longer than the record that it becomes.
+		lineBytes = transcode.MaxJSONBytes(p.batchBytes)
+	}
+	lines.Buffer(make([]byte, min(lineBytes, 64<<10)), lineBytes)
 	for ; lines.Scan() && delivering.Err() == nil; number++ {
 		if reading.Err() != nil {
 			return errInterrupted
@@ -185,9 +201,12 @@ func (p *producer) send(ctx context.Context, number int, line []byte) error {
 			return fmt.Errorf("line %d %w", number, err)
 		}
 	}
+	if p.encoding.wanted && len(bytes.TrimSpace(line)) == 0 {
+		return nil // A blank line holds no JSON.
+	}
 	record := &kgo.Record{Value: line}
 	if p.keySeparator != "" {
-		key, value, found := bytes.Cut(line, []byte(p.keySeparator))
+		key, value, found := p.encoding.cut(line, []byte(p.keySeparator))
 		if !found && !p.raw && len(bytes.TrimSpace(line)) == 0 {
 			return nil // A blank line, as editors leave at the end of a file, cannot be meant as a record with a key.
 		}
@@ -195,6 +214,13 @@ func (p *producer) send(ctx context.Context, number int, line []byte) error {
 			return fmt.Errorf("line %d has no key separator %q", number, p.keySeparator)
 		}
 		record.Key, record.Value = key, value
+	}
+	if p.encoding.wanted {
+		var err error
+		record.Key, record.Value, err = p.encoding.encode(number, record.Key, record.Value)
+		if err != nil {
+			return err
+		}
 	}
 	if p.partition != nil {
 		record.Partition = *p.partition

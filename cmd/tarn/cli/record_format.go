@@ -6,6 +6,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/tarnlog/tarn/compaction/lake/schema/transcode"
 )
 
 // recordFormat says how a record becomes a line.
@@ -28,6 +30,12 @@ type (
 		Value       any          `json:"value"`
 		ValueBytes  []byte       `json:"value_base64,omitempty"`
 		Headers     []jsonHeader `json:"headers,omitempty"`
+
+		// With --decode, a key or a value that has a schema here is JSON of any type.
+		KeySchema   *transcode.Origin `json:"key_schema,omitempty"`
+		KeyError    string            `json:"key_error,omitempty"`
+		ValueSchema *transcode.Origin `json:"value_schema,omitempty"`
+		ValueError  string            `json:"value_error,omitempty"`
 	}
 	jsonHeader struct {
 		Key        string `json:"key"`
@@ -40,25 +48,42 @@ type (
 )
 
 // write leaves any error for the writer's Flush to return.
-func (f recordFormat) write(w *bufio.Writer, record *kgo.Record) {
+func (f recordFormat) write(w *bufio.Writer, record *kgo.Record, decoded decodedRecord) {
 	if f.json {
 		encoder := json.NewEncoder(w)
 		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(toJSON(record))
+		_ = encoder.Encode(toJSON(record, decoded))
 		return
 	}
+	key, value := record.Key, record.Value
+	if decoded.key.Decoded != nil {
+		key = decoded.key.JSON
+	}
+	if decoded.value.Decoded != nil {
+		value = decoded.value.JSON
+	}
+	if decoded.tombstone {
+		value = []byte("null")
+	}
 	if f.keys {
-		_, _ = w.Write(record.Key)
+		_, _ = w.Write(key)
 		_, _ = w.WriteString(f.keySeparator)
 	}
-	_, _ = w.Write(record.Value)
+	_, _ = w.Write(value)
 	_ = w.WriteByte('\n')
 }
 
-func toJSON(record *kgo.Record) jsonRecord {
+func toJSON(record *kgo.Record, decoded decodedRecord) jsonRecord {
 	r := jsonRecord{Topic: record.Topic, Partition: record.Partition, Offset: record.Offset, TimestampMs: record.Timestamp.UnixMilli()}
 	r.Key, r.KeyBytes = textOrBytes(record.Key)
 	r.Value, r.ValueBytes = textOrBytes(record.Value)
+	r.KeyError, r.ValueError = decoded.key.problem, decoded.value.problem
+	if key := decoded.key.Decoded; key != nil {
+		r.Key, r.KeyBytes, r.KeySchema = key.JSON, nil, &key.Schema
+	}
+	if value := decoded.value.Decoded; value != nil {
+		r.Value, r.ValueBytes, r.ValueSchema = value.JSON, nil, &value.Schema
+	}
 	for _, header := range record.Headers {
 		h := jsonHeader{Key: header.Key}
 		h.Value, h.ValueBytes = textOrBytes(header.Value)

@@ -56,9 +56,13 @@ func (n *Node) serveHTTP() (err error) {
 	case !n.httpSecurity.Authenticates && !settings.TarnHTTPAllowAnonymous.Of(v):
 		log.Warn().Msg("beyond loopback, HTTP serves only /livez, /readyz and /metrics: the rest takes authentication, or tarn.http.allow.anonymous=true")
 	}
+	apiConfig, err := n.apiConfig()
+	if err != nil {
+		return err
+	}
 	n.http = web.Serve(port, web.Handler(web.Config{
 		Ready: n.ready, Digest: n.digest, Survey: n.survey, Metrics: n.metrics, TopicName: n.topicName,
-		Gate: n.gate(), API: api.Handler(n.apiConfig()), Catalog: n.catalogRoutes(), Registry: n.registryRoutes(),
+		Gate: n.gate(), API: api.Handler(apiConfig), Catalog: n.catalogRoutes(), Registry: n.registryRoutes(),
 		Pprof: settings.TarnHTTPPprof.Of(v),
 	}))
 	return nil
@@ -124,8 +128,8 @@ func (n *Node) gate() *access.Gate {
 	return access.NewGate(config)
 }
 
-func (n *Node) apiConfig() api.Config {
-	config := api.Config{System: n.servingSystem}
+func (n *Node) apiConfig() (config api.Config, err error) {
+	config.System = n.servingSystem
 	if len(n.ports.endpoints) > 0 {
 		n.courier.Dial = n.dialBroker
 		config.Ask = func(ctx context.Context, broker metadata.NodeID, request kmsg.Request) (kmsg.Response, error) {
@@ -135,8 +139,9 @@ func (n *Node) apiConfig() api.Config {
 			}
 			return n.courier.Ask(ctx, node.Endpoints[0].Address(), request)
 		}
+		config.Registry, err = n.schemaRegistry()
 	}
-	return config
+	return config, err
 }
 
 // dialBroker reaches this broker itself where it is bound, as a lone one in a container may advertise an

@@ -57,7 +57,7 @@ func (n *Node) RegistryURL(host string) string {
 	return scheme + "://" + net.JoinHostPort(host, port) + api.Root
 }
 
-// schemaRegistry returns the client with which tables fetch schemas. It makes no request.
+// schemaRegistry returns the client with which tables and the console fetch schemas. It makes no request.
 func (n *Node) schemaRegistry() (*schemas.Registry, error) {
 	v := n.values
 	config := schemas.Config{

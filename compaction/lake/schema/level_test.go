@@ -140,6 +140,7 @@ func TestJSONSchemaFollowsConfluentsRulesForValues(t *testing.T) {
 		{`"oneOf":[{"type":"null"},{"type":"string"}]`, `"anyOf":[{"type":"string"},{"type":"null"}]`, "", "COMBINED_TYPE_CHANGED"},
 		{`"oneOf":[{"type":"null"},{"type":"integer"}]`, `"oneOf":[{"type":"null"},{"type":"number"}]`, "", "at /oneOf/1, the reader takes only integers"},
 		{`"anyOf":[{"maxLength":1},{"maxLength":9}]`, `"anyOf":[{"maxLength":9},{"maxLength":1}]`, "", ""},
+		{`"anyOf":[{"type":"null"},{"const":1},{"const":1}]`, `"anyOf":[{"type":"null"},{"const":1}]`, "", ""},
 		{`"allOf":[{"maxLength":5},{"minLength":1}]`, `"allOf":[{"maxLength":5},{"minLength":1},{"pattern":"a"}]`, "PRODUCT_TYPE_EXTENDED", ""},
 
 		{`"items":{"type":"integer"}`, `"items":{"type":"number"}`, "", "at /items,"},

@@ -115,6 +115,8 @@ func TestWhatRegistriesRefuseIsRefusedWithTheCause(t *testing.T) {
 		{Avro, `{"type":"fixed","name":"F","size":-1}`, `"size"`},
 		{Avro, strings.Repeat(`{"type":"array","items":`, 600) + `"int"` + strings.Repeat("}", 600), "levels deep"},
 		{Avro, `"int"` + strings.Repeat(" ", MaxBytes), "4 MiB"},
+		{Avro, `"int"` + strings.Repeat(`/* "" `, 50_000), "not valid JSON"},
+		{Protobuf, strings.Repeat(`/* {} `, 50_000), "never terminates"},
 		{JSON, `[]`, "an object or a boolean"},
 		{JSON, `{"properties":{"a":{"type":"text"}}}`, `at #/properties/a, "text" is not a type`},
 		{JSON, `{"type":"object","required":true}`, `"required"`},
@@ -191,4 +193,12 @@ func TestADescriptorKeepsItsOptionsAndMessageIndexes(t *testing.T) {
 	assert.Contains(t, text, `int32 a_b = 2 [json_name = "AB", (t.tag) = { params : { key : "k" value : "v" } }];`)
 	assert.Contains(t, text, "repeated .p.M.MEntry m = 1;")
 	assert.Contains(t, mustParse(t, Protobuf, text, tags).Normalized(), "map<string, int32> m = 1;")
+}
+
+func TestConfluentsOptionsSurviveADescriptor(t *testing.T) {
+	written := mustParse(t, Protobuf, proto3+`import "confluent/meta.proto";
+		message M { int32 a = 1 [(confluent.field_meta).tags = "PII"]; }`)
+	serialized, err := written.Serialized()
+	require.NoError(t, err)
+	assert.Contains(t, mustParse(t, Protobuf, serialized).Text(), `(confluent.field_meta) = { tags : "PII" }`)
 }

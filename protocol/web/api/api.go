@@ -1,4 +1,4 @@
-// Package api serves the read-only JSON under /api/v1/, which the console draws.
+// Package api serves the JSON under /api/v1/, which the console draws. Its one change is to write a record.
 //
 // A broker answers for the whole cluster: from its own copy of the metadata, and by asking the other
 // brokers in its own name. So each route filters what it has learned by the caller's ACLs. The JSON
@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/protocol/web/access"
 )
 
@@ -41,6 +42,8 @@ type Config struct {
 	System func() (*actors.System, error)
 	// Ask sends a request, whose version is set, to a broker. It is nil on a node that is no broker.
 	Ask func(ctx context.Context, broker metadata.NodeID, request kmsg.Request) (kmsg.Response, error)
+	// Registry has the schemas that records name.
+	Registry *schemas.Registry
 }
 
 type server struct {
@@ -67,12 +70,14 @@ func Handler(config Config) http.Handler {
 		"topics":                 call.topics,
 		"topics/{topic}":         call.topic,
 		"topics/{topic}/records": call.records,
+		"topics/{topic}/form":    call.form,
 		"groups":                 call.groups,
 		"volumes":                call.volumes,
 		"tables":                 call.tables,
 	} {
 		mux.Handle("GET /api/v1/"+path, s.serve(handle))
 	}
+	mux.Handle("POST /api/v1/topics/{topic}/records", s.serve(call.produce))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		access.Refuse(w, http.StatusNotFound, errors.New("the API has no such route"))
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -56,6 +57,7 @@ type data struct {
 	Text      *string `json:"text,omitempty"`
 	Base64    []byte  `json:"base64,omitempty"`
 	Truncated bool    `json:"truncated,omitempty"`
+	decoded
 }
 
 func dataOf(whole []byte, most int) *data {
@@ -145,6 +147,7 @@ func (c call) records() (any, error) {
 			return nil, fmt.Errorf("read offset %d from broker %d: %w", answer.NextOffset, broker, err)
 		}
 	}
+	c.decodeAll(topic.Name, answer.Records)
 	return answer, nil
 }
 
@@ -195,7 +198,8 @@ func (a *recordsAnswer) take(batches []byte, limit int) error {
 
 func recordOf(r batch.Record) recordRow {
 	row := recordRow{
-		Offset: int64(r.Offset), TimestampMs: r.Timestamp, Key: dataOf(r.Key, maxShownBytes), Value: dataOf(r.Value, maxShownBytes),
+		Offset: int64(r.Offset), TimestampMs: r.Timestamp,
+		Key: partOf(schemas.Key, r.Key, r.Headers), Value: partOf(schemas.Value, r.Value, r.Headers),
 		Headers: []headerRow{}, MoreHeaders: max(len(r.Headers)-maxShownHeaders, 0),
 	}
 	for _, h := range r.Headers[:len(r.Headers)-row.MoreHeaders] {

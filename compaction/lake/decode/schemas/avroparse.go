@@ -22,7 +22,8 @@ var avroPrimitives = map[string]struct {
 }
 
 // stringOrComment finds the comments that Avro's Java parser allows, and the strings that may look like them.
-var stringOrComment = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|//[^\n]*|/\*.*?\*/`)
+// It also matches one that is never closed, so that no search reads the same text again.
+var stringOrComment = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"?|//[^\n]*|/\*.*?(?:\*/|$)`)
 
 // avroNames holds the named types of a schema and its references, by full name.
 //

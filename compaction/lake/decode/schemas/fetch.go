@@ -23,6 +23,7 @@ const (
 
 // source is a schema as the registry gives it.
 type source struct {
+	ID         uint32      `json:"id"` // Given with a subject's version.
 	Text       string      `json:"schema"`
 	Type       string      `json:"schemaType"`
 	Subject    string      `json:"subject"` // Not every registry says.

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 
@@ -25,7 +26,7 @@ var metaMessage = sync.OnceValue(func() protoreflect.MessageDescriptor {
 	if err != nil {
 		panic(err)
 	}
-	linked, err := protodesc.NewFile(file.FileDescriptorProto, nil)
+	linked, err := protodesc.NewFile(file.FileDescriptorProto, protoregistry.GlobalFiles)
 	if err != nil {
 		panic(err)
 	}

@@ -1,6 +1,10 @@
 package schemas
 
-import "google.golang.org/protobuf/types/descriptorpb"
+import (
+	"strings"
+
+	"google.golang.org/protobuf/types/descriptorpb"
+)
 
 // This file has what the registry and the commands need in order to understand schemas as tables do.
 
@@ -17,7 +21,8 @@ func BuiltInProto(name string) *descriptorpb.FileDescriptorProto {
 // WithoutComments removes the comments that Avro's Java parser allows in a schema.
 func WithoutComments(text string) string {
 	return stringOrComment.ReplaceAllStringFunc(text, func(match string) string {
-		if match[0] == '"' {
+		isUnclosed := strings.HasPrefix(match, "/*") && !strings.HasSuffix(match, "*/")
+		if match[0] == '"' || isUnclosed {
 			return match
 		}
 		return " "

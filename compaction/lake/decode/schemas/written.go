@@ -2,7 +2,6 @@ package schemas
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -39,30 +38,18 @@ func (r *Registry) Written(ctx context.Context, id ID, topic string) (*Written, 
 
 // LatestWritten fetches the id and the texts of a subject's latest version.
 func (r *Registry) LatestWritten(ctx context.Context, subject string) (uint32, *Written, error) {
-	var latest struct {
-		source
-		ID uint32 `json:"id"`
-	}
-	err := r.client.ask(ctx, request{
-		path: "/subjects/" + url.PathEscape(subject) + "/versions/latest", maxBytes: maxSchemaBytes, denies: isNotFound,
-		accept: func(body []byte) error {
-			if json.Unmarshal(body, &latest) != nil || latest.Text == "" {
-				return fmt.Errorf("the registry's answer is not a schema: %.200q", body)
-			}
-			return nil
-		},
-	})
+	f := fetch{client: r.client, budgetBytes: maxSchemaBytes}
+	latest, err := f.get(ctx, "/subjects/"+url.PathEscape(subject)+"/versions/latest", isNotFound)
 	if errors.Is(err, errDenied) {
 		return 0, nil, fmt.Errorf("%w as %.300q", ErrNoSubject, subject)
 	}
-	f := fetch{client: r.client, budgetBytes: maxSchemaBytes}
 	if err == nil {
-		err = f.addReferences(ctx, latest.source, contextPrefix(subject))
+		err = f.addReferences(ctx, latest, contextPrefix(subject))
 	}
 	if err != nil {
 		return 0, nil, fmt.Errorf("the schema of subject %.300q %w", subject, err)
 	}
-	return latest.ID, f.written(latest.source), nil
+	return latest.ID, f.written(latest), nil
 }
 
 func (f *fetch) written(root source) *Written {

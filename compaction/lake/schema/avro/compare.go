@@ -15,6 +15,9 @@ var promotions = map[Kind][]Kind{
 	Bytes:  {String},
 }
 
+// branchesPerStep is how many of a union's branches can be passed over by name in the time of one step.
+const branchesPerStep = 16
+
 type comparison struct {
 	budget *verdict.Budget
 	memo   *verdict.Memo[*Type]
@@ -32,7 +35,7 @@ func (c *comparison) compare(reader, writer *Type) verdict.Problems {
 }
 
 func (c *comparison) compareAnew(reader, writer *Type) (problems verdict.Problems) {
-	c.budget.Spend(len(reader.Aliases) + len(reader.Branches) + len(reader.Fields) + len(writer.Symbols))
+	c.budget.Spend(len(reader.Aliases) + len(reader.Branches)/branchesPerStep + len(reader.Fields) + len(writer.Symbols))
 	switch {
 	case writer.Kind == Union:
 		for _, branch := range writer.Branches {

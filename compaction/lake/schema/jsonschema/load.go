@@ -15,6 +15,7 @@ import (
 type loader struct {
 	index   *index
 	nodes   map[*jsontree.Object]*node
+	digests digests
 	pending []pendingRef
 	path    []string
 	err     error
@@ -28,7 +29,7 @@ type pendingRef struct {
 }
 
 func load(tree any, index *index) (*node, error) {
-	l := loader{index: index, nodes: map[*jsontree.Object]*node{}}
+	l := loader{index: index, nodes: map[*jsontree.Object]*node{}, digests: digests{}}
 	root := l.schema(tree, "#")
 	for i := 0; i < len(l.pending) && l.err == nil; i++ {
 		p := l.pending[i]
@@ -155,15 +156,13 @@ func enumOf(values []any) *node {
 func (l *loader) combination(object *jsontree.Object, combination kind) *node {
 	n := &node{kind: combination}
 	list := member[[]any](l, object, string(combination), "an array")
-	seen := map[string]bool{}
+	seen := map[digest]bool{}
 	for i, tree := range list {
-		if len(list) > 1 {
-			text := jsontree.Sorted(tree)
-			if seen[text] {
-				continue
-			}
-			seen[text] = true
+		digest := l.digests.of(tree)
+		if seen[digest] {
+			continue
 		}
+		seen[digest] = true
 		n.parts = append(n.parts, l.schema(tree, string(combination), strconv.Itoa(i)))
 	}
 	return n

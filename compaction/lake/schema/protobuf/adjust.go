@@ -1,6 +1,7 @@
 package protobuf
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -35,6 +36,7 @@ func (a *adjuster) adjust(file *fileProto) {
 	for _, s := range scopes {
 		s.message.ReservedName, s.message.ReservedRange = nil, nil
 		dropEmptyOneofs(s.message)
+		separateJSONNames(s.message)
 		a.adjustEnums(s.name, &s.message.EnumType, &s.message.NestedType, open)
 	}
 	a.followMoves(file.GetExtension())
@@ -103,6 +105,19 @@ func adjustValues(enum *enumProto, open bool) {
 		enum.Value = slices.Delete(enum.Value, at, at+1)
 	}
 	enum.Value = slices.Insert(enum.Value, 0, zero)
+}
+
+// separateJSONNames keeps a field's JSON name from capturing the values of another field that is really named so.
+func separateJSONNames(message *messageProto) {
+	names := map[string]bool{}
+	for _, field := range message.GetField() {
+		names[field.GetName()] = true
+	}
+	for _, field := range message.GetField() {
+		if names[cmp.Or(field.GetJsonName(), jsonName(field.GetName()))] {
+			field.JsonName = field.Name
+		}
+	}
 }
 
 func dropEmptyOneofs(message *messageProto) {

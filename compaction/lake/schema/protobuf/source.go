@@ -67,13 +67,14 @@ func describeFile(name string) string {
 
 // objectUnlessEmpty lets an empty oneof or extend pass, as registries do.
 func objectUnlessEmpty(err reporter.ErrorWithPos) error {
-	if strings.Contains(err.Error(), "at least one") {
+	if strings.Contains(err.Unwrap().Error(), "at least one") {
 		return nil
 	}
 	return err
 }
 
-var bracketOrText = regexp.MustCompile(`(?s)"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|//[^\n]*|/\*.*?\*/|[{}<>\[\]]`)
+// bracketOrText also matches a string or a comment that is never closed, so that no search reads the same text again.
+var bracketOrText = regexp.MustCompile(`(?s)"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|//[^\n]*|/\*.*?(?:\*/|$)|[{}<>\[\]]`)
 
 // checkNesting keeps deep nesting from the parser, which would recurse.
 func checkNesting(text string) error {

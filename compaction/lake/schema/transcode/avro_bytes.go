@@ -22,7 +22,7 @@ const (
 	unscaledKey = "unscaled"
 )
 
-var decimalText = regexp.MustCompile(`^[+-]?(\d{1,1000}(\.\d{0,1000})?|\.\d{1,1000})([eE][+-]?\d{1,4})?$`)
+var decimalText = regexp.MustCompile(`^[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?$`)
 
 // writeBytes writes a bytes or a fixed: as a decimal or a UUID if it is one, and otherwise in base64.
 func writeBytes(out *jx.Writer, t *avro.Type, raw []byte) {
@@ -119,7 +119,7 @@ func (d decimal) parse(value any) ([]byte, error) {
 		text = string(number)
 	}
 	exact := new(big.Rat)
-	ok := decimalText.MatchString(text)
+	ok := len(text) <= 2*maxPrecision && decimalText.MatchString(text)
 	if ok {
 		_, ok = exact.SetString(text)
 	}

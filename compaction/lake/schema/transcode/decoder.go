@@ -60,23 +60,24 @@ func NewDecoder(registry *schemas.Registry, topic string) *Decoder {
 
 // Key decodes a key that is not null.
 func (d *Decoder) Key(ctx context.Context, key []byte, headers []batch.Header) (*Decoded, error) {
-	frame, err := schemas.ReadKeyFrame(key, headers)
+	frame, err := schemas.Key.ReadFrame(key, headers)
 	if err != nil {
 		return nil, ErrNotFramed
 	}
-	return d.decode(ctx, frame)
+	return d.Decode(ctx, frame)
 }
 
 // Value decodes a value that is not null.
 func (d *Decoder) Value(ctx context.Context, value []byte, headers []batch.Header) (*Decoded, error) {
-	frame, err := schemas.ReadFrame(value, headers)
+	frame, err := schemas.Value.ReadFrame(value, headers)
 	if err != nil {
 		return nil, ErrNotFramed
 	}
-	return d.decode(ctx, frame)
+	return d.Decode(ctx, frame)
 }
 
-func (d *Decoder) decode(ctx context.Context, frame schemas.Frame) (*Decoded, error) {
+// Decode decodes a key or a value whose frame has been read.
+func (d *Decoder) Decode(ctx context.Context, frame schemas.Frame) (*Decoded, error) {
 	found, err := d.load(ctx, frame.ID)
 	if err != nil {
 		return nil, err
@@ -84,6 +85,9 @@ func (d *Decoder) decode(ctx context.Context, frame schemas.Frame) (*Decoded, er
 	text, message, err := found.codec.decode(frame)
 	if err != nil {
 		return nil, fmt.Errorf("it cannot be read by schema %s: %w", frame.ID, err)
+	}
+	if string(text) == "null" {
+		return nil, errors.New("it is a null inside the wire format, which as JSON would be taken for a tombstone")
 	}
 	decoded := &Decoded{JSON: text, Schema: Origin{Type: found.typ, Message: message}}
 	if number, ok := frame.ID.Number(); ok {

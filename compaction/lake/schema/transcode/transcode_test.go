@@ -184,6 +184,7 @@ func TestProtobufAndJSONSchemaBecomeJSONAndBack(t *testing.T) {
 			"PROTOBUF", shop, money, "shop.Order", `{"lines":{"a":{"size":7}},"big_id":"18446744073709551615","ratio":"NaN",` +
 				`"raw":"AP8=","count":0,"company":0,"at":"2024-01-02T03:04:05.000000006Z","price":{"cents":"-5"}}`, "\x02\x02", "shop.Order",
 		},
+		{"PROTOBUF", `message M { optional int32 a_b = 1; optional int32 aB = 2; }`, money, "", `{"aB":2}`, "\x00\x10", "M"},
 		{"JSON", customer, tag, "", `{"name":"<a>","id":9007199254740993,"tags":["é"]}`, `{"name"`, ""},
 	} {
 		encoder, decoder := codecsOf(t, c.typ, c.schema, c.message, c.other)
@@ -257,6 +258,7 @@ func TestTheSchemaMayBeNamedByAGUIDOrInAHeader(t *testing.T) {
 func TestWhatCannotBeDecodedSaysWhy(t *testing.T) {
 	_, protobuf := codecsOf(t, "PROTOBUF", shop, "", money)
 	_, nulls := codecsOf(t, "AVRO", `{"type":"array","items":"null"}`, "")
+	_, anything := codecsOf(t, "JSON", `{}`, "")
 	_, endless := codecsOf(t, "AVRO", `{"type":"record","name":"R","fields":[{"name":"r","type":"R"}]}`, "")
 	for _, c := range []struct {
 		decoder       *Decoder
@@ -268,6 +270,7 @@ func TestWhatCannotBeDecodedSaysWhy(t *testing.T) {
 		{nulls, prefix + "\x02", "end too soon"},
 		{nulls, prefix + "\x00more", "4 bytes follow"},
 		{nulls, prefix + "\xfe\xff\xff\xff\xff\x01", "too large"},
+		{anything, prefix + "null", "tombstone"},
 		{endless, prefix, "levels deep"},
 		{protobuf, prefix + "\x00\x10\x01", "a field 2, which shop.First lacks"},
 		{protobuf, prefix + "\x02\x08", "name no message"},

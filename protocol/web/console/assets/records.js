@@ -1,6 +1,7 @@
 // The record browser. It reads only when it is asked to.
 import { get } from "./api.js";
 import { bytes, card, count, el, faint, note, present, table } from "./elements.js";
+import { produceForm } from "./produce.js";
 
 const pageSize = 20;
 
@@ -8,8 +9,14 @@ const hex = (base64) => Array.from(atob(base64), (c) => c.charCodeAt(0).toString
 const spell = (data) => (data === null ? "null" : data.text ?? hex(data.base64));
 
 function show(data) {
+  if (data?.schema) {
+    const { type, id, guid, message } = data.schema;
+    const remarks = present([`${type} schema ${id ?? guid}`, message, data.json_truncated && `the start of ${bytes(data.bytes)}`]);
+    return [el("pre", data.json), el("small", remarks.join(", "))];
+  }
   if (data === null || data.bytes === 0) return faint(data ? "empty" : "null");
-  const remarks = present([data.text === undefined && "binary", data.truncated && `the start of ${bytes(data.bytes)}`]);
+  const remarks = present([data.text === undefined && "binary", data.truncated && `the start of ${bytes(data.bytes)}`,
+    data.decode_error && `not decoded: ${data.decode_error}`]);
   return [el("pre", spell(data)), el("small", remarks.join(", "))];
 }
 
@@ -59,6 +66,10 @@ export function recordBrowser(topic) {
 
   older.disabled = newer.disabled = true;
   load();
-  return card("Records", el("span.bar", el("label", "Partition ", partition), el("label", "Offset ", offset),
+  const browser = card("Records", el("span.bar", el("label", "Partition ", partition), el("label", "Offset ", offset),
     button("Oldest", () => 0), older, newer, button("Newest", () => undefined)), body);
+  return el("div.stack", browser, produceForm(topic, (record) => {
+    partition.value = record.partition;
+    load();
+  }));
 }
