@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -74,6 +75,12 @@ func (c *changes) add(partition int32, r batch.Record, decoded decode.Change, ro
 		change.Op = current.Truncate
 	case decode.Put:
 		c.addColumns(decoded.Identity, change.Version)
+	}
+	if decoded.Former != nil { // The one record is both halves of a changed key.
+		change.Move = rand.Uint64() | 1
+		leaving := change
+		leaving.Op, leaving.Key, leaving.Unavailable = current.Delete, current.KeyOf(decoded.Former), nil
+		c.all = append(c.all, leaving)
 	}
 	c.all = append(c.all, change)
 	c.bytes += changeBytes

@@ -3,6 +3,8 @@ package table
 import (
 	"context"
 	"fmt"
+	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +21,9 @@ import (
 var spanLengths = map[string]time.Duration{
 	"hour": time.Hour, "day": 24 * time.Hour, "month": 28 * 24 * time.Hour, "year": 365 * 24 * time.Hour,
 }
+
+// avroName matches what iceberg-go can name a field of a manifest.
+var avroName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // partitioning is a topic's iceberg.partition.by.
 type partitioning []settings.PartitionTerm
@@ -55,6 +60,7 @@ type boundTerm struct {
 	path      string // The column's name, after those of the structs that it is in.
 	id        int
 	transform iceberg.Transform
+	gives     iceberg.Type // The type of the partitions' values.
 }
 
 func (b boundTerm) is(field iceberg.PartitionField) bool {
@@ -64,6 +70,9 @@ func (b boundTerm) is(field iceberg.PartitionField) bool {
 // name is that of the partition field. Only an identity may have a column's.
 func (b boundTerm) name(schema *iceberg.Schema) string {
 	name := strings.ReplaceAll(b.path, ".", "_")
+	if !avroName.MatchString(name) {
+		name = fmt.Sprint("field_", b.id)
+	}
 	switch {
 	case b.Transform == "identity" && name == b.path:
 		return name
@@ -93,7 +102,8 @@ func (p partitioning) bind(schema *iceberg.Schema) (bound []boundTerm, problem s
 		b := boundTerm{PartitionTerm: term, path: strings.Join(path, "."), transform: transform}
 		field, found := schema.FindFieldByName(b.path)
 		b.id = field.ID
-		if reason := b.misfit(field.Type, found); reason == "" {
+		if reason := b.misfit(field.Type, found, bound); reason == "" {
+			b.gives = transform.ResultType(field.Type)
 			bound = append(bound, b)
 		} else if problem == "" {
 			problem = fmt.Sprintf("files are not partitioned by %s, as %s: change iceberg.partition.by", term, reason)
@@ -102,7 +112,7 @@ func (p partitioning) bind(schema *iceberg.Schema) (bound []boundTerm, problem s
 	return bound, problem, nil
 }
 
-func (b boundTerm) misfit(kind iceberg.Type, found bool) string {
+func (b boundTerm) misfit(kind iceberg.Type, found bool, earlier []boundTerm) string {
 	switch kind.(type) {
 	case iceberg.NestedType:
 		return "that column is a " + kind.Type()
@@ -114,6 +124,12 @@ func (b boundTerm) misfit(kind iceberg.Type, found bool) string {
 	}
 	if !b.transform.CanTransform(kind) {
 		return "that column is a " + kind.String()
+	}
+	switch gives := b.transform.ResultType(kind); gives.(type) {
+	case iceberg.DecimalType, iceberg.UUIDType: // iceberg-go would give two types of a manifest one name.
+		if slices.ContainsFunc(earlier, func(other boundTerm) bool { return reflect.TypeOf(other.gives) == reflect.TypeOf(gives) }) {
+			return "only one term may give decimals, and one UUIDs"
+		}
 	}
 	return ""
 }

@@ -39,15 +39,18 @@ func TestATermOfThePartitioningAppliesOnceItsColumnHasCome(t *testing.T) {
 	r.requireEachOnce()
 }
 
-func TestAnyTextCanBeAPartitionsValue(t *testing.T) {
+func TestAnyTextCanBeAPartitionsValueOrItsFieldsName(t *testing.T) {
 	r := newRig(t, "json")
-	r.source.Settings.PartitionBy = "region"
+	r.source.Settings.PartitionBy = "région"
+	values := []string{`".."`, `""`, `"null"`, `null`, `"<nil>"`, `"a/.b é"`, `"` + strings.Repeat("é", 2000) + `"`}
 	for range tierFiles {
-		r.produce(0, `{"region":".."}`, `{"region":""}`, `{"region":"null"}`, `{}`, `{"region":"a/.b é"}`, `{"region":"`+strings.Repeat("é", 2000)+`"}`)
+		for _, value := range values {
+			r.produce(0, `{"région":`+value+`}`)
+		}
 		r.catchUp()
 	}
-	require.Equal(t, 6*tierFiles, r.merge(Merging{}))
-	require.Len(t, r.liveFiles(), 6)
+	require.Equal(t, len(values)*tierFiles, r.merge(Merging{}))
+	require.Len(t, r.liveFiles(), len(values))
 	r.requireEachOnce()
 }
 

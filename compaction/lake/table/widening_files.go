@@ -7,7 +7,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -55,7 +57,16 @@ func (l Lake) eachTask(ctx context.Context, table *catalog.Table, visit func(ice
 // deleteIndex has a snapshot's delete files by partition. Those that apply to every partition are under "".
 type deleteIndex map[string][]iceberg.ManifestEntry
 
-func partitionOf(file iceberg.DataFile) string { return fmt.Sprint(file.SpecID(), file.Partition()) }
+// partitionOf names a file's partition. Texts are quoted, or one could pass for a null or for several values.
+func partitionOf(file iceberg.DataFile) string {
+	values := maps.Clone(file.Partition())
+	for id, value := range values {
+		if text, isText := value.(string); isText {
+			values[id] = strconv.Quote(text)
+		}
+	}
+	return fmt.Sprint(file.SpecID(), values)
+}
 
 func (l Lake) deletesOf(ctx context.Context, table *catalog.Table) (deleteIndex, error) {
 	index := deleteIndex{}
