@@ -67,6 +67,7 @@ async function walk(browser) {
   await press("Write");
   await see(".records td", `{"number":9007199254740993,"note":${JSON.stringify(markup)}}`);
   await see(".records td", "AVRO schema 1");
+  assert.match(faults.pop(), /status of 400/, "the browser logs the refused record");
   await look("decoded");
 
   await follow("Topics");
