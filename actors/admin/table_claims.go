@@ -10,6 +10,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/state"
+	"github.com/tarnlog/tarn/cluster/state/registry"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -31,6 +32,9 @@ func (t *Tables) change(ctx context.Context, by acl.Client, validateOnly bool, p
 			if err != nil {
 				return nil, err
 			}
+			if err := t.judgeSubject(by, c.NewValueSubject(record)); err != nil {
+				return nil, err
+			}
 			if claim := c.ClaimOf(record); claim.Table != "" && claim != allowed && !mayClaimAny {
 				return nil, unjudgedClaim{claim}
 			}
@@ -45,6 +49,15 @@ func (t *Tables) change(ctx context.Context, by acl.Client, validateOnly bool, p
 		}
 		allowed = unjudged.Claim
 	}
+}
+
+// judgeSubject decides whether a client may have a table take its columns from a subject, which shows them the schema.
+func (t *Tables) judgeSubject(client acl.Client, subject string) error {
+	topic := registry.TopicOf(subject)
+	if subject == "" || t.Authorizer.Allows(client, acl.Describe, acl.Topic(topic)) {
+		return nil
+	}
+	return refusal.New(kerr.TopicAuthorizationFailed, "iceberg.value.subject takes DESCRIBE on the subject's topic, %.300q", topic)
 }
 
 // judge decides whether a client may give a topic a table. Whoever may read or write the topic

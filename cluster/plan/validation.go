@@ -1,10 +1,14 @@
 package plan
 
 import (
+	"strings"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/cluster/state/registry"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -18,4 +22,20 @@ func (c Cluster) checkValidation(before, after map[string]string) error {
 			"schema validation checks ids against the built-in registry, and the brokers use another: unset tarn.schema.registry.url")
 	}
 	return c.Require(metadata.Format2, "schema validation")
+}
+
+// NewValueSubject returns the subject of the built-in registry that a record would newly give a topic's table, or "".
+func (c Cluster) NewValueSubject(record state.Record) string {
+	var before, after map[string]string
+	switch r := record.(type) {
+	case *metadata.CreateTopic:
+		after = r.Configs
+	case *metadata.SetTopicConfigs:
+		before, after = r.From, r.To
+	}
+	subject := c.Settings.Topic(after).Table.ValueSubject
+	if subject == c.Settings.Topic(before).Table.ValueSubject || settings.TarnSchemaRegistryURL.Of(c.Settings) != "" {
+		return ""
+	}
+	return strings.TrimPrefix(subject, registry.DefaultContext)
 }

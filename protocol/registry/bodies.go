@@ -53,7 +53,7 @@ func (c call) draft() (*registrar.Draft, error) {
 		draft.GUID = registry.GUID(guid)
 	}
 	for _, given := range body.References {
-		ref := registry.Reference{Name: given.Name, Subject: strings.TrimPrefix(given.Subject, defaultContext), Version: given.Version}
+		ref := registry.Reference{Name: given.Name, Subject: strings.TrimPrefix(given.Subject, registry.DefaultContext), Version: given.Version}
 		if err := c.rights.toRead(ref.Subject); err != nil {
 			return nil, err
 		}

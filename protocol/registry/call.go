@@ -14,9 +14,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/registry"
 )
 
-// defaultContext may stand before a subject's name, and changes nothing. The registry has no other.
-const defaultContext = ":.:"
-
 // call is one request.
 type call struct {
 	*http.Request
@@ -26,7 +23,9 @@ type call struct {
 }
 
 // subject returns the subject in the path, or "" for the registry as a whole.
-func (c call) subject() string { return strings.TrimPrefix(c.PathValue("subject"), defaultContext) }
+func (c call) subject() string {
+	return strings.TrimPrefix(c.PathValue("subject"), registry.DefaultContext)
+}
 
 // flag reads a boolean parameter. Python's client writes True.
 func (c call) flag(name string) bool { return strings.EqualFold(c.query.Get(name), "true") }
@@ -57,7 +56,7 @@ func (c call) shows(deleted bool) bool {
 func (c call) hasPrefix(subject string) bool {
 	const anyContext = ":*:"
 	prefix := strings.TrimPrefix(c.query.Get("subjectPrefix"), anyContext)
-	return strings.HasPrefix(subject, strings.TrimPrefix(prefix, defaultContext))
+	return strings.HasPrefix(subject, strings.TrimPrefix(prefix, registry.DefaultContext))
 }
 
 // page returns the part of a listing that offset and limit ask for. It is never nil.

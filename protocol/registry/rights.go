@@ -2,26 +2,12 @@ package registry
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/state/registry"
 	"github.com/tarnlog/tarn/protocol/web/access"
 )
-
-// namedForTopic matches the subjects that serializers name after a topic: with "key" or "value", or with a
-// record's full name, such as com.acme.Order.
-var namedForTopic = regexp.MustCompile(`^([\w.-]+)-(?:key|value|(?:[A-Za-z_]\w*\.)+[A-Z]\w*)$`)
-
-// topicOf returns the topic whose ACLs a subject is under. One that is not named for a topic counts as a topic of
-// its own name. Whether the topic exists does not matter, so creating one opens no subject.
-func topicOf(subject string) string {
-	if match := namedForTopic.FindStringSubmatch(subject); match != nil {
-		return match[1]
-	}
-	return subject
-}
 
 // rights says what one caller may do. Each method returns nil, or an access.ErrDenied.
 type rights struct{ caller access.Caller }
@@ -55,7 +41,7 @@ func (r rights) on(operation acl.Operation, subject string) error {
 	if r.caller.Unrestricted() {
 		return nil
 	}
-	return r.caller.OnTopic(operation, topicOf(subject))
+	return r.caller.OnTopic(operation, registry.TopicOf(subject))
 }
 
 // toReadVersion also lets a caller read a version that one of their own schemas refers to, directly or not.

@@ -3,9 +3,6 @@ package registry
 import (
 	"iter"
 	"slices"
-	"strconv"
-
-	"github.com/google/uuid"
 
 	"github.com/tarnlog/tarn/actors/registrar"
 	"github.com/tarnlog/tarn/cluster/state/registry"
@@ -13,15 +10,10 @@ import (
 
 // ids returns the ids of the schema that the path names, by an id or a GUID, if the caller may read it.
 func (c call) ids(state *registry.State) ([]registry.ID, error) {
-	var ids []registry.ID
-	if guid, err := uuid.Parse(c.PathValue("guid")); err == nil {
-		ids = slices.Collect(state.IDsOf(registry.GUID(guid)))
-	}
-	if id, err := strconv.ParseInt(c.PathValue("id"), 10, 32); err == nil && state.Schema(registry.ID(id)) != nil {
-		ids = append(ids, registry.ID(id))
-	}
+	name := c.PathValue("id") + c.PathValue("guid")
+	ids := state.IDsNamed(name)
 	if len(ids) == 0 {
-		return nil, registry.Refuse(registry.SchemaNotFound, "Schema %.60s not found", c.PathValue("id")+c.PathValue("guid"))
+		return nil, registry.Refuse(registry.SchemaNotFound, "Schema %.60s not found", name)
 	}
 	var denial error
 	ids = slices.DeleteFunc(ids, func(id registry.ID) bool {

@@ -10,6 +10,10 @@ package registry
 import (
 	"cmp"
 	"iter"
+	"slices"
+	"strconv"
+
+	"github.com/google/uuid"
 
 	"github.com/tarnlog/tarn/cluster/persistent"
 )
@@ -85,6 +89,17 @@ func (s *State) Schema(id ID) *Schema {
 
 // IDsOf yields the ids of the schemas with a GUID, lowest first. Only an import makes more than one.
 func (s *State) IDsOf(guid GUID) iter.Seq[ID] { return s.byGUID.Get(string(guid[:])).Keys() }
+
+// IDsNamed returns the ids of the schemas that a text names, be it an id or a GUID.
+func (s *State) IDsNamed(name string) []ID {
+	if id, err := strconv.ParseInt(name, 10, 32); err == nil && s.schemas.Has(ID(id)) {
+		return []ID{ID(id)}
+	}
+	if guid, err := uuid.Parse(name); err == nil {
+		return slices.Collect(s.IDsOf(GUID(guid)))
+	}
+	return nil
+}
 
 // Subject returns a subject. One that does not exist has no versions and no settings.
 func (s *State) Subject(name string) *Subject {

@@ -11,6 +11,9 @@ import (
 // Latest stands for a subject's highest version.
 const Latest int32 = -1
 
+// DefaultContext may stand before a subject's name in a request, and changes nothing. The registry has no other.
+const DefaultContext = ":.:"
+
 // Subject is a named history of schemas. A State has it while it has a version or a setting.
 type Subject struct {
 	Name string `cbor:"1,keyasint"`

@@ -2,8 +2,10 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/tarnlog/tarn/actors/registrar"
@@ -71,6 +73,7 @@ func (n *Node) schemaRegistry() (*schemas.Registry, error) {
 		// Tables begin before the node serves, but after it has its registrar.
 		own := func() (*registrar.Registrar, error) { return n.system.Registrar, nil }
 		config.URL, config.Transport = api.DirectURL, api.Direct{Routes: api.Handler(api.Config{Registrar: own})}
+		config.Permit = n.permitSchema
 	} else if trust := v.RegistryTrust(); trust.IsSet() {
 		authorities, err := trust.Authorities()
 		if err != nil {
@@ -79,4 +82,15 @@ func (n *Node) schemaRegistry() (*schemas.Registry, error) {
 		config.Authorities = authorities
 	}
 	return schemas.NewRegistry(config), nil
+}
+
+// permitSchema keeps a topic's table from showing the fields of another topic's schema, which its owner could
+// otherwise learn by writing a record with that id.
+func (n *Node) permitSchema(topic string, id schemas.ID) error {
+	state := n.system.Registrar.Known()
+	isOpen := func(id registry.ID) bool { return state.IsOpenTo(topic, id) }
+	if !n.system.Authorizer.AppliesACLs() || slices.ContainsFunc(state.IDsNamed(id.String()), isOpen) {
+		return nil
+	}
+	return fmt.Errorf("it is under other topics' ACLs until it is also registered under %[1]s-value or %[1]s-key", topic)
 }

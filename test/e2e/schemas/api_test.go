@@ -155,11 +155,8 @@ func TestASchemaMakesTheBrokerFetchNothing(t *testing.T) {
 	var fetches atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { fetches.Add(1) }))
 	t.Cleanup(server.Close)
-	pointingAt := func(file string) string {
-		return body(`{"$schema":"`+server.URL+`/draft","properties":{"a":{"$ref":"`+server.URL+file+`"}}}`, `"schemaType":"JSON"`)
-	}
-	r.register("j", pointingAt("/a.json"))
-	r.ok("POST /compatibility/subjects/j/versions", pointingAt("/b.json"))
+	referring := `{"$id":"` + server.URL + `/own.json","properties":{"a":{"$ref":"` + server.URL + `/a.json"}}}`
+	r.refuses(42201, "POST /subjects/j/versions", body(referring, `"schemaType":"JSON"`))
 	importing := `syntax = "proto3"; import "` + server.URL + `/a.proto"; message M {}`
 	r.refuses(42201, "POST /subjects/p/versions", body(importing, `"schemaType":"PROTOBUF"`))
 	require.Zero(t, fetches.Load())

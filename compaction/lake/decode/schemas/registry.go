@@ -39,12 +39,15 @@ type Config struct {
 
 	// Transport, if set, carries the requests in place of the network, and Authorities is not used.
 	Transport http.RoundTripper
+	// Permit, if set, returns why a topic may not use a schema that the registry has.
+	Permit func(topic string, id ID) error
 }
 
 // Registry fetches schemas, and keeps those used last. It is safe for concurrent use.
 type Registry struct {
 	client  *client
 	skipIDs []string
+	permit  func(topic string, id ID) error
 	cache   *lru.Cache[cacheKey, Schema]
 }
 
@@ -57,7 +60,7 @@ type cacheKey struct {
 // NewRegistry returns a client. It connects when first asked for a schema.
 func NewRegistry(config Config) *Registry {
 	cache, _ := lru.New[cacheKey, Schema](cachedSchemas) // Fails only for a size below 1.
-	return &Registry{client: newClient(config), skipIDs: config.SkipIDs, cache: cache}
+	return &Registry{client: newClient(config), skipIDs: config.SkipIDs, permit: config.Permit, cache: cache}
 }
 
 // Skips says whether the operator has given up on a schema, should it be unknown or unusable.
@@ -77,6 +80,11 @@ func (r *Registry) Schema(ctx context.Context, id ID, topic string) (Schema, err
 	root, err := f.schema(ctx, id, topic)
 	if err != nil {
 		return nil, fmt.Errorf("schema %s %w", id, err)
+	}
+	if r.permit != nil {
+		if err := r.permit(topic, id); err != nil {
+			return nil, fmt.Errorf("schema %s %w: %w", id, ErrUnusable, err)
+		}
 	}
 	// A reference that is gone matters only if a type comes from it. In a JSON Schema, that would not show.
 	schema, err := compile(root, f.references)
