@@ -34,6 +34,9 @@ func TestATopicWithoutOverridesHasTheDefaults(t *testing.T) {
 		DeleteRetentionMs: 86400000, MaxCompactionLagMs: math.MaxInt64, MinCleanableDirtyRatio: 0.5, MaxMessageBytes: 1048588,
 		TimestampBeforeMaxMs: math.MaxInt64, TimestampAfterMaxMs: 3600000,
 		Compression: "producer", GzipLevel: -1, LZ4Level: 9, ZstdLevel: 3,
+		Validation: settings.Validation{
+			Key: settings.SchemaCheck{Strategy: settings.TopicNameStrategy}, Value: settings.SchemaCheck{Strategy: settings.TopicNameStrategy},
+		},
 		SegmentBytes: 1 << 30, SegmentMs: week, SegmentIndexBytes: 10 << 20, IndexIntervalBytes: 4096,
 		FlushMessages: math.MaxInt64, FlushMs: math.MaxInt64, MinInsyncReplicas: 1,
 		Tier: settings.Tier{LocalMs: -2, LocalBytes: -2},

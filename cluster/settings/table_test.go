@@ -53,7 +53,7 @@ func TestTopicKeysAreKafkas(t *testing.T) {
 			assert.Equal(t, synonym, ours[name].Synonyms[0].Name)
 		}
 	}
-	require.Len(t, ours, len(rows)+16, "only the two ursa.storage keys, the eleven iceberg keys and the three of a hold are ours")
+	require.Len(t, ours, len(rows)+20, "only the two ursa.storage keys, the eleven iceberg keys, the three of a hold and the four confluent keys are ours")
 }
 
 func TestEveryKafkaBrokerKeyIsInEffectOrKnowinglyIgnored(t *testing.T) {

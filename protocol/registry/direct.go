@@ -11,7 +11,7 @@ import (
 const DirectURL = "http://built-in.invalid" + Root
 
 // Direct is a transport that hands requests to the routes within the process, so a node's tables need no HTTP
-// port and no login. No ACL applies to them.
+// port and no login. ACLs apply only if a request's context has an access.Caller, as the console's does.
 type Direct struct{ Routes http.Handler }
 
 // RoundTrip implements http.RoundTripper.
