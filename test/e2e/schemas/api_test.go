@@ -157,7 +157,7 @@ func TestASchemaMakesTheBrokerFetchNothing(t *testing.T) {
 	t.Cleanup(server.Close)
 	referring := `{"$id":"` + server.URL + `/own.json","properties":{"a":{"$ref":"` + server.URL + `/a.json"}}}`
 	r.refuses(42201, "POST /subjects/j/versions", body(referring, `"schemaType":"JSON"`))
-	importing := `syntax = "proto3"; import "` + server.URL + `/a.proto"; message M {}`
+	importing := `syntax = "proto3"; import "` + server.URL + `/a.proto"; message M { A a = 1; }`
 	r.refuses(42201, "POST /subjects/p/versions", body(importing, `"schemaType":"PROTOBUF"`))
 	require.Zero(t, fetches.Load())
 }
