@@ -19,12 +19,14 @@ export CGO_ENABLED := 0
 # The property tests' seed. With 0 each run has a new one: make test RAPID_SEED=0
 export RAPID_SEED ?= 1
 
-GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
+# `make lint` has all of go vet's checks.
+GO_TEST := $(if $(RACE),CGO_ENABLED=1 go test -race,go test) -vet=off
 # The tag gives franz-go mutexes that let virtual time pass.
 SIMULATE := go run -tags synctests ./test/chaos --simulate
 INSTALL := test/internal/peers/install.sh
 # Packages with tests that need a real peer.
 COMPAT_PACKAGES = $(shell grep -rl --include='*_test.go' '^//go:build compat' ./* | xargs -n1 dirname | sort -u)
+COMPAT_PEERS := apicurio avro serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite postgres debezium
 SHELL_SCRIPTS = .ci/run $(shell find test -name '*.sh')
 
 .PHONY: build run test lint compat apps franz-go differential disk-test plugin-flood bench chaos chaos-soak simulate simulate-cluster planted-bugs up create-topic demo destroy lakehouse-demo cdc-demo spark trino outside-catalog help
@@ -42,7 +44,6 @@ test: ## Run the tests that need only Go
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Check the Go code, the order of imports and the scripts
 	@$(INSTALL) golangci-lint ruff shellcheck
-	go vet -tags apps,browser,compat,differential,disk,dist,lake,plugin,upgrade ./...
 	.tools/golangci-lint/bin/golangci-lint run --allow-parallel-runners ./...
 	go test -count=1 ./test/layout
 	.tools/ruff/bin/ruff check --no-cache --config test/internal/peers/ruff.toml test
@@ -50,8 +51,12 @@ lint: ## Check the Go code, the order of imports and the scripts
 	.tools/shellcheck/bin/shellcheck $(SHELL_SCRIPTS)
 
 compat: build ## Test against real Kafka clients, Kafka's tools, MinIO and emulators of other stores
-	@$(INSTALL) apicurio avro serializers kcat kafka minio python node lakehouse promtool fake-gcs azurite postgres debezium
+	@$(INSTALL) $(COMPAT_PEERS)
 	TARN_BINARY=$(CURDIR)/bin/tarn $(GO_TEST) -tags compat -count=1 -timeout 15m $(COMPAT_PACKAGES) $(ARGS)
+
+.PHONY: peers
+peers: ## Install what `make compat` and `make console` use
+	@$(INSTALL) $(COMPAT_PEERS) playwright
 
 apps: build ## Run Streams, Connect, MirrorMaker, Burrow and franz-go's tests on three brokers
 	@$(INSTALL) kafka apps burrow
