@@ -91,7 +91,7 @@ func (j *tableJob) noteLetters(outcome *table.Outcome, now time.Time) {
 	restDue := j.restNotice.take(outcome.RestValues, now)
 	if lettersDue {
 		j.log.Warn().Str("topic", outcome.Topic).Int64("dead_letters", letters.Count).Str("reason", letters.Reason).
-			Msg("records have gone to the table's dead letters: mend the cause, then run `tarn table retry`")
+			Msg("records have gone to the table's dead letters: mend the cause, then run `tarn table retry`, or for a table of current state produce them again")
 	}
 	if restDue {
 		j.log.Warn().Str("topic", outcome.Topic).Int64("rest_values", outcome.RestValues).
@@ -99,7 +99,7 @@ func (j *tableJob) noteLetters(outcome *table.Outcome, now time.Time) {
 	}
 	if j.unfilledNotice.take(outcome.Unfilled, now) {
 		j.log.Warn().Str("topic", outcome.Topic).Int64("values", outcome.Unfilled).
-			Msg("Debezium left out unchanged values of rows that the table does not have, so those are null: take a new snapshot")
+			Msg("Debezium left out unchanged values that the table does not have, so those are null: take a new snapshot")
 	}
 }
 

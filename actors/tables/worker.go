@@ -64,7 +64,8 @@ func (w *worker) append(
 	var outcome *table.Outcome
 	source.Patience = appendPatience
 	queues := []*semaphore.Weighted{w.appends}
-	if backlog > lightBytes || retrying || t.IsWidening() {
+	readsFiles := backlog > 0 && source.Settings.Identity() != "" && !t.IsIndexed()
+	if backlog > lightBytes || retrying || t.IsWidening() || readsFiles {
 		queues = []*semaphore.Weighted{w.heavy, w.appends}
 	}
 	err := inTurn(ctx, queues, func() (err error) {

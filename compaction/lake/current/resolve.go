@@ -10,9 +10,10 @@ type Op uint8
 
 // The operations.
 const (
-	Put      Op = iota // Adds a row, in place of the identity's last.
-	Delete             // Deletes the identity's row.
-	Truncate           // Deletes every row.
+	Put       Op = iota // Adds a row, in place of the identity's last.
+	Delete              // Deletes the identity's row.
+	Truncate            // Deletes every row.
+	Tombstone           // Deletes the identity's row if that came from the same partition. Its Version means nothing.
 )
 
 // Change is what one record does.
@@ -132,6 +133,12 @@ func interleave(changes []Change) []int32 {
 }
 
 func (r *resolver) apply(c *Change, s *standing) {
+	if c.Op == Tombstone {
+		if s.holder != (holder{}) && (s.origin.Partition == c.Partition || s.origin.Partition == EarlierTopic) {
+			s.holder, s.origin.Partition, s.changed = holder{}, c.Partition, true
+		}
+		return
+	}
 	if r.Truncated != nil && !c.Replaces(*r.Truncated) {
 		return
 	}

@@ -2,19 +2,16 @@ package current
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
-
-var now = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
 // batchOf numbers the changes' rows and offsets.
 func batchOf(changes ...Change) []Change {
 	rows, offsets := int32(0), map[int32]int64{}
 	for i := range changes {
 		c := &changes[i]
-		c.Offset, c.TimestampMs = offsets[c.Partition], now.UnixMilli()
+		c.Offset = offsets[c.Partition]
 		offsets[c.Partition]++
 		if c.Op == Put {
 			c.Row = rows
@@ -80,12 +77,13 @@ func TestMovesThatLeadInACircleEnd(t *testing.T) {
 }
 
 func TestHalfAMoveWaitsWhileTheOtherMayCome(t *testing.T) {
-	ends := func(at time.Time, exhausted bool, changes ...Change) []int64 {
-		reaches := []Reach{{End: 9, Exhausted: true}, {End: 9, Exhausted: exhausted}}
-		Settle(batchOf(changes...), reaches, at, false)
+	ends := func(overdue int64, exhausted bool, changes ...Change) []int64 {
+		reaches := []Reach{{End: 9, Exhausted: true, Overdue: overdue}, {End: 9, Exhausted: exhausted}}
+		Settle(batchOf(changes...), reaches)
 		return []int64{reaches[0].End, reaches[1].End}
 	}
-	half, later := moving(7, remove(1, 0, 10)), now.Add(time.Hour)
+	const now, later = 0, 9
+	half := moving(7, remove(1, 0, 10))
 	require.Equal(t, []int64{9, 9}, ends(now, true, half, moving(7, put(2, 1, 11))))
 	require.Equal(t, []int64{1, 9}, ends(now, true, put(5, 0, 9), half, put(5, 0, 12)))
 	require.Equal(t, []int64{9, 9}, ends(later, true, half), "the other is lost")

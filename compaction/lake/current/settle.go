@@ -1,13 +1,6 @@
 package current
 
-import (
-	"math"
-	"time"
-)
-
-// movePatience is how long one half of a changed primary key waits for the other. It is the time for which Kafka's
-// producers try to deliver a record by default.
-const movePatience = 2 * time.Minute
+import "math"
 
 // Reach is how far a batch has read one partition.
 type Reach struct {
@@ -15,12 +8,14 @@ type Reach struct {
 	End int64
 	// Exhausted says that the partition has no more for now.
 	Exhausted bool
+	// Overdue is the offset below which records have waited long enough for those that were written with them.
+	Overdue int64
 }
 
 // Settle keeps the two halves of a changed primary key in one commit. They may lie in two partitions, and the new row needs
 // values from the old. It lowers the ends, which are by partition, to leave out each half whose other may yet come, and
-// reports whether it did. With final, no partition will get more records.
-func Settle(changes []Change, reaches []Reach, now time.Time, final bool) (lowered bool) {
+// reports whether it did.
+func Settle(changes []Change, reaches []Reach) (lowered bool) {
 	halves := map[uint64][]*Change{}
 	for i, c := range changes {
 		if c.Move != 0 {
@@ -32,7 +27,7 @@ func Settle(changes []Change, reaches []Reach, now time.Time, final bool) (lower
 	}
 	unread, unwritten := horizons(changes, reaches)
 	isAlone := func(half *Change) bool {
-		overdue := final || now.Sub(time.UnixMilli(half.TimestampMs)).Abs() > movePatience
+		overdue := half.Offset < reaches[half.Partition].Overdue
 		return half.Version < unread && (half.Version < unwritten || overdue)
 	}
 	// Leaving one half out leaves out all that follows it, and so may part another pair.

@@ -59,8 +59,8 @@ func (r *Rows) deletedRow(row parsed, key recordKey) ([]byte, error) {
 }
 
 func (r *Rows) applyEvent(ctx context.Context, record batch.Record, envelope parsed) (Change, error) {
-	if envelope.IsNull() { // A tombstone follows a delete, and is only there for log compaction.
-		return Change{Op: Skip}, nil
+	if envelope.IsNull() {
+		return r.applyTombstone(ctx, record)
 	}
 	event, err := debezium.ReadEvent(envelope.Value)
 	switch {
@@ -87,6 +87,25 @@ func (r *Rows) applyEvent(ctx context.Context, record batch.Record, envelope par
 		return change, nil
 	}
 	return r.finishPut(change, record, parsed{Value: event.After, isJSON: envelope.isJSON}, key)
+}
+
+// applyTombstone matters where log compaction has removed the delete that came before it. One whose key gives no
+// identity is no dead letter, since that delete has normally been seen.
+func (r *Rows) applyTombstone(ctx context.Context, record batch.Record) (Change, error) {
+	key, err := r.readKey(ctx, record)
+	if err != nil {
+		return Change{}, err
+	}
+	change := Change{Op: Delete, IsTombstone: true}
+	if len(r.ids.columns) == 0 {
+		change.Identity, _ = r.ids.ofKey(key)
+	} else {
+		change.Identity = r.ids.fromKeyFields(key)
+	}
+	if change.Identity == nil {
+		return Change{Op: Skip}, nil
+	}
+	return change, nil
 }
 
 func (r *Rows) identifyEvent(change *Change, event *debezium.Event, key recordKey) (err error) {

@@ -61,8 +61,9 @@ func TestAnEventsOpSaysWhatItDoes(t *testing.T) {
 	}
 	p.does("delete 1", `{"id":1}`, event("d", `{"id":1}`, "null"))
 	p.does("truncate", absent, event("t", "null", "null"))
-	p.does("skip", `{"id":1}`, absent)
-	p.does("skip", `{"id":1}`, "null")
+	p.does("delete 1", `{"id":1}`, absent)
+	require.True(t, p.change(`{"id":1}`, "null").IsTombstone)
+	p.does("skip", absent, absent)
 	p.does("skip", "odd", `{"op":"m","source":{},"message":{"prefix":"p"}}`)
 	p.does("skip", `{"serverName":"shop"}`, `{"ts_ms":5}`)
 	for _, value := range []string{`{"id":1}`, `{"id":1,"ts_ms":5}`, `{"op":"t","source":"web"}`, `[1]`, `{"op":3}`} {
@@ -120,6 +121,9 @@ func TestIDColumnsIdentifyEvents(t *testing.T) {
 	// By default Postgres logs only a deleted row's primary key, and Debezium makes up the rest.
 	p.refuses("REPLICA IDENTITY FULL", `{"id":1}`, event("d", `{"id":1,"sku":"","name":null,"count":0}`, "null"))
 	p.refuses("REPLICA IDENTITY FULL", absent, event("d", "null", "null"))
+
+	composite := newTopic(t, debeziumIn("json", "id", "region"))
+	composite.refuses("REPLICA IDENTITY FULL", `{"id":7}`, event("d", `{"id":7,"region":""}`, "null"))
 
 	require.Nil(t, p.change(absent, event("u", `{"sku":"a"}`, `{"sku":"a"}`)).Former)
 	renamed := p.change(absent, event("u", `{"sku":"a"}`, `{"sku":"b"}`))

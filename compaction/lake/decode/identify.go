@@ -119,10 +119,11 @@ func (d *identifier) hasStandIns(before tape.Value, key recordKey) bool {
 		return false
 	}
 	keyFields := d.asFields(key)
-	for _, name := range d.columns {
-		if !d.isZero(identity.Find(before, name)) {
-			return false
-		}
+	isSuspect := func(name string) bool {
+		return keyFields.Member(name).IsNull() && d.isZero(identity.Find(before, name))
+	}
+	if !slices.ContainsFunc(d.columns, isSuspect) {
+		return false
 	}
 	// An id may really be 0. It is taken for a stand-in only if most of the other columns look like one too:
 	// a column with a default has that instead.

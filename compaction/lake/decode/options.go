@@ -78,6 +78,8 @@ type Change struct {
 	// Former is the identity that the row had, if this is a Put for an update that changed its id columns.
 	// No event deletes that row, so it has to go with this change. It is nil otherwise.
 	Former []byte
+	// IsTombstone marks a Delete that is only the tombstone after one of Debezium's, and so has no time of its own.
+	IsTombstone bool
 	// EventNs is when Debezium made the event: its ts_ns, else ts_us or ts_ms, in nanoseconds. It is 0 if there is none.
 	EventNs int64
 	// Unavailable has the top-level fields that held Debezium's placeholder, and are null in the row. It is

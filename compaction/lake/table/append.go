@@ -17,7 +17,11 @@ import (
 )
 
 // Span is the offsets of a partition that can be read.
-type Span struct{ Start, End batch.Offset }
+type Span struct {
+	Start, End batch.Offset
+	// Undecided says that records follow End, which wait for a transaction.
+	Undecided bool
+}
 
 // Source is a topic as of one moment.
 type Source struct {
@@ -83,6 +87,9 @@ func (t *Table) Append(ctx context.Context, source Source) (outcome *Outcome, er
 		if err != nil || !outcome.Resumes || source.Patience > 0 {
 			break
 		}
+	}
+	if err != nil {
+		t.pace.noteFailure()
 	}
 	if outcome != nil {
 		var uncounted error

@@ -80,11 +80,16 @@ func (in *intake) writeRows(ctx context.Context, index *rowIndex, staying []curr
 		return err
 	}
 	f := &filling{draft: d, index: index, rows: rows, columnOf: in.values.ColumnOf}
-	return f.each(ctx, staying, func(filled arrow.RecordBatch) error {
+	err = f.each(ctx, staying, func(filled arrow.RecordBatch) error {
 		files, err := d.writeBatch(ctx, filled)
 		in.files = append(in.files, files...)
 		return err
 	})
+	in.cursor.Unfilled += f.unfilled
+	if f.readFiles {
+		in.table.indexed.Store(false)
+	}
+	return err
 }
 
 // deleteRows removes the data files that have no row left, and writes position deletes for the others.
@@ -134,7 +139,7 @@ func (in *intake) listDeleted(ctx context.Context, lists []keyList, deleted []cu
 	}
 	reachedMs := newestMs
 	for _, p := range in.behind() {
-		reachedMs = min(reachedMs, in.table.pace.reachedMs[p])
+		reachedMs = min(reachedMs, in.reachedMs(p))
 	}
 	for len(lists) > maxLists && lists[0].isOld() { // The timestamps may never move on.
 		lists = lists[1:]

@@ -28,6 +28,10 @@ type filling struct {
 	waiting      []current.Row
 	fetched      map[string][]arrow.Array
 	fetchedBytes int64
+
+	// unfilled counts the values that the earlier rows turn out not to have, as after a column was renamed.
+	unfilled  int64
+	readFiles bool
 }
 
 func (f *filling) each(ctx context.Context, staying []current.Row, write func(arrow.RecordBatch) error) error {
@@ -48,6 +52,7 @@ func (f *filling) each(ctx context.Context, staying []current.Row, write func(ar
 	if err := f.flush(ctx, write); err != nil || len(byFile) == 0 {
 		return err
 	}
+	f.readFiles = true
 	if err := f.conform(ctx); err != nil {
 		return err
 	}
@@ -138,6 +143,11 @@ func (f *filling) flush(ctx context.Context, write func(arrow.RecordBatch) error
 		if err != nil {
 			return fmt.Errorf("fill the column %s: %w", name, err)
 		}
+		for i, index := range indexes {
+			if index != own[i] && columns[at].IsNull(i) { // Debezium sends a null as one.
+				f.unfilled++
+			}
+		}
 	}
 	return write(array.NewRecordBatch(rows.Schema(), columns, rows.NumRows()))
 }
@@ -149,6 +159,7 @@ func (f *filling) borrowings(waiting []current.Row, own []int32) map[string][]in
 	borrow := func(field string, row int, from int32) {
 		column, has := f.columnOf(field)
 		if !has {
+			f.unfilled++
 			return
 		}
 		if borrowings[column] == nil {

@@ -59,6 +59,7 @@ func (t *Table) indexFor(ctx context.Context, d *draft, lay *layout, source Sour
 		t.index = x
 	}
 	x := t.index
+	defer x.forgetUnfinished() // After a panic too.
 	x.forgetWhatIsGone(lay, lists)
 	err := x.readNewFiles(ctx, d, lay, source)
 	if err == nil {
@@ -67,18 +68,27 @@ func (t *Table) indexFor(ctx context.Context, d *draft, lay *layout, source Sour
 	if err == nil {
 		err = x.put()
 	}
-	for _, location := range x.unfinished { // They are read again by the next attempt.
+	t.indexed.Store(err == nil)
+	return x, err
+}
+
+// forgetUnfinished has the next attempt read again the files that this one did not get to the end of.
+func (x *rowIndex) forgetUnfinished() {
+	for _, location := range x.unfinished {
 		x.forget(location)
 	}
 	x.unput, x.unfinished = nil, nil
-	return x, err
 }
+
+// IsIndexed is false if the next append to a table of current state may have to read large files.
+func (t *Table) IsIndexed() bool { return t.indexed.Load() }
 
 func (t *Table) dropIndex() {
 	if t.index != nil {
 		t.index.Close()
 		t.index = nil
 	}
+	t.indexed.Store(false)
 }
 
 func (x *rowIndex) isLive(p current.Place) bool {

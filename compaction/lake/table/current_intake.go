@@ -27,14 +27,6 @@ const (
 	shortestTurn = 8
 )
 
-// pace is what one commit of a table of current state tells the next about how to read. Nothing depends on it but speed.
-type pace struct {
-	// reachedMs has, by partition, the timestamp of the last record that was read.
-	reachedMs map[int32]int64
-	// even says that half of a changed key is waiting for the other, so every partition should get a turn.
-	even bool
-}
-
 // changes gathers what the records of one commit do to a table of current state. Such a commit takes a single bufferful,
 // since its rows can replace each other only while they are in memory.
 type changes struct {
@@ -71,6 +63,9 @@ func (c *changes) add(partition int32, r batch.Record, decoded decode.Change, ro
 		return
 	case decode.Delete:
 		change.Op = current.Delete
+		if decoded.IsTombstone {
+			change.Op, change.Version = current.Tombstone, math.MinInt64
+		}
 	case decode.Truncate:
 		change.Op = current.Truncate
 	case decode.Put:
@@ -143,10 +138,7 @@ func (in *intake) runCurrent(ctx context.Context) (delay, err error) {
 // key that has changed partitions come nearly in their order.
 func (in *intake) readOldestFirst(ctx context.Context) (delay error) {
 	pace := &in.table.pace
-	if pace.reachedMs == nil {
-		pace.reachedMs = map[int32]int64{}
-	}
-	byTime := func(a, b int32) int { return cmp.Compare(pace.reachedMs[a], pace.reachedMs[b]) }
+	byTime := func(a, b int32) int { return cmp.Compare(in.reachedMs(a), in.reachedMs(b)) }
 	waiting := slices.SortedFunc(slices.Values(in.behind()), byTime)
 	share, taken := maxBufferedBytes/len(waiting), map[int32]int{}
 	for began := time.Now(); len(waiting) > 0; {
@@ -180,37 +172,55 @@ func (in *intake) readOldestFirst(ctx context.Context) (delay error) {
 
 // readTurn takes a partition's next records while they are wanted, and moves its cursor.
 func (in *intake) readTurn(ctx context.Context, p int32, wanted func(batch.Record) bool) (outage, unreadable error) {
-	reachedMs := in.table.pace.reachedMs[p]
+	last := lastRead{offset: in.cursor.Offsets[p], timestampMs: in.reachedMs(p)}
 	in.cursor.Offsets[p], unreadable = in.source.Read(ctx, p, in.cursor.Offsets[p], func(r batch.Record) bool {
 		if !wanted(r) {
 			return false
 		}
-		reachedMs = r.Timestamp
+		last = lastRead{offset: r.Offset, timestampMs: r.Timestamp}
 		outage = in.add(ctx, p, r)
 		return outage == nil
 	})
-	in.table.pace.reachedMs[p] = min(reachedMs, time.Now().UnixMilli())
+	in.table.pace.noteRead(p, last)
 	return outage, unreadable
 }
+
+func (in *intake) reachedMs(p int32) int64 { return in.table.pace.reachedMs(p, in.cursor.Offsets[p]) }
 
 // settle returns how far each partition can be committed without parting the halves of a changed key.
 func (in *intake) settle(start []batch.Offset, delay error) (ends []batch.Offset, lowered bool) {
 	reaches := make([]current.Reach, len(in.source.Partitions))
 	for p, span := range in.source.Partitions {
-		reaches[p] = current.Reach{End: int64(in.cursor.Offsets[p]), Exhausted: in.cursor.Offsets[p] >= span.End}
+		reaches[p] = current.Reach{
+			End: int64(in.cursor.Offsets[p]), Exhausted: in.cursor.Offsets[p] >= span.End && !span.Undecided,
+			Overdue: int64(in.table.pace.overdueBefore(p)),
+		}
+		if in.source.Deleted { // Nothing more will come.
+			reaches[p].Overdue = math.MaxInt64
+		}
 	}
-	lowered = current.Settle(in.changes.all, reaches, time.Now(), in.source.Deleted && !in.source.Undecided)
+	lowered = current.Settle(in.changes.all, reaches)
 	ends = slices.Clone(in.cursor.Offsets)
 	for p, reach := range reaches {
 		ends[p] = batch.Offset(reach.End)
 	}
 	backlog, wasEven := len(in.behind()) > 0, in.table.pace.even
 	// Only made-up versions can keep an even round from getting anywhere. The table must not wait for ever on those.
-	if backlog && wasEven && delay == nil && slices.Equal(ends, start) {
+	isStuck := wasEven && slices.Equal(ends, start)
+	if isStuck && backlog && delay == nil && !slices.ContainsFunc(in.changes.all, in.mayYetPair(reaches)) {
 		lowered = false
 	}
-	in.table.pace.even, in.waits = lowered && backlog, lowered && !backlog
+	in.table.pace.even, in.waits = lowered && backlog, lowered && (!backlog || isStuck)
+	in.table.pace.noteWaiting(lowered, in.source.Partitions)
 	return ends, lowered
+}
+
+// mayYetPair matches the halves that wait at the start of their partitions, and have not waited long enough.
+func (in *intake) mayYetPair(reaches []current.Reach) func(current.Change) bool {
+	return func(c current.Change) bool {
+		reach := reaches[c.Partition]
+		return c.Move != 0 && c.Offset == reach.End && (c.Offset >= reach.Overdue || in.source.Undecided)
+	}
 }
 
 // readAgainUpTo starts afresh from the cursor, and takes exactly the records before some offsets.

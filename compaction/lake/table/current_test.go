@@ -276,3 +276,26 @@ func TestDeleteFilesAndManifestsDoNotPileUp(t *testing.T) {
 	require.Equal(t, []string{"delete", "400", "40"},
 		[]string{string(summary.Operation), summary.Properties["total-records"], summary.Properties["total-position-deletes"]})
 }
+
+func TestAMergeFollowsDeletesInATableThatHasASortOrder(t *testing.T) {
+	r := newUpsertRig(t)
+	for n := range tierFiles {
+		r.upsert(0, 0, fmt.Sprint("a", n), `{"n":2}`)
+		r.upsert(0, 0, fmt.Sprint("b", n), `{"n":1}`)
+		r.catchUp()
+	}
+	column, _ := r.load(name).CurrentSchema().FindFieldByName("n")
+	order, err := ice.NewSortOrder(1, []ice.SortField{
+		{SourceIDs: []int{column.ID}, Transform: iceberg.IdentityTransform{}, Direction: ice.SortASC, NullOrder: ice.NullsFirst},
+	})
+	require.NoError(t, err)
+	r.update(ice.NewAddSortOrderUpdate(&order), ice.NewSetDefaultSortOrderUpdate(-1))
+	plan, err := r.planMerge(t.Context(), r.load(name), Merging{})
+	require.NoError(t, err)
+	require.NoError(t, r.rewrite(t.Context(), plan))
+	r.upsert(0, 0, "a3", "")
+	r.catchUp()
+	_, err = r.commitMerge(t.Context(), recordsFormat, plan)
+	require.NoError(t, err)
+	require.Equal(t, slices.Concat(slices.Repeat([]string{"1"}, tierFiles), slices.Repeat([]string{"2"}, tierFiles-1)), r.rows(name, all, "n"))
+}

@@ -164,3 +164,31 @@ func TestRowsAreReplacedInPartitionsOfEveryType(t *testing.T) {
 	require.Len(t, c.partitionFields(), 6)
 	require.Len(t, c.rows(name, all, "id"), 4*tierFiles+1)
 }
+
+func TestHalfAChangedKeyWaitsByTheWritersClockHoweverOldItIs(t *testing.T) {
+	c := newConnector(t)
+	c.put(0, "1", `"n":1`)
+	c.leave(0, "1", "9")
+	c.log[0][1].Timestamp = noon.UnixMilli()
+	for _, undecided := range []bool{false, true} {
+		c.source.Partitions[1].Undecided = undecided
+		outcome, err := c.Append(t.Context(), c.now())
+		require.NoError(t, err)
+		require.True(t, outcome.Waits)
+		c.pace.awaitedSince = c.pace.awaitedSince.Add(-movePatience)
+	}
+	c.source.Partitions[1].Undecided = false
+	c.catchUp()
+	require.Empty(t, c.rows(name, all, "id"))
+}
+
+func TestATombstoneDeletesTheRowWhoseDeleteLogCompactionHasRemoved(t *testing.T) {
+	c := newConnector(t)
+	c.put(0, "1", `"n":1`)
+	c.put(1, "2", `"n":1`)
+	c.catchUp()
+	c.add(0, batch.Record{Key: []byte(`{"id":1}`)})
+	c.add(0, batch.Record{Key: []byte(`{"id":2}`)}) // The key has since moved to another partition.
+	c.catchUp()
+	require.Equal(t, []string{"2"}, c.rows(name, all, "id"))
+}

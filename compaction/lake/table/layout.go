@@ -103,7 +103,11 @@ func (l Lake) listManifests(ctx context.Context, table *catalog.Table, earlier, 
 				if err != nil {
 					return err
 				}
-				files = append(files, liveFileOf(entry, timestamp))
+				file := liveFileOf(entry, timestamp)
+				if len(files) > 0 && files[len(files)-1].partition == file.partition { // A map for each would be most of the memory.
+					file.values, file.partition = files[len(files)-1].values, files[len(files)-1].partition
+				}
+				files = append(files, file)
 			}
 		}
 		into.manifests = append(into.manifests, listedManifest{m, files})

@@ -151,6 +151,7 @@ func (t *Table) commitMerge(ctx context.Context, format string, plan *mergePlan)
 		}
 	}
 	if len(d.updates) > 0 {
+		t.indexed.Store(false)
 		_, err = d.commit(ctx)
 	}
 	return replaced, err

@@ -40,6 +40,12 @@ func (l Lake) rewrite(ctx context.Context, plan *mergePlan) error {
 		if err := d.apply(ice.NewSetDefaultSpecUpdate(group.files[0].spec)); err != nil {
 			return err
 		}
+		// iceberg-go would sort each batch by an order that the table's owner has set, and so change the rows' positions.
+		if !d.now.SortOrder().IsUnsorted() {
+			if err := d.apply(ice.NewAddSortOrderUpdate(&ice.UnsortedSortOrder), ice.NewSetDefaultSortOrderUpdate(ice.UnsortedSortOrderID)); err != nil {
+				return err
+			}
+		}
 		// Older files first keep the rows near the order of their offsets.
 		slices.SortFunc(group.files, compareAges)
 		c := &copying{draft: d, plan: plan, group: group, withEqualityDeletes: withEqualityDeletes}

@@ -33,16 +33,16 @@ func identityColumnOf(s settings.Table) string {
 	return identityColumn
 }
 
-// currentLayout is layoutOf, and remembers the result for the tables that will soon need most of it again.
+// currentLayout is layoutOf, and remembers what will soon be needed again: for an append table only its deletes.
 func (t *Table) currentLayout(ctx context.Context, table *catalog.Table) (*layout, error) {
 	lay, err := t.layoutOf(ctx, table, t.layout.Load())
 	if err != nil || table.Properties()[formatKey] != recordsFormat {
 		return lay, err
 	}
-	if keepsCurrentState(table) || len(lay.deletes) > 0 {
+	if keepsCurrentState(table) {
 		t.layout.Store(lay)
 	} else {
-		t.layout.Store(nil)
+		t.layout.Store(&layout{positions: lay.positions})
 	}
 	return lay, nil
 }

@@ -78,7 +78,9 @@ func followsAnother(image *metadata.Image, topic *metadata.Topic) bool {
 const readBytes = 4 << 20
 
 // spanOf returns the offsets of a partition that its table may read.
-func spanOf(index sequencer.Index) Span { return Span{Start: index.Start, End: index.Stable()} }
+func spanOf(index sequencer.Index) Span {
+	return Span{Start: index.Start, End: index.Stable(), Undecided: index.Stable() < index.End}
+}
 
 // readPartition is Source.Read for a partition's body. It visits committed records only.
 func readPartition(ctx context.Context, reader *bucket.Reader, index sequencer.Index, from batch.Offset, visit func(batch.Record) bool) (batch.Offset, error) {

@@ -71,6 +71,8 @@ type Table struct {
 	tally   letterTally
 	// layout is the last that was listed, if the next will have much of it.
 	layout atomic.Pointer[layout]
+	// indexed says that the index had every file at the last append, that no merge has come since, and that no value was fetched.
+	indexed atomic.Bool
 	// These are for a table of current state, and under turn. The index's file goes with the Table.
 	index *rowIndex
 	pace  pace
