@@ -62,7 +62,6 @@ func Handler(config Config) http.Handler {
 	guarded.Handle("GET /api/v1/state", access.OnlyWith(acl.Describe, inTurns(config.digest)))
 	guarded.Handle("GET /api/v1/objects", access.OnlyWith(acl.Describe, inTurns(config.ledger)))
 	guarded.Handle("GET /api/", config.API)
-	guarded.Handle("POST /api/v1/topics/{topic}/records", config.API)
 	guarded.Handle(iceberg.Root+"/", config.Catalog)
 	if config.Pprof { // Without the command line, which may hold secrets.
 		for name, route := range map[string]http.HandlerFunc{"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace} {

@@ -4,6 +4,7 @@ package console
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 	"math"
 	"os"
@@ -40,6 +41,9 @@ func TestTheConsoleInChromium(t *testing.T) {
 		Schema: `{"type":"record","name":"Invoice","fields":[{"name":"number","type":"long"},{"name":"note","type":["null","string"]}]}`,
 	})
 	require.NoError(t, err)
+	invoice := binary.AppendVarint([]byte{0, 0, 0, 0, 1}, 9007199254740993)
+	invoice = append(binary.AppendVarint(append(invoice, 2), int64(len(markup))), markup...)
+	require.NoError(t, client.ProduceSync(ctx, &kgo.Record{Topic: "invoices", Value: invoice}).FirstErr())
 
 	var traffic sync.WaitGroup
 	defer traffic.Wait()

@@ -60,14 +60,8 @@ async function walk(browser) {
 
   await follow("Topics");
   await follow("invoices");
-  await page.getByLabel("Value").fill('{"number": "seven"}');
-  await press("Write");
-  await see(".produce .bad", "field number: expected a whole number");
-  await page.getByLabel("Value").fill(`{"number": 9007199254740993, "note": ${JSON.stringify(markup)}}`);
-  await press("Write");
   await see(".records td", `{"number":9007199254740993,"note":${JSON.stringify(markup)}}`);
   await see(".records td", "AVRO schema 1");
-  assert.match(faults.pop(), /status of 400/, "the browser logs the refused record");
   await look("decoded");
 
   await follow("Topics");

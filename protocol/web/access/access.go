@@ -25,10 +25,7 @@ type Caller struct {
 	acl.Client
 	// Authenticated says that the principal was proved.
 	Authenticated bool
-	// MayWriteRecords says that the caller has logged in, or is on the machine of a node that has no logins.
-	// Opening the console to anonymous readers must not open a way round the Kafka listeners.
-	MayWriteRecords bool
-	Authorizer      Authorizer // Nil if the cluster has no ACLs.
+	Authorizer    Authorizer // Nil if the cluster has no ACLs.
 }
 
 type callerKey struct{}

@@ -89,7 +89,6 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 		case !caller.Authenticated && !knownHost(r.Host, g.config.Hosts):
 			Refuse(w, http.StatusForbidden, fmt.Errorf("the node does not go by the name %.300q: if it should, add that to tarn.http.hosts", r.Host))
 		default:
-			caller.MayWriteRecords = caller.Authenticated || (!g.config.Authenticates && overLoopback(r))
 			next.ServeHTTP(w, caller.Making(r))
 		}
 	})

@@ -1,4 +1,4 @@
-// Package api serves the JSON under /api/v1/, which the console draws. Its one change is to write a record.
+// Package api serves the read-only JSON under /api/v1/, which the console draws.
 //
 // A broker answers for the whole cluster: from its own copy of the metadata, and by asking the other
 // brokers in its own name. So each route filters what it has learned by the caller's ACLs. The JSON
@@ -70,14 +70,12 @@ func Handler(config Config) http.Handler {
 		"topics":                 call.topics,
 		"topics/{topic}":         call.topic,
 		"topics/{topic}/records": call.records,
-		"topics/{topic}/form":    call.form,
 		"groups":                 call.groups,
 		"volumes":                call.volumes,
 		"tables":                 call.tables,
 	} {
 		mux.Handle("GET /api/v1/"+path, s.serve(handle))
 	}
-	mux.Handle("POST /api/v1/topics/{topic}/records", s.serve(call.produce))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		access.Refuse(w, http.StatusNotFound, errors.New("the API has no such route"))
 	})

@@ -1,7 +1,6 @@
 // The record browser. It reads only when it is asked to.
 import { get } from "./api.js";
 import { bytes, card, count, el, faint, note, present, table } from "./elements.js";
-import { produceForm } from "./produce.js";
 
 const pageSize = 20;
 
@@ -66,10 +65,6 @@ export function recordBrowser(topic) {
 
   older.disabled = newer.disabled = true;
   load();
-  const browser = card("Records", el("span.bar", el("label", "Partition ", partition), el("label", "Offset ", offset),
+  return card("Records", el("span.bar", el("label", "Partition ", partition), el("label", "Offset ", offset),
     button("Oldest", () => 0), older, newer, button("Newest", () => undefined)), body);
-  return el("div.stack", browser, produceForm(topic, (record) => {
-    partition.value = record.partition;
-    load();
-  }));
 }
