@@ -74,7 +74,7 @@ func (l *leadership) reportSurvival() {
 	if !awaited {
 		return
 	}
-	_, end := l.localReplica.EndOfEpoch(survival.Epoch)
+	_, end := l.EndOfEpoch(survival.Epoch)
 	survival.End = max(end, l.partitionStart(), p.Notes.LastGap().To)
 	l.updateWhile(&l.reportingSurvival, metadata.ReplicaUpdate{Survival: &survival}, l.reportSurvival)
 }

@@ -6,6 +6,7 @@ package registrar
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -20,6 +21,10 @@ import (
 // concurrentParses bounds the cores and the memory that checking schemas can take.
 const concurrentParses = 2
 
+// maxSecuring is how many requests may wait for the bucket beyond crowdPatience. Each holds one of the HTTP port's turns, which the requests
+// for older schemas need too.
+const maxSecuring, crowdPatience = 8, 2 * time.Second
+
 var errNoQuorum = registry.Refuse(registry.TimedOut, "this broker cannot reach the metadata quorum, so its registry may be out of date")
 
 // Registrar is safe for concurrent use.
@@ -30,6 +35,7 @@ type Registrar struct {
 	parsing *semaphore.Weighted
 	// securing lets one request at a time wait for the bucket. Those behind it usually find their work done.
 	securing *semaphore.Weighted
+	waiting  atomic.Int32 // For securing.
 }
 
 // New returns a node's registrar. copier is nil if the node has no object store.
@@ -77,7 +83,7 @@ func (r *Registrar) Secure(ctx context.Context, version registry.Version) error 
 	if version.Registered <= r.Known().Secured {
 		return nil
 	}
-	if r.securing.Acquire(ctx, 1) != nil {
+	if !r.awaitSecuring(ctx) {
 		return registry.Refuse(registry.TimedOut, "the schema is still on its way to the bucket: ask again")
 	}
 	defer r.securing.Release(1)
@@ -93,6 +99,18 @@ func (r *Registrar) Secure(ctx context.Context, version registry.Version) error 
 	}
 	_, err := r.node.Propose(ctx, &metadata.SecureSchemas{Through: through})
 	return err
+}
+
+// awaitSecuring reports whether the request has got its turn. Beyond the first few, it waits only as long as a bucket
+// that works would take.
+func (r *Registrar) awaitSecuring(ctx context.Context) bool {
+	defer r.waiting.Add(-1)
+	if r.waiting.Add(1) > maxSecuring {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, crowdPatience)
+		defer cancel()
+	}
+	return r.securing.Acquire(ctx, 1) == nil
 }
 
 // Delete deletes versions, and returns their numbers.

@@ -47,6 +47,8 @@ type producing struct {
 	pending atomic.Int32
 	lent    atomic.Int32 // Like pending, for the batches whose bytes are still in use.
 	done    chan struct{}
+	// registryInDoubt saves each partition from waiting again for a quorum that has not answered.
+	registryInDoubt bool
 }
 
 func (p *producing) Ready() bool { return p.pending.Load() == 0 }

@@ -37,7 +37,8 @@ func (p *producing) admitValidated(topic *supervisor.Topic, records []byte) (bat
 	if !missed {
 		return admitted, err
 	}
-	if !p.system.CaughtUpSince(p.ctx, p.wire.Received) {
+	if p.registryInDoubt || !p.system.CaughtUpSince(p.ctx, p.wire.Received) {
+		p.registryInDoubt = true
 		return nil, errRegistryInDoubt
 	}
 	admitted, _, err = attempt()

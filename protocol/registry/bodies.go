@@ -23,6 +23,8 @@ type schemaBody struct {
 	Rules      json.RawMessage `json:"ruleSet,omitempty"`
 	Text       string          `json:"schema,omitempty"`
 	Deleted    bool            `json:"deleted,omitempty"`
+	// MaxID is the highest id that the registry has given out.
+	MaxID registry.ID `json:"maxId,omitempty"`
 }
 
 type referenceBody struct {

@@ -36,7 +36,26 @@ func (c call) schema() (schemaBody, error) {
 	})
 }
 
-func getSchema(c call) (any, error) { return c.schema() }
+func getSchema(c call) (any, error) {
+	body, err := c.schema()
+	if c.flag("fetchMaxId") {
+		body.MaxID = c.registrar.Known().LastID
+	}
+	return body, err
+}
+
+// reserveIDs is Tarn's own. An import calls it, since records may name ids that it cannot copy.
+func reserveIDs(c call) (any, error) {
+	if err := c.rights.toImport(); err != nil {
+		return nil, err
+	}
+	var body schemaBody
+	if err := c.decode(&body); err != nil {
+		return nil, err
+	}
+	_, err := c.registrar.Adjust(c.Context(), registry.Adjustment{Reserve: body.MaxID})
+	return schemaBody{MaxID: body.MaxID}, err
+}
 
 func getSchemaText(c call) (any, error) {
 	body, err := c.schema()

@@ -71,6 +71,7 @@ var routes = []struct {
 	{"GET /config/{subject}", "read", getConfig},
 	{"PUT /config/{subject}", "configure", setConfig},
 	{"DELETE /config/{subject}", "configure", deleteConfig},
+	{"POST /schemas/reserved", "configure", reserveIDs},
 	{"GET /mode", "read", getMode},
 	{"PUT /mode", "configure", setMode},
 	{"DELETE /mode", "configure", deleteMode},

@@ -1,6 +1,8 @@
 package registry
 
 import (
+	"encoding/json"
+
 	"github.com/tarnlog/tarn/actors/registrar"
 	"github.com/tarnlog/tarn/cluster/state/registry"
 )
@@ -21,6 +23,13 @@ func registerVersion(c call) (any, error) {
 	found, err := c.registrar.Register(c.Context(), draft)
 	if err != nil {
 		return nil, err
+	}
+	// A serializer applies the rules that its schema has inherited only if the answer has the schema too.
+	inherits := func(stored string, given json.RawMessage) bool {
+		return stored != "" && (len(given) == 0 || string(given) == "null")
+	}
+	if inherits(found.Schema.Metadata, draft.Metadata) || inherits(found.Schema.Rules, draft.Rules) {
+		return c.describeVersion(found.State, draft.Subject, found.Version)
 	}
 	// Python's client would cache a text in this answer, and later take it for the format that it asked for.
 	return schemaBody{ID: found.ID, Version: found.Number, GUID: found.Schema.GUID.String()}, nil

@@ -105,3 +105,17 @@ func TestAnImportKeepsEverythingAndCanBeRunAgain(t *testing.T) {
 	require.Contains(t, out.String(), `version 2 of "z/place": that version is already another schema here`)
 	require.Contains(t, out.String(), `version 1 of "trips": it refers to version 2 of "z/place", which was not imported`)
 }
+
+func TestAnIDThatAnImportCouldNotCopyIsNotGivenOutAgain(t *testing.T) {
+	sh, c := newShell(t)
+	source := tarntest.Start(t)
+	old := shell{t, source.Addr()}
+	old.pipe(`"int"`, "schema register kept - --type avro")
+	old.pipe(`"long"`, "schema register gone - --type avro")
+	old.run("schema delete gone")
+	old.run("schema delete gone --permanent")
+	sh.run("schema import --from " + source.URL(1) + "/registry")
+	sh.pipe(`"string"`, "schema register new - --type avro")
+	_, registered := rig.HTTPGet(t, c.URL(1)+"/registry/subjects/new/versions/1")
+	require.Contains(t, registered, `"id":3,`)
+}

@@ -35,6 +35,8 @@ type Adjustment struct {
 	ClearMode   bool     `cbor:"4,keyasint,omitempty"`
 	// Force allows Import where there are versions already.
 	Force bool `cbor:"5,keyasint,omitempty"`
+	// Reserve keeps the ids up to it from new schemas, since another registry has given them out.
+	Reserve ID `cbor:"6,keyasint,omitempty"`
 }
 
 // Adjust returns the state after an adjustment at a raft index, and the settings that it replaced.
@@ -42,6 +44,7 @@ func (s State) Adjust(index uint64, a *Adjustment) (State, Settings, error) {
 	if err := s.checkAdjustment(a); err != nil {
 		return State{}, Settings{}, err
 	}
+	s.LastID = max(s.LastID, a.Reserve)
 	if a.Subject == "" {
 		before := s.SettingsOf("")
 		s.Defaults = a.change(s.Defaults)

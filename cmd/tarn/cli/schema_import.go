@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/tarnlog/tarn/cluster/settings"
 )
@@ -87,6 +88,8 @@ type registryContent struct {
 	order []versionName
 	// configs has those of the subjects that have one, and under "" the registry's own.
 	configs map[string]map[string]any
+	// lastID is the highest id that it has given out, as far as it tells.
+	lastID int
 }
 
 type versionName struct {
@@ -123,7 +126,24 @@ func readRegistry(ctx context.Context, r registryAPI) (*registryContent, error) 
 	for _, name := range names {
 		content.place(name, placed)
 	}
-	return content, nil
+	return content, content.readLastID(ctx, r)
+}
+
+// readLastID asks for more than the versions show, since the last schema may have been deleted for good.
+func (c *registryContent) readLastID(ctx context.Context, r registryAPI) error {
+	for _, version := range c.versions {
+		c.lastID = max(c.lastID, version.ID)
+	}
+	if c.lastID == 0 {
+		return nil
+	}
+	var answer struct{ MaxID int }
+	err := r.do(ctx, http.MethodGet, fmt.Sprint("/schemas/ids/", c.lastID), nil, &answer, sr.FetchMaxID)
+	if err != nil && !isAbsent(err) {
+		return fmt.Errorf("its highest id: %w", err)
+	}
+	c.lastID = max(c.lastID, answer.MaxID)
+	return nil
 }
 
 func (c *registryContent) readSubject(ctx context.Context, r registryAPI, subject string) (names []versionName, err error) {

@@ -34,7 +34,12 @@ func importSchemas(ctx context.Context, source *registryContent, target registry
 		source: source, target: target, result: importResult{Subjects: len(source.subjects), Problems: []string{}},
 		had: map[string][]int{}, live: map[string][]int{}, formerModes: map[string]any{}, copied: map[versionName]bool{},
 	}
-	err := im.copyVersions(ctx)
+	// Records may name ids that are not copied, and no new schema must get one of those. Only Tarn has this route.
+	err := target.do(ctx, http.MethodPost, "/schemas/reserved", map[string]int{"maxId": source.lastID}, nil)
+	if err != nil && !isAbsent(err) {
+		return im.result, fmt.Errorf("reserve the ids up to %d: %w", source.lastID, err)
+	}
+	err = im.copyVersions(ctx)
 	// Even after an interruption, no subject should be left unable to take producers' schemas.
 	if failure := im.restoreModes(context.WithoutCancel(ctx)); err == nil {
 		err = failure

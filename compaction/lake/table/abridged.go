@@ -23,15 +23,6 @@ func (l Lake) openAbridged(ctx context.Context, name, format string) (*catalog.T
 	return table, l.check(table, format)
 }
 
-// openSince returns a table with at least its snapshots since the given one, if it still has those.
-func (l Lake) openSince(ctx context.Context, name, format string, snapshot int64) (*catalog.Table, error) {
-	table, err := l.openAbridged(ctx, name, format)
-	if err == nil && table.Abridged && !descendsFrom(table, snapshot) {
-		return l.open(ctx, name, format)
-	}
-	return table, err
-}
-
 // descendsFrom reports whether a snapshot is the current one, or is reached from it by way of parents.
 func descendsFrom(table *catalog.Table, snapshot int64) bool {
 	return onlySince(table, snapshot, func(*ice.Snapshot) bool { return true })

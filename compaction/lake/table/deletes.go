@@ -163,7 +163,10 @@ func encodePositions(to *bytes.Buffer, locations []string, sets rowSets) (rows i
 	writer := file.NewParquetWriter(to, root, file.WithWriterProps(parquet.NewWriterProperties(
 		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1),
 		parquet.WithDictionaryFor("pos", false), parquet.WithDataPageVersion(parquet.DataPageV1))))
-	group := writer.AppendBufferedRowGroup()
+	group, err := writer.AppendBufferedRowGroupChecked()
+	if err != nil {
+		return 0, err
+	}
 	paths, noPaths := group.Column(0)
 	positions, noPositions := group.Column(1)
 	if err := errors.Join(noPaths, noPositions); err != nil {

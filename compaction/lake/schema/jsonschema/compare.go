@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/tarnlog/tarn/compaction/lake/schema/verdict"
 )
@@ -13,6 +14,7 @@ type comparison struct {
 	budget   *verdict.Budget
 	memo     *verdict.Memo[*node]
 	matchers map[string]Matcher
+	matching time.Duration // Spent in those.
 }
 
 // Compare returns why a reader's schema does not accept all that a writer's does.

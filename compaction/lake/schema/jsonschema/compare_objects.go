@@ -3,6 +3,7 @@ package jsonschema
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tarnlog/tarn/compaction/lake/schema/verdict"
 )
@@ -43,18 +44,25 @@ func (c *comparison) unlisted(object *node, name string) *node {
 
 // matches exhausts the budget if it cannot tell, so that no verdict rests on a guess.
 func (c *comparison) matches(pattern, name string) bool {
-	const stepsToCompile = 20 // For each byte of the pattern.
+	const stepsToCompile = 20 // For each instruction of the pattern.
 	if !c.budget.Spend(1 + len(pattern)*len(name)/64) {
 		return false
 	}
 	var err error
 	if c.matchers[pattern] == nil {
-		c.budget.Spend(stepsToCompile * len(pattern))
+		if !c.budget.Spend(stepsToCompile * programSize(pattern)) {
+			return false
+		}
 		c.matchers[pattern], err = CompilePattern(pattern)
 	}
-	matched := false
+	matched, began := false, time.Now()
 	if err == nil {
 		matched, err = c.matchers[pattern](name)
+	}
+	// Nothing but the clock tells what a pattern that backtracks has cost.
+	c.matching += time.Since(began)
+	if c.matching > maxMatching {
+		c.budget.Exhaust()
 	}
 	if err != nil {
 		c.budget.Exhaust()

@@ -42,3 +42,23 @@ func CompilePattern(pattern string) (Matcher, error) {
 	backtracking.MatchTimeout = matchTimeout
 	return backtracking.MatchString, nil
 }
+
+// maxMatching is how long one comparison may spend on matching names with patterns.
+const maxMatching = 2 * time.Second
+
+// programSize is about how many instructions a pattern compiles to. A counted repetition, as in a{999}, takes one for each.
+func programSize(pattern string) int {
+	parsed, err := syntax.Parse(pattern, syntax.Perl)
+	if err != nil { // The other engine counts as it goes.
+		return len(pattern)
+	}
+	return max(instructions(parsed), len(pattern))
+}
+
+func instructions(expression *syntax.Regexp) int {
+	size := 1 + len(expression.Rune)
+	for _, part := range expression.Sub {
+		size += instructions(part)
+	}
+	return size * max(expression.Min, expression.Max, 1)
+}

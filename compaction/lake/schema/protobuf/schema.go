@@ -46,6 +46,9 @@ func Parse(text string, imports map[string]string) (*Schema, error) {
 	return s, nil
 }
 
+// maxRenderedBytes bounds the text of a descriptor, which can be far longer than the descriptor.
+const maxRenderedBytes = 4 << 20
+
 func parse(text string, imports map[string]string) (*Schema, error) {
 	root, err := readSource(rootName, text)
 	if err != nil {
@@ -66,7 +69,11 @@ func parse(text string, imports map[string]string) (*Schema, error) {
 	}
 	// A registry stores text. Reading that back makes a descriptor the same schema as its text in every respect.
 	spellOptions(root.file, s.Types)
-	return parse(render(root, false), imports)
+	rendered := render(root, false)
+	if len(rendered) > maxRenderedBytes {
+		return nil, fmt.Errorf("as text, with its types' full names, it would take more than %d MiB", maxRenderedBytes>>20)
+	}
+	return parse(rendered, imports)
 }
 
 // Text returns the schema as a .proto file in one layout, without comments.
