@@ -233,6 +233,9 @@ func (p *producer) send(ctx context.Context, number int, line []byte) error {
 			p.stored.Add(1)
 		case errors.Is(err, kerr.MessageTooLarge):
 			p.fail(p.tooLong(number))
+		case errors.Is(err, kerr.InvalidRecord): // The client does not pass the broker's reason on.
+			p.fail(fmt.Errorf("topic %q refused line %d, or one sent with it, as INVALID_RECORD: a compacted topic needs keys "+
+				"(--key-separator), and one that validates schemas needs its own subject's (--encode)", p.topic, number))
 		default:
 			p.giveUp(number, record, err)
 		}

@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/sr"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/tarnlog/tarn/cluster/state/registry"
 )
@@ -126,16 +128,16 @@ func readSchemaText(source io.Reader, path string) (string, error) {
 		defer file.Close()
 		source = file
 	}
-	text, err := io.ReadAll(io.LimitReader(source, registry.MaxSchemaBytes+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(source, unicode.BOMOverride(transform.Nop)), registry.MaxSchemaBytes+1))
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("read the schema: %w", err)
 	case len(text) > registry.MaxSchemaBytes:
 		return "", fmt.Errorf("a schema has at most %d bytes", registry.MaxSchemaBytes)
 	case !utf8.Valid(text):
-		return "", errors.New("the schema is not UTF-8")
+		return "", errors.New("the schema is neither UTF-8, nor UTF-16 with a byte-order mark")
 	}
-	return strings.TrimPrefix(string(text), "\ufeff"), nil
+	return string(text), nil
 }
 
 func newSchemaDeleteCommand(t schemaTarget) *cobra.Command {

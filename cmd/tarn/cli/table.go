@@ -86,7 +86,7 @@ func (s *session) retryTable(ctx context.Context, topic string) (result retryRes
 	retry := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
 	retry.UnknownTags.Set(tablestate.RetryTag, nil)
 	if err := alterConfigs(ctx, s.Client, retry); err != nil {
-		return result, fmt.Errorf("ask for the retry: %w", err)
+		return result, fmt.Errorf("retry the dead letters of %q: %w", topic, err)
 	}
 	after, err := s.awaitRetry(ctx, topic)
 	if err != nil {

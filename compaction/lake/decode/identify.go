@@ -12,7 +12,7 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 )
 
-var errNoKey = errors.New("the record has no key, so it belongs to no row: give records keys, " +
+var errNoKey = errors.New("the record has no key, or one of only nulls, so it belongs to no row: give records keys, " +
 	"or name the fields that identify a row in iceberg.id.columns")
 
 // recordKey is a record's key in each of its forms.

@@ -144,7 +144,7 @@ func TestAnIDThatDoesNotSuitItsColumnCostsTheIdentifierAndNotTheRow(t *testing.T
 
 func TestRowsAreReplacedInPartitionsOfEveryType(t *testing.T) {
 	c := newConnector(t)
-	c.source.Settings.PartitionBy = "day(at), born, price, token, paid, raw, truncate(2, price)"
+	c.source.Settings.PartitionBy = "day(at), born, price, paid, raw, truncate(2, price), token"
 	const schema = `{"type":"struct","fields":[{"field":"op","type":"string"},{"field":"after","type":"struct","fields":[
 		{"field":"id","type":"int32"},{"field":"n","type":"int32"},{"field":"at","type":"int64","name":"io.debezium.time.MicroTimestamp"},
 		{"field":"born","type":"int32","name":"io.debezium.time.Date"},{"field":"token","type":"string","name":"io.debezium.data.Uuid"},
@@ -161,7 +161,7 @@ func TestRowsAreReplacedInPartitionsOfEveryType(t *testing.T) {
 			c.restart()
 		}
 	}
-	require.Len(t, c.partitionFields(), 6)
+	require.Len(t, c.partitionFields(), 5)
 	require.Len(t, c.rows(name, all, "id"), 4*tierFiles+1)
 }
 

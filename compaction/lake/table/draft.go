@@ -233,6 +233,9 @@ func (d *draft) append(ctx context.Context, files []iceberg.DataFile) error {
 // commit sends the draft, on condition that the table's rows and shape are still those of its base.
 // Whatever the answer, the draft's files must stay: even a refusal may be that of a proxy's retry.
 func (d *draft) commit(ctx context.Context) (*catalog.Table, error) {
+	if err := d.mendSummaries(ctx); err != nil {
+		return nil, err
+	}
 	var head *int64
 	if snapshot := d.base.CurrentSnapshot(); snapshot != nil {
 		head = &snapshot.SnapshotID

@@ -3,7 +3,6 @@ package table
 import (
 	"context"
 	"fmt"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,10 +56,10 @@ func (p partitioning) timeFields() (fields []string) {
 // boundTerm is a term whose column the table has.
 type boundTerm struct {
 	settings.PartitionTerm
-	path      string // The column's name, after those of the structs that it is in.
-	id        int
-	transform iceberg.Transform
-	gives     iceberg.Type // The type of the partitions' values.
+	path          string // The column's name, after those of the structs that it is in.
+	id            int
+	transform     iceberg.Transform
+	givesDecimals bool
 }
 
 func (b boundTerm) is(field iceberg.PartitionField) bool {
@@ -103,7 +102,7 @@ func (p partitioning) bind(schema *iceberg.Schema) (bound []boundTerm, problem s
 		field, found := schema.FindFieldByName(b.path)
 		b.id = field.ID
 		if reason := b.misfit(field.Type, found, bound); reason == "" {
-			b.gives = transform.ResultType(field.Type)
+			_, b.givesDecimals = transform.ResultType(field.Type).(iceberg.DecimalType)
 			bound = append(bound, b)
 		} else if problem == "" {
 			problem = fmt.Sprintf("files are not partitioned by %s, as %s: change iceberg.partition.by", term, reason)
@@ -119,17 +118,18 @@ func (b boundTerm) misfit(kind iceberg.Type, found bool, earlier []boundTerm) st
 	case iceberg.Float32Type, iceberg.Float64Type: // Engines do not agree on whether NaN and -0 are partitions of their own.
 		return "that column is a " + kind.Type()
 	}
+	if _, isUUID := kind.(iceberg.UUIDType); isUUID { // DuckDB hashes them otherwise, and PyIceberg finds no partition equal to one.
+		return "some engines would miss rows in partitions by a UUID"
+	}
 	if !found {
 		return "no record has had that field"
 	}
 	if !b.transform.CanTransform(kind) {
 		return "that column is a " + kind.String()
 	}
-	switch gives := b.transform.ResultType(kind); gives.(type) {
-	case iceberg.DecimalType, iceberg.UUIDType: // iceberg-go would give two types of a manifest one name.
-		if slices.ContainsFunc(earlier, func(other boundTerm) bool { return reflect.TypeOf(other.gives) == reflect.TypeOf(gives) }) {
-			return "only one term may give decimals, and one UUIDs"
-		}
+	_, givesDecimals := b.transform.ResultType(kind).(iceberg.DecimalType)
+	if givesDecimals && slices.ContainsFunc(earlier, func(other boundTerm) bool { return other.givesDecimals }) {
+		return "only one term may give decimals" // iceberg-go would give two types of a manifest one name.
 	}
 	return ""
 }

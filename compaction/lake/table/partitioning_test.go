@@ -103,3 +103,26 @@ func TestRowsExpireByTheirTimestamps(t *testing.T) {
 	r.merge(Merging{Retention: time.Minute})
 	require.Equal(t, []string{"7"}, r.rows(name, all, "_offset"))
 }
+
+func TestAnEmptyPartitionValueIsABoundAndNotANull(t *testing.T) {
+	for _, mode := range []string{"append", "upsert"} {
+		t.Run(mode, func(t *testing.T) {
+			r := newUpsertRig(t)
+			r.source.Settings.Mode, r.source.Settings.PartitionBy = mode, "country"
+			for i, countries := range [][2]string{{"", "FR"}, {"", ""}, {"DE", "FR"}} {
+				r.upsert(0, 0, fmt.Sprint("a", i), `{"country":"`+countries[0]+`"}`)
+				r.upsert(0, 0, fmt.Sprint("b", i), `{"country":"`+countries[1]+`"}`)
+				r.catchUp()
+			}
+			table := r.load(name)
+			manifests, err := table.CurrentSnapshot().Manifests(r.Warehouse.Files(t.Context(), table.Location()))
+			require.NoError(t, err)
+			require.Len(t, manifests, 3)
+			for _, m := range manifests {
+				require.NotNil(t, m.Partitions()[0].LowerBound)
+				require.NotNil(t, m.Partitions()[0].UpperBound)
+			}
+			require.Len(t, r.rows(name, iceberg.EqualTo(iceberg.Reference("country"), "FR"), "country"), 2)
+		})
+	}
+}

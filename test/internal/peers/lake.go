@@ -37,7 +37,7 @@ func Trino(ctx context.Context, dir string) *exec.Cmd {
 			os.Symlink(filepath.Join(home, "plugin", "iceberg"), filepath.Join(dir, "plugin", "iceberg")))
 	}
 	cmd := Command(ctx, "java", "-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:+UseG1GC", "-Djdk.attach.allowAttachSelf=true",
-		"-Duser.timezone=UTC", "-Dconfig=etc/config.properties", "-cp", filepath.Join(home, "lib", "*"), "io.trino.server.TrinoServer")
+		"-Duser.timezone=UTC", "-Dfile.encoding=UTF-8", "-Dconfig=etc/config.properties", "-cp", filepath.Join(home, "lib", "*"), "io.trino.server.TrinoServer")
 	cmd.Dir = dir
 	return failing(cmd, err)
 }
