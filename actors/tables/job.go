@@ -28,6 +28,7 @@ type tableJob struct {
 	behind             bool // The last append left records, and nothing keeps it from going on.
 	began, merged      time.Time
 	commits            int // Since the last merge began.
+	inflow             inflow
 	failure            string
 	mergeFailing       bool
 	warned             bool // That the hold is running out.
@@ -49,6 +50,7 @@ func (j *tableJob) noteAppend(m appended) {
 	j.behind = m.err == nil && m.outcome != nil && !m.outcome.Current && !m.outcome.Waits
 	if m.outcome != nil {
 		j.noteLetters(m.outcome, time.Now())
+		j.inflow.note(j.began, m.outcome.Fill, !j.behind)
 		if m.outcome.Committed {
 			j.commits++
 		}

@@ -218,7 +218,7 @@ func (a *actor) enqueue(job *tableJob) {
 	if topic := image.Topics.Get(job.topic); topic != nil {
 		every = values.Topic(topic.Configs).Table.CommitInterval
 	}
-	s := shiftOf(job.table.Name, len(a.jobs), every, job.began)
+	s := shiftOf(job.table.Name, len(a.jobs), job.inflow.shorten(every), job.began)
 	if job.behind || image.Progress.Get(job.topic).RetryAsked != job.retryAsked {
 		s = shift{}
 	}

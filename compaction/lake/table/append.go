@@ -59,6 +59,8 @@ type Outcome struct {
 	Current bool
 	// Waits says that the records which are left cannot be taken yet, though nothing has failed.
 	Waits bool
+	// Fill is the share of a commit's room that a table of current state has used, and 0 for any other.
+	Fill float64
 	// Unpartitioned says why the files are not partitioned as the topic's configs ask.
 	Unpartitioned string
 	// Committed says that the append added a snapshot.
@@ -91,6 +93,7 @@ func (t *Table) Append(ctx context.Context, source Source) (outcome *Outcome, er
 	if err != nil {
 		t.pace.noteFailure()
 	}
+	t.behind.Store(err == nil && !outcome.Current && !outcome.Waits)
 	if outcome != nil {
 		var uncounted error
 		outcome.Letters, uncounted = t.countLetters(ctx, source, outcome.Cursor)
@@ -166,6 +169,7 @@ func (t *Table) appendOnce(ctx context.Context, source Source) (*Outcome, error)
 		return unmoved, err
 	}
 	outcome := &Outcome{Cursor: cursor, Current: len(in.behind()) == 0, Waits: in.waits, Displaced: displacedFields(d.now.CurrentSchema())}
+	outcome.Fill = in.fill
 	if cursor.Rows > 0 { // Until then, no field has a column.
 		outcome.Unpartitioned = d.unpartitioned
 	}

@@ -122,6 +122,7 @@ func (in *intake) runCurrent(ctx context.Context) (delay, err error) {
 			return nil, err
 		}
 	}
+	in.fill = float64(in.bufferedBytes()) / maxBufferedBytes
 	if in.letters.rows > 0 {
 		if err := in.table.writeLetters(ctx, in.letters, &in.named); err != nil {
 			return nil, err

@@ -45,6 +45,7 @@ type intake struct {
 	changes *changes
 	layout  *layout         // Of the draft's base, once it is needed.
 	emptied map[string]bool // The data files that have no row left.
+	fill    float64         // As in Outcome.
 	waits   bool            // The records that are left can only be taken later.
 }
 

@@ -11,10 +11,14 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/storage/pause"
 )
 
 // mergePatience is how long Merge begins further rounds while files are due.
 const mergePatience = time.Minute
+
+// catchUpPause is how often a merge that is between two rounds looks whether the appends have caught up.
+const catchUpPause = 100 * time.Millisecond
 
 // errOvertaken ends a merge all of whose files have been changed by others.
 var errOvertaken = errors.New("the table changed under the merge")
@@ -37,6 +41,10 @@ func (t *Table) Merge(ctx context.Context, how Merging) (replaced int, err error
 			return replaced, err
 		}
 		replaced += count
+		// Files that were written together fall due together, and new rows should not wait for them all.
+		for more && t.behind.Load() && time.Since(began) < mergePatience {
+			more = pause.For(ctx, catchUpPause)
+		}
 	}
 	letters, _, err := t.merge(ctx, t.lettersName(), lettersFormat, Merging{PurgeDeadline: how.PurgeDeadline})
 	return replaced + letters, err

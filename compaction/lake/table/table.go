@@ -69,6 +69,8 @@ type Table struct {
 	// These save loading the dead-letter table at every append. They are under turn.
 	claimed string // What claimLetters last saw to.
 	tally   letterTally
+	// behind says that the last append left records, and that nothing keeps the next from taking them.
+	behind atomic.Bool
 	// layout is the last that was listed, if the next will have much of it.
 	layout atomic.Pointer[layout]
 	// indexed says that the index had every file at the last append, that no merge has come since, and that no value was fetched.
