@@ -17,10 +17,10 @@ import (
 
 // Kind describes consumer groups to a group.Machine.
 var Kind = group.Kind{
-	RecordTypes: recordTypes,
+	RecordTypes: records.Types,
 	Check:       check,
 	Resume:      resume,
-	Tombstones:  tombstones,
+	Tombstones:  records.Tombstones,
 }
 
 // membershipOf returns a group's membership, or GROUP_ID_NOT_FOUND unless it is a live consumer group.

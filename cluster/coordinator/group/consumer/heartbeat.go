@@ -212,7 +212,7 @@ func (c *membership) leave(member *member, ticket journal.Ticket, epoch int32) {
 	if epoch == StaticLeaveEpoch {
 		c.Release(&member.Member)
 		member.Epoch = StaticLeaveEpoch
-		c.touch(member.MemberID, memberAssignmentType)
+		c.dirty.Touch(member.MemberID, memberAssignmentType)
 	} else {
 		c.dismiss(member)
 	}

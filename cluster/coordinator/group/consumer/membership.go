@@ -26,7 +26,7 @@ type membership struct {
 	classics   int // How many members speak the classic protocol.
 
 	subscriptions
-	dirty map[group.RecordKey]bool // The records that may differ from the log's.
+	dirty epochs.Dirty
 }
 
 type member struct {
@@ -49,7 +49,7 @@ func newMembership(host *group.Group) *membership {
 	return &membership{
 		host: host, Group: epochs.NewGroup(), members: map[string]*member{}, byInstance: map[string]*member{},
 		subscriptions: subscriptions{names: group.Counts[string]{}, patterns: map[string]*pattern{}},
-		dirty:         map[group.RecordKey]bool{},
+		dirty:         epochs.Dirty{},
 	}
 }
 
@@ -119,7 +119,7 @@ func (c *membership) count(member *member, by int) {
 	}
 	c.CountHoldings(&member.Member, by)
 	c.countSubscription(member, by)
-	c.touch(member.MemberID, memberType, memberTargetType, memberAssignmentType)
+	c.dirty.Touch(member.MemberID, memberType, memberTargetType, memberAssignmentType)
 }
 
 // edit changes who a member is or what it asks for.

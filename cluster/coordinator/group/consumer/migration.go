@@ -53,7 +53,7 @@ func (c *membership) carryOver(generation classic.Generation) error {
 	c.Epoch = max(generation.Number, epochs.First)
 	c.TargetEpoch = c.Epoch
 	c.outdated = true
-	c.touch("", targetEpochType)
+	c.dirty.Touch("", targetEpochType)
 	for _, old := range generation.Members {
 		member, err := fromClassic(old, generation, c.host.Config().Catalog())
 		if err != nil {
@@ -131,7 +131,7 @@ func (c *membership) downgrade() {
 			Assignment: c.classicAssignment(m),
 		})
 	}
-	c.host.Replace(append([]journal.Record{generation.Record(c.host.ID)}, tombstones(c.host)...))
+	c.host.Replace(append([]journal.Record{generation.Record(c.host.ID)}, records.Tombstones(c.host)...))
 }
 
 // protocol returns the member's favourite among the protocols that suit, or among all if none does.

@@ -1,16 +1,13 @@
 package consumer
 
 import (
-	"encoding/binary"
-	"time"
-
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/epochs"
-	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/flexible"
 )
 
 // The types of a consumer group's records. Each has one version of its value, 0.
@@ -26,53 +23,31 @@ const (
 	emptySinceTag = 10000
 )
 
-// The states in a member's assignment record.
-const (
-	memberStable = iota
-	memberRevoking
-	memberAwaiting
-)
-
-// recordTypes is in the order in which changes are written.
-var recordTypes = []int16{epochType, memberType, patternType, memberTargetType, targetEpochType, memberAssignmentType}
-
-var epochKey = group.RecordKey{Type: epochType}
-
-// named reports whether a key ends with a name: a member id or a regular expression.
-func named(key group.RecordKey) bool { return key.Type != epochType && key.Type != targetEpochType }
-
-func encodeKey(groupID string, key group.RecordKey) []byte {
-	encoded := kbin.AppendString(kbin.AppendInt16(nil, key.Type), groupID)
-	if named(key) {
-		encoded = kbin.AppendString(encoded, key.Name)
-	}
-	return encoded
+var records = epochs.Records{
+	Types:  []int16{epochType, memberType, patternType, memberTargetType, targetEpochType, memberAssignmentType},
+	Single: []int16{epochType, targetEpochType},
 }
 
-// record returns a record as it should be, which is a tombstone if there should be none.
-func (c *membership) record(key group.RecordKey) journal.Record {
-	return journal.Record{Key: encodeKey(c.host.ID, key), Value: c.encodeValue(key)}
-}
-
+// encodeValue returns a record's value as it should be, or nil if there should be none.
 func (c *membership) encodeValue(key group.RecordKey) []byte {
 	value := kbin.AppendInt16(nil, 0)
 	var tags kmsg.Tags
 	switch member := c.members[key.Name]; {
 	case key.Type == epochType:
 		value = kbin.AppendInt32(value, c.Epoch)
-		setNumber(&tags, 0, c.topicsHash)
+		flexible.SetNumber(&tags, 0, c.topicsHash)
 		if len(c.members) == 0 {
-			setNumber(&tags, emptySinceTag, millisOf(c.emptySince))
+			flexible.SetNumber(&tags, emptySinceTag, flexible.MillisOf(c.emptySince))
 		}
 	case key.Type == targetEpochType:
 		value = kbin.AppendInt32(value, c.TargetEpoch)
-		setNumber(&tags, 0, millisOf(c.AssignedAt))
+		flexible.SetNumber(&tags, 0, flexible.MillisOf(c.AssignedAt))
 	case key.Type == patternType:
 		p := c.patterns[key.Name]
 		if p == nil {
 			return nil
 		}
-		value = kbin.AppendInt64(kbin.AppendInt64(appendTexts(value, p.topics), 0), millisOf(p.resolvedAt))
+		value = kbin.AppendInt64(kbin.AppendInt64(flexible.AppendTexts(value, p.topics), 0), flexible.MillisOf(p.resolvedAt))
 	case member == nil:
 		return nil
 	case key.Type == memberType:
@@ -85,13 +60,13 @@ func (c *membership) encodeValue(key group.RecordKey) []byte {
 	default:
 		value = member.appendAssignment(value)
 	}
-	return appendTags(value, &tags)
+	return flexible.AppendTags(value, &tags)
 }
 
 func (m *member) appendDescription(value []byte) []byte {
 	value = kbin.AppendCompactNullableString(kbin.AppendCompactNullableString(value, m.InstanceID), m.rack)
 	value = kbin.AppendCompactString(kbin.AppendCompactString(value, m.clientID), m.clientHost)
-	value = kbin.AppendCompactString(appendTexts(value, m.topics), m.regex)
+	value = kbin.AppendCompactString(flexible.AppendTexts(value, m.topics), m.regex)
 	return kbin.AppendCompactNullableString(kbin.AppendInt32(value, int32(m.rebalanceTimeout.Milliseconds())), m.assignor)
 }
 
@@ -100,19 +75,13 @@ func (t *classicTerms) encode() []byte {
 	value := kbin.AppendInt32([]byte{present}, int32(t.sessionTimeout.Milliseconds()))
 	value = kbin.AppendCompactArrayLen(value, len(t.protocols))
 	for _, p := range t.protocols {
-		value = appendTags(kbin.AppendCompactBytes(kbin.AppendCompactString(value, p.Name), p.Metadata), new(kmsg.Tags))
+		value = flexible.AppendTags(kbin.AppendCompactBytes(kbin.AppendCompactString(value, p.Name), p.Metadata), nil)
 	}
-	return appendTags(value, new(kmsg.Tags))
+	return flexible.AppendTags(value, nil)
 }
 
 func (m *member) appendAssignment(value []byte) []byte {
-	state := int8(memberStable)
-	if len(m.Revoking) > 0 {
-		state = memberRevoking
-	} else if m.Awaiting {
-		state = memberAwaiting
-	}
-	value = kbin.AppendInt8(kbin.AppendInt32(kbin.AppendInt32(value, m.Epoch), m.PreviousEpoch), state)
+	value = m.AppendProgress(value)
 	return appendPartitions(appendPartitions(value, m.Assigned.Sorted(), m.Assigned), m.Revoking.Sorted(), m.Revoking)
 }
 
@@ -131,33 +100,7 @@ func appendPartitions(value []byte, partitions []assignor.Partition, held epochs
 		if held != nil {
 			tags.Set(0, since)
 		}
-		value = appendTags(value, &tags)
+		value = flexible.AppendTags(value, &tags)
 	}
 	return value
-}
-
-func appendTexts(value []byte, texts []string) []byte {
-	value = kbin.AppendCompactArrayLen(value, len(texts))
-	for _, text := range texts {
-		value = kbin.AppendCompactString(value, text)
-	}
-	return value
-}
-
-func appendTags(value []byte, tags *kmsg.Tags) []byte {
-	return tags.AppendEach(kbin.AppendUvarint(value, uint32(tags.Len())))
-}
-
-// setNumber sets a tagged field whose default is 0.
-func setNumber(tags *kmsg.Tags, tag uint32, number int64) {
-	if number != 0 {
-		tags.Set(tag, binary.BigEndian.AppendUint64(nil, uint64(number)))
-	}
-}
-
-func millisOf(moment time.Time) int64 {
-	if moment.IsZero() {
-		return 0
-	}
-	return moment.UnixMilli()
 }

@@ -99,14 +99,14 @@ func (c *membership) refresh() {
 	for regex, p := range c.patterns {
 		if len(p.users) == 0 {
 			delete(c.patterns, regex)
-			c.touch(regex, patternType)
+			c.dirty.Touch(regex, patternType)
 			continue
 		}
 		if p.catalog != catalog {
 			if topics := p.visible(catalog, regex); p.resolvedAt.IsZero() || !slices.Equal(topics, p.topics) {
 				p.topics, p.resolvedAt = topics, c.host.Now()
 				c.outdated = true
-				c.touch(regex, patternType)
+				c.dirty.Touch(regex, patternType)
 			}
 			p.catalog = catalog
 		}
@@ -115,7 +115,7 @@ func (c *membership) refresh() {
 	if hash := hashOf(catalog.Existing(subscribed)); c.outdated || hash != c.topicsHash {
 		c.Epoch++
 		c.topicsHash = hash
-		c.touch("", epochType)
+		c.dirty.Touch("", epochType)
 	}
 	c.catalog, c.outdated, c.rematch = catalog, false, false
 }
@@ -166,17 +166,17 @@ func (c *membership) retarget() {
 	for i, share := range assignor.Named(c.assignorName())(wishes) {
 		if member := members[i]; !slices.Equal(share, member.Target) {
 			member.Target = share
-			c.touch(member.MemberID, memberTargetType)
+			c.dirty.Touch(member.MemberID, memberTargetType)
 		}
 	}
 	c.TargetEpoch, c.AssignedAt = c.Epoch, c.host.Now()
-	c.touch("", targetEpochType)
+	c.dirty.Touch("", targetEpochType)
 }
 
 // reconcile is Reconcile, and marks the member's record if that may change it.
 func (c *membership) reconcile(member *member, owned epochs.Holdings) (changed bool) {
 	if !c.Reconciled(&member.Member) {
-		c.touch(member.MemberID, memberAssignmentType)
+		c.dirty.Touch(member.MemberID, memberAssignmentType)
 	}
 	return c.Reconcile(&member.Member, owned)
 }
