@@ -38,6 +38,7 @@ func (s *System) crew() supervisor.Crew {
 		Coordinators: map[string]supervisor.CoordinatorKind{
 			metadata.OffsetsTopic:      s.Groups.Kind(),
 			metadata.TransactionsTopic: s.Transactions.Kind(),
+			metadata.ShareStateTopic:   s.Shares.Kind(),
 		},
 		ACLPolicy: s.Authorizer.Policy(),
 		Preparing: func(old, next *supervisor.View) {

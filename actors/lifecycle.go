@@ -13,6 +13,7 @@ import (
 	"github.com/tarnlog/tarn/actors/flusher"
 	"github.com/tarnlog/tarn/actors/groups"
 	"github.com/tarnlog/tarn/actors/registrar"
+	"github.com/tarnlog/tarn/actors/shares"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/actors/transactions"
@@ -70,7 +71,8 @@ func (s *System) startActors(ctx context.Context) error {
 	s.Topics = &admin.Topics{Node: s.Node, Tables: s.Tables}
 	s.Configs = &admin.Configs{Node: s.Node, Tables: s.Tables, Store: s.config.Store}
 	s.Registrar = registrar.New(s.Node, s.bucket.copier)
-	s.Groups = groups.New(s.Node)
+	s.Shares = shares.New(s.Node, s.config.Metrics)
+	s.Groups = groups.New(s.Node, s.Shares)
 	s.Transactions = transactions.New(s.Node, s.Groups, s.bucket.scribe, s.config.Metrics)
 	if s.config.Store != nil {
 		s.spawnBucketActors()

@@ -18,6 +18,7 @@ import (
 	"github.com/tarnlog/tarn/actors/local"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/registrar"
+	"github.com/tarnlog/tarn/actors/shares"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/actors/tracker"
@@ -72,6 +73,7 @@ type System struct {
 	Tables       *admin.Tables
 	Registrar    *registrar.Registrar
 	Groups       *groups.Groups
+	Shares       *shares.Shares
 	Transactions *transactions.Transactions
 	Lag          tracker.Source // On a broker.
 

@@ -1,13 +1,14 @@
-// Package coordinator has the actor for one partition of __consumer_offsets or __transaction_state
+// Package coordinator has the actor for one partition of an internal topic, such as __consumer_offsets,
 // that this broker leads.
 //
-// It is a shell round a group.Machine or a txn.Machine, which it builds from the partition's log when
+// It is a shell round the Machine of package group, txn or delivery, which it builds from the log when
 // it starts and again after any write whose outcome is unknown. Every request it takes is answered: by
 // the machine, with COORDINATOR_LOAD_IN_PROGRESS if loading is slow, or with NOT_COORDINATOR if the
 // machine goes.
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -51,6 +52,8 @@ type Config[M Machine] struct {
 	Settings   *settings.Values
 	Logger     zerolog.Logger
 	NewMachine func() M
+	// WriteTimeout is the setting that bounds a write. Nil stands for offsets.commit.timeout.ms.
+	WriteTimeout *settings.Key[time.Duration]
 	// Errand runs one of the machine's errands, on a goroutine of its own, and returns what to tell the
 	// machine of it, or nil. ctx ends when that machine is discarded.
 	Errand func(ctx context.Context, errand any) Notice[M]
@@ -185,7 +188,8 @@ func (c *host[M]) append(write journal.Write) {
 		finish(journal.NotStored, err)
 		return
 	}
-	c.Log.Append(built, write.Terms, settings.OffsetsCommitTimeout.Of(c.Settings), func(err error) {
+	timeout := cmp.Or(c.WriteTimeout, settings.OffsetsCommitTimeout).Of(c.Settings)
+	c.Log.Append(built, write.Terms, timeout, func(err error) {
 		finish(outcomeOf(err), err)
 	})
 }

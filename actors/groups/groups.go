@@ -7,15 +7,18 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/actors/shares"
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/share"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -29,11 +32,15 @@ type Handle = coordinator.Handle[*group.Machine]
 
 // Groups is safe for concurrent use.
 type Groups struct {
-	node *local.Node
+	node       *local.Node
+	shares     *shares.Shares
+	complaints zerolog.Logger // For what can go wrong at every heartbeat.
 }
 
 // New returns the groups of a node.
-func New(node *local.Node) *Groups { return &Groups{node: node} }
+func New(node *local.Node, shares *shares.Shares) *Groups {
+	return &Groups{node: node, shares: shares, complaints: node.Log.Sample(&zerolog.BurstSampler{Burst: 1, Period: 10 * time.Second})}
+}
 
 // Kind tells the supervisor how to start the coordinators.
 func (g *Groups) Kind() supervisor.CoordinatorKind {
@@ -59,7 +66,7 @@ func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 
 // kinds is in order of precedence: a change of kind that was cut short leaves a group with the records of
 // two, and the earlier kind takes it. Classic is last, as it takes any group, even one with no records.
-var kinds = []group.Kind{consumer.Kind, classic.Kind}
+var kinds = []group.Kind{share.Kind, consumer.Kind, classic.Kind}
 
 func (g *Groups) newMachine() *group.Machine {
 	values := g.node.Settings()
@@ -78,6 +85,7 @@ func (g *Groups) newMachine() *group.Machine {
 		UniqueID:               uuid.NewString,
 		Catalog:                func() *group.Catalog { return g.node.View().Catalog },
 		Consumers:              g.consumerSettings,
+		Shares:                 g.shareSettings,
 	}, kinds)
 }
 

@@ -34,6 +34,7 @@ func (g *Groups) Standings(ctx context.Context) (all []group.Standing) {
 			answered[seen.Log.ID.Index] = seen.Log
 		}
 	}
+	g.addShareStarts(ctx, In(view).All(), all)
 	g.reportHolds(ctx, view, all, answered)
 	for _, topic := range g.tablesCoordinated(view) {
 		standing := group.Standing{Group: lag.TableGroupPrefix + topic.Table}

@@ -24,6 +24,7 @@ var (
 	// groupKeys has the configs of every kind of group, sorted by name.
 	groupKeys = slices.Concat(
 		[]groupConfig{groupAssignmentInterval, groupHeartbeatInterval, groupSessionTimeout},
+		shareGroupKeys,
 	)
 )
 
@@ -40,6 +41,7 @@ func (v *Values) checkGroup(overrides map[string]string) error {
 		faults = append(faults, key.checkBounds(v, overrides))
 	}
 	faults = append(faults, v.checkHeartbeat(groupHeartbeatInterval, groupSessionTimeout, overrides))
+	faults = append(faults, v.checkHeartbeat(shareHeartbeatInterval, shareSessionTimeout, overrides))
 	return errors.Join(faults...)
 }
 

@@ -9,7 +9,7 @@ import "strings"
 var ignoredDynamic = strings.Fields(`
 	background.threads cordoned.log.dirs follower.fetch.last.tiered.offset.enable
 	group.coordinator.cached.buffer.max.bytes
-	group.share.assignment.interval.ms group.streams.assignment.interval.ms
+	group.streams.assignment.interval.ms
 	log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size
 	log.cleaner.io.max.bytes.per.second log.cleaner.threads max.connection.creation.rate
 	metric.reporters num.io.threads num.network.threads
@@ -37,14 +37,6 @@ var ignoredFixed = strings.Fields(`
 	
 	group.coordinator.append.linger.ms
 	group.coordinator.background.threads group.coordinator.rebalance.protocols group.coordinator.threads
-	group.share.assignors group.share.delivery.count.limit group.share.heartbeat.interval.ms
-	group.share.max.assignment.interval.ms group.share.max.delivery.count.limit
-	group.share.max.heartbeat.interval.ms group.share.max.partition.max.record.locks
-	group.share.max.record.lock.duration.ms group.share.max.session.timeout.ms group.share.max.share.sessions
-	group.share.max.size group.share.min.assignment.interval.ms group.share.min.delivery.count.limit
-	group.share.min.heartbeat.interval.ms group.share.min.partition.max.record.locks
-	group.share.min.record.lock.duration.ms group.share.min.session.timeout.ms
-	group.share.partition.max.record.locks group.share.record.lock.duration.ms group.share.session.timeout.ms
 	group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms
 	group.streams.max.assignment.interval.ms group.streams.max.heartbeat.interval.ms
 	group.streams.max.session.timeout.ms group.streams.max.size group.streams.max.standby.replicas
@@ -69,9 +61,7 @@ var ignoredFixed = strings.Fields(`
 	replication.quota.window.size.seconds request.timeout.ms security.inter.broker.protocol security.providers
 	share.coordinator.append.linger.ms share.coordinator.load.buffer.size
 	share.coordinator.snapshot.update.records.per.snapshot share.coordinator.state.topic.compression.codec
-	share.coordinator.state.topic.min.isr share.coordinator.state.topic.num.partitions
-	share.coordinator.state.topic.replication.factor share.coordinator.state.topic.segment.bytes
-	share.coordinator.threads share.coordinator.write.timeout.ms share.fetch.purgatory.purge.interval.requests
+	share.coordinator.threads share.fetch.purgatory.purge.interval.requests
 	socket.connection.setup.timeout.max.ms socket.connection.setup.timeout.ms socket.listen.backlog.size
 	socket.receive.buffer.bytes socket.send.buffer.bytes super.users telemetry.max.bytes
 	transaction.abort.timed.out.transaction.cleanup.interval.ms transaction.state.log.load.buffer.size

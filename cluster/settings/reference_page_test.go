@@ -63,7 +63,7 @@ func Reference() string {
 		return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line))
 	})
 	for _, section := range []string{
-		nodeSection, quorumSection, topicsSection, requestsSection, limitsSection, groupsSection, transactionsSection, securitySection, authorizationSection, replicationSection, quotasSection, disklessSection, tablesSection, httpSection, defaultsSection,
+		nodeSection, quorumSection, topicsSection, requestsSection, limitsSection, groupsSection, sharesSection, transactionsSection, securitySection, authorizationSection, replicationSection, quotasSection, disklessSection, tablesSection, httpSection, defaultsSection,
 	} {
 		fmt.Fprintf(&page, "\n## %s\n\n| Key | Values | Default | Meaning |\n| --- | --- | --- | --- |\n", section)
 		for _, key := range asDeclared {

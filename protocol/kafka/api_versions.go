@@ -52,6 +52,7 @@ var features = map[string]int16{
 	"group.version":                    1,  // KIP-848.
 	"kraft.version":                    1,  // Voters can be added and removed.
 	"metadata.version":                 30, // 4.3-IV0, the release whose requests are served.
+	"share.version":                    1,  // KIP-932.
 	"transaction.version":              2,  // KIP-890.
 }
 
@@ -71,5 +72,5 @@ func advertiseFeatures(response *kmsg.ApiVersionsResponse) {
 
 func featureLevel(name string) (level int16, known bool) {
 	level, on := features[name]
-	return level, on || name == "share.version" || name == "streams.version"
+	return level, on || name == "streams.version"
 }

@@ -5,9 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/actors/coordinator"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
-	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -25,7 +23,7 @@ func deleteGroups(c *call, request *kmsg.DeleteGroupsRequest) *kmsg.DeleteGroups
 		deletions.Run(func() {
 			err := c.Authorize(acl.Delete, acl.Group(id))
 			if err == nil {
-				_, err = coordinator.Ask[struct{}](c.ctx, c.system.Groups.ToChange(id), (*group.Machine).DeleteGroup, id)
+				err = c.system.Groups.Delete(c.ctx, id)
 			}
 			response.Groups[i] = kmsg.DeleteGroupsResponseGroup{Group: id, ErrorCode: refusal.Code(err)}
 		})

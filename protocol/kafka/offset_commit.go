@@ -53,7 +53,7 @@ func offsetCommit(c *call, request *kmsg.OffsetCommitRequest) *kmsg.OffsetCommit
 	}
 
 	outcomes, err := coordinator.Ask[[]error](c.ctx, c.system.Groups.ToChange(commit.Group), (*group.Machine).Commit, commit)
-	if errors.Is(err, kerr.GroupIDNotFound) && request.Version < 9 {
+	if errors.Is(err, kerr.GroupIDNotFound) && !errors.Is(err, group.ErrOffsetless) && request.Version < 9 {
 		err = kerr.IllegalGeneration
 	}
 	for i, code := range codes {

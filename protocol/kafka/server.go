@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/protocol/kafka/conn"
 	"github.com/tarnlog/tarn/protocol/kafka/fetch"
+	"github.com/tarnlog/tarn/protocol/kafka/sharefetch"
 	"github.com/tarnlog/tarn/protocol/kafka/window"
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -22,10 +23,11 @@ type Config conn.Config
 // Server serves a broker's listeners. Beside the transport, it has what the handlers share.
 type Server struct {
 	*conn.Server
-	fetches   *fetch.Service
-	patterns  *semaphore.Weighted
-	workspace *batch.Workspace
-	windows   *window.Reporter
+	fetches      *fetch.Service
+	shareFetches *sharefetch.Service
+	patterns     *semaphore.Weighted
+	workspace    *batch.Workspace
+	windows      *window.Reporter
 }
 
 // NewServer returns a server that has no listener yet.
@@ -38,11 +40,13 @@ func NewServer(config Config) *Server {
 	newPeer := func() conn.Handler { return &peer{server: s, writer: s.Governor.NewWriter()} }
 	s.Server = conn.NewServer(conn.Config(config), served(), newPeer)
 	s.fetches = fetch.NewService(s.Server)
+	s.shareFetches = sharefetch.NewService(s.Server)
 	return s
 }
 
-// Shutdown shuts the transport down, and then ends the fetch sessions.
+// Shutdown shuts the transport down, and then ends the fetch and share sessions.
 func (s *Server) Shutdown(ctx context.Context) {
 	s.Server.Shutdown(ctx)
 	s.fetches.Close()
+	s.shareFetches.Close()
 }

@@ -23,7 +23,6 @@ var excuses = []struct {
 	reason *regexp.Regexp
 	count  int
 }{
-	{"share groups", regexp.MustCompile(`does not support share groups`), 5},
 	{"OAUTHBEARER", regexp.MustCompile(`skipping OAUTHBEARER`), 1},
 	{"Produce v2", regexp.MustCompile(`still takes produce v2`), 1},
 }

@@ -62,6 +62,7 @@ func startCluster(t *testing.T, m mode, options ...tarntest.Option) cluster {
 		tarntest.Binary(tarnBinary(t)), tarntest.Brokers(3),
 		tarntest.Set("default.replication.factor", "3"), tarntest.Set("min.insync.replicas", "2"),
 		tarntest.Set("offsets.topic.num.partitions", "6"), tarntest.Set("transaction.state.log.num.partitions", "6"),
+		tarntest.Set("share.coordinator.state.topic.num.partitions", "6"),
 	}, options)...)
 	return cluster{Cluster: c, endpoint: endpoint(c.Addr()), mode: m}
 }

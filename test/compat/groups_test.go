@@ -171,5 +171,5 @@ func TestKafkasToolsManageConsumerGroupsAndFeatures(t *testing.T) {
 	require.Regexp(t, `metadata.version .* FinalizedVersionLevel: 4.3-IV0`, tools.run(t, featuresTool, "describe"))
 	tools.run(t, featuresTool, "upgrade --feature group.version=1")
 	require.Contains(t, tools.fail(t, featuresTool, "downgrade --feature group.version=0"), "Tarn supports only level 1")
-	require.Contains(t, tools.fail(t, featuresTool, "upgrade --feature share.version=1"), "Tarn supports only level 0")
+	tools.run(t, featuresTool, "upgrade --feature share.version=1")
 }

@@ -47,6 +47,8 @@ func plaintext() deployment {
 			"offsets.topic.num.partitions": "2", "offsets.topic.replication.factor": "1",
 			"transaction.state.log.num.partitions": "2", "transaction.state.log.replication.factor": "1", "transaction.state.log.min.isr": "1",
 			"group.initial.rebalance.delay.ms": "0", "group.consumer.assignment.interval.ms": "0",
+			"share.coordinator.state.topic.num.partitions": "1", "share.coordinator.state.topic.replication.factor": "1",
+			"share.coordinator.state.topic.min.isr": "1", "group.share.assignment.interval.ms": "0",
 			"producer.id.expiration.check.interval.ms": "500",
 			"group.consumer.session.timeout.ms":        "900000", "group.consumer.max.session.timeout.ms": "900000",
 			"log.index.size.max.bytes": "65536", "broker.session.timeout.ms": "120000",
@@ -67,8 +69,9 @@ func withACLs() deployment {
 	d := plaintext()
 	d.name, d.user = "acls", allowedUser
 	d.scenarios = []scenario{{"login", loginScenario}, {"acls", aclsScenario}, {"denied", deniedScenario}, {"partial", partialScenario}}
+	d.scenarios = append(d.scenarios, scenario{"share-acls", sharesDeniedScenario})
 	login := fmt.Sprintf(`org.apache.kafka.common.security.plain.PlainLoginModule required username="%s" password="%[1]s"`, superUser)
-	for _, user := range []string{superUser, allowedUser, deniedUser, partialUser} {
+	for _, user := range []string{superUser, allowedUser, deniedUser, partialUser, sharingUser} {
 		login += fmt.Sprintf(` user_%s="%[1]s"`, user)
 	}
 	maps.Copy(d.settings, map[string]string{

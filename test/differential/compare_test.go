@@ -20,11 +20,11 @@ const namespace = "differential-"
 var (
 	// keyFields tell the elements of a list apart. An element's key is the first of these that it has.
 	keyFields = []string{
-		"Partition", "Topic", "TopicID", "Group", "TransactionalID", "MemberID", "ResourceName", "Name", "Key", "Feature",
+		"Partition", "Topic", "TopicID", "Group", "GroupID", "TransactionalID", "MemberID", "ResourceName", "Name", "Key", "Feature",
 		"Entity", "User", "Mechanism", "FirstOffset", "ProducerID", "Type",
 	}
 	// prose is compared only as present or absent.
-	prose = []string{"ErrorMessage", "Documentation"}
+	prose = []string{"ErrorMessage", "AcknowledgeErrorMessage", "Documentation"}
 	// gauges are compared only as known or not.
 	gauges = []string{"TotalBytes", "UsableBytes"}
 	// ordered lists are compared in order. Kafka gives most others in the order of a hash table.
@@ -62,7 +62,7 @@ func (c *comparison) note(path, kafka, tarn string) {
 
 func (c *comparison) values(path, field string, kafka, tarn reflect.Value) {
 	switch kind := kafka.Kind(); {
-	case field == "RecordBatches" && !kafka.IsNil() && !tarn.IsNil():
+	case (field == "RecordBatches" || field == "Records" && !isList(kafka)) && !kafka.IsNil() && !tarn.IsNil():
 		c.values(path, "Batches", reflect.ValueOf(decodeBatches(kafka.Bytes())), reflect.ValueOf(decodeBatches(tarn.Bytes())))
 	case slices.Contains(prose, field), (kind == reflect.Pointer || kind == reflect.Slice) && (kafka.IsNil() || tarn.IsNil()) && !isList(kafka):
 		c.note(path, c.show(field, kafka), c.show(field, tarn))

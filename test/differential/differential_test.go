@@ -39,6 +39,7 @@ var scenarios = []scenario{
 	{"fetch", fetchScenario}, {"sessions", sessionsScenario},
 	{"offsets", offsetsScenario}, {"groups", groupsScenario}, {"static", staticMembersScenario},
 	{"consumers", consumersScenario}, {"heartbeats", heartbeatsScenario}, {"migration", migrationScenario},
+	{"queue", queueScenario}, {"share-sessions", shareSessionsScenario}, {"share-groups", shareGroupsScenario}, {"share-state", shareStateScenario},
 	{"transactions", transactionsScenario}, {"coordinator", coordinatorScenario},
 	{"zombies", zombiesScenario}, {"members", membersScenario}, {"markers", markersScenario},
 }

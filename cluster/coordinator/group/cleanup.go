@@ -32,7 +32,7 @@ func (g *Group) scheduleCleanup() {
 
 // cleanUp removes a group's expired offsets, and the group itself if that leaves nothing.
 func (g *Group) cleanUp() {
-	if g.dead {
+	if g.dead || g.membership.Status().Offsetless {
 		return
 	}
 	subscribed := g.membership.Subscription()

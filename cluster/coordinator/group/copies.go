@@ -10,7 +10,7 @@ import (
 )
 
 // RenewOffsets returns a record for each committed offset, for a log that has come back from the bucket. They count as
-// committed now, so that none expires before its group is back.
+// committed now, so that none expires before its group is back. The lasting records of each kind of group come with them.
 func (m *Machine) RenewOffsets(now time.Time) (records []journal.Record) {
 	for id, g := range m.groups {
 		for partition, offset := range g.offsets {
@@ -20,6 +20,11 @@ func (m *Machine) RenewOffsets(now time.Time) (records []journal.Record) {
 				offset.committedAtMs = awaitedMs - 1
 			}
 			records = append(records, offsetRecord(id, partition, offset))
+		}
+		for _, kind := range m.kinds {
+			for _, key := range g.StoredKeys(kind.LastingTypes) {
+				records = append(records, journal.Record{Key: kind.EncodeKey(id, key), Value: g.stored[key]})
+			}
 		}
 	}
 	return records

@@ -72,6 +72,8 @@ func (g *Group) deleteOffsets(ticket journal.Ticket, partitions []TopicPartition
 		return kerr.GroupIDNotFound
 	case g.dead:
 		return kerr.CoordinatorNotAvailable
+	case status.Offsetless:
+		return ErrOffsetless
 	case !status.Empty && status.ProtocolType != ConsumerProtocolType:
 		return kerr.NonEmptyGroup
 	}

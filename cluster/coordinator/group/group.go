@@ -56,6 +56,9 @@ func (g *Group) resume() {
 
 func (g *Group) exists() bool { return g.machine.groups[g.ID] != nil }
 
+// Exists reports whether the group has been created, as one of any kind.
+func (g *Group) Exists() bool { return g.exists() }
+
 // Create makes the group exist, if it does not yet, at a client's request. A full machine refuses that,
 // though it loads the groups in the log however many they are.
 func (g *Group) Create() error {

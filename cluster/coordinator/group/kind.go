@@ -11,6 +11,10 @@ import (
 type Kind struct {
 	// RecordTypes are the numbers that the keys of its records begin with.
 	RecordTypes []int16
+	// LastingTypes are those of its records that still hold when the log has come back from the bucket.
+	LastingTypes []int16
+	// EncodeKey returns the key of a record of those types.
+	EncodeKey func(groupID string, key RecordKey) []byte
 	// Check fails if it cannot read a record of those types, and otherwise says where the record belongs.
 	Check func(journal.Record) (groupID string, key RecordKey, err error)
 	// Resume builds a group's membership from its stored records, and gives each member a full session.
@@ -54,4 +58,5 @@ type Status struct {
 	EmptySince   time.Time // Zero if unknown.
 	Expecting    bool      // Some client has been given a member id, and has yet to join with it.
 	Rebalancing  bool      // What the members subscribe to is not settled.
+	Offsetless   bool      // It keeps its progress elsewhere. So it takes no commit, and never expires.
 }

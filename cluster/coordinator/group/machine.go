@@ -43,6 +43,8 @@ type Config struct {
 	Catalog func() *Catalog
 	// Consumers returns the settings in force for a consumer group.
 	Consumers func(group string) ConsumerSettings
+	// Shares returns those for a share group, which has no choice of assignor and no other kind to change to.
+	Shares func(group string) ConsumerSettings
 }
 
 // ConsumerSettings are the settings in force for one consumer group.

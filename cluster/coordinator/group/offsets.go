@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
 
 const (
@@ -19,6 +20,9 @@ const (
 
 	noExpiry = -1
 )
+
+// ErrOffsetless refuses to change the offsets of a group whose Status is Offsetless.
+var ErrOffsetless = refusal.New(kerr.GroupIDNotFound, "the group is a share group, which has no committed offsets")
 
 // TopicPartition names a partition.
 type TopicPartition struct {
@@ -127,6 +131,8 @@ func (g *Group) admitCommit(r CommitRequest) error {
 		return kerr.InvalidGroupID
 	case g.dead:
 		return kerr.CoordinatorNotAvailable
+	case g.membership.Status().Offsetless:
+		return ErrOffsetless
 	case r.Generation < 0 && g.membership.Status().Empty:
 		return nil
 	case !g.exists():

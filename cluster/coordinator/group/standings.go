@@ -1,5 +1,10 @@
 package group
 
+import (
+	"iter"
+	"maps"
+)
+
 // Standing is all that one group has committed.
 type Standing struct {
 	Group   string
@@ -12,6 +17,9 @@ type Committed struct {
 	Partition int32
 	Offset    int64
 }
+
+// Groups yields every group, in no order.
+func (m *Machine) Groups() iter.Seq[*Group] { return maps.Values(m.groups) }
 
 // Standings returns the durable offsets of every group, in no order.
 func (m *Machine) Standings() []Standing {

@@ -54,7 +54,7 @@ func (t *transactions) unstable(key offsetKey) bool {
 
 // admitInTransaction is admitCommit for a producer, which need not say for which member it acts.
 func (g *Group) admitInTransaction(r CommitRequest) error {
-	if g.exists() && !g.dead && r.Generation < 0 && r.Identity == (Identity{}) {
+	if g.exists() && !g.dead && r.Generation < 0 && r.Identity == (Identity{}) && !g.membership.Status().Offsetless {
 		return nil
 	}
 	switch err := g.admitCommit(r); {

@@ -84,7 +84,7 @@ func (m *measurement) run(ctx context.Context, filter Filter) []lag.Row {
 	return rows
 }
 
-// fetchOffsets needs only ListGroups and OffsetFetch, which know groups of every protocol and state.
+// fetchOffsets needs only ListGroups and OffsetFetch, which know groups of every protocol and state, but for share groups.
 func (m *measurement) fetchOffsets(ctx context.Context, filter Filter) {
 	groups := []string{filter.Group}
 	if filter.Group == "" {
@@ -95,10 +95,13 @@ func (m *measurement) fetchOffsets(ctx context.Context, filter Filter) {
 		m.checkCoordinators(ctx)
 	}
 	for some := range slices.Chunk(groups, groupsPerRequest) {
+		var others []string
 		for group, fetched := range m.admin.FetchManyOffsets(ctx, some...) {
 			// A group that has just gone, or a share group, has no offsets.
 			if fetched.Err != nil && !errors.Is(fetched.Err, kerr.GroupIDNotFound) {
 				m.fail(fmt.Errorf("fetch the offsets of group %q: %w", group, fetched.Err))
+			} else if len(fetched.Fetched) == 0 {
+				others = append(others, group)
 			}
 			fetched.Fetched.Each(func(o kadm.OffsetResponse) {
 				switch {
@@ -111,6 +114,7 @@ func (m *measurement) fetchOffsets(ctx context.Context, filter Filter) {
 				}
 			})
 		}
+		m.fetchShareStarts(ctx, filter, others)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 const (
 	OffsetsTopic      = "__consumer_offsets"
 	TransactionsTopic = "__transaction_state"
+	ShareStateTopic   = "__share_group_state"
 )
 
 // InternalTopic is a topic in which coordinators keep their state. It is always classic.
@@ -51,6 +52,20 @@ var internalTopics = []*InternalTopic{
 			}
 		},
 		ImpossibleKey: new(kmsg.TxnMetadataKey).AppendTo(nil),
+	},
+	{
+		Name:         ShareStateTopic,
+		Partitions:   settings.ShareStateNumPartitions,
+		Factor:       settings.ShareStateReplicationFactor,
+		SegmentBytes: settings.ShareStateSegmentBytes,
+		Configs: func(values *settings.Values) map[string]string {
+			return map[string]string{
+				"compression.type":               "producer",
+				"unclean.leader.election.enable": "false",
+				"min.insync.replicas":            strconv.Itoa(int(settings.ShareStateMinISR.Of(values))),
+			}
+		},
+		ImpossibleKey: []byte{0xff, 0xff},
 	},
 }
 

@@ -120,9 +120,11 @@ func (c *Call) start() {
 	c.EndWork(began.Add(c.held), MaxOwnWork)
 }
 
+func (c *Call) isFetch() bool { return c.route.key == kmsg.Fetch || c.route.key == kmsg.ShareFetch }
+
 // handle has the handler answer a request other than Produce.
 func (c *Call) handle() kmsg.Response {
-	if c.route.key != kmsg.Fetch { // A fetch knows which of its time is work.
+	if !c.isFetch() { // A fetch knows which of its time is work.
 		defer c.EndWork(c.BeginWork(), maxHandlerWork)
 	}
 	return c.Conn.handler.Handle(c)

@@ -241,7 +241,7 @@ func (c *Conn) answer(in *Call) {
 	if r, ok := response.(kmsg.SetThrottleResponse); ok && in.throttled {
 		r.SetThrottle(in.throttleMillis())
 	}
-	if in.route.key != kmsg.Fetch {
+	if !in.isFetch() {
 		defer in.EndWork(in.BeginWork(), MaxOwnWork)
 	}
 	if in.bare {

@@ -32,7 +32,7 @@ func newStats(registerer prometheus.Registerer) Stats {
 		}, []string{"listener"}),
 		errors: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "tarn_request_errors_total",
-			Help: "Partitions of Produce and Fetch requests that were answered with an error, by its name in Kafka.",
+			Help: "Partitions of Produce, Fetch and ShareFetch requests that were answered with an error, by its name in Kafka.",
 		}, []string{"request", "error"}),
 		seconds: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tarn_request_seconds", Help: "Time from reading a Kafka request to having its reply.",

@@ -75,6 +75,15 @@ func (p *Payload) Reserve(c *Conn, bytes int64) bool {
 	return bytes > 0
 }
 
+// Absorb takes over another payload's share of the memory for records.
+func (p *Payload) Absorb(other *Payload) {
+	if other.reserved > 0 {
+		p.memory = other.memory
+		p.reserved += other.reserved
+		other.reserved = 0
+	}
+}
+
 // Release gives back the records and their share of memory. The connection does so for a reply that it is handed.
 func (p *Payload) Release() {
 	for _, part := range p.Parts {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/share"
 	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
@@ -52,12 +53,29 @@ func (c call) checkCoordinators() error {
 func (c call) standingsAt(ctx context.Context, broker metadata.NodeID) (standings []group.Standing, failure error) {
 	listing, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	response, err := c.server.Ask(listing, broker, &kmsg.ListGroupsRequest{Version: 4})
+	response, err := c.server.Ask(listing, broker, &kmsg.ListGroupsRequest{Version: 5})
 	if err != nil {
 		return nil, err
 	}
 	listed := response.(*kmsg.ListGroupsResponse)
 	failure = kerr.ErrorForCode(listed.ErrorCode)
+	var shareGroups []kmsg.DescribeShareGroupOffsetsRequestGroup
+	listed.Groups = slices.DeleteFunc(listed.Groups, func(g kmsg.ListGroupsResponseGroup) bool {
+		if g.GroupType == share.Type {
+			shareGroups = append(shareGroups, kmsg.DescribeShareGroupOffsetsRequestGroup{GroupID: g.Group})
+		}
+		return g.GroupType == share.Type
+	})
+	for some := range slices.Chunk(shareGroups, groupsPerRequest) {
+		response, err := c.server.Ask(ctx, broker, &kmsg.DescribeShareGroupOffsetsRequest{Groups: some})
+		if err != nil {
+			return standings, err
+		}
+		for _, described := range response.(*kmsg.DescribeShareGroupOffsetsResponse).Groups {
+			standing, err := shareStandingOf(described)
+			standings, failure = append(standings, standing), cmp.Or(failure, err)
+		}
+	}
 	for some := range slices.Chunk(listed.Groups, groupsPerRequest) {
 		request := &kmsg.OffsetFetchRequest{Version: 8}
 		for _, g := range some {
@@ -88,4 +106,18 @@ func (c call) standingOf(fetched kmsg.OffsetFetchResponseGroup) group.Standing {
 		}
 	}
 	return standing
+}
+
+// shareStandingOf takes a share group's start offsets for its commits. With an error, it returns those that are known.
+func shareStandingOf(described kmsg.DescribeShareGroupOffsetsResponseGroup) (group.Standing, error) {
+	standing, failure := group.Standing{Group: described.GroupID}, kerr.ErrorForCode(described.ErrorCode)
+	for _, topic := range described.Topics {
+		for _, p := range topic.Partitions {
+			failure = cmp.Or(failure, kerr.ErrorForCode(p.ErrorCode))
+			if p.StartOffset >= 0 {
+				standing.Offsets = append(standing.Offsets, group.Committed{TopicID: topic.TopicID, Partition: p.Partition, Offset: p.StartOffset})
+			}
+		}
+	}
+	return standing, failure
 }

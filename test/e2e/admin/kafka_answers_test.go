@@ -68,7 +68,7 @@ func TestAdminRequestsAreAnsweredAsByKafka(t *testing.T) {
 		{kerr.InvalidRequest, quota("u", 1, 2)},
 		{kerr.InvalidRequest, &kmsg.DescribeClientQuotasRequest{Components: make([]kmsg.DescribeClientQuotasRequestComponent, 1)}},
 		{kerr.InvalidUpdateVersion, turnOff("no.such.version")},
-		{nil, turnOff("share.version")},
+		{kerr.InvalidUpdateVersion, turnOff("share.version")},
 	} {
 		rig.RequireCode(t, refusal.want, rig.AdminCode(t, conn, refusal.request), "%+v", refusal.request)
 	}

@@ -123,7 +123,7 @@ func TestAGroupsOwnConfigsApplyAndSurviveARestart(t *testing.T) {
 	conn := rig.Dial(t, c.Addr())
 	for config, want := range map[string]*kerr.Error{
 		"consumer.heartbeat.interval.ms=70": nil, "consumer.heartbeat.interval.ms=1": kerr.InvalidConfig,
-		"consumer.session.timeout.ms=soon": kerr.InvalidConfig, "share.session.timeout.ms=45000": kerr.InvalidConfig,
+		"consumer.session.timeout.ms=soon": kerr.InvalidConfig, "share.session.timeout.ms=45000": nil,
 	} {
 		rig.RequireCode(t, want, rig.Ask[*kmsg.IncrementalAlterConfigsResponse](t, conn, rig.AdminEdit(groups, "g", config)).Resources[0].ErrorCode, config)
 	}

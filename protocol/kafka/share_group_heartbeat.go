@@ -1,0 +1,41 @@
+package kafka
+
+import (
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/share"
+	"github.com/tarnlog/tarn/storage/refusal"
+)
+
+func init() { register(shareGroupHeartbeat, versions{1, 1}, whole(mayShare, refuseAtTop)) }
+
+func shareGroupHeartbeat(c *call, request *kmsg.ShareGroupHeartbeatRequest) *kmsg.ShareGroupHeartbeatResponse {
+	result, err := c.system.Groups.ShareHeartbeat(c.ctx, share.HeartbeatRequest{
+		Group: request.GroupID, MemberID: request.MemberID, Epoch: request.MemberEpoch,
+		ClientID: c.clientID, ClientHost: clientHost(c), Rack: request.RackID, Topics: request.SubscribedTopicNames,
+	})
+	response := &kmsg.ShareGroupHeartbeatResponse{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
+	if err != nil {
+		return response
+	}
+	response.MemberID, response.MemberEpoch = &request.MemberID, result.Epoch
+	response.HeartbeatIntervalMillis = int32(result.Interval.Milliseconds())
+	if result.Assignment != nil {
+		response.Assignment = new(kmsg.ShareGroupHeartbeatResponseAssignment)
+		for _, topic := range *result.Assignment {
+			response.Assignment.TopicPartitions = append(response.Assignment.TopicPartitions,
+				kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: topic.ID, Partitions: topic.Partitions})
+		}
+	}
+	return response
+}
+
+// mayShare judges the group, and the topics that a member names.
+func mayShare(c *call, r *kmsg.ShareGroupHeartbeatRequest) error {
+	err := c.Authorize(acl.Read, acl.Group(r.GroupID))
+	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
+		err = c.Authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
+	}
+	return err
+}
