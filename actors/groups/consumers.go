@@ -16,12 +16,16 @@ import (
 // ConsumerHeartbeat joins, stays in or leaves a consumer group.
 func (g *Groups) ConsumerHeartbeat(ctx context.Context, request consumer.HeartbeatRequest) (consumer.HeartbeatResult, error) {
 	result, err := coordinator.Ask[consumer.HeartbeatResult](ctx, g.ToChange(request.Group), consumer.Heartbeat, request)
-	// A recovery can lose a group whose members still run. They give up for good when told that there is
-	// no such group, and join again when told that they are unknown.
-	if errors.Is(err, kerr.GroupIDNotFound) && request.Epoch > 0 && g.node.State.Summary().RecoveredFrom != 0 {
-		err = refusal.New(kerr.UnknownMemberID, "the cluster was recovered, and does not know the member")
+	return result, g.rejoinIfRecovered(err, request.Epoch)
+}
+
+// rejoinIfRecovered mends the refusal of a member's heartbeat. A recovery can lose a group whose members still run.
+// They give up for good when told that there is no such group, and join again when told that they are unknown.
+func (g *Groups) rejoinIfRecovered(err error, memberEpoch int32) error {
+	if errors.Is(err, kerr.GroupIDNotFound) && memberEpoch > 0 && g.node.State.Summary().RecoveredFrom != 0 {
+		return refusal.New(kerr.UnknownMemberID, "the cluster was recovered, and does not know the member")
 	}
-	return result, err
+	return err
 }
 
 func (g *Groups) consumerSettings(id string) group.ConsumerSettings {

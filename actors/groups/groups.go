@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/share"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/streams"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -66,7 +67,7 @@ func (g *Groups) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 
 // kinds is in order of precedence: a change of kind that was cut short leaves a group with the records of
 // two, and the earlier kind takes it. Classic is last, as it takes any group, even one with no records.
-var kinds = []group.Kind{share.Kind, consumer.Kind, classic.Kind}
+var kinds = []group.Kind{share.Kind, consumer.Kind, streams.Kind, classic.Kind}
 
 func (g *Groups) newMachine() *group.Machine {
 	values := g.node.Settings()
@@ -86,6 +87,7 @@ func (g *Groups) newMachine() *group.Machine {
 		Catalog:                func() *group.Catalog { return g.node.View().Catalog },
 		Consumers:              g.consumerSettings,
 		Shares:                 g.shareSettings,
+		Streams:                g.streamsSettings,
 	}, kinds)
 }
 

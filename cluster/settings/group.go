@@ -25,6 +25,7 @@ var (
 	groupKeys = slices.Concat(
 		[]groupConfig{groupAssignmentInterval, groupHeartbeatInterval, groupSessionTimeout},
 		shareGroupKeys,
+		streamsGroupKeys,
 	)
 )
 
@@ -42,6 +43,7 @@ func (v *Values) checkGroup(overrides map[string]string) error {
 	}
 	faults = append(faults, v.checkHeartbeat(groupHeartbeatInterval, groupSessionTimeout, overrides))
 	faults = append(faults, v.checkHeartbeat(shareHeartbeatInterval, shareSessionTimeout, overrides))
+	faults = append(faults, v.checkHeartbeat(streamsHeartbeatInterval, streamsSessionTimeout, overrides))
 	return errors.Join(faults...)
 }
 

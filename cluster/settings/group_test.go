@@ -14,6 +14,8 @@ func TestConsumerSettingsThatCannotWorkStopStartUp(t *testing.T) {
 	for flag, cause := range map[string]string{
 		"group.consumer.session.timeout.ms=10000":    "group.consumer.min.session.timeout.ms (45000)",
 		"group.consumer.heartbeat.interval.ms=50000": "less than group.consumer.session.timeout.ms",
+		"group.streams.num.standby.replicas=3":       "at most group.streams.max.standby.replicas (2)",
+		"group.streams.heartbeat.interval.ms=50000":  "less than group.streams.session.timeout.ms",
 		"group.consumer.assignors=com.example.Mine":  "no Java assignors",
 		"group.consumer.migration.policy=sideways":   "one of bidirectional",
 	} {

@@ -9,7 +9,6 @@ import "strings"
 var ignoredDynamic = strings.Fields(`
 	background.threads cordoned.log.dirs follower.fetch.last.tiered.offset.enable
 	group.coordinator.cached.buffer.max.bytes
-	group.streams.assignment.interval.ms
 	log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size
 	log.cleaner.io.max.bytes.per.second log.cleaner.threads max.connection.creation.rate
 	metric.reporters num.io.threads num.network.threads
@@ -37,11 +36,6 @@ var ignoredFixed = strings.Fields(`
 	
 	group.coordinator.append.linger.ms
 	group.coordinator.background.threads group.coordinator.rebalance.protocols group.coordinator.threads
-	group.streams.heartbeat.interval.ms group.streams.initial.rebalance.delay.ms
-	group.streams.max.assignment.interval.ms group.streams.max.heartbeat.interval.ms
-	group.streams.max.session.timeout.ms group.streams.max.size group.streams.max.standby.replicas
-	group.streams.min.assignment.interval.ms group.streams.min.heartbeat.interval.ms
-	group.streams.min.session.timeout.ms group.streams.num.standby.replicas group.streams.session.timeout.ms
 	initial.broker.registration.timeout.ms kafka.metrics.polling.interval.secs kafka.metrics.reporters
 	log.dir.failure.timeout.ms log.flush.start.offset.checkpoint.interval.ms
 	metadata.log.max.snapshot.interval.ms metadata.log.segment.bytes metadata.log.segment.ms

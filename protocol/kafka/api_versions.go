@@ -46,13 +46,14 @@ func advertise(key int) kmsg.ApiVersionsResponseApiKey {
 }
 
 // features has Kafka's feature flags that are on, each at the level whose behaviour Tarn has. That is the
-// only level it supports, so the feature is finalized there in every cluster. Kafka's others are at level 0.
+// only level it supports, so the feature is finalized there in every cluster.
 var features = map[string]int16{
 	"eligible.leader.replicas.version": 1,  // KIP-966.
 	"group.version":                    1,  // KIP-848.
 	"kraft.version":                    1,  // Voters can be added and removed.
 	"metadata.version":                 30, // 4.3-IV0, the release whose requests are served.
 	"share.version":                    1,  // KIP-932.
+	"streams.version":                  1,  // KIP-1071.
 	"transaction.version":              2,  // KIP-890.
 }
 
@@ -68,9 +69,4 @@ func advertiseFeatures(response *kmsg.ApiVersionsResponse) {
 			Name: name, MinVersionLevel: level, MaxVersionLevel: level,
 		})
 	}
-}
-
-func featureLevel(name string) (level int16, known bool) {
-	level, on := features[name]
-	return level, on || name == "streams.version"
 }

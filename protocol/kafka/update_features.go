@@ -20,7 +20,7 @@ func updateFeatures(c *call, request *kmsg.UpdateFeaturesRequest) *kmsg.UpdateFe
 		var err error
 		if request.Version >= 1 && (update.UpgradeType < firstUpgradeType || update.UpgradeType > lastUpgradeType) {
 			err = refusal.New(kerr.InvalidUpdateVersion, "%d is not a type of update", update.UpgradeType)
-		} else if level, known := featureLevel(update.Feature); !known {
+		} else if level, known := features[update.Feature]; !known {
 			err = refusal.New(kerr.InvalidUpdateVersion, "there is no feature %.100q", update.Feature)
 		} else if update.MaxVersionLevel != level {
 			err = refusal.New(kerr.InvalidUpdateVersion, "feature %.100q cannot be set to level %d: Tarn supports only level %d",

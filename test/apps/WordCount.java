@@ -17,13 +17,16 @@ public class WordCount {
         var config = new Properties();
         config.put("bootstrap.servers", args[0]);
         config.put("state.dir", args[1]);
+        config.put("group.protocol", args[2]);
         config.put("application.id", "words");
         config.put("processing.guarantee", "exactly_once_v2");
         config.put("default.key.serde", Serdes.StringSerde.class);
         config.put("default.value.serde", Serdes.StringSerde.class);
         config.put("statestore.cache.max.bytes", "0");
         // So that a short run sees members replaced, the repartition topic purged and the changelog cleaned.
-        config.put("session.timeout.ms", "10000");
+        if (args[2].equals("classic")) {
+            config.put("session.timeout.ms", "10000");
+        }
         config.put("repartition.purge.interval.ms", "1000");
         config.put("topic.segment.ms", "2000");
         config.put("topic.min.cleanable.dirty.ratio", "0.01");

@@ -27,20 +27,30 @@ const (
 	wordPartitions, lexicon = 3, 23
 )
 
-func TestStreamsCountsExactlyThroughCrashes(t *testing.T) {
+func TestStreamsCountsExactlyThroughCrashes(t *testing.T) { countThroughCrashes(t, "classic") }
+
+func TestStreamsCountsExactlyThroughCrashesInAStreamsGroup(t *testing.T) {
+	countThroughCrashes(t, "streams")
+}
+
+// countThroughCrashes runs the application with a group.protocol.
+func countThroughCrashes(t *testing.T, protocol string) {
 	source, err := filepath.Abs("WordCount.java")
 	require.NoError(t, err)
 	inEachMode(t, func(t *testing.T, c cluster) {
 		c.createTopic(t, "lines", wordPartitions, nil)
 		c.createTopic(t, "counts", wordPartitions, nil)
 		state := t.TempDir()
-		launch := func() *program { return start(t, "streams", java(t, source, c.Addr(), state)) }
+		launch := func() *program { return start(t, "streams", java(t, source, c.Addr(), state, protocol)) }
 		app, counts, text := launch(), c.reader(t, "counts"), startTyping(t, c.endpoint)
 		// progress returns once words that have not been written yet are counted.
 		progress := func() { counts.until(t, int(text.lines.Load()+10)*wordsPerLine) }
 
 		progress()
 		c.requireMode(t, "lines", "counts", repartition, changelog)
+		listed, err := c.admin(t).ListGroupsByType(patient(t), []string{protocol})
+		require.NoError(t, err)
+		require.Equal(t, []string{"words"}, listed.Groups())
 		for id := 1; id <= 3; id++ { // So each coordinator and each leader dies.
 			c.Kill(id)
 			progress()
@@ -64,7 +74,7 @@ func TestStreamsCountsExactlyThroughCrashes(t *testing.T) {
 		app.stop(t)
 		require.Equal(t, want, countsIn(t, readWhole(t, c.endpoint, "counts", wordPartitions)))
 		require.Equal(t, want, countsIn(t, counts.records), "as read during the crashes")
-	}, tarntest.Set("log.cleaner.backoff.ms", "1000"))
+	}, append(briskStreamsGroups(), tarntest.Set("log.cleaner.backoff.ms", "1000"))...)
 }
 
 func TestStreamsCountsExactlyWhileItsTopicsChangeMode(t *testing.T) {
@@ -73,7 +83,7 @@ func TestStreamsCountsExactlyWhileItsTopicsChangeMode(t *testing.T) {
 	c := startCluster(t, classic, append([]tarntest.Option{tarntest.Set("log.cleaner.backoff.ms", "1000")}, almostNothingLocal...)...)
 	c.createTopic(t, "lines", wordPartitions, nil)
 	c.createTopic(t, "counts", wordPartitions, nil)
-	launch := func() *program { return start(t, "streams", java(t, source, c.Addr(), t.TempDir())) }
+	launch := func() *program { return start(t, "streams", java(t, source, c.Addr(), t.TempDir(), "classic")) }
 	app, counts, text := launch(), c.reader(t, "counts"), startTyping(t, c.endpoint)
 	progress := func() { counts.until(t, int(text.lines.Load()+10)*wordsPerLine) }
 	topics := []string{"lines", "counts", repartition, changelog}

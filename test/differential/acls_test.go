@@ -195,6 +195,7 @@ func (x *targets) probe(s *session, since func(first int16, label string, reques
 	send := func(label string, request kmsg.Request) { since(0, label, request) }
 	x.probeTopics(s, send, since)
 	x.probeGroups(s, send, since)
+	x.probeStreams(s, send)
 	x.probeTransactions(s, send)
 	x.probeCluster(s, send, since)
 	send("a group", deleteGroups(x.group, s.name()))

@@ -51,6 +51,8 @@ func plaintext() deployment {
 			"share.coordinator.state.topic.min.isr": "1", "group.share.assignment.interval.ms": "0",
 			"producer.id.expiration.check.interval.ms": "500",
 			"group.consumer.session.timeout.ms":        "900000", "group.consumer.max.session.timeout.ms": "900000",
+			"group.streams.initial.rebalance.delay.ms": "0", "group.streams.assignment.interval.ms": "0",
+			"group.streams.session.timeout.ms": "900000", "group.streams.max.session.timeout.ms": "900000",
 			"log.index.size.max.bytes": "65536", "broker.session.timeout.ms": "120000",
 			// What retention and cleaning have removed at a given moment cannot be compared.
 			"log.retention.check.interval.ms": "86400000", "log.cleaner.enable": "false",
@@ -69,9 +71,9 @@ func withACLs() deployment {
 	d := plaintext()
 	d.name, d.user = "acls", allowedUser
 	d.scenarios = []scenario{{"login", loginScenario}, {"acls", aclsScenario}, {"denied", deniedScenario}, {"partial", partialScenario}}
-	d.scenarios = append(d.scenarios, scenario{"share-acls", sharesDeniedScenario})
+	d.scenarios = append(d.scenarios, scenario{"share-acls", sharesDeniedScenario}, scenario{"creators", creatorsScenario})
 	login := fmt.Sprintf(`org.apache.kafka.common.security.plain.PlainLoginModule required username="%s" password="%[1]s"`, superUser)
-	for _, user := range []string{superUser, allowedUser, deniedUser, partialUser, sharingUser} {
+	for _, user := range []string{superUser, allowedUser, deniedUser, partialUser, sharingUser, creatorUser} {
 		login += fmt.Sprintf(` user_%s="%[1]s"`, user)
 	}
 	maps.Copy(d.settings, map[string]string{

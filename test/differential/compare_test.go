@@ -21,10 +21,10 @@ var (
 	// keyFields tell the elements of a list apart. An element's key is the first of these that it has.
 	keyFields = []string{
 		"Partition", "Topic", "TopicID", "Group", "GroupID", "TransactionalID", "MemberID", "ResourceName", "Name", "Key", "Feature",
-		"Entity", "User", "Mechanism", "FirstOffset", "ProducerID", "Type",
+		"Entity", "User", "Mechanism", "FirstOffset", "ProducerID", "Type", "SubtopologyID", "StatusCode",
 	}
 	// prose is compared only as present or absent.
-	prose = []string{"ErrorMessage", "AcknowledgeErrorMessage", "Documentation"}
+	prose = []string{"ErrorMessage", "AcknowledgeErrorMessage", "Documentation", "StatusDetail"}
 	// gauges are compared only as known or not.
 	gauges = []string{"TotalBytes", "UsableBytes"}
 	// ordered lists are compared in order. Kafka gives most others in the order of a hash table.
@@ -186,6 +186,8 @@ func keyOf(field string, v reflect.Value, paired map[id]id, ofTarn bool) string 
 		case kmsg.DeleteACLsResponseResultMatchingACL:
 			return fmt.Sprint(element.ResourceType, " ", element.ResourcePatternType, " ", element.ResourceName, " ",
 				element.Principal, " ", element.Host, " ", element.Operation, " ", element.PermissionType)
+		case kmsg.StreamsGroupHeartbeatResponsePartitionsByUserEndpoint:
+			return element.UserEndpoint.Host
 		case kmsg.ListConfigResourcesResponseConfigResource:
 			return fmt.Sprint(element.Type, " ", element.Name)
 		}

@@ -40,6 +40,7 @@ var scenarios = []scenario{
 	{"offsets", offsetsScenario}, {"groups", groupsScenario}, {"static", staticMembersScenario},
 	{"consumers", consumersScenario}, {"heartbeats", heartbeatsScenario}, {"migration", migrationScenario},
 	{"queue", queueScenario}, {"share-sessions", shareSessionsScenario}, {"share-groups", shareGroupsScenario}, {"share-state", shareStateScenario},
+	{"threads", threadsScenario}, {"streams", streamsScenario},
 	{"transactions", transactionsScenario}, {"coordinator", coordinatorScenario},
 	{"zombies", zombiesScenario}, {"members", membersScenario}, {"markers", markersScenario},
 }

@@ -74,7 +74,7 @@ func (g *Group) deleteOffsets(ticket journal.Ticket, partitions []TopicPartition
 		return kerr.CoordinatorNotAvailable
 	case status.Offsetless:
 		return ErrOffsetless
-	case !status.Empty && status.ProtocolType != ConsumerProtocolType:
+	case !status.Empty && status.Type == ClassicType && status.ProtocolType != ConsumerProtocolType:
 		return kerr.NonEmptyGroup
 	}
 	results := make([]error, len(partitions))

@@ -45,6 +45,8 @@ type Config struct {
 	Consumers func(group string) ConsumerSettings
 	// Shares returns those for a share group, which has no choice of assignor and no other kind to change to.
 	Shares func(group string) ConsumerSettings
+	// Streams returns the settings in force for a streams group.
+	Streams func(group string) StreamsSettings
 }
 
 // ConsumerSettings are the settings in force for one consumer group.

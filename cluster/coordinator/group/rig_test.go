@@ -12,6 +12,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/classic"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/streams"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -23,7 +24,7 @@ const (
 	checkInterval    = 10 * time.Minute
 )
 
-var allKinds = []group.Kind{consumer.Kind, classic.Kind}
+var allKinds = []group.Kind{consumer.Kind, streams.Kind, classic.Kind}
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 

@@ -23,6 +23,7 @@ func TestNamingAThingOftenDoesNotMultiplyItsDescription(t *testing.T) {
 	for _, requestFor := range []func(times int) kmsg.Request{
 		func(n int) kmsg.Request { return &kmsg.DescribeGroupsRequest{Groups: often(n, "g")} },
 		func(n int) kmsg.Request { return &kmsg.ConsumerGroupDescribeRequest{Groups: often(n, "g")} },
+		func(n int) kmsg.Request { return &kmsg.StreamsGroupDescribeRequest{Groups: often(n, "g")} },
 		func(n int) kmsg.Request { return &kmsg.DescribeTransactionsRequest{TransactionalIDs: often(n, "x")} },
 		func(n int) kmsg.Request {
 			return &kmsg.DescribeProducersRequest{Topics: []kmsg.DescribeProducersRequestTopic{{Topic: "orders", Partitions: often[int32](n, 0)}}}

@@ -56,6 +56,8 @@ func strangerCases(t *testing.T, id [16]byte, producer *kmsg.InitProducerIDRespo
 		{&kmsg.DeleteGroupsRequest{Groups: names}, onGroup},
 		{&kmsg.ConsumerGroupHeartbeatRequest{Group: private}, onGroup},
 		{&kmsg.ConsumerGroupDescribeRequest{Groups: names}, onGroup},
+		{&kmsg.StreamsGroupHeartbeatRequest{Group: private}, onGroup},
+		{&kmsg.StreamsGroupDescribeRequest{Groups: names}, onGroup},
 
 		{&kmsg.ShareGroupHeartbeatRequest{GroupID: private}, onGroup},
 		{&kmsg.ShareGroupDescribeRequest{GroupIDs: names}, onGroup},

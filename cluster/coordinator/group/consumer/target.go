@@ -1,8 +1,6 @@
 package consumer
 
 import (
-	"encoding/binary"
-	"hash/fnv"
 	"maps"
 	"slices"
 	"time"
@@ -112,23 +110,12 @@ func (c *membership) refresh() {
 		}
 		subscribed = append(subscribed, p.topics...)
 	}
-	if hash := hashOf(catalog.Existing(subscribed)); c.outdated || hash != c.topicsHash {
+	if hash := epochs.HashOf(catalog.Existing(subscribed)); c.outdated || hash != c.topicsHash {
 		c.Epoch++
 		c.topicsHash = hash
 		c.dirty.Touch("", epochType)
 	}
 	c.catalog, c.outdated, c.rematch = catalog, false, false
-}
-
-func hashOf(topics []assignor.Topic) int64 {
-	if len(topics) == 0 {
-		return 0
-	}
-	hash := fnv.New64a()
-	for _, topic := range topics {
-		_, _ = hash.Write(binary.BigEndian.AppendUint32(topic.ID[:], uint32(topic.Partitions))) // It cannot fail.
-	}
-	return int64(hash.Sum64())
 }
 
 // topicsOf lists the topics that a member reads. Call refresh first.

@@ -39,6 +39,13 @@ func (r *Reader) Millis() time.Duration { return time.Duration(r.Int32()) * time
 // Texts reads an array of strings.
 func (r *Reader) Texts() []string { return Array(r, r.CompactString) }
 
+// Pair reads a structure of two strings.
+func (r *Reader) Pair() (key, value string) {
+	key, value = r.CompactString(), r.CompactString()
+	r.Tags(nil)
+	return key, value
+}
+
 // Array reads an array, with a function that reads one element.
 func Array[T any](r *Reader, element func() T) (elements []T) {
 	for count := r.CompactArrayLen(); count > 0 && r.Ok(); count-- {
@@ -74,6 +81,11 @@ func AppendArray[T any](value []byte, elements []T, appendElement func([]byte, T
 // AppendTexts encodes an array of strings.
 func AppendTexts(value []byte, texts []string) []byte {
 	return AppendArray(value, texts, kbin.AppendCompactString)
+}
+
+// AppendPair encodes a structure of two strings.
+func AppendPair(value []byte, first, second string) []byte {
+	return AppendTags(kbin.AppendCompactString(kbin.AppendCompactString(value, first), second), nil)
 }
 
 // AppendTags ends a structure with its tagged fields, which may be nil.
