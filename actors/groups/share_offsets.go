@@ -101,12 +101,14 @@ func (g *Groups) AlterShareOffsets(ctx context.Context, id string, starts []Shar
 	if err := g.requireShares(); err != nil {
 		return nil, err
 	}
-	view, change := g.node.View(), share.Change{Group: id, Topics: []assignor.Topic{}}
+	// A leader epoch older than the one in which the offsets were looked up would take the group back too far.
+	view, change := g.node.Refresh(ctx), share.Change{Group: id, Topics: []assignor.Topic{}}
 	requests := make([]delivery.Request, len(starts))
 	for i, start := range starts {
 		key := delivery.Key{Group: id, Topic: start.Partition.Topic, Partition: start.Partition.Index}
 		requests[i] = delivery.Request{Key: key, Action: delivery.Reset, Start: start.Offset}
 		if topic := view.TopicByID(start.Partition.Topic); topic != nil {
+			requests[i].LeaderEpoch = &topic.Partitions[start.Partition.Index].LeaderEpoch
 			change.Topics = append(change.Topics, assignor.Topic{ID: topic.ID, Partitions: int32(len(topic.Partitions))})
 		}
 	}

@@ -11,6 +11,7 @@ package delivery
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -150,6 +151,7 @@ func (m *Machine) queueFor(now time.Time, present *queue, r Request) (*queue, er
 	q := &queue{window: window{start: Unset}, version: now.UnixNano(), leaderEpoch: -1}
 	if r.Action == Reset {
 		q.start, q.stateEpoch = max(r.Start, Unset), r.StateEpoch
+		q.leaderEpoch = *cmp.Or(r.LeaderEpoch, &q.leaderEpoch)
 	}
 	return q, nil
 }

@@ -37,7 +37,7 @@ type Action uint8
 const (
 	Look        Action = iota // Only return the Result.
 	Initialize                // Create the share-partition, unless it exists.
-	Reset                     // Replace all its state with Start and StateEpoch.
+	Reset                     // Replace all its state with Start, StateEpoch and LeaderEpoch.
 	Delete                    // Remove it, if it exists.
 	Acquire                   // Lock records of the Offer for the Holder.
 	Acknowledge               // Apply the Holder's Acks: all of them, or none.
@@ -59,6 +59,8 @@ type Request struct {
 	Start      batch.Offset `cbor:"6,keyasint,omitempty"`
 	StateEpoch int32        `cbor:"7,keyasint,omitempty"`
 	Restored   []Span       `cbor:"8,keyasint,omitempty"`
+	// LeaderEpoch, unless nil, is the partition's at the time of a Reset. If its log is later shortened, Start follows.
+	LeaderEpoch *batch.LeaderEpoch `cbor:"9,keyasint,omitempty"`
 }
 
 // Range is the offsets from First up to, and not including, End.

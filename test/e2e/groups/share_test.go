@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -109,7 +108,7 @@ func TestAShareGroupThatReadsCommittedSkipsAbortedAndDeletedRecords(t *testing.T
 	rig.BothModes(t, func(t *testing.T, m rig.Mode) {
 		c := tarntest.Start(t, rig.Transactional(rig.Sharing()...)...)
 		rig.CreateTopic(t, c, m, "t", 1)
-		require.NoError(t, alterShareStart(t, c, 0))
+		require.NoError(t, rig.AlterShareStart(t, c, 0))
 		rig.FromEarliest(t, c, "share.isolation.level=read_committed")
 		rig.ProduceValues(t, rig.Client(t, c), "t", "deleted")
 		rig.RequireCode(t, nil, rig.Trim(t, rig.Dial(t, c.Addr()), "t", 1).ErrorCode)
@@ -121,14 +120,32 @@ func TestAShareGroupThatReadsCommittedSkipsAbortedAndDeletedRecords(t *testing.T
 	})
 }
 
-func alterShareStart(t *testing.T, c *tarntest.Cluster, start int64) error {
-	var offsets kadm.Offsets
-	offsets.AddOffset("t", 0, start, -1)
-	altered, err := rig.Admin(t, c).AlterShareGroupOffsets(rig.Patient(t), "g", offsets)
-	if err != nil {
-		return err
+func TestAShareGroupPassesOverWhatLogCompactionHasRemoved(t *testing.T) {
+	rig.BothModes(t, func(t *testing.T, m rig.Mode) {
+		c := rig.StartCleaning(t, rig.Sharing()...)
+		rig.CreateTopic(t, c, m, "t", 1, "cleanup.policy=compact")
+		conn := rig.Dial(t, c.Addr())
+		rig.WriteKeyed(t, conn, "a=1", "b=1")
+		rig.WriteKeyed(t, conn, "a=2", "c=2", "b=2")
+		rig.WriteKeyed(t, conn, "a=3", "b=3")
+		rig.AwaitKeyed(t, c, 1, "3:c=2", "5:a=3", "6:b=3")
+		rig.FromEarliest(t, c)
+		require.Equal(t, []string{"2", "3", "3"}, rig.ValuesOf(rig.AcceptRecords(t, rig.Sharer(t, c), 3)))
+		rig.AwaitShareStart(t, c, 7, 0)
+	})
+}
+
+func TestAShareGroupBeginsAtTheEndOrAtAnAge(t *testing.T) {
+	t.Parallel()
+	for reset, start := range map[string]int64{"latest": 3, "by_duration:PT1H": 1, "by_duration:PT1S": 3} {
+		c := tarntest.Start(t, rig.Sharing()...)
+		rig.CreateTopic(t, c, rig.Classic, "t", 1)
+		rig.WriteAged(t, rig.Client(t, c), "t", 90, 30, 10)
+		rig.AdminDo(t, rig.Dial(t, c.Addr()), rig.AdminEdit(kmsg.ConfigResourceTypeGroupConfig, "g", "share.auto.offset.reset="+reset))
+		member := rig.Sharer(t, c)
+		rig.AwaitShareStart(t, c, start, 3-start)
+		member.Close()
 	}
-	return altered["t"][0]
 }
 
 func TestAShareGroupHasALagHoldsRetentionAndCanBeDeleted(t *testing.T) {
@@ -136,7 +153,7 @@ func TestAShareGroupHasALagHoldsRetentionAndCanBeDeleted(t *testing.T) {
 	c := rig.WithOneCoordinator(t, rig.Sharing()...)
 	rig.CreateTopic(t, c, rig.Classic, "t", 1, "retention.ms=60000", segmentEach, holdForG)
 	rig.WriteAged(t, rig.Client(t, c), "t", 500, 400, 300, 0)
-	require.NoError(t, alterShareStart(t, c, 2))
+	require.NoError(t, rig.AlterShareStart(t, c, 2))
 	rig.AwaitStart(t, c, "t", 2)
 	require.EqualValues(t, 2, rig.MeasureLag(t, c, "g").Lag)
 	rig.AwaitGauge(t, c, "tarn_group_lag_records", "g", 2, 0)
@@ -145,7 +162,7 @@ func TestAShareGroupHasALagHoldsRetentionAndCanBeDeleted(t *testing.T) {
 
 	cl, adm := rig.Sharer(t, c), rig.Admin(t, c)
 	require.EqualValues(t, 2, rig.AcceptRecords(t, cl, 2)[0].Offset)
-	require.ErrorIs(t, alterShareStart(t, c, 0), kerr.NonEmptyGroup)
+	require.ErrorIs(t, rig.AlterShareStart(t, c, 0), kerr.NonEmptyGroup)
 	cl.Close()
 	ctx := rig.Patient(t)
 	rig.Eventually(t, func(t *assert.CollectT) {
@@ -164,7 +181,7 @@ func TestAShareFetchIsHeldToItsClientsQuotaAndItsBrokersSessions(t *testing.T) {
 	for range 4 {
 		rig.ProduceValues(t, producer, "t", strings.Repeat("v", 100_000))
 	}
-	require.NoError(t, alterShareStart(t, c, 0))
+	require.NoError(t, rig.AlterShareStart(t, c, 0))
 	conn := rig.DialAs(t, c.Addr(), "limited")
 	rig.AdminDo(t, rig.Dial(t, c.Addr()), &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
 		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id", Name: new("limited")}},

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -56,4 +57,15 @@ func AwaitShareStart(t *testing.T, c *tarntest.Cluster, start, lag int64) {
 		at := described["g"].Offsets["t"][0]
 		require.Equal(t, []int64{start, lag}, []int64{at.StartOffset, at.Lag})
 	})
+}
+
+// AlterShareStart moves the share group g in partition 0 of the topic t.
+func AlterShareStart(t *testing.T, c *tarntest.Cluster, start int64) error {
+	var offsets kadm.Offsets
+	offsets.AddOffset("t", 0, start, -1)
+	altered, err := Admin(t, c).AlterShareGroupOffsets(Patient(t), "g", offsets)
+	if err != nil {
+		return err
+	}
+	return altered["t"][0]
 }
