@@ -118,6 +118,9 @@ type Op struct {
 	Undecodable   bool    `json:"undecodable,omitempty"`
 	Letters       []Entry `json:"letters,omitempty"`
 	State         []Entry `json:"state,omitempty"`
+
+	// Locks belongs to the kinds that concern share groups.
+	Locks []Lock `json:"locks,omitempty"`
 }
 
 // Detail describes the fields that belong to the operation's kind.
@@ -135,6 +138,8 @@ func (o Op) Detail() string {
 		detail = fmt.Sprintf("%s=%s at %d, tombstone: %t", o.Key, o.Value, o.Offset, o.Tombstone)
 	case o.Kind == Stage, o.Kind == StageOffset:
 		detail = fmt.Sprintf("%s%s at %d in %s", o.Value, o.Group, o.Offset, o.Transaction)
+	case len(o.Locks) > 0:
+		detail = fmt.Sprintf("%d records from offset %d to %d", len(o.Locks), o.Locks[0].Offset, o.Locks[len(o.Locks)-1].Offset)
 	case o.Kind == Decide:
 		detail = o.Transaction
 	case o.Kind == Observe:
@@ -144,7 +149,7 @@ func (o Op) Detail() string {
 	case o.Kind == Rows:
 		detail = fmt.Sprintf("%d rows and %d dead letters", len(o.Entries), len(o.Letters))
 	case o.Kind == Commit, o.Kind == Resume, o.Kind == Recall, o.Kind == End, o.Kind == Scan, o.Kind == Trim,
-		o.Kind == Uploaded, o.Kind == Restored:
+		o.Kind == Uploaded, o.Kind == Restored, o.Kind == Passed:
 		detail = fmt.Sprintf("%s offset %d", o.Group, o.Offset)
 	default:
 		detail = o.Value

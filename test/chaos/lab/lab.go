@@ -183,6 +183,7 @@ func (l *Lab) addNode(id int) error {
 		// Small enough that a short run takes snapshots and misses the cache.
 		"metadata.log.max.record.bytes.between.snapshots": "32768",
 		"offsets.topic.num.partitions":                    fmt.Sprint(OffsetsPartitions),
+		"share.coordinator.state.topic.num.partitions":    "2",
 		"tarn.cache.bytes":                                "262144",
 		"transaction.state.log.num.partitions":            "2",
 	}

@@ -32,7 +32,7 @@ type Workload struct {
 func All() []Workload {
 	return slices.Concat(logWorkloads(), libraryWorkloads(), []Workload{
 		offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload(),
-		upsertsWorkload(), recoveryWorkload(), idleWorkload(),
+		upsertsWorkload(), recoveryWorkload(), idleWorkload(), queueWorkload(),
 	})
 }
 
