@@ -91,6 +91,9 @@ func (c *cluster) configure(ctx context.Context, tarn string, size int, more []s
 			"log.dirs=" + filepath.Join(n.dir, "data"),
 			fmt.Sprintf("default.replication.factor=%d", size),
 			fmt.Sprintf("offsets.topic.replication.factor=%d", size),
+			fmt.Sprintf("share.coordinator.state.topic.replication.factor=%d", size),
+			fmt.Sprintf("share.coordinator.state.topic.min.isr=%d", size/2+1),
+			"group.share.assignment.interval.ms=0", // Or members that join together would begin a heartbeat apart.
 			fmt.Sprintf("broker.rack=z%d", i%zones+1),
 			fmt.Sprintf("min.insync.replicas=%d", size/2+1),
 		}, slices.Concat(store, more)...)

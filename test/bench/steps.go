@@ -37,6 +37,7 @@ func (b *bench) steps() []step {
 		{name: "tail", nodes: 1, run: measureTail, metrics: []metric{tailCPU}},
 		{name: "lz4", nodes: 1, run: measureCompressed(lz4CPU, kgo.Lz4Compression()), fillsMemory: true, metrics: []metric{lz4CPU}},
 		{name: "zstd", nodes: 1, run: measureCompressed(zstdCPU, kgo.ZstdCompression()), fillsMemory: true, metrics: []metric{zstdCPU}},
+		{name: "queue", nodes: 1, run: measureQueue, fillsMemory: true, metrics: []metric{shareCPU}},
 		{name: "request", nodes: 1, run: measureRequests, metrics: []metric{requestCPU}},
 		{name: "latency", nodes: 1, run: measureLatency, metrics: []metric{latencyMedian, latencyTail}},
 		{name: "tools", nodes: 1, run: measureWithTools, fillsMemory: true, metrics: []metric{toolProduceCPU, toolFetchCPU, toolRequestCPU}},

@@ -92,6 +92,7 @@ var rows = slices.Concat([]row{
 	{"window", classic, smallWindowRate},
 	{"compressed", classic, lz4CPU},
 	{"compressed", classic, zstdCPU},
+	{"queue", classic, shareCPU},
 	{"request", classic, requestCPU},
 	{"latency", classic, latencyMedian},
 	{"latency", classic, latencyTail},

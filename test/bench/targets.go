@@ -23,6 +23,7 @@ func targets() map[series]target {
 		{classic, fetchCPU}: atMost(1), {classic, toolFetchCPU}: atMost(1),
 		{classic, requestCPU}: atMost(0.5), {classic, toolRequestCPU}: atMost(0.5),
 		{classic, produceRate}: atLeast(1), {classic, fetchRate}: atLeast(1), {classic, replicatedRate}: atLeast(1),
+		{classic, shareCPU}:     atMost(0.5),
 		{classic, endToEndTail}: atMost(0.7),
 		{classic, idleMemory}:   atMost(0.2), {classic, loadedMemory}: atMost(0.2), {classic, startTime}: atMost(0.1),
 
