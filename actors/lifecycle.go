@@ -69,7 +69,7 @@ func (s *System) startActors(ctx context.Context) error {
 		CatalogURL: s.config.Tables.CatalogURL, TokenURL: s.config.Tables.TokenURL,
 	}
 	s.Topics = &admin.Topics{Node: s.Node, Tables: s.Tables}
-	s.Configs = &admin.Configs{Node: s.Node, Tables: s.Tables, Store: s.config.Store}
+	s.Configs = &admin.Configs{LogLevel: s.config.LogLevel, Node: s.Node, Tables: s.Tables, Store: s.config.Store}
 	s.Registrar = registrar.New(s.Node, s.bucket.copier)
 	s.Shares = shares.New(s.Node, s.config.Metrics)
 	s.Groups = groups.New(s.Node, s.Shares)

@@ -56,8 +56,10 @@ type Config struct {
 	// Dev says that the node belongs to `tarn dev`, whose internal topics fit any number of brokers.
 	Dev bool
 
-	Log     zerolog.Logger
-	Metrics prometheus.Registerer
+	Log zerolog.Logger
+	// LogLevel is the one that Log follows. If it is nil, Open makes one.
+	LogLevel *admin.LogLevel
+	Metrics  prometheus.Registerer
 }
 
 // System is one node's actors. Its methods, and those of its fields, are safe for concurrent use.
@@ -94,6 +96,9 @@ func Open(ctx context.Context, config Config) (*System, error) {
 	if config.Findings == nil {
 		config.Findings = findings.NewBook(nil)
 	}
+	if config.LogLevel == nil {
+		config.LogLevel, config.Log = admin.NewLogLevel(config.Log, config.Log.GetLevel())
+	}
 	security, err := config.Settings.Security()
 	if err != nil {
 		return nil, err
@@ -118,6 +123,9 @@ func Open(ctx context.Context, config Config) (*System, error) {
 		Propose: func(m *msg.Propose) { s.Controller.Send(m) },
 	}, config.Settings)
 	s.run("watchdog", s.watchForFailure)
+	if guard.UsesProviders() {
+		s.run("oauth", guard.FollowProviders)
+	}
 	return s, nil
 }
 

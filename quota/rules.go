@@ -101,18 +101,26 @@ func (r *Rules) Limits(f Flow) (limits []Limit) {
 	if len(r.Entities) == 0 {
 		return limits
 	}
-	// As in Kafka, the most specific entity that has the key counts, and a default gives each name
-	// a budget of its own.
-	user, id := Named(strings.TrimPrefix(f.Principal, "User:")), Named(f.ID)
-	for _, byUser := range []Match{user, Default, Unmatched} {
-		for _, byID := range []Match{id, Default, Unmatched} {
-			if rates := r.Entities[Entity{byUser, byID}]; rates[f.Resource] > 0 {
-				add(Budget{Entity: Entity{byUser.resolve(user), byID.resolve(id)}}, rates)
-				return limits
-			}
+	for entity, sharers := range f.entities {
+		if rates := r.Entities[entity]; rates[f.Resource] > 0 {
+			add(Budget{Entity: sharers}, rates)
+			break
 		}
 	}
 	return limits
+}
+
+// entities yields those whose quotas may be a client's, each with who would share the quota. As in Kafka, the
+// first that has a key counts, and a default gives each name a budget of its own.
+func (c Client) entities(yield func(entity, sharers Entity) bool) {
+	user, id := Named(strings.TrimPrefix(c.Principal, "User:")), Named(c.ID)
+	for _, byUser := range []Match{user, Default, Unmatched} {
+		for _, byID := range []Match{id, Default, Unmatched} {
+			if !yield(Entity{byUser, byID}, Entity{byUser.resolve(user), byID.resolve(id)}) {
+				return
+			}
+		}
+	}
 }
 
 func (m Match) resolve(name Match) Match {

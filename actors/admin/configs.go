@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -25,9 +24,10 @@ import (
 
 // Configs describes and alters the configs of topics, brokers and groups. It is safe for concurrent use.
 type Configs struct {
-	Node   *local.Node
-	Tables *Tables
-	Store  object.Store // Nil if diskless storage is off.
+	Node     *local.Node
+	Tables   *Tables
+	Store    object.Store // Nil if diskless storage is off.
+	LogLevel *LogLevel
 }
 
 // Alter makes an edit. Call Confirm first.
@@ -69,8 +69,7 @@ func (c *Configs) Describe(view *supervisor.View, resource plan.Resource, by acl
 		if err := c.checkIsSelf(resource.Name); err != nil {
 			return nil, err
 		}
-		level := strings.ToUpper(max(c.Node.Log.GetLevel(), zerolog.GlobalLevel()).String())
-		return []settings.Description{{Name: "root", Value: &level, Source: kmsg.ConfigSourceDynamicBrokerLoggerConfig, ReadOnly: true}}, nil
+		return c.LogLevel.describe(), nil
 	case kmsg.ConfigResourceTypeGroupConfig, kmsg.ConfigResourceTypeClientMetrics:
 		if resource.Name == "" {
 			return nil, refusal.New(kerr.InvalidRequest, "a resource of type %s needs a name", resource.Type)
@@ -85,7 +84,7 @@ func (c *Configs) Describe(view *supervisor.View, resource plan.Resource, by acl
 
 func (c *Configs) checkIsSelf(name string) error {
 	if name != strconv.Itoa(int(c.Node.ID)) {
-		return refusal.New(kerr.InvalidRequest, "this is broker %d, which cannot describe broker %.20q", c.Node.ID, name)
+		return refusal.New(kerr.InvalidRequest, "this is broker %d, which cannot answer for broker %.20q", c.Node.ID, name)
 	}
 	return nil
 }

@@ -40,8 +40,17 @@ func (t *Topics) Create(ctx context.Context, by acl.Client, spec plan.TopicSpec,
 }
 
 // Grow gives a topic more partitions, up to a total. It places them unless their replicas are given.
-func (t *Topics) Grow(ctx context.Context, name string, total int, given []metadata.NodeSet, validateOnly bool) error {
-	return t.Node.Change(ctx, validateOnly, func(c plan.Cluster) (state.Record, error) { return c.MorePartitions(name, total, given) })
+// It returns how many it has added.
+func (t *Topics) Grow(ctx context.Context, name string, total int, given []metadata.NodeSet, validateOnly bool) (int, error) {
+	var record *metadata.AddPartitions
+	err := t.Node.Change(ctx, validateOnly, func(c plan.Cluster) (_ state.Record, err error) {
+		record, err = c.MorePartitions(name, total, given)
+		return record, err
+	})
+	if err != nil { // The controller may still be at work on the record.
+		return 0, err
+	}
+	return len(record.Replicas), nil
 }
 
 // Delete deletes a topic. One that has a table first becomes diskless, since the table is still to get all its records,

@@ -43,17 +43,19 @@ type Governor struct {
 	config    Config
 	ref       *shell.Ref
 	metrics   metrics
+	counts    counts
 	situation atomic.Pointer[situation]
 	outlook   atomic.Pointer[outlook] // Nil while no broker has a storage limit.
 }
 
 // situation is what the governor is told. It never changes.
 type situation struct {
-	image  *metadata.Image
-	values *settings.Values
-	epoch  metadata.NodeEpoch // 0 until this run has registered.
-	quotas settings.Quotas
-	rules  *quota.Rules // Nil if there are none.
+	image   *metadata.Image
+	values  *settings.Values
+	epoch   metadata.NodeEpoch // 0 until this run has registered.
+	quotas  settings.Quotas
+	rules   *quota.Rules // Nil if there are none.
+	counted quota.CountRules
 }
 
 // The actor's messages.
@@ -83,7 +85,7 @@ func (g *Governor) Update(image *metadata.Image, values *settings.Values, epoch 
 }
 
 func (g *Governor) assess(old *situation, image *metadata.Image, values *settings.Values, epoch metadata.NodeEpoch) *situation {
-	s := &situation{image: image, values: values, epoch: epoch, quotas: old.quotas, rules: old.rules}
+	s := &situation{image: image, values: values, epoch: epoch, quotas: old.quotas, rules: old.rules, counted: old.counted}
 	if values != old.values {
 		if s.quotas = values.Quotas(); g.config.Dirs != nil {
 			g.config.Dirs.SetLimit(localLimit(g.config.Node, s.quotas.Storage))
@@ -91,10 +93,13 @@ func (g *Governor) assess(old *situation, image *metadata.Image, values *setting
 	} else if sameSlice(image.ClientQuotas, old.image.ClientQuotas) {
 		return s
 	}
+	s.counted = countRulesOf(image.ClientQuotas)
 	rules := s.quotas.Rules
 	rules.Entities = map[quota.Entity]quota.Rates{}
 	for _, q := range image.ClientQuotas {
-		rules.Entities[q.Entity()] = q.Rates()
+		if rates := q.Rates(); rates != (quota.Rates{}) {
+			rules.Entities[q.Entity()] = rates
+		}
 	}
 	if s.rules = &rules; rules.Broker == (quota.Rates{}) && len(rules.Listeners)+len(rules.Excluded)+len(rules.Entities) == 0 {
 		s.rules = nil

@@ -11,6 +11,8 @@ import (
 	"net"
 	"slices"
 	"time"
+
+	"github.com/tarnlog/tarn/cluster/auth/oauth"
 )
 
 // Anonymous is the principal of a client that was not asked who it is.
@@ -49,10 +51,11 @@ const (
 	Plain       Mechanism = "PLAIN"
 	ScramSHA256 Mechanism = "SCRAM-SHA-256"
 	ScramSHA512 Mechanism = "SCRAM-SHA-512"
+	OAuthBearer Mechanism = "OAUTHBEARER"
 )
 
 // Known reports whether m is implemented.
-func (m Mechanism) Known() bool { return m == Plain || m.IsScram() }
+func (m Mechanism) Known() bool { return m == Plain || m == OAuthBearer || m.IsScram() }
 
 // IsScram reports whether m is a kind of SCRAM.
 func (m Mechanism) IsScram() bool { return m == ScramSHA256 || m == ScramSHA512 }
@@ -81,6 +84,7 @@ type ListenerConfig struct {
 
 	Mechanisms []Mechanism
 	PlainUsers map[string]string
+	Tokens     oauth.Rules // For OAUTHBEARER.
 	// SessionLifetime is how long a login lasts, where that is limited.
 	SessionLifetime map[Mechanism]time.Duration
 	// Login is who this node is when it dials the listener on another.

@@ -10,9 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
+	bearer "github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/tarnlog/tarn/cluster/auth/oauth"
 	"github.com/tarnlog/tarn/cluster/client"
 )
 
@@ -20,11 +22,25 @@ import (
 type Login struct {
 	Mechanism      Mechanism
 	User, Password string
+	Tokens         *oauth.Source // For OAUTHBEARER, which has no user or password.
+}
+
+// name returns who logs in. With tokens, that is "" until one has been obtained.
+func (l Login) name() string {
+	if l.Tokens != nil {
+		return l.Tokens.User()
+	}
+	return l.User
 }
 
 // Client returns the client's side of the mechanism.
 func (l Login) Client() sasl.Mechanism {
 	switch l.Mechanism {
+	case OAuthBearer:
+		return bearer.Oauth(func(ctx context.Context) (bearer.Auth, error) {
+			token, err := l.Tokens.Token(ctx)
+			return bearer.Auth{Token: token}, err
+		})
 	case ScramSHA256:
 		return scram.Auth{User: l.User, Pass: l.Password}.AsSha256Mechanism()
 	case ScramSHA512:
@@ -93,7 +109,7 @@ func (l *Listener) dial(ctx context.Context, address string, logIn func(net.Conn
 	}
 	if err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("log in at %s as %s by %s: %w", address, l.Login.User, l.Login.Mechanism, err)
+		return nil, fmt.Errorf("log in at %s as %s by %s: %w", address, l.Login.name(), l.Login.Mechanism, err)
 	}
 	return conn, nil
 }

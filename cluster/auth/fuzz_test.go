@@ -86,7 +86,7 @@ func FuzzNoMessagesLogInWithoutThePassword(f *testing.F) {
 			require.NoError(t, writeToken(&written, tokenTag, token))
 			require.True(t, bytes.HasPrefix(second, written.Bytes()))
 		}
-		_, err := Login{ScramSHA256, "ada", password}.LogIn(t.Context(), struct {
+		_, err := Login{Mechanism: ScramSHA256, User: "ada", Password: password}.LogIn(t.Context(), struct {
 			io.Reader
 			io.Writer
 		}{bytes.NewReader(second), io.Discard})

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
+
+	"github.com/tarnlog/tarn/cluster/auth/oauth"
 )
 
 // Guard is a node's security at work: its listeners' certificates and its users. It is safe for
@@ -19,11 +21,13 @@ type Guard struct {
 	listeners map[string]*Listener
 	users     atomic.Pointer[func() Users]
 	decoyKey  []byte
+	log       zerolog.Logger
 }
 
-// NewGuard loads the listeners' certificates. It knows no SCRAM user before Follow.
+// NewGuard loads the listeners' certificates. It knows no SCRAM user before Follow, and no provider's key
+// before FollowProviders.
 func NewGuard(config Config, log zerolog.Logger) (*Guard, error) {
-	g := &Guard{Config: config, listeners: map[string]*Listener{}, decoyKey: newSalt()}
+	g := &Guard{Config: config, listeners: map[string]*Listener{}, decoyKey: newSalt(), log: log}
 	if g.Dial == nil {
 		g.Dial = new(net.Dialer).DialContext
 	}
@@ -35,6 +39,9 @@ func NewGuard(config Config, log zerolog.Logger) (*Guard, error) {
 			if l.certificates, err = LoadCertificates(l.TLS, log.With().Str("listener", name).Logger()); err != nil {
 				return nil, fmt.Errorf("listener %s: %w", name, err)
 			}
+		}
+		if slices.Contains(l.Mechanisms, OAuthBearer) {
+			l.verifier = oauth.NewVerifier(l.Tokens, log.With().Str("listener", name).Logger())
 		}
 		g.listeners[name] = l
 	}

@@ -11,6 +11,7 @@ import (
 const (
 	PlainModule = "org.apache.kafka.common.security.plain.PlainLoginModule"
 	ScramModule = "org.apache.kafka.common.security.scram.ScramLoginModule"
+	OAuthModule = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule"
 )
 
 // JAAS is a value of sasl.jaas.config.
@@ -20,6 +21,8 @@ type JAAS struct {
 	User, Password string
 	// Users are those whom a listener admits by PLAIN: the options user_NAME.
 	Users map[string]string
+	// Options are those of OAuthModule, and nil for the others.
+	Options map[string]string
 }
 
 // ParseJAAS reads `Module flag name="value" ...;`. Its errors complete the sentence "the value ...",
@@ -27,13 +30,16 @@ type JAAS struct {
 func ParseJAAS(text string) (JAAS, error) {
 	s := &scanner{rest: text}
 	module, _ := s.value(jaasStops)
-	if module != PlainModule && module != ScramModule {
-		return JAAS{}, fmt.Errorf("must begin with %s or %s: Tarn has no other login module", PlainModule, ScramModule)
+	if module != PlainModule && module != ScramModule && module != OAuthModule {
+		return JAAS{}, fmt.Errorf("must begin with %s, %s or %s: Tarn has no other login module", PlainModule, ScramModule, OAuthModule)
 	}
 	if flag, _ := s.value(jaasStops); !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(flag)) {
 		return JAAS{}, errors.New("must have required, requisite, sufficient or optional after the login module")
 	}
 	j := JAAS{Module: module, Users: map[string]string{}}
+	if module == OAuthModule {
+		j.Options = map[string]string{}
+	}
 	for count := 1; !s.take(';'); count++ {
 		if s.atEnd() {
 			return JAAS{}, errors.New("must end with a semicolon")
@@ -43,6 +49,8 @@ func ParseJAAS(text string) (JAAS, error) {
 			return JAAS{}, fmt.Errorf(`must have options of the form name="value", which option %d is not`, count)
 		}
 		switch user, isUser := strings.CutPrefix(name, "user_"); {
+		case module == OAuthModule:
+			j.Options[name] = value
 		case isUser:
 			j.Users[user] = value
 		case name == "username":

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net"
 	"slices"
+
+	"github.com/tarnlog/tarn/cluster/auth/oauth"
 )
 
 // Listener secures the connections that a listener accepts, and those that the node makes to the
@@ -15,7 +17,8 @@ import (
 type Listener struct {
 	ListenerConfig
 	guard        *Guard
-	certificates *Certificates // Nil without TLS.
+	certificates *Certificates   // Nil without TLS.
+	verifier     *oauth.Verifier // Nil without OAUTHBEARER.
 }
 
 // Wrap puts TLS, if the listener has it, on a connection that it accepted. It does no I/O.
@@ -60,10 +63,10 @@ func (rules MappingRules) PrincipalOf(certificate *x509.Certificate) (string, er
 // Self returns who this node is when it dials the listener, or "" if that cannot be told.
 func (l *Listener) Self() string {
 	if l.Protocol.HasSASL() {
-		if l.Login.User == "" {
+		if l.Login.name() == "" {
 			return ""
 		}
-		return PrincipalOf(l.Login.User)
+		return PrincipalOf(l.Login.name())
 	}
 	if l.certificates != nil && l.TLS.ClientAuth != tls.NoClientCert {
 		if identity, _ := l.certificates.current(); identity != nil {
@@ -79,6 +82,8 @@ func (l *Listener) Begin(mechanism Mechanism) (Exchange, error) {
 	switch {
 	case !slices.Contains(l.Mechanisms, mechanism):
 		return nil, fmt.Errorf("the listener takes the SASL mechanisms %v, but not %.40q", l.Mechanisms, mechanism)
+	case mechanism == OAuthBearer:
+		return &bearerExchange{verifier: l.verifier}, nil
 	case mechanism == Plain:
 		return plainExchange{l.PlainUsers}, nil
 	}

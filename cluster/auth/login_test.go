@@ -44,8 +44,8 @@ func TestEachMechanismAdmitsTheRightPasswordAlone(t *testing.T) {
 	const user = "a,b=2C é"
 	l := admitting(t, user)
 	for _, m := range everyMechanism {
-		require.Equal(t, "User:"+user, must(logIn(t, l, Login{m, user, secret}, asSent)))
-		for _, login := range []Login{{m, user, secret + "x"}, {m, "nobody", secret}} {
+		require.Equal(t, "User:"+user, must(logIn(t, l, Login{Mechanism: m, User: user, Password: secret}, asSent)))
+		for _, login := range []Login{{Mechanism: m, User: user, Password: secret + "x"}, {Mechanism: m, User: "nobody", Password: secret}} {
 			principal, err := logIn(t, l, login, asSent)
 			require.Equal(t, errBadLogin, err, login)
 			require.Empty(t, principal)
@@ -84,7 +84,7 @@ func TestAMessageThatWasChangedOrRepeatedAdmitsNobody(t *testing.T) {
 		{ScramSHA256, ",p=", "x,p=", "nonce"},
 		{ScramSHA256, ",p=.*", ",p=", "proof"},
 	} {
-		principal, err := logIn(t, l, Login{test.mechanism, "ada", secret}, func(message string) string {
+		principal, err := logIn(t, l, Login{Mechanism: test.mechanism, User: "ada", Password: secret}, func(message string) string {
 			return regexp.MustCompile(test.from).ReplaceAllString(message, test.to)
 		})
 		require.ErrorContains(t, err, test.cause, test)
@@ -92,7 +92,7 @@ func TestAMessageThatWasChangedOrRepeatedAdmitsNobody(t *testing.T) {
 	}
 
 	var heard []string
-	login := Login{ScramSHA512, "ada", secret}
+	login := Login{Mechanism: ScramSHA512, User: "ada", Password: secret}
 	must(logIn(t, l, login, func(message string) string { heard = append(heard, message); return message }))
 	again := must(l.Begin(ScramSHA512))
 	_, _, err := again.Step([]byte(heard[0]))
@@ -115,12 +115,12 @@ func TestAControllerListenerAdmitsNodesBeforeRaftHasUsers(t *testing.T) {
 	ca := certstest.NewAuthority()
 	config := ListenerConfig{
 		Protocol: SASLSSL, Quorum: true, TLS: storesOf(t, ca.Issue("node"), ca, ClientAuthRequired),
-		Mechanisms: []Mechanism{ScramSHA512}, Login: Login{ScramSHA512, "node", "own"},
+		Mechanisms: []Mechanism{ScramSHA512}, Login: Login{Mechanism: ScramSHA512, User: "node", Password: "own"},
 	}
 	server := listenerWith(t, config)
 	server.guard.InitialUsers = map[string]Account{"first": accountOf("initial")}
 	admits := func(user, password string) bool {
-		config.Login = Login{ScramSHA512, user, password}
+		config.Login = Login{Mechanism: ScramSHA512, User: user, Password: password}
 		m := meet(t, server, listenerWith(t, config).DialLink)
 		if m.dialErr != nil {
 			require.ErrorContains(t, m.dialErr, errBadLogin.Error())

@@ -30,6 +30,15 @@ type TLSConfig struct {
 	AnyHost bool
 }
 
+// Client reads the stores, and returns the configuration for an HTTP client, which fills in the host.
+func (c TLSConfig) Client() (*tls.Config, error) {
+	certificates, err := LoadCertificates(c, zerolog.Nop())
+	if err != nil {
+		return nil, err
+	}
+	return certificates.Client(""), nil
+}
+
 // Certificates is a key store and a trust store in use. Each handshake looks whether their files have
 // changed, and so takes up new ones. While those cannot be used, the old stay in force.
 type Certificates struct {

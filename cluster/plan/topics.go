@@ -97,7 +97,7 @@ func (c Cluster) MorePartitions(name string, total int, given []metadata.NodeSet
 		return nil, refusal.New(kerr.InvalidRequest, "the internal topic %s cannot grow: its keys would be looked for in other partitions", name)
 	case given != nil && len(given) != total-current:
 		return nil, refusal.New(kerr.InvalidReplicaAssignment, "the topic gains %d partitions, but replicas are given for %d", total-current, len(given))
-	case given != nil && len(given[0]) != factor:
+	case given != nil && !topic.Diskless && len(given[0]) != factor: // A diskless topic keeps no count of replicas to match.
 		return nil, refusal.New(kerr.InvalidReplicaAssignment, "a new partition needs %d replicas like the others, not %d", factor, len(given[0]))
 	}
 	record := &metadata.AddPartitions{Topic: topic.ID, From: current}

@@ -80,6 +80,8 @@ func CheckDynamic(configs map[string]string, perBroker bool) error {
 		}
 		key := keyNamed(name)
 		switch {
+		case isKerberosKey(name):
+			continue
 		case isSecurityKey(name) && (key == nil || !key.dynamic):
 			return refusal.New(kerr.InvalidRequest, "%s cannot be changed while brokers run; key and trust stores are read again when their files change", quote(name))
 		case key == nil && !slices.Contains(ignoredFixed, name):

@@ -45,6 +45,9 @@ func ClientSecurity(properties map[string]string) (c auth.ListenerConfig, err er
 			return c, err
 		}
 	}
+	if m == gssapi && (c.Protocol == "" || c.Protocol.HasSASL()) {
+		return c, fmt.Errorf("%s is %s, but %w", clientMechanismKey, m, errUnknownMechanism)
+	}
 	if c.Protocol == "" && needsProtocol != "" {
 		return c, fmt.Errorf("%s is set, but %s is not, so the connection would be in plain text", needsProtocol, clientProtocolKey)
 	}

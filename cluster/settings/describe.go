@@ -101,7 +101,7 @@ func describeStored(name, text string, source kmsg.ConfigSource) Description {
 		return key.describe(&text, source, synonyms)
 	}
 	d := Description{Name: name, Value: &text, Source: source, Doc: "Ignored.", Synonyms: synonyms}
-	if !slices.Contains(ignoredDynamic, name) { // For all we know, it is a secret.
+	if !slices.Contains(ignoredDynamic, name) && !isKerberosKey(name) { // For all we know, it is a secret.
 		d.conceal()
 	}
 	return d

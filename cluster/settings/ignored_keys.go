@@ -10,7 +10,7 @@ var ignoredDynamic = strings.Fields(`
 	background.threads cordoned.log.dirs follower.fetch.last.tiered.offset.enable
 	group.coordinator.cached.buffer.max.bytes
 	log.cleaner.io.buffer.load.factor log.cleaner.io.buffer.size
-	log.cleaner.io.max.bytes.per.second log.cleaner.threads max.connection.creation.rate
+	log.cleaner.io.max.bytes.per.second log.cleaner.threads
 	metric.reporters num.io.threads num.network.threads
 	num.recovery.threads.per.data.dir num.replica.fetchers remote.fetch.max.wait.ms
 	remote.list.offsets.request.timeout.ms remote.log.index.file.cache.total.size.bytes

@@ -34,6 +34,8 @@ var (
 		"The most connections to a broker from one address.", dynamic)
 	MaxConnectionsPerIPOverrides = define(limitsSection, "max.connections.per.ip.overrides", countsByHost, "",
 		"Other limits for some addresses or host names, as in `10.0.0.7:500,etl:50`. Names are looked up when the value changes.", dynamic, emptyByDefault)
+	MaxConnectionCreationRate = define(limitsSection, "max.connection.creation.rate", intFrom(0), "2147483647",
+		"The new connections that a broker takes in a second. [Further ones wait](../guides/quotas.md#connections).", dynamic)
 	TarnMaxPartitions = define(limitsSection, "tarn.max.partitions", intFrom(1), "500000",
 		"The most partitions in the cluster. Internal topics are created even beyond it.", dynamic, clusterOnly)
 	TarnCoordinatorMaxGroups = define(limitsSection, "tarn.coordinator.max.groups", intFrom(1), "100000",

@@ -37,7 +37,8 @@ func listenerOwning(name string) string {
 	}
 	owner, bare := splitSecurityKey(name)
 	at := strings.LastIndex(owner, ".")
-	if at > 0 && (bare == SASLJAASConfig.Name() || bare == ConnectionsMaxReauth.Name()) {
+	takesMechanism := bare == ConnectionsMaxReauth.Name() || strings.HasPrefix(bare, "sasl.") && bare != SASLEnabledMechanisms.Name()
+	if at > 0 && takesMechanism {
 		if _, err := mechanism.parse(owner[at+1:]); err == nil {
 			owner = owner[:at]
 		}

@@ -16,6 +16,8 @@ type Sources struct {
 	Env      []string          // As from os.Environ.
 	Flags    []string          // Each key=value.
 	Defaults map[string]string // What a command such as `tarn dev` presets.
+	// SecretsDir has the files that variables such as KAFKA_SSL_KEYSTORE_FILENAME name. Empty means /etc/kafka/secrets.
+	SecretsDir string
 }
 
 // Notice tells the operator of a key that has no effect. It never holds the key's value.
@@ -114,6 +116,7 @@ func (s Sources) read() (input, error) {
 		}
 	}
 	variables, notices := fromEnvironment(s.Env)
+	s.replaceImageFiles(variables)
 	maps.Copy(in.given, variables)
 	in.notices = notices
 	for _, flag := range s.Flags {
@@ -124,6 +127,7 @@ func (s Sources) read() (input, error) {
 		}
 		in.given[name] = text
 	}
+	s.deriveListeners(in.given)
 	return in, nil
 }
 

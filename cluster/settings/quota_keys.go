@@ -70,3 +70,11 @@ var (
 		return time.Duration(min(total, float64(forever))), nil
 	}}
 )
+
+// The window of controller_mutation_rate.
+var (
+	ControllerQuotaWindows = define(quotasSection, "controller.quota.window.num", intFrom(1), "11",
+		"For how many windows a client can save up its [`controller_mutation_rate`](../guides/quotas.md#creating-and-deleting-partitions).")
+	ControllerQuotaWindowSize = define(quotasSection, "controller.quota.window.size.seconds", intFrom(1), "1",
+		"The length of each.")
+)

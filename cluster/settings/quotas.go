@@ -57,6 +57,12 @@ func (v *Values) Quotas() Quotas {
 	return q
 }
 
+// MutationWindow returns how long a client can save up its controller_mutation_rate for.
+func (v *Values) MutationWindow() time.Duration {
+	seconds := int64(ControllerQuotaWindows.Of(v)) * int64(ControllerQuotaWindowSize.Of(v))
+	return time.Duration(min(seconds, int64(forever/time.Second))) * time.Second
+}
+
 // DescribeBound returns the setting behind a bound, as key=value.
 func DescribeBound(limits quota.StorageLimits, bound quota.Bound) string {
 	switch bound {

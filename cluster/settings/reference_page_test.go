@@ -47,7 +47,9 @@ empty. The ´ssl.*´, ´sasl.*´ and ´principal.builder.class´ keys are refuse
 
 | Setting | Why |
 | --- | --- |
-| ´GSSAPI´ or ´OAUTHBEARER´ as a SASL mechanism | They are not implemented |
+| ´GSSAPI´ as a mechanism of a SASL listener | It is not implemented |
+| ´OAUTHBEARER´ without the provider's keys or its issuer | Unsigned tokens, or those of another tenant, would be taken |
+| A [callback handler](#oauthbearer) that is not Kafka's, for a mechanism in use | Tarn runs no Java classes |
 | An unknown ´ssl.*´ or ´sasl.*´ key | A misspelt one could leave a listener open |
 | A listener's prefix on an ´ssl.*´ or ´sasl.*´ key above that is not marked per listener | It would have no effect |
 | A security key or a quota for a listener that is not in ´listener.security.protocol.map´ | The listener that was meant would go without it |
@@ -63,7 +65,7 @@ func Reference() string {
 		return cmp.Or(cmp.Compare(a.file, b.file), cmp.Compare(a.line, b.line))
 	})
 	for _, section := range []string{
-		nodeSection, quorumSection, topicsSection, requestsSection, limitsSection, groupsSection, sharesSection, transactionsSection, securitySection, authorizationSection, replicationSection, quotasSection, disklessSection, tablesSection, httpSection, defaultsSection,
+		nodeSection, quorumSection, topicsSection, requestsSection, limitsSection, groupsSection, sharesSection, transactionsSection, securitySection, tokensSection, authorizationSection, replicationSection, quotasSection, disklessSection, tablesSection, httpSection, defaultsSection,
 	} {
 		fmt.Fprintf(&page, "\n## %s\n\n| Key | Values | Default | Meaning |\n| --- | --- | --- | --- |\n", section)
 		for _, key := range asDeclared {
@@ -88,6 +90,9 @@ func Reference() string {
 			setting := code(name)
 			if harmless := rules[name].harmless; harmless != "" {
 				setting += " other than " + code(harmless)
+			}
+			if classes := kafkaClasses[name]; classes != nil {
+				setting += " other than Kafka's " + code(strings.ReplaceAll(strings.Join(classes, "´, ´"), bearerPackage, ""))
 			}
 			writeRow(&page, setting, rules[name].why)
 		}

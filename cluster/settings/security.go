@@ -124,19 +124,33 @@ func (s scope) served(protocol auth.Protocol) (l auth.ListenerConfig, err error)
 	}
 	l.SessionLifetime = map[auth.Mechanism]time.Duration{}
 	for _, m := range l.Mechanisms {
-		l.SessionLifetime[m] = read(s.with(m), ConnectionsMaxReauth)
-		jaas, err := s.jaas(m)
-		if err != nil {
+		if err := s.enable(m, &l); err != nil {
 			return l, err
-		}
-		if m != auth.Plain {
-			continue
-		}
-		if l.PlainUsers = jaas.Users; len(jaas.Users) == 0 {
-			return l, fmt.Errorf(`%s must name users, as user_NAME="password", since listener %s takes PLAIN`, s.jaasKey(m), s.listener)
 		}
 	}
 	return l, nil
+}
+
+// enable fills in what a listener needs for one of its mechanisms.
+func (s scope) enable(m auth.Mechanism, l *auth.ListenerConfig) error {
+	if !m.Known() {
+		return fmt.Errorf("%s has %s for listener %s, but %w", s.nameOf(SASLEnabledMechanisms.Name()), m, s.listener, errUnknownMechanism)
+	}
+	if err := s.with(m).checkHandler(SASLServerHandler); err != nil {
+		return err
+	}
+	l.SessionLifetime[m] = read(s.with(m), ConnectionsMaxReauth)
+	jaas, err := s.jaas(m)
+	switch {
+	case err != nil:
+	case m == auth.OAuthBearer:
+		l.Tokens, err = s.tokenRules(jaas)
+	case m == auth.Plain && len(jaas.Users) == 0:
+		err = fmt.Errorf(`%s must name users, as user_NAME="password", since listener %s takes PLAIN`, s.jaasKey(m), s.listener)
+	case m == auth.Plain:
+		l.PlainUsers = jaas.Users
+	}
+	return err
 }
 
 func (s scope) serverTLS(protocol auth.Protocol) (auth.TLSConfig, error) {
@@ -218,7 +232,13 @@ func (s scope) jaas(m auth.Mechanism) (auth.JAAS, error) {
 }
 
 func (s scope) login(m auth.Mechanism) (auth.Login, error) {
+	if err := s.with(m).checkHandler(SASLLoginHandler); err != nil {
+		return auth.Login{}, err
+	}
 	jaas, err := s.jaas(m)
+	if err == nil && m == auth.OAuthBearer {
+		return s.tokenLogin(jaas)
+	}
 	if err == nil && (jaas.User == "" || jaas.Password == "") {
 		err = fmt.Errorf("%s must give the username and password to log in with", s.jaasKey(m))
 	}
@@ -232,6 +252,8 @@ func (s scope) nodeLogin(key *Key[auth.Mechanism], bound bool) (auth.Login, erro
 	switch {
 	case m == "":
 		return auth.Login{}, fmt.Errorf("%s must be set, since nodes dial listener %s, which has SASL", key.Name(), s.listener)
+	case !m.Known():
+		return auth.Login{}, fmt.Errorf("%s is %s for listener %s, but %w", key.Name(), m, s.listener, errUnknownMechanism)
 	case bound && !slices.Contains(enabled, m):
 		return auth.Login{}, fmt.Errorf("%s is %s, which is not one of sasl.enabled.mechanisms for listener %s", key.Name(), m, s.listener)
 	}

@@ -13,23 +13,30 @@ var refusedSecurity = map[string]struct{ harmless, why string }{
 		harmless: "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
 		why:      "Tarn runs no Java classes and would name clients otherwise",
 	},
-	"sasl.server.callback.handler.class": {why: "Tarn runs no Java classes and would check passwords otherwise"},
-	"sasl.client.callback.handler.class": {why: "Tarn runs no Java classes and would log in otherwise"},
-	"sasl.login.callback.handler.class":  {why: "Tarn runs no Java classes and would log in otherwise"},
-	"sasl.login.class":                   {why: "Tarn runs no Java classes and would log in otherwise"},
-	"ssl.engine.factory.class":           {why: "Tarn runs no Java classes and would use its own TLS"},
-	"ssl.provider":                       {why: "Tarn runs no Java classes and would use its own TLS"},
-	"security.providers":                 {why: "Tarn runs no Java classes and would use its own cryptography"},
-	"delegation.token.secret.key":        {why: "Tarn has no delegation tokens"},
+	"sasl.oauthbearer.jwt.validator.class": {why: "Tarn runs no Java classes and would check tokens otherwise"},
+	"sasl.oauthbearer.jwt.retriever.class": {why: "Tarn runs no Java classes and would get tokens otherwise"},
+	"sasl.client.callback.handler.class":   {why: "Tarn runs no Java classes and would log in otherwise"},
+	"sasl.login.class":                     {why: "Tarn runs no Java classes and would log in otherwise"},
+	"ssl.engine.factory.class":             {why: "Tarn runs no Java classes and would use its own TLS"},
+	"ssl.provider":                         {why: "Tarn runs no Java classes and would use its own TLS"},
+	"security.providers":                   {why: "Tarn runs no Java classes and would use its own cryptography"},
+	"delegation.token.secret.key":          {why: "Tarn has no delegation tokens"},
 }
 
-// ignoredSecurity tune the JVM, or mechanisms that cannot be turned on. One that ends with a dot
+// ignoredSecurity tune the JVM, or what cannot be turned on. One that ends with a dot
 // stands for a family.
 var ignoredSecurity = strings.Fields(`
 	sasl.kerberos. sasl.oauthbearer. sasl.login.refresh. sasl.login.retry. sasl.login.connect.timeout.ms
 	sasl.login.read.timeout.ms sasl.server.max.receive.size ssl.allow.dn.changes ssl.allow.san.changes
 	ssl.keymanager.algorithm ssl.protocol ssl.secure.random.implementation ssl.trustmanager.algorithm
 `)
+
+// isKerberosKey matches the keys that tune Kerberos and the renewal of its tickets. Kafka lets an admin
+// request change them. None is a secret, and none has any effect here.
+func isKerberosKey(name string) bool {
+	_, bare := splitSecurityKey(name)
+	return strings.HasPrefix(bare, "sasl.kerberos.") || strings.HasPrefix(bare, "sasl.login.refresh.")
+}
 
 // splitSecurityKey takes a listener's prefix, which may end with a mechanism, off a security key.
 // The owner comes as it was written, and is empty for any other key.
@@ -64,7 +71,7 @@ func securityKeyNamed(name string) *brokerKey {
 func checkIgnoredSecurity(name, text string) error {
 	_, bare := splitSecurityKey(name)
 	if rule, refused := refusedSecurity[bare]; refused {
-		if text == "" || text == rule.harmless {
+		if text == "" || text == rule.harmless || slices.Contains(kafkaClasses[bare], text) {
 			return nil
 		}
 		return fmt.Errorf("%s is set, but %s", name, rule.why)

@@ -56,7 +56,7 @@ var (
 		perListener, emptyByDefault)
 
 	SASLEnabledMechanisms = define(securitySection, "sasl.enabled.mechanisms", mechanisms, "",
-		"How clients of a SASL listener may log in. Kafka's default, `GSSAPI`, is not implemented.", perListener)
+		"How clients of a SASL listener may log in. Kafka's default, `GSSAPI`, is not implemented, and is accepted only where no listener would use it.", perListener)
 	SASLJAASConfig = define(securitySection, "sasl.jaas.config", password, "",
 		"Who this node is to other nodes, and the users of `PLAIN`. Usually given as `listener.name.NAME.MECHANISM.sasl.jaas.config`.", perListener)
 	ConnectionsMaxReauth = define(securitySection, "connections.max.reauth.ms", millis(longFrom(0)), "0",
@@ -89,8 +89,8 @@ var (
 
 	mechanism = format[auth.Mechanism]{kmsg.ConfigTypeString, "one of " + mechanismNames + ", or empty", func(text string) (auth.Mechanism, error) {
 		m := auth.Mechanism(strings.ToUpper(text))
-		if !m.Known() && m != "" {
-			return "", errors.New("only the SASL mechanisms " + mechanismNames + " are implemented")
+		if !m.Known() && m != "" && m != gssapi {
+			return "", errUnknownMechanism
 		}
 		return m, nil
 	}}
@@ -129,4 +129,9 @@ var (
 	})
 )
 
-const mechanismNames = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512"
+const mechanismNames = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER"
+
+// gssapi is Kafka's default, which many files spell out. It is refused only where it would be used.
+const gssapi auth.Mechanism = "GSSAPI"
+
+var errUnknownMechanism = errors.New("only the SASL mechanisms " + mechanismNames + " are implemented")

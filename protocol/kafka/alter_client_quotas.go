@@ -36,6 +36,9 @@ func alterClientQuotas(c *call, request *kmsg.AlterClientQuotasRequest) *kmsg.Al
 	for entry, repeated := range eachOnce(request.Entries, entityKey) {
 		record, err := quotaRecordOf(entry)
 		err = cmp.Or(repeated, err)
+		if err == nil {
+			err = c.system.View().Require(record.Needs(), "this quota")
+		}
 		if err == nil && request.ValidateOnly {
 			err = c.system.View().Cluster().CheckRoom(record)
 		} else if err == nil {
@@ -65,10 +68,10 @@ func entityKey(entry kmsg.AlterClientQuotasRequestEntry) string {
 func quotaRecordOf(entry kmsg.AlterClientQuotasRequestEntry) (*metadata.AlterClientQuota, error) {
 	record := &metadata.AlterClientQuota{Set: metadata.ClientQuota{Values: map[string]float64{}}}
 	for _, part := range entry.Entity {
-		half := map[string]*quota.Match{userEntity: &record.Set.User, clientIDEntity: &record.Set.ClientID}[part.Type]
+		half := map[string]*quota.Match{userEntity: &record.Set.User, clientIDEntity: &record.Set.ClientID, ipEntity: &record.Set.IP}[part.Type]
 		switch {
 		case half == nil:
-			return nil, refusal.New(kerr.InvalidRequest, "Tarn has quotas for a user and a client-id, but not for %.100q", part.Type)
+			return nil, refusal.New(kerr.InvalidRequest, "Tarn has quotas for a user, a client-id and an ip, but not for %.100q", part.Type)
 		case *half != quota.Unmatched:
 			return nil, refusal.New(kerr.InvalidRequest, "the entity has more than one %s", part.Type)
 		case part.Name == nil:
@@ -87,7 +90,7 @@ func quotaRecordOf(entry kmsg.AlterClientQuotasRequestEntry) (*metadata.AlterCli
 			return nil, refusal.New(kerr.InvalidRequest, "%.100q is changed twice in one request", op.Key)
 		case !op.Remove:
 			record.Set.Values[op.Key] = op.Value
-		case slices.Contains([]string{metadata.ProducerByteRate, metadata.ConsumerByteRate, metadata.RequestPercentage}, op.Key):
+		case slices.Contains(record.Set.Keys(), op.Key):
 			record.Remove = append(record.Remove, op.Key)
 		}
 	}

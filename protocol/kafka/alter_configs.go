@@ -1,8 +1,9 @@
 package kafka
 
 import (
-	"cmp"
+	"context"
 	"iter"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -38,17 +39,35 @@ func editConfigs(c *call, edits []plan.ConfigEdit) iter.Seq2[plan.Resource, erro
 	return func(yield func(plan.Resource, error) bool) {
 		ctx, cancel := c.within(adminTimeoutMillis)
 		defer cancel()
-		_, stale := c.system.Confirm(ctx)
+		confirm := sync.OnceValue(func() error {
+			_, stale := c.system.Confirm(ctx)
+			return stale
+		})
 		for edit, err := range eachOnce(edits, func(edit plan.ConfigEdit) plan.Resource { return edit.Resource }) {
-			if err = cmp.Or(err, stale); err == nil {
-				err = authorizeConfigs(c, acl.AlterConfigs, edit.Type, edit.Name)
-			}
-			if edit.By = c.client; err == nil {
-				err = c.system.Configs.Alter(ctx, edit)
+			edit.By = c.client
+			if err == nil {
+				err = editConfig(ctx, c, edit, confirm)
 			}
 			if !yield(edit.Resource, err) {
 				return
 			}
 		}
 	}
+}
+
+// editConfig makes one edit. A log level is the broker's own, and can be changed while the quorum is out of reach.
+func editConfig(ctx context.Context, c *call, edit plan.ConfigEdit, confirm func() error) error {
+	isLogger := edit.Type == kmsg.ConfigResourceTypeBrokerLogger
+	if !isLogger {
+		if err := confirm(); err != nil {
+			return err
+		}
+	}
+	if err := authorizeConfigs(c, acl.AlterConfigs, edit.Type, edit.Name); err != nil {
+		return err
+	}
+	if isLogger {
+		return c.system.Configs.AlterLogger(edit)
+	}
+	return c.system.Configs.Alter(ctx, edit)
 }

@@ -20,7 +20,7 @@ func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) *kmsg.Crea
 	response := kmsg.NewPtrCreatePartitionsResponse()
 	for topic, err := range eachOnce(request.Topics, func(t kmsg.CreatePartitionsRequestTopic) string { return t.Topic }) {
 		if err = cmp.Or(err, stale); err == nil {
-			err = growTopic(ctx, c, topic, request.ValidateOnly)
+			err = growTopic(ctx, c, request, topic)
 		}
 		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
 			Topic: topic.Topic, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
@@ -29,7 +29,7 @@ func createPartitions(c *call, request *kmsg.CreatePartitionsRequest) *kmsg.Crea
 	return response
 }
 
-func growTopic(ctx context.Context, c *call, topic kmsg.CreatePartitionsRequestTopic, validateOnly bool) error {
+func growTopic(ctx context.Context, c *call, request *kmsg.CreatePartitionsRequest, topic kmsg.CreatePartitionsRequestTopic) error {
 	if err := c.Authorize(acl.Alter, acl.Topic(topic.Topic)); err != nil {
 		return err
 	}
@@ -37,5 +37,11 @@ func growTopic(ctx context.Context, c *call, topic kmsg.CreatePartitionsRequestT
 	for _, assigned := range topic.Assignment {
 		given = append(given, metadata.NodeSetOf(assigned.Replicas))
 	}
-	return c.system.Topics.Grow(ctx, topic.Topic, int(topic.Count), given, validateOnly)
+	limit := mutations{call: c, refusable: request.Version >= 3, free: request.ValidateOnly}
+	if err := limit.admit(); err != nil {
+		return err
+	}
+	added, err := c.system.Topics.Grow(ctx, topic.Topic, int(topic.Count), given, request.ValidateOnly)
+	limit.charge(added)
+	return err
 }

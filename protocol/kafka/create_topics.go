@@ -37,7 +37,7 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopics
 		case partitions > plan.MaxNewPartitions:
 			err = refusal.New(kerr.PolicyViolation, "one request may create at most %d partitions, not %d", plan.MaxNewPartitions, partitions)
 		default:
-			err = createTopic(ctx, c, topic, request.ValidateOnly, &created)
+			err = createTopic(ctx, c, request, topic, &created)
 		}
 		created.ErrorCode, created.ErrorMessage = refusal.Code(err), refusal.Message(err)
 		response.Topics = append(response.Topics, created)
@@ -45,15 +45,24 @@ func createTopics(c *call, request *kmsg.CreateTopicsRequest) *kmsg.CreateTopics
 	return response
 }
 
-func createTopic(ctx context.Context, c *call, topic kmsg.CreateTopicsRequestTopic, validateOnly bool, created *kmsg.CreateTopicsResponseTopic) error {
+func createTopic(
+	ctx context.Context, c *call, request *kmsg.CreateTopicsRequest, topic kmsg.CreateTopicsRequestTopic, created *kmsg.CreateTopicsResponseTopic,
+) error {
 	spec, err := topicSpec(topic)
 	if err != nil {
 		return err
 	}
-	record, err := c.system.Topics.Create(ctx, c.client, spec, validateOnly)
+	limit := mutations{call: c, refusable: request.Version >= 6, free: request.ValidateOnly}
+	if c.system.View().Topic(topic.Topic) == nil { // An application that makes sure of its topics is not held up.
+		if err := limit.admit(); err != nil {
+			return err
+		}
+	}
+	record, err := c.system.Topics.Create(ctx, c.client, spec, request.ValidateOnly)
 	if err != nil {
 		return err
 	}
+	limit.charge(len(record.Replicas))
 	created.TopicID = record.ID
 	if !c.May(acl.DescribeConfigs, acl.Topic(topic.Topic)) {
 		created.ConfigErrorCode = kerr.TopicAuthorizationFailed.Code

@@ -37,7 +37,7 @@ func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopics
 	for asked, err := range eachOnce(wanted, keyOf) {
 		deleted := kmsg.DeleteTopicsResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID}
 		if err = cmp.Or(disabled, err, stale); err == nil {
-			err = deleteTopic(ctx, c, view, &deleted)
+			err = deleteTopic(ctx, c, view, mutations{call: c, refusable: request.Version >= 5}, &deleted)
 		}
 		deleted.ErrorCode, deleted.ErrorMessage = refusal.Code(err), refusal.Message(err)
 		response.Topics = append(response.Topics, deleted)
@@ -46,7 +46,7 @@ func deleteTopics(c *call, request *kmsg.DeleteTopicsRequest) *kmsg.DeleteTopics
 }
 
 // deleteTopic deletes the topic that has the given name or id, and fills in the other.
-func deleteTopic(ctx context.Context, c *call, view *supervisor.View, deleted *kmsg.DeleteTopicsResponseTopic) (err error) {
+func deleteTopic(ctx context.Context, c *call, view *supervisor.View, limit mutations, deleted *kmsg.DeleteTopicsResponseTopic) (err error) {
 	byID := deleted.TopicID != [16]byte{}
 	topic := view.Topics.Get(deleted.TopicID)
 	switch {
@@ -69,7 +69,13 @@ func deleteTopic(ctx context.Context, c *call, view *supervisor.View, deleted *k
 		return err
 	}
 	deleted.Topic, deleted.TopicID = &topic.Name, topic.ID
+	if err := limit.admit(); err != nil {
+		return err
+	}
 	err = c.system.Topics.Delete(ctx, topic)
+	if err == nil {
+		limit.charge(len(topic.Partitions))
+	}
 	if byID && errors.Is(err, kerr.UnknownTopicOrPartition) {
 		return errUnknownTopicID
 	}

@@ -28,7 +28,7 @@ func describeClientQuotas(c *call, request *kmsg.DescribeClientQuotasRequest) km
 	response := &kmsg.DescribeClientQuotasResponse{Entries: []kmsg.DescribeClientQuotasResponseEntry{}}
 	for _, q := range c.system.Refresh(c.ctx).ClientQuotas {
 		if filter.matches(userEntity, q.User, request.Strict) && filter.matches(clientIDEntity, q.ClientID, request.Strict) &&
-			filter.matches(ipEntity, quota.Unmatched, request.Strict) {
+			filter.matches(ipEntity, q.IP, request.Strict) {
 			response.Entries = append(response.Entries, describeQuota(q))
 		}
 	}
@@ -82,6 +82,7 @@ func describeQuota(q metadata.ClientQuota) (entry kmsg.DescribeClientQuotasRespo
 	}
 	add(userEntity, q.User)
 	add(clientIDEntity, q.ClientID)
+	add(ipEntity, q.IP)
 	for _, key := range slices.Sorted(maps.Keys(q.Values)) {
 		entry.Values = append(entry.Values, kmsg.DescribeClientQuotasResponseEntryValue{Key: key, Value: q.Values[key]})
 	}

@@ -111,7 +111,7 @@ func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string
 			continue
 		}
 		if err = ctx.Err(); err == nil {
-			err = c.system.AutoCreateTopic(ctx, *asked.Topic)
+			err = createWithinQuota(ctx, c, *asked.Topic)
 		}
 		if err != nil && (ctx.Err() != nil || errors.Is(err, kerr.RequestTimedOut)) {
 			err = kerr.LeaderNotAvailable
@@ -120,6 +120,19 @@ func createMissing(c *call, request *kmsg.MetadataRequest) (uncreated map[string
 	}
 	spreadChangesSince(c, view)
 	return uncreated
+}
+
+// createWithinQuota creates a topic with the defaults. A client that is over its quota is told what makes it ask again.
+func createWithinQuota(ctx context.Context, c *call, name string) error {
+	limit := mutations{call: c, refusable: true, free: metadata.IsInternal(name)}
+	if limit.admit() != nil {
+		return kerr.LeaderNotAvailable
+	}
+	err := c.system.AutoCreateTopic(ctx, name)
+	if created := c.system.View().Topic(name); err == nil && created != nil {
+		limit.charge(len(created.Partitions))
+	}
+	return err
 }
 
 func describeTopic(c *call, described *kmsg.MetadataResponseTopic, view *supervisor.View, topic *supervisor.Topic, owners metadata.Owners) {

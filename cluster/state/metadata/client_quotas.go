@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -14,16 +16,34 @@ import (
 
 // The keys of Kafka's client quotas that Tarn enforces.
 const (
-	ProducerByteRate  = "producer_byte_rate"
-	ConsumerByteRate  = "consumer_byte_rate"
-	RequestPercentage = "request_percentage"
+	ProducerByteRate       = "producer_byte_rate"
+	ConsumerByteRate       = "consumer_byte_rate"
+	RequestPercentage      = "request_percentage"
+	ControllerMutationRate = "controller_mutation_rate"
+	ConnectionCreationRate = "connection_creation_rate"
 )
 
-// ClientQuota is the quotas of a user, a client id, or a user's client id.
+// ClientQuota is the quotas of a user, a client id, a user's client id, or an address.
 type ClientQuota struct {
 	User     quota.Match        `cbor:"1,keyasint,omitempty"`
 	ClientID quota.Match        `cbor:"2,keyasint,omitempty"`
 	Values   map[string]float64 `cbor:"3,keyasint,omitempty"`
+	IP       quota.Match        `cbor:"4,keyasint,omitempty"`
+}
+
+// Keys returns the quotas that the entity can have.
+func (q ClientQuota) Keys() []string {
+	if q.IP != quota.Unmatched {
+		return []string{ConnectionCreationRate}
+	}
+	return []string{ProducerByteRate, ConsumerByteRate, RequestPercentage, ControllerMutationRate}
+}
+
+// Address returns the address that IP names, or else the zero address.
+func (q ClientQuota) Address() netip.Addr {
+	name, _ := q.IP.Name()
+	address, _ := netip.ParseAddr(name) // Check refuses a name that is no address.
+	return address.Unmap().WithZone("")
 }
 
 // Entity returns whom the quotas are for.
@@ -43,18 +63,32 @@ type AlterClientQuota struct {
 	Remove []string    `cbor:"2,keyasint,omitempty"`
 }
 
+// Needs keeps the quotas that the first release lacks from a cluster in which it may still run.
+func (a *AlterClientQuota) Needs() Format {
+	if _, mutations := a.Set.Values[ControllerMutationRate]; mutations || a.Set.IP != quota.Unmatched {
+		return Format2
+	}
+	return Format1
+}
+
 // Check returns the reason for which the record would be rejected.
 func (a *AlterClientQuota) Check() error {
-	if a.Set.Entity() == (quota.Entity{}) {
-		return refusal.New(kerr.InvalidRequest, "a quota needs a user, a client-id or both")
+	forClients, forAddresses := a.Set.Entity() != quota.Entity{}, a.Set.IP != quota.Unmatched
+	if forClients == forAddresses {
+		return refusal.New(kerr.InvalidRequest, "a quota needs a user, a client-id or both, or else an ip")
+	}
+	if name, named := a.Set.IP.Name(); named && !a.Set.Address().IsValid() {
+		return refusal.New(kerr.InvalidRequest, "%.100q is not an IP address", name)
 	}
 	for _, key := range slices.Sorted(maps.Keys(a.Set.Values)) {
 		switch value := a.Set.Values[key]; {
-		case key != ProducerByteRate && key != ConsumerByteRate && key != RequestPercentage:
-			return refusal.New(kerr.InvalidRequest, "%.100q is not one of the quotas that Tarn has: %s, %s and %s", key, ProducerByteRate, ConsumerByteRate, RequestPercentage)
+		case !slices.Contains(a.Set.Keys(), key):
+			return refusal.New(kerr.InvalidRequest, "%.100q is not one of the quotas for this entity: %s", key, strings.Join(a.Set.Keys(), ", "))
 		case math.IsNaN(value) || math.IsInf(value, 0) || value <= 0:
 			return refusal.New(kerr.InvalidRequest, "%s must be a number above 0, not %v", key, value)
-		case key != RequestPercentage && (value != math.Trunc(value) || value > math.MaxInt64):
+		case key == ConnectionCreationRate && (value != math.Trunc(value) || value > math.MaxInt32):
+			return refusal.New(kerr.InvalidRequest, "%s must be a whole number within 32 bits, not %v", key, value)
+		case key != RequestPercentage && key != ControllerMutationRate && (value != math.Trunc(value) || value > math.MaxInt64):
 			return refusal.New(kerr.InvalidRequest, "%s must be a whole number within 64 bits, not %v", key, value)
 		}
 	}
@@ -66,9 +100,9 @@ func (a *AlterClientQuota) applyTo(d *draft) (any, error) {
 		return nil, err
 	}
 	at, found := slices.BinarySearchFunc(d.ClientQuotas, a.Set, func(x, y ClientQuota) int {
-		return cmp.Or(cmp.Compare(x.User, y.User), cmp.Compare(x.ClientID, y.ClientID))
+		return cmp.Or(cmp.Compare(x.User, y.User), cmp.Compare(x.ClientID, y.ClientID), cmp.Compare(x.IP, y.IP))
 	})
-	edited, after := ClientQuota{User: a.Set.User, ClientID: a.Set.ClientID, Values: map[string]float64{}}, at
+	edited, after := ClientQuota{User: a.Set.User, ClientID: a.Set.ClientID, IP: a.Set.IP, Values: map[string]float64{}}, at
 	if found {
 		maps.Copy(edited.Values, d.ClientQuotas[at].Values)
 		after++

@@ -47,7 +47,7 @@ type Globals struct {
 	// OwnersChanged is the raft index at which a broker last joined or left others, or their format rose.
 	OwnersChanged    uint64 `cbor:"3,keyasint,omitempty"`
 	UncleanElections int64  `cbor:"4,keyasint,omitempty"`
-	// ClientQuotas is sorted by user, then by client id.
+	// ClientQuotas is sorted by user, then by client id, then by address.
 	ClientQuotas []ClientQuota       `cbor:"10,keyasint,omitempty"`
 	Volumes      map[NodeID][]Volume `cbor:"11,keyasint,omitempty"`
 	// GroupConfigs holds the settings of consumer groups, by group. They outlive the group.

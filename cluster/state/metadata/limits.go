@@ -161,7 +161,7 @@ func allBrokerConfigBytes(im *Image) (bytes int) {
 
 func quotaNamesBytes(im *Image) (bytes int) {
 	for _, q := range im.ClientQuotas {
-		bytes += len(q.User) + len(q.ClientID)
+		bytes += len(q.User) + len(q.ClientID) + len(q.IP)
 	}
 	return bytes
 }

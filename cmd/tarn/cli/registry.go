@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/registrystate"
 	"github.com/tarnlog/tarn/cluster/settings"
 )
@@ -94,9 +93,9 @@ func (s *session) linkToBuiltin(address string, cluster *kmsg.DescribeClusterRes
 	if err != nil {
 		return nil, err
 	}
-	sendsPasswordInTheClear := kafka.Login.Mechanism == auth.Plain && !kafka.Protocol.HasTLS()
-	if link.user == "" && kafka.Login.User != "" && root.Scheme == "http" && !isLocal && !sendsPasswordInTheClear {
-		return nil, fmt.Errorf("the schema registry at %s has no TLS, so your password would cross the network in the clear: "+
+	alreadyInTheClear := !kafka.Login.Mechanism.IsScram() && !kafka.Protocol.HasTLS()
+	if link.user == "" && kafka.Protocol.HasSASL() && root.Scheme == "http" && !isLocal && !alreadyInTheClear {
+		return nil, fmt.Errorf("the schema registry at %s has no TLS, so your password or token would cross the network in the clear: "+
 			"to send it all the same, set basic.auth.credentials.source=SASL_INHERIT in --command-config", address)
 	}
 	return link, link.inherit(kafka)

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sr"
 
 	"github.com/tarnlog/tarn/cluster/auth"
+	"github.com/tarnlog/tarn/cluster/auth/oauth"
 	"github.com/tarnlog/tarn/cluster/registrystate"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
@@ -40,7 +41,8 @@ func isRegistryKey(key string) bool {
 type registryLink struct {
 	urls           []string // They stand in for each other, and hold no password.
 	user, password string
-	clusterID      string // Set if the registry must be that cluster's own.
+	tokens         *oauth.Source // Used where there is no user.
+	clusterID      string        // Set if the registry must be that cluster's own.
 	transport      *http.Transport
 }
 
@@ -107,7 +109,7 @@ func (l *registryLink) logIn(properties map[string]string) error {
 // inherit takes the login and the certificates for the brokers, where the link has none of its own.
 func (l *registryLink) inherit(kafka auth.ListenerConfig) error {
 	if l.user == "" {
-		l.user, l.password = kafka.Login.User, kafka.Login.Password
+		l.user, l.password, l.tokens = kafka.Login.User, kafka.Login.Password, kafka.Login.Tokens
 	}
 	if kafka.Protocol.HasTLS() && l.transport.DialTLSContext == nil {
 		return l.trust(kafka.TLS)
@@ -136,6 +138,12 @@ func (l *registryLink) RoundTrip(request *http.Request) (*http.Response, error) 
 	request = request.Clone(request.Context())
 	if l.user != "" {
 		request.SetBasicAuth(l.user, l.password)
+	} else if l.tokens != nil {
+		token, err := l.tokens.Token(request.Context())
+		if err != nil {
+			return nil, err
+		}
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
 	if l.clusterID != "" {
 		request.Header.Set(registrystate.ClusterHeader, l.clusterID)

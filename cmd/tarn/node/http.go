@@ -101,6 +101,7 @@ func (n *Node) gate() *access.Gate {
 		Password: func(user, password string) (string, bool) {
 			return n.system.Authorizer.Guard.CheckPassword(user, password)
 		},
+		ProviderToken: func(token string) (string, error) { return n.system.Authorizer.Guard.CheckToken(token) },
 		Certificate: func(state tls.ConnectionState) (string, error) {
 			return n.httpSecurity.Names.PrincipalOf(state.PeerCertificates[0])
 		},

@@ -20,6 +20,14 @@ func NewLog(w io.Writer, forPeople, color bool) zerolog.Logger {
 		}))
 }
 
+// firstLogLevel returns the level that the settings ask for, or else that of the logger which the node was given.
+func firstLogLevel(values *settings.Values, given zerolog.Logger) zerolog.Level {
+	if settings.TarnLogLevel.IsSet(values) {
+		return settings.TarnLogLevel.Of(values)
+	}
+	return given.GetLevel()
+}
+
 // LoadSettings loads a node's settings, and logs the keys that have no effect.
 func LoadSettings(sources settings.Sources, log zerolog.Logger) (*settings.Values, error) {
 	values, notices, err := settings.Load(sources)

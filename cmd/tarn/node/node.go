@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/tarnlog/tarn/actors"
+	"github.com/tarnlog/tarn/actors/admin"
 	"github.com/tarnlog/tarn/cluster/client"
 	"github.com/tarnlog/tarn/cluster/quorum"
 	"github.com/tarnlog/tarn/cluster/settings"
@@ -56,6 +57,7 @@ type Node struct {
 	options  Options
 	metrics  *prometheus.Registry
 	findings *findings.Book
+	logLevel *admin.LogLevel
 
 	disks   *disks
 	ports   *ports
@@ -72,6 +74,7 @@ type Node struct {
 // on HTTP meanwhile.
 func Start(ctx context.Context, values *settings.Values, options Options) (*Node, error) {
 	n := &Node{values: values, options: options, metrics: prometheus.NewRegistry()}
+	n.logLevel, n.options.Log = admin.NewLogLevel(options.Log, firstLogLevel(values, options.Log))
 	n.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	n.findings = findings.NewBook(n.metrics)
 	if err := n.start(ctx); err != nil {
@@ -105,7 +108,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 		Settings: n.values, Endpoints: n.ports.endpoints, Quorum: n.quorumConfig(self, store), Dial: n.options.Dial,
 		Dirs: n.disks.logs, MetadataDir: n.disks.metadata,
 		Store: store, Tables: tables, Dev: n.options.Dev, Log: n.options.Log, Metrics: n.metrics,
-		Findings: n.findings, RegistryURL: n.RegistryURL,
+		Findings: n.findings, RegistryURL: n.RegistryURL, LogLevel: n.logLevel,
 	})
 	if err != nil {
 		return err

@@ -17,12 +17,14 @@ const (
 	// connectionBytes is about the most memory that a connection takes outside the budgets.
 	connectionBytes = 128 << 10
 	lookupTimeout   = 2 * time.Second
+	// maxAcceptDelay bounds how long max.connection.creation.rate holds a listener up for one connection.
+	maxAcceptDelay = time.Second
 )
 
 // admission decides whether there is room for another connection.
 type admission struct {
 	usualMax int    // Applies while max.connections is not set.
-	spared   string // The listener that max.connections leaves open, so that followers can still fetch.
+	spared   string // The listener that the limits on the whole broker and on rates leave open, so that followers can still fetch.
 
 	byAddress map[netip.Addr]int // Guarded by Server.mu.
 
@@ -79,6 +81,20 @@ func (s *Server) resolveOverrides(named map[string]int) map[netip.Addr]int {
 		}
 	}
 	return overrides
+}
+
+// keepToRates sheds a connection whose address connects too often. If the broker as a whole takes too many,
+// it waits, and so leaves later ones in the listener's backlog.
+func (s *Server) keepToRates(c *Conn) (kept bool) {
+	if c.Listener == s.admission.spared {
+		return true
+	}
+	if !s.Governor.AdmitsFrom(addressOf(c.conn)) {
+		s.shed(c, "connection_creation_rate", "its address is over its connection_creation_rate")
+		return false
+	}
+	time.Sleep(min(s.Governor.ChargeConnection(), maxAcceptDelay))
+	return true
 }
 
 // enter counts a connection in, or else sheds it. The caller holds s.mu.

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth"
+	"github.com/tarnlog/tarn/cluster/auth/oauth"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -74,6 +75,9 @@ func (l *Login) Step(ctx context.Context, message []byte) (reply []byte, lifetim
 		return nil, 0, err
 	}
 	reply, lifetime, l.failure = l.step(message)
+	if errors.Is(l.failure, oauth.ErrUnavailable) { // Clients give up after a failed authentication, but retry after this.
+		return nil, 0, refusal.New(kerr.NetworkException, "%v", l.failure)
+	}
 	if l.failure != nil {
 		l.listener.DelayFailure(ctx)
 		return nil, 0, refusal.New(kerr.SaslAuthenticationFailed, "Authentication failed: %v", l.failure)
@@ -95,12 +99,26 @@ func (l *Login) step(message []byte) ([]byte, time.Duration, error) {
 	case principal != l.principal:
 		return nil, 0, fmt.Errorf("the login of %s cannot be renewed as another user", l.principal)
 	}
+	lifetime := l.lifetime()
 	l.exchange, l.bare, l.done = nil, false, true
-	lifetime := max(l.listener.SessionLifetime[l.mechanism], 0)
 	if lifetime > 0 {
 		l.expires = time.Now().Add(lifetime)
 	}
 	return reply, lifetime, nil
+}
+
+// lifetime returns how long the login that has just succeeded lasts, or 0 for ever. It never outlasts a token.
+func (l *Login) lifetime() time.Duration {
+	limit := max(l.listener.SessionLifetime[l.mechanism], 0)
+	until, expires := auth.ExpiryOf(l.exchange)
+	if !expires {
+		return limit
+	}
+	left := max(time.Until(until), time.Millisecond)
+	if limit == 0 {
+		return left
+	}
+	return min(limit, left)
 }
 
 // shakeHands completes TLS, where the listener has it.
@@ -135,7 +153,7 @@ func (c *Conn) admits(key kmsg.Key, size int) error {
 	case !c.Login.authenticated() && key != kmsg.ApiVersions:
 		return badRequestf("a %s request came before a login, and listener %s is %s", key.Name(), c.Listener, l.listener.Protocol)
 	case !l.expires.IsZero() && time.Now().After(l.expires):
-		return badRequestf("the login of %s is older than connections.max.reauth.ms", c.Login.principal)
+		return badRequestf("the login of %s has outlasted its token or connections.max.reauth.ms", c.Login.principal)
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func newStats(registerer prometheus.Registerer) Stats {
 		connections: factory.NewGauge(prometheus.GaugeOpts{Name: "tarn_connections", Help: "Open Kafka connections."}),
 		shed: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "tarn_connections_shed_total",
-			Help: "Kafka connections closed by a limit, by reason: max_connections, max_connections_per_ip, stalled_request or unread_replies.",
+			Help: "Kafka connections closed by a limit, by reason: max_connections, max_connections_per_ip, connection_creation_rate, stalled_request or unread_replies.",
 		}, []string{"reason"}),
 		failedLogins: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "tarn_authentication_failures_total", Help: "Failed TLS handshakes and SASL logins of Kafka connections.",

@@ -112,7 +112,10 @@ func (s *Server) Serve(name string, listener net.Listener) {
 				time.Sleep(acceptPause)
 				continue
 			}
-			s.admit(newConnection(s, name, conn))
+			c := newConnection(s, name, conn)
+			if s.keepToRates(c) {
+				s.admit(c)
+			}
 		}
 	})
 }

@@ -49,6 +49,8 @@ type Config struct {
 
 	// Password returns a user's principal, if the password is theirs.
 	Password func(user, password string) (principal string, ok bool)
+	// ProviderToken, if set, returns the principal of an OAuth provider's token.
+	ProviderToken func(token string) (principal string, err error)
 	// Certificate returns the principal of a client whose certificate was verified.
 	Certificate func(tls.ConnectionState) (principal string, err error)
 	Authorizer  Authorizer // Nil if the cluster has no ACLs.
@@ -136,9 +138,12 @@ func (g *Gate) identify(r *http.Request) (caller Caller, err error) {
 	if err := g.config.Serving(); err != nil {
 		return caller, fmt.Errorf("%w: %w", errUnavailable, err)
 	}
+	token, fromProvider := providerTokenOf(r)
 	switch header := r.Header.Get("Authorization"); {
 	case !g.config.Authenticates:
 		return caller, nil
+	case fromProvider && g.config.ProviderToken != nil:
+		caller.Principal, err = g.checkProviderToken(r, token)
 	case header != "" && header != noToken:
 		var given credentials
 		if given, err = g.credentialsOf(r); err == nil {

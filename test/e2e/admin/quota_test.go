@@ -87,7 +87,7 @@ func TestClientQuotasAreCheckedStoredAndFiltered(t *testing.T) {
 	}
 	for _, refused := range []kmsg.AlterClientQuotasResponseEntry{
 		alterQuota(t, c, "consumer_byte_rate", 0, "user"), alterQuota(t, c, "consumer_byte_rate", 1.5, "user"),
-		alterQuota(t, c, "controller_mutation_rate", 1, "user"), alterQuota(t, c, "connection_creation_rate", 1, "ip"),
+		alterQuota(t, c, "controller_mutation_rate", 1, "ip"), alterQuota(t, c, "connection_creation_rate", 1, "ip=a.name"),
 		alterQuota(t, c, "consumer_byte_rate", 1, "client-id="),
 		alterQuota(t, c, "consumer_byte_rate", 1), alterQuota(t, c, "consumer_byte_rate", 1, "user=a", "user=b"),
 	} {

@@ -97,6 +97,9 @@ func strangerCases(t *testing.T, id [16]byte, producer *kmsg.InitProducerIDRespo
 		}}}, onCluster},
 
 		{aclListAll(), onCluster}, {aclRevokeAll(), onCluster}, {rig.ACLGrant("bob", acl.Topic("*"), acl.Read), onCluster},
+		{rig.AdminEdit(kmsg.ConfigResourceTypeBrokerLogger, "1", "root=FATAL"), onCluster},
+		{&kmsg.CreateDelegationTokenRequest{}, kerr.DelegationTokenAuthDisabled}, {&kmsg.RenewDelegationTokenRequest{}, kerr.DelegationTokenAuthDisabled},
+		{&kmsg.ExpireDelegationTokenRequest{}, kerr.DelegationTokenAuthDisabled}, {&kmsg.DescribeDelegationTokenRequest{}, kerr.DelegationTokenAuthDisabled},
 		{&kmsg.DescribeUserSCRAMCredentialsRequest{}, onCluster},
 		{&kmsg.AlterUserSCRAMCredentialsRequest{Deletions: []kmsg.AlterUserSCRAMCredentialsRequestDeletion{{Name: "alice", Mechanism: 1}}}, onCluster},
 
