@@ -59,7 +59,7 @@ peers: ## Install what `make compat` and `make console` use
 	@$(INSTALL) $(COMPAT_PEERS) playwright
 
 apps: build ## Run Streams, Connect, MirrorMaker, Burrow and franz-go's tests on three brokers
-	@$(INSTALL) kafka apps burrow
+	@$(INSTALL) kafka apps burrow openid python
 	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags apps -count=1 -timeout 3h -v ./test/apps $(ARGS)
 
 franz-go: build ## Run only franz-go's own tests, in each mode, and check which of them skip

@@ -23,7 +23,6 @@ var excuses = []struct {
 	reason *regexp.Regexp
 	count  int
 }{
-	{"OAUTHBEARER", regexp.MustCompile(`skipping OAUTHBEARER`), 1},
 	{"Produce v2", regexp.MustCompile(`still takes produce v2`), 1},
 }
 
@@ -37,8 +36,8 @@ const brokerless = `^Test(OptValues(TxnIDAndShare|CoversEveryOption)|RackAwarePa
 // then expects a certain two. That holds only if one fetch brings both.
 const oneBrokerOnly = `^Test848RegexBrokerResolves$`
 
-// scramOnly need a listener with SASL, which the others cannot use.
-const scramOnly = `^TestSCRAMAuth`
+// scramOnly and oauthOnly need a listener with SASL, which the others cannot use.
+const scramOnly, oauthOnly = `^TestSCRAMAuth`, `^TestOAuthAuth$`
 
 // TestFranzGo runs the tests of franz-go's package kgo, at the version in go.mod.
 func TestFranzGo(t *testing.T) {
@@ -47,7 +46,7 @@ func TestFranzGo(t *testing.T) {
 		want[excuse.name] = excuse.count
 	}
 	inEachMode(t, func(t *testing.T, c cluster) {
-		assert.Equal(t, want, runFranzGo(t, c.Addrs(), "-skip="+brokerless+"|"+oneBrokerOnly+"|"+scramOnly))
+		assert.Equal(t, want, runFranzGo(t, c.Addrs(), "-skip="+brokerless+"|"+oneBrokerOnly+"|"+scramOnly+"|"+oauthOnly))
 		single := tarntest.Start(t, c.mode.options()...)
 		assert.Empty(t, runFranzGo(t, single.Addrs(), "-run="+oneBrokerOnly))
 	})

@@ -311,6 +311,10 @@ func (x *targets) probeCluster(s *session, send func(string, kmsg.Request), sinc
 	send("a broker", describeConfigs(brokerResource, "1", "num.partitions"))
 	since(1, "brokers", &kmsg.ListConfigResourcesRequest{ResourceTypes: []int8{int8(brokerResource)}})
 
+	level := editConfigs(kmsg.ConfigResourceTypeBrokerLogger, "1", kmsg.IncrementalAlterConfigOpSet, "root=INFO")
+	level.ValidateOnly = true
+	send("a logger", level)
+	probeDelegation(since)
 	send("some users", describeUsers(name))
 	send("a credential to delete", deleteUser(name, sha256Mechanism))
 	send("an ACL", createACLs(allowing(name, all, onTopic, literal, name)))

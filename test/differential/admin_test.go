@@ -168,6 +168,8 @@ func quotasScenario(s *session) {
 	twice.Entries = append(twice.Entries, twice.Entries...)
 	try("an entity twice", twice)
 
+	countedQuotas(s)
+
 	named := quotaFilter{EntityType: "user", MatchType: exact, Match: user}
 	s.every("an ip", describeQuotas(false, quotaFilter{EntityType: "ip", MatchType: anyName}))
 	s.every("an ip and a user", describeQuotas(false, named, quotaFilter{EntityType: "ip", MatchType: anyName}))

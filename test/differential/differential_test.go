@@ -34,6 +34,7 @@ type scenario struct {
 // scenarios run at the same time, each with names of its own.
 var scenarios = []scenario{
 	{"cluster", clusterScenario}, {"replicas", replicasScenario}, {"quotas", quotasScenario}, {"users", usersScenario},
+	{"delegation", delegationScenario}, {"loggers", loggersScenario},
 	{"topics", topicsScenario}, {"metadata", metadataScenario}, {"configs", configsScenario},
 	{"produce", produceScenario}, {"idempotence", idempotenceScenario}, {"log", logScenario},
 	{"fetch", fetchScenario}, {"sessions", sessionsScenario},

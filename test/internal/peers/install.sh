@@ -118,6 +118,7 @@ for name in "$@"; do
     lakehouse) pinned "$name" "$(cksum <"$here/lakehouse.txt")" from_pip "--requirement=$here/lakehouse.txt" ;;
     node) pinned "$name" "$(cksum <"$here/package-lock.json")" from_npm "$here" ;;
     azurite) pinned "$name" "$(cksum <"$here/azurite/package-lock.json")" from_npm "$here/azurite" ;;
+    openid) pinned "$name" "$(cksum <"$here/openid/package-lock.json")" from_npm "$here/openid" ;;
     fake-gcs) pinned "$name" 1.56.1 from_go github.com/fsouza/fake-gcs-server@v1.56.1 ;;
     kafka)
       need java "Kafka needs Java 17 or later"
