@@ -1,8 +1,6 @@
 package kafka
 
 import (
-	"errors"
-	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,51 +13,63 @@ import (
 
 // Tarn has no delegation tokens, and refuses their four requests as a Kafka without
 // delegation.token.secret.key does. Clients that guess a broker's release need to see them advertised.
-func init() { register(createDelegationToken, versions{1, 3}, perResource) }
-
-const userPrincipalType = "User"
+func init() { register(createDelegationToken, versions{1, 3}, onTokenOwner) }
 
 func createDelegationToken(c *call, request *kmsg.CreateDelegationTokenRequest) *kmsg.CreateDelegationTokenResponse {
-	response := kmsg.NewPtrCreateDelegationTokenResponse()
-	response.TokenRequesterPrincipalType, response.TokenRequesterPrincipalName, _ = strings.Cut(c.client.Principal, ":")
-	response.PrincipalType, response.PrincipalName = response.TokenRequesterPrincipalType, response.TokenRequesterPrincipalName
-	if name := request.OwnerPrincipalName; name != nil && *name != "" {
-		response.PrincipalType, response.PrincipalName = "", *name
-		if request.OwnerPrincipalType != nil {
-			response.PrincipalType = *request.OwnerPrincipalType
-		}
-	}
-	owner := acl.Resource{Type: kmsg.ACLResourceTypeUser, Name: response.PrincipalType + ":" + response.PrincipalName}
-	isNoUser := func(renewer kmsg.CreateDelegationTokenRequestRenewer) bool {
-		return renewer.PrincipalType != userPrincipalType
-	}
-
-	err := refuseDelegation(c)
-	switch {
-	case !errors.Is(err, kerr.DelegationTokenAuthDisabled):
-	case owner.Name != c.client.Principal && !c.May(kmsg.ACLOperationCreateTokens, owner):
-		err = kerr.DelegationTokenAuthorizationFailed
-	case slices.ContainsFunc(request.Renewers, isNoUser):
-		err = kerr.InvalidPrincipalType
-	}
-	response.ErrorCode = refusal.Code(err)
-	none := noTimeAfter(err)
-	response.IssueTimestamp, response.ExpiryTimestamp, response.MaxTimestamp = none, none, none
-	return response
+	return refuseToken(c, request, kerr.DelegationTokenAuthDisabled)
 }
 
-// refuseDelegation returns the answer to any request about delegation tokens.
-func refuseDelegation(c *call) error {
+// onTokenOwner is a rule of its own, since its refusal names the client.
+func onTokenOwner(c *call, request kmsg.Request, handle handler) kmsg.Response {
+	asked := request.(*kmsg.CreateDelegationTokenRequest)
+	if err := mayCreateToken(c, asked); err != nil {
+		response := refuseToken(c, asked, err)
+		response.IssueTimestamp, response.ExpiryTimestamp, response.MaxTimestamp = -1, -1, -1
+		return response
+	}
+	return handle(c, request)
+}
+
+func mayCreateToken(c *call, request *kmsg.CreateDelegationTokenRequest) error {
+	if err := mayAskAboutTokens(c, request); err != nil {
+		return err
+	}
+	kind, name := tokenOwner(c, request)
+	owner := acl.Resource{Type: kmsg.ACLResourceTypeUser, Name: kind + ":" + name}
+	if owner.Name != c.client.Principal && !c.May(kmsg.ACLOperationCreateTokens, owner) {
+		return kerr.DelegationTokenAuthorizationFailed
+	}
+	for _, renewer := range request.Renewers {
+		if renewer.PrincipalType != "User" {
+			return kerr.InvalidPrincipalType
+		}
+	}
+	return nil
+}
+
+// mayAskAboutTokens refuses a client that has not proved who it is.
+func mayAskAboutTokens(c *call, _ kmsg.Request) error {
 	if c.client.Principal == auth.Anonymous {
 		return kerr.DelegationTokenRequestNotAllowed
 	}
-	return kerr.DelegationTokenAuthDisabled
+	return nil
 }
 
-// noTimeAfter returns what Kafka puts in the timestamps of a refusal.
-func noTimeAfter(err error) int64 {
-	if errors.Is(err, kerr.DelegationTokenAuthDisabled) {
-		return 0
+// tokenOwner returns the principal that the token would be for, which is the client unless it names another.
+func tokenOwner(c *call, request *kmsg.CreateDelegationTokenRequest) (kind, name string) {
+	if request.OwnerPrincipalName == nil || *request.OwnerPrincipalName == "" {
+		kind, name, _ = strings.Cut(c.client.Principal, ":")
+		return kind, name
 	}
-	return -1
+	if request.OwnerPrincipalType != nil {
+		kind = *request.OwnerPrincipalType
+	}
+	return kind, *request.OwnerPrincipalName
+}
+
+func refuseToken(c *call, request *kmsg.CreateDelegationTokenRequest, err error) *kmsg.CreateDelegationTokenResponse {
+	response := &kmsg.CreateDelegationTokenResponse{ErrorCode: refusal.Code(err)}
+	response.PrincipalType, response.PrincipalName = tokenOwner(c, request)
+	response.TokenRequesterPrincipalType, response.TokenRequesterPrincipalName, _ = strings.Cut(c.client.Principal, ":")
+	return response
 }

@@ -1,9 +1,14 @@
 package kafka
 
-import "github.com/twmb/franz-go/pkg/kmsg"
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
 
-func init() { register(describeDelegationToken, versions{1, 3}, perResource) }
+func init() {
+	register(describeDelegationToken, versions{1, 3}, whole(mayAskAboutTokens, refuseAtTop))
+}
 
-func describeDelegationToken(c *call, request *kmsg.DescribeDelegationTokenRequest) kmsg.Response {
-	return refuseAtTop(request, refuseDelegation(c))
+func describeDelegationToken(_ *call, request *kmsg.DescribeDelegationTokenRequest) kmsg.Response {
+	return refuseAtTop(request, kerr.DelegationTokenAuthDisabled)
 }

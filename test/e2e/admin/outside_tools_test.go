@@ -13,21 +13,11 @@ import (
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
-// unserved has the requests, with their newest versions, that franz-go's guess needs and Tarn may still lack: those
-// of share groups (76 to 79 and 90 to 92), of their coordinator's state (83 to 87), and of Streams (88 and 89).
-// Tarn is taken for Kafka 4.3 once the list is empty.
-var unserved = map[int16]int16{76: 1, 77: 1, 78: 2, 79: 2, 83: 0, 84: 0, 85: 1, 86: 0, 87: 1, 88: 0, 89: 0, 90: 1, 91: 0, 92: 0}
-
-func TestFranzGoGuessesKafkasRelease(t *testing.T) {
+// Tools such as Redpanda Console choose their features by this guess, which needs every request of a release.
+func TestFranzGoTakesTarnForKafka43(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t)
 	versions := kversion.FromApiVersionsResponse(rig.Ask[*kmsg.ApiVersionsResponse](t, rig.Dial(t, c.Addr()), &kmsg.ApiVersionsRequest{}))
-	t.Log("as Tarn is, the guess is", versions.VersionGuess())
-	for key, newest := range unserved {
-		if !versions.HasKey(key) {
-			versions.SetMaxKeyVersion(key, newest)
-		}
-	}
 	require.Equal(t, "v4.3", versions.VersionGuess())
 }
 
