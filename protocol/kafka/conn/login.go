@@ -153,7 +153,7 @@ func (c *Conn) admits(key kmsg.Key, size int) error {
 	case !c.Login.authenticated() && key != kmsg.ApiVersions:
 		return badRequestf("a %s request came before a login, and listener %s is %s", key.Name(), c.Listener, l.listener.Protocol)
 	case !l.expires.IsZero() && time.Now().After(l.expires):
-		return badRequestf("the login of %s has outlasted its token or connections.max.reauth.ms", c.Login.principal)
+		return badRequestf("the login of %s is older than connections.max.reauth.ms, or its token has expired", c.Login.principal)
 	}
 	return nil
 }
