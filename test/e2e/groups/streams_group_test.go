@@ -111,6 +111,21 @@ func TestInternalTopicsAreCreatedOnlyForAMemberThatMayCreateThem(t *testing.T) {
 	require.Nil(t, described.Groups[0].Topology)
 }
 
+func TestInternalTopicsWaitForAMemberThatIsOverItsMutationQuota(t *testing.T) {
+	t.Parallel()
+	c := tarntest.Start(t, promptStreams()...)
+	conn := rig.Dial(t, c.Addr())
+	rig.AdminDo(t, conn, &kmsg.AlterClientQuotasRequest{Entries: []kmsg.AlterClientQuotasRequestEntry{{
+		Entity: []kmsg.AlterClientQuotasRequestEntryEntity{{Type: "client-id"}},
+		Ops:    []kmsg.AlterClientQuotasRequestEntryOp{{Key: "controller_mutation_rate", Value: 0.01}},
+	}}})
+	create := rig.AdminCreate("t", 2, 1)
+	create.Version = 7
+	rig.AdminDo(t, conn, create)
+	require.Contains(t, joinStreams(t, conn, "compact").Status[0].StatusDetail, "over its controller_mutation_rate")
+	rig.RequireCode(t, kerr.UnknownTopicOrPartition, rig.DescribeTopic(t, conn, "store").ErrorCode)
+}
+
 func TestTheStreamsProtocolWaitsForEveryNodeToKnowIt(t *testing.T) {
 	t.Parallel()
 	c := tarntest.Start(t, tarntest.Set("tarn.format.max", "1"))
