@@ -19,7 +19,7 @@ const (
 	// delivery.Request, and in the reply an outcome for each; both in CBOR.
 	relayTag = 10_000
 	// fullRelayBytes is the size at which a message takes no further request.
-	fullRelayBytes = 128 << 10
+	fullRelayBytes = 32 << 10
 )
 
 // relayed reads the names that clients choose, which need not be UTF-8.

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -107,13 +108,22 @@ func describeStored(name, text string, source kmsg.ConfigSource) Description {
 	return d
 }
 
+// withoutSecrets leaves out the parts of a URL that may hold a credential.
+func (d *definition) withoutSecrets(text string) string {
+	text = withoutUserInfo(text)
+	if address, _, hasQuery := strings.Cut(text, "?"); hasQuery && strings.HasSuffix(d.name, ".endpoint.url") {
+		return address + "?..."
+	}
+	return text
+}
+
 func (d *definition) describe(text *string, source kmsg.ConfigSource, synonyms []Synonym) Description {
 	description := Description{Name: d.name, Source: source, Type: d.syntax.kind, Doc: d.documentation(), Synonyms: synonyms}
 	if text != nil {
-		description.Value = new(withoutUserInfo(d.syntax.canonical(*text)))
+		description.Value = new(d.withoutSecrets(d.syntax.canonical(*text)))
 	}
 	for i, s := range synonyms {
-		synonyms[i].Value = new(withoutUserInfo(*s.Value))
+		synonyms[i].Value = new(d.withoutSecrets(*s.Value))
 	}
 	if d.syntax.sensitive() {
 		description.conceal()

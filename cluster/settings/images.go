@@ -47,6 +47,11 @@ var advertisedHost = regexp.MustCompile(`://[^,]*:`)
 // ports on every interface.
 func (s Sources) deriveListeners(given map[string]string) {
 	advertised := given[AdvertisedListeners.Name()]
+	// A lone PLAINTEXT listener keeps the default port, since its advertised one may be mapped to that.
+	isLonePlain := !strings.Contains(advertised, ",") && strings.HasPrefix(strings.ToUpper(strings.TrimSpace(advertised)), "PLAINTEXT://")
+	if isLonePlain || strings.Contains(advertised, "${") {
+		return
+	}
 	byVariable := slices.Contains(s.Env, "KAFKA_ADVERTISED_LISTENERS="+advertised)
 	chosen := cmp.Or(given[Listeners.Name()], s.Defaults[Listeners.Name()])
 	if byVariable && strings.TrimSpace(advertised) != "" && strings.TrimSpace(chosen) == "" {

@@ -51,6 +51,10 @@ func (s scope) tokenRules(jaas auth.JAAS) (rules oauth.Rules, err error) {
 		Issuer:   read(s, OAuthIssuer), Audiences: read(s, OAuthAudience),
 		SubjectClaim: read(s, OAuthSubjectClaim), ClockSkew: read(s, OAuthClockSkew),
 	}
+	if rules.Unsigned && read(s, OAuthJWKSURL) != nil {
+		return rules, fmt.Errorf("%s takes unsigned tokens at listener %s, which also has %s: remove one",
+			s.nameOf(SASLServerHandler.Name()), s.listener, s.nameOf(OAuthJWKSURL.Name()))
+	}
 	if rules.Unsigned {
 		rules.Issuer = cmp.Or(rules.Issuer, oauth.AnyIssuer)
 		return rules, nil

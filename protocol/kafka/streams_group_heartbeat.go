@@ -129,14 +129,18 @@ func createInternalTopics(c *call, topics []kmsg.TopicInfo) error {
 	ctx, cancel := context.WithTimeout(c.ctx, autoCreateTimeout)
 	defer cancel()
 	defer spreadChangesSince(c, c.system.View())
-	limit := mutations{call: c, refusable: true}
+	limit, made := mutations{call: c, refusable: true}, 0
 	for _, topic := range topics {
+		if made > 0 && made+int(topic.NumPartitions) > plan.MaxNewPartitions { // The next heartbeat goes on.
+			return nil
+		}
 		// A client that is over its quota is not paused, since a member that misses heartbeats is removed.
 		if debt := limit.spend(0); debt > 0 {
 			return fmt.Errorf("the client is over its controller_mutation_rate for %v more", debt.Round(time.Millisecond))
 		}
 		_, err := c.system.Topics.Create(ctx, c.client, internalTopicSpec(topic), false)
 		if err == nil {
+			made += int(topic.NumPartitions)
 			limit.charge(int(topic.NumPartitions))
 		} else if !errors.Is(err, kerr.TopicAlreadyExists) {
 			return fmt.Errorf("%s could not be created: %w", topic.Topic, err)

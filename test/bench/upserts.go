@@ -201,6 +201,7 @@ func (a *accounts) timeScans(ctx context.Context) (ratio float64, err error) {
 	cmd := peers.Lakehouse(ctx, "-B", filepath.Join(root, "test", "bench", "drivers", "scan_table.py"),
 		"http://"+a.nodes[0].http+"/iceberg", strings.TrimPrefix(config.Endpoint, "http://"), accountsTopic)
 	cmd.Env = []string{"HOME=" + a.dir, "AWS_EC2_METADATA_DISABLED=true", "ACCESS_KEY=" + config.AccessKey, "SECRET_KEY=" + config.SecretKey}
+	cmd.Dir = a.dir // DuckDB makes a folder there.
 	var complaints strings.Builder
 	cmd.Stderr = &complaints
 	output, err := cmd.Output()

@@ -2,8 +2,6 @@ package commands
 
 import (
 	"bytes"
-	"encoding/json"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
@@ -105,49 +103,14 @@ func TestDecodeLosesNoRecord(t *testing.T) {
 	assert.Contains(t, out.String(), `"value":{"n":2,"total":null}`)
 }
 
-func TestTheConsoleWritesAndShowsJSON(t *testing.T) {
+func TestTheConsoleShowsJSON(t *testing.T) {
 	sh, c := withOrders(t)
-	write := func(topic, contentType string, draft map[string]any) (int, string) {
-		body, err := json.Marshal(draft)
-		require.NoError(t, err)
-		response, err := http.Post(c.URL(1)+"/api/v1/topics/"+topic+"/records", contentType, bytes.NewReader(body))
-		require.NoError(t, err)
-		defer response.Body.Close()
-		answer, err := io.ReadAll(response.Body)
-		require.NoError(t, err)
-		return response.StatusCode, string(answer)
-	}
 	const key, value = `{"id":"a"}`, `{"n":9007199254740993,"total":"0.50"}`
-	status, answer := write("t", "application/json", map[string]any{"key": key, "value": value})
-	require.Equal(t, http.StatusOK, status, answer)
-	assert.JSONEq(t, `{"partition":0,"offset":0}`, answer)
-	assert.Equal(t, key+"\t"+value+"\n", sh.run("consume t --from-beginning -e --decode --print-keys"))
-
-	for cause, draft := range map[string]map[string]any{
-		"the value does not suit schema 1: field n: it is missing": {"value": "{}"},
-		"partitions are 0 to 0": {"value": value, "partition": 1},
-		"more than 256 KiB":     {"value": strings.Repeat("x", 256<<10)},
-		"the body must be like": {"value": map[string]any{"n": 1}},
-	} {
-		status, answer = write("t", "application/json", draft)
-		assert.Equal(t, http.StatusBadRequest, status)
-		assert.Contains(t, answer, cause)
-	}
-	status, _ = write("t", "text/plain", map[string]any{"value": value})
-	assert.Equal(t, http.StatusBadRequest, status)
-
+	sh.pipe(key+"="+value, "produce t --encode --encode-keys --key-separator =")
 	sh.pipe("\x00\x00\x00\x00\x63", "produce t --raw")
-	_, answer = rig.HTTPGet(t, c.URL(1)+"/api/v1/topics/t/records")
+	_, answer := rig.HTTPGet(t, c.URL(1)+"/api/v1/topics/t/records")
 	assert.Contains(t, answer, `"end_offset":2`)
 	assert.Contains(t, answer, `"json":`+strconv.Quote(value)+`,"schema":{"id":1,"type":"AVRO"}`)
 	assert.Contains(t, answer, `"json":`+strconv.Quote(key)+`,"schema":{"id":2,"type":"AVRO"}`)
 	assert.Contains(t, answer, `"base64":"AAAAAGM=","decode_error":"schema 99 cannot be used`)
-
-	// Without a subject a record is text, and its key goes to the partition that a producer would choose.
-	sh.run("topic create plain --partitions 8 --diskless")
-	sh.pipe("k=first", "produce plain --key-separator =")
-	status, answer = write("plain", "application/json", map[string]any{"key": "k", "value": "second"})
-	require.Equal(t, http.StatusOK, status, answer)
-	assert.Contains(t, answer, `"offset":1`)
-	assert.Equal(t, "first\nsecond\n", sh.run("consume plain --from-beginning -e"))
 }

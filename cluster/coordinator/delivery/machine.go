@@ -13,6 +13,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -142,6 +143,8 @@ func (m *Machine) queueFor(now time.Time, present *queue, r Request) (*queue, er
 		return nil, ErrUninitialized
 	case !creates:
 		return present, nil
+	case len(r.Key.Group) > math.MaxInt16: // Its record could not be read again.
+		return present, refusal.New(kerr.InvalidGroupID, "a group's id has at most %d bytes", math.MaxInt16)
 	case !m.config.Exists(r.Key.Topic, r.Key.Partition):
 		return present, refusal.New(kerr.UnknownTopicOrPartition, "no such topic or partition")
 	case present == nil && len(m.entries) >= maxPartitions:

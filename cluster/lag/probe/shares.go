@@ -23,7 +23,7 @@ func (m *measurement) fetchShareStarts(ctx context.Context, filter Filter, group
 	}
 	for _, shard := range m.client.RequestSharded(ctx, request) {
 		if shard.Err != nil {
-			if m.hasShareGroups(ctx) {
+			if m.hasShareGroups(ctx, shard.Meta.NodeID) {
 				m.fail(fmt.Errorf("fetch the offsets of share groups: %w", shard.Err))
 			}
 			continue
@@ -34,9 +34,14 @@ func (m *measurement) fetchShareStarts(ctx context.Context, filter Filter, group
 	}
 }
 
-// hasShareGroups reports false only for a cluster that is known to lack the request for their offsets.
-func (m *measurement) hasShareGroups(ctx context.Context) bool {
-	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, m.client)
+// hasShareGroups reports false only for a broker that is known to lack the request for their offsets. A negative id
+// stands for any.
+func (m *measurement) hasShareGroups(ctx context.Context, broker int32) bool {
+	var asked kmsg.Requestor = m.client
+	if broker >= 0 {
+		asked = m.client.Broker(int(broker))
+	}
+	versions, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, asked)
 	return err != nil || slices.ContainsFunc(versions.ApiKeys, func(api kmsg.ApiVersionsResponseApiKey) bool {
 		return api.ApiKey == int16(kmsg.DescribeShareGroupOffsets)
 	})

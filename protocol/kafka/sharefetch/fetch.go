@@ -201,12 +201,19 @@ func (f *fetching) poll(view *supervisor.View) {
 	}
 }
 
+// drawPatience is how long a fetch that has records goes on to further partitions. Their locks are running meanwhile.
+const drawPatience = time.Second
+
 // round tries each partition that may have news.
 func (f *fetching) round() {
 	defer f.EndWork(f.BeginWork(), maxRoundWork)
 	f.seenBytes = 0
 	f.consult()
+	began := time.Now()
 	for _, s := range f.sources {
+		if f.reply.RecordBytes > 0 && time.Since(began) > drawPatience {
+			return
+		}
 		if f.recordsLeft <= 0 || f.bytesLeft <= 0 && f.reply.RecordBytes > 0 {
 			return
 		}

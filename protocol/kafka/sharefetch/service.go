@@ -19,6 +19,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/protocol/kafka/conn"
 	"github.com/tarnlog/tarn/protocol/kafka/fetch"
+	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -58,8 +59,19 @@ func (s *Service) abandon(of *session, entries []*entry) {
 			requests = append(requests, delivery.Request{Key: e.feed.key, Action: delivery.Abandon, Holder: s.shares().Holder(of.member)})
 		}
 	}
-	for i, outcome := range s.shares().Insist(ctx, requests...) {
-		s.sessions.tell(requests[i].Key, outcome)
+	// The member's next session is the same holder, so once there is one, its locks would go too.
+	for len(requests) > 0 && !s.sessions.hasSuccessor(of) {
+		var again []delivery.Request
+		for i, outcome := range s.shares().Ask(ctx, requests...) {
+			s.sessions.tell(requests[i].Key, outcome)
+			if shares.Unavailable(outcome.Err) {
+				again = append(again, requests[i])
+			}
+		}
+		requests = again
+		if len(again) > 0 && !pause.For(ctx, failureRest) {
+			return
+		}
 	}
 }
 

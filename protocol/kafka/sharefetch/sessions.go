@@ -209,3 +209,11 @@ func (all *sessions) tell(key delivery.Key, outcome shares.Outcome) {
 		f.learn(outcome.Result)
 	}
 }
+
+// hasSuccessor reports whether a session's member has opened another since.
+func (all *sessions) hasSuccessor(of *session) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	present := all.byKey[of.sessionKey]
+	return present != nil && present != of
+}

@@ -143,7 +143,9 @@ func TestMetadataAndRulesAreKeptAndPassedOnToTheNextVersion(t *testing.T) {
 	r, _ := start(t)
 	const contract = `"metadata":{"properties":{"owner":"ada"}},"ruleSet":{"domainRules":[{"name":"r"}]}`
 	first := r.register("s", body(record("R"), contract))
-	require.Equal(t, first, r.register("s", body(record("R"))))
+	again := r.register("s", body(record("R")))
+	require.Equal(t, first.ID, again.ID)
+	require.NotEmpty(t, again.Schema, "a serializer takes the rules that it has inherited only with the schema")
 	r.register("s", body(record("R", optional("a"))))
 	r.register("s", body(record("R", optional("b")), `"metadata":{}`))
 	require.Contains(t, r.ok("GET /subjects/s/versions/2"), contract)
