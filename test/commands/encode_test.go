@@ -106,7 +106,7 @@ func TestDecodeLosesNoRecord(t *testing.T) {
 func TestTheConsoleShowsJSON(t *testing.T) {
 	sh, c := withOrders(t)
 	const key, value = `{"id":"a"}`, `{"n":9007199254740993,"total":"0.50"}`
-	sh.pipe(key+"="+value, "produce t --encode --encode-keys --key-separator =")
+	sh.pipe(key+"="+value, "produce t --encode --key-separator =")
 	sh.pipe("\x00\x00\x00\x00\x63", "produce t --raw")
 	_, answer := rig.HTTPGet(t, c.URL(1)+"/api/v1/topics/t/records")
 	assert.Contains(t, answer, `"end_offset":2`)

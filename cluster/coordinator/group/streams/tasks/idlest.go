@@ -16,9 +16,9 @@ type worker struct {
 
 func (w *worker) load() int { return len(w.Active) + len(w.Standby) }
 
-// before orders members by load. Among equals, the first threads of all processes come before the second
+// Before orders members by load. Among equals, the first threads of all processes come before the second
 // ones, so that a few tasks do not all go to one process.
-func (w *worker) before(other *worker) bool {
+func (w *worker) Before(other *worker) bool {
 	return cmp.Or(w.load()-other.load(), w.thread-other.thread, w.index-other.index) < 0
 }
 
@@ -27,7 +27,7 @@ type process struct {
 	workers queue[*worker]
 }
 
-func (p *process) before(other *process) bool { return p.workers[0].before(other.workers[0]) }
+func (p *process) Before(other *process) bool { return p.workers[0].Before(other.workers[0]) }
 
 func enlist(members []Member) (workers []*worker, processes []*process) {
 	byID := map[string]*process{}
@@ -75,10 +75,10 @@ func (all *idlest) place(j *job) {
 }
 
 // queue is a heap.Interface.
-type queue[T interface{ before(T) bool }] []T
+type queue[T interface{ Before(T) bool }] []T
 
 func (q queue[T]) Len() int           { return len(q) }
-func (q queue[T]) Less(i, j int) bool { return q[i].before(q[j]) }
+func (q queue[T]) Less(i, j int) bool { return q[i].Before(q[j]) }
 func (q queue[T]) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
 func (q *queue[T]) Push(x any)        { *q = append(*q, x.(T)) }
 
