@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Callable
 
+import serialize
 from confluent_kafka.schema_registry import (
     Schema,
     SchemaRegistryClient,
@@ -20,8 +21,6 @@ from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSe
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-import serialize
 from serialize import value_of
 
 Field = descriptor_pb2.FieldDescriptorProto
