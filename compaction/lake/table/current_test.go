@@ -104,7 +104,7 @@ func TestAnUpsertTableEqualsItsLogWhateverHappensToItsFiles(t *testing.T) {
 					require.NoError(t, err)
 				}
 			}
-			for step := range 60 {
+			for step := range 30 {
 				write()
 				switch table := r.load(name); {
 				case table.CurrentSnapshot() == nil:

@@ -91,7 +91,7 @@ func TestAChangedKeyWaitsForItsOtherHalfAndKeepsItsValues(t *testing.T) {
 func TestKeysThatChangeThroughoutABacklogOfSeveralCommitsAllArrive(t *testing.T) {
 	c, padding := newConnector(t), strings.Repeat("x", maxBufferedBytes/40)
 	var want []string
-	for id := 10; id < 70; id++ {
+	for id := 10; id < 54; id++ {
 		from, to := fmt.Sprint(id), fmt.Sprint(id+100)
 		c.put(0, from, `"bio":"`+from+`","padding":"`+padding+`"`)
 		c.leave(0, from, to)

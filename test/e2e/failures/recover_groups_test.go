@@ -101,8 +101,10 @@ func TestARestoredOffsetGoesBackOnlyToTheEndOfWhatSurvivedOfAClassicTopic(t *tes
 	c.Stop(survivor)
 	recoverAlone(t, c)
 	require.Equal(t, map[string]int64{"wiped": 0}, offsetsOfGroup(t, c, "wiped"))
-	_, err := fetchAsConsumer(t, c, "ahead")
-	require.ErrorIs(t, err, kerr.CoordinatorLoadInProgress, "nobody knows yet how much of it has survived")
+	rig.Eventually(t, func(collect *assert.CollectT) { // The client may first try the broker that is down.
+		_, err := fetchAsConsumer(t, c, "ahead")
+		require.ErrorIs(collect, err, kerr.CoordinatorLoadInProgress, "nobody knows yet how much of it has survived")
+	})
 	c.Restart(survivor)
 	require.Equal(t, map[string]int64{"behind": 1, "ahead": 3}, offsetsOfGroup(t, c, "behind", "ahead"))
 }

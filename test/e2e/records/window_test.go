@@ -1,6 +1,7 @@
 package records
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -33,9 +34,21 @@ func TestOnlyTheProducerThatItsWindowLimitsIsReported(t *testing.T) {
 	}()
 	t.Cleanup(func() { <-others })
 
-	for rig.Metric(t, c, 1, metric) < 1 {
-		require.NoError(t, limited.ProduceSync(ctx, &kgo.Record{Topic: "t"}).FirstErr())
+	// It must do nothing between a reply and its next record. One that takes its time there is not limited by its window.
+	sending, stop := context.WithCancel(ctx)
+	sent := make(chan error, 1)
+	go func() {
+		var err error
+		for err == nil && sending.Err() == nil {
+			err = limited.ProduceSync(ctx, &kgo.Record{Topic: "t"}).FirstErr()
+		}
+		sent <- err
+	}()
+	for ctx.Err() == nil && rig.Metric(t, c, 1, metric) < 1 {
+		time.Sleep(500 * time.Millisecond)
 	}
+	stop()
+	require.NoError(t, <-sent)
 	assert.Equal(t, rig.Metric(t, c, 1, metric), rig.Metric(t, c, 1, metric+`{change="send_without_waiting",library="franz-go"}`))
 	assert.Regexp(t, `limited by its own window.*do not wait for each record.*client_id="one by one\\nERR forged" library=franz-go topic=t`, c.Log(1))
 	assert.NotRegexp(t, `client_id=(slow|classic)`, c.Log(1))
