@@ -220,6 +220,39 @@ func TestDerivedFilesAreWrittenAgainAsTheyWere(t *testing.T) {
 	require.Len(t, config.Findings.List(), len(paths))
 }
 
+func TestAFoldersOwnFilesAreWrittenAgainWhateverItsLogHasDone(t *testing.T) {
+	t.Parallel()
+	// The scrub may never get to the active segment of a log that grows, so only the first is examined.
+	requireMended := func(t *testing.T, l *Log, file string) {
+		path := l.disk.folder.file(file)
+		original := bytesOf(t, path)
+		flipBit(t, path, 8*13)
+		e := runToEnd(t, l.Examine(0))
+		require.True(t, e.NeedsRebuild())
+		require.NoError(t, l.Rebuild(e))
+		syncLog(t, l)
+		require.Equal(t, original, bytesOf(t, path))
+	}
+	t.Run("it has never been synced", func(t *testing.T) {
+		l := openLog(t, t.TempDir(), fiveBatches)
+		require.False(t, runToEnd(t, l.Examine(0)).NeedsRebuild(), "it needs no checkpoint yet")
+		requireMended(t, l, metadataFile)
+	})
+	t.Run("it has rolled", func(t *testing.T) {
+		l := fill(t, openLog(t, t.TempDir(), fiveBatches), 13)
+		syncLog(t, l)
+		requireMended(t, l, metadataFile)
+	})
+	for _, file := range []string{metadataFile, checkpointFile} {
+		t.Run("it was opened without its topic id/"+file, func(t *testing.T) {
+			l := fill(t, openLog(t, t.TempDir(), fiveBatches), 2)
+			require.NoError(t, l.Close())
+			require.NoError(t, os.Remove(l.disk.folder.file(metadataFile)))
+			requireMended(t, openLog(t, l.disk.folder.parent(), fiveBatches), file)
+		})
+	}
+}
+
 func TestAnIndexThatIsDamagedWhileInUseMisleadsNoRead(t *testing.T) {
 	t.Parallel()
 	l := fill(t, openLog(t, t.TempDir(), fiveBatches), 6)

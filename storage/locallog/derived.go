@@ -9,20 +9,25 @@ import (
 var errWrongLabel = errors.New("it does not hold the topic's id")
 
 // derivedFiles is what it takes to check the files that a log can write again by itself: a segment's
-// indexes and producer snapshot and, with the active segment, the checkpoint and the topic id.
+// indexes and producer snapshot, and with some segments the checkpoint and the topic id.
 type derivedFiles struct {
 	summary
 	offsets, times, aborts index
 	snapshotWritten        bool
-	withCheckpoint         bool
-	topicID                [16]byte
+	// withLabel adds the topic id. It goes with the first segment as well as the active one, which the scrub of a growing
+	// log may never get to. Such a log writes its checkpoint again anyway.
+	withLabel, withCheckpoint bool
+	// checkpointWritten says that a missing checkpoint is damage. A log that has never changed has none.
+	checkpointWritten bool
+	topicID           [16]byte
 }
 
 func (l *Log) derivedFilesOf(s *segment) derivedFiles {
 	return derivedFiles{
 		summary: s.summary, offsets: s.offsets, times: s.times, aborts: s.aborts,
 		snapshotWritten: s.HasSnapshot && s.snapshot == nil,
-		withCheckpoint:  s == l.active() && l.synced.established, topicID: l.name.TopicID,
+		withLabel:       s == l.segments[0] || s == l.active(), withCheckpoint: s == l.active(),
+		topicID: l.name.TopicID, checkpointWritten: l.synced.established,
 	}
 }
 
@@ -41,14 +46,17 @@ func (d *derivedFiles) damaged(f folder) map[string]error {
 			found[f.fileAt(d.Base, snapshotSuffix)] = err
 		}
 	}
+	if d.withLabel {
+		if id, valid, err := f.readMetadata(); err == nil && (!valid || id != d.topicID) {
+			found[f.file(metadataFile)] = errWrongLabel
+		}
+	}
 	if !d.withCheckpoint {
 		return found
 	}
-	if _, err := readFrame(f.file(checkpointFile), checkpointMagic); isDamagedOrMissing(err) {
+	_, err := readFrame(f.file(checkpointFile), checkpointMagic)
+	if isDamage(err) || d.checkpointWritten && errors.Is(err, fs.ErrNotExist) {
 		found[f.file(checkpointFile)] = err
-	}
-	if id, valid, err := f.readMetadata(); err == nil && (!valid || id != d.topicID) {
-		found[f.file(metadataFile)] = errWrongLabel
 	}
 	return found
 }
