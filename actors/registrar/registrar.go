@@ -5,7 +5,9 @@
 package registrar
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -80,21 +82,28 @@ func Find[T any](ctx context.Context, r *Registrar, look func(*registry.State) (
 // Secure returns nil once a version would be recovered from the bucket, if there is one. No client may learn a
 // version's id before that: records with the id could reach the bucket, and outlive their schema.
 func (r *Registrar) Secure(ctx context.Context, version registry.Version) error {
-	if version.Registered <= r.Known().Secured {
+	return r.secure(ctx, version.Registered, "schema")
+}
+
+// secure returns nil once the changes up to a raft index would be recovered from the bucket, if there is one.
+// Its errors call the last of them what.
+func (r *Registrar) secure(ctx context.Context, index uint64, what string) error {
+	if index <= r.Known().Secured {
 		return nil
 	}
 	if !r.awaitSecuring(ctx) {
-		return registry.Refuse(registry.TimedOut, "the schema is still on its way to the bucket: ask again")
+		return registry.Refuse(registry.TimedOut, "the %s is still on its way to the bucket: ask again", what)
 	}
 	defer r.securing.Release(1)
-	if version.Registered <= r.Known().Secured {
+	if index <= r.Known().Secured {
 		return nil
 	}
-	through := r.Known().Registered
+	through := r.Known().Changed
 	if r.copier != nil {
 		if err := r.copier.Secure(ctx, through); err != nil {
-			r.node.Log.Warn().Err(err).Msg("a new schema cannot be acknowledged")
-			return registry.Refuse(registry.StoreFailed, "the schema could not be copied to the bucket, and the broker's log says why: ask again")
+			r.node.Log.Warn().Err(err).Msg("a change of the schema registry cannot be acknowledged")
+			return registry.Refuse(registry.StoreFailed,
+				"the %s could not be copied to the bucket, and the broker's log says why: ask again", what)
 		}
 	}
 	_, err := r.node.Propose(ctx, &metadata.SecureSchemas{Through: through})
@@ -115,12 +124,26 @@ func (r *Registrar) awaitSecuring(ctx context.Context) bool {
 
 // Delete deletes versions, and returns their numbers.
 func (r *Registrar) Delete(ctx context.Context, deletion registry.Deletion) ([]int32, error) {
-	return propose[[]int32](ctx, r, (*metadata.DeleteSchemas)(&deletion))
+	return change[[]int32](ctx, r, (*metadata.DeleteSchemas)(&deletion))
 }
 
 // Adjust changes settings, and returns those that it replaced.
 func (r *Registrar) Adjust(ctx context.Context, adjustment registry.Adjustment) (registry.Settings, error) {
-	return propose[registry.Settings](ctx, r, (*metadata.AdjustRegistry)(&adjustment))
+	return change[registry.Settings](ctx, r, (*metadata.AdjustRegistry)(&adjustment))
+}
+
+// change proposes a record, and answers once the bucket has it. A refusal waits for the bucket too: "already deleted"
+// acknowledges an earlier attempt, which may have got no further than the quorum.
+func change[Result any](ctx context.Context, r *Registrar, record state.Record) (Result, error) {
+	result, refusal := propose[Result](ctx, r, record)
+	if _, isRefusal := errors.AsType[*registry.Error](refusal); refusal != nil && !isRefusal {
+		return result, refusal
+	}
+	current, err := r.Current(ctx)
+	if err != nil {
+		return result, err
+	}
+	return result, cmp.Or(r.secure(ctx, current.Changed, "change"), refusal)
 }
 
 func propose[Result any](ctx context.Context, r *Registrar, record state.Record) (result Result, err error) {

@@ -35,8 +35,8 @@ func (r *AdjustRegistry) applyTo(d *draft) (before any, err error) {
 	return before, err
 }
 
-// SecureSchemas says that the registrations up to a raft index are committed, and are in the bucket's copy of
-// the metadata if there is a bucket. No client is told a new id before that.
+// SecureSchemas says that the registry's changes up to a raft index are committed, and are in the bucket's copy of
+// the metadata if there is a bucket. None is acknowledged, and no client is told a new id, before that.
 type SecureSchemas struct {
 	Through uint64 `cbor:"1,keyasint"`
 }

@@ -38,6 +38,7 @@ func (s State) Delete(index uint64, d *Deletion) (State, []int32, error) {
 	}
 	subject.Versions = kept
 	subject.Changed = index
+	s.Changed = index
 	if !d.Permanent && !subject.Exists(false) {
 		subject.Settings = Settings{} // As in Confluent's registry, they go with the last version.
 	}

@@ -52,7 +52,7 @@ func (s State) Register(index uint64, r *Registration) (State, Version, error) {
 	at, _ := subject.search(number)
 	subject.Versions = slices.Concat(subject.Versions[:at], []Version{version}, subject.Versions[at:])
 	subject.Changed = index
-	s.Registered = index
+	s.Changed = index
 	s.putSubject(&subject)
 	s.count(subject.Name, id, holding{all: 1, live: 1})
 	return s, version, s.checkRoom(&subject)

@@ -43,11 +43,11 @@ type Header struct {
 	// Defaults holds for the subjects without settings of their own. DefaultsChanged is its raft index.
 	Defaults        Settings `cbor:"3,keyasint,omitempty"`
 	DefaultsChanged uint64   `cbor:"4,keyasint,omitempty"`
-	// Secured is a raft index up to which registrations survive the loss of every disk, if the cluster has a
-	// bucket. A later registration has not been acknowledged.
+	// Secured is a raft index up to which changes survive the loss of every disk, if the cluster has a
+	// bucket. A later change has not been acknowledged.
 	Secured uint64 `cbor:"5,keyasint,omitempty"`
-	// Registered is the raft index of the last registration.
-	Registered uint64 `cbor:"6,keyasint,omitempty"`
+	// Changed is the raft index of the last registration, deletion or adjustment.
+	Changed uint64 `cbor:"6,keyasint,omitempty"`
 }
 
 // Size measures a State against its limits.

@@ -44,6 +44,7 @@ func (s State) Adjust(index uint64, a *Adjustment) (State, Settings, error) {
 	if err := s.checkAdjustment(a); err != nil {
 		return State{}, Settings{}, err
 	}
+	s.Changed = index
 	s.LastID = max(s.LastID, a.Reserve)
 	if a.Subject == "" {
 		before := s.SettingsOf("")

@@ -66,6 +66,39 @@ func TestNoIDIsToldUntilTheBucketHasItsSchema(t *testing.T) {
 	require.Equal(t, 1, r.register("new", body(record("New"))).Version)
 }
 
+func TestEachKindOfChangeSurvivesTheLossOfEveryDisk(t *testing.T) {
+	for name, test := range map[string]struct{ request, body, check string }{
+		"a deletion": {"DELETE /subjects/s/versions/1", "", "GET /subjects/s/versions"},
+		"a config":   {"PUT /config/s", `{"compatibility":"FULL"}`, "GET /config/s"},
+		"a mode":     {"PUT /mode", `{"mode":"READONLY"}`, "GET /mode"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, c := start(t, rig.NoCompaction)
+			r.register("s", body(record("R")))
+			r.register("s", body(record("R", optional("a"))))
+			r.ok(test.request, test.body)
+			changed := r.ok(test.check)
+			rig.LoseNodes(c, 1)
+			rig.MustRecover(t, c, 1)
+			c.Restart(1)
+			at(t, c, 1).gives(changed, test.check)
+		})
+	}
+}
+
+func TestNoChangeIsAcknowledgedUntilTheBucketHasIt(t *testing.T) {
+	c, store := rig.StartWithFaultyStore(t, 1)
+	r := at(t, c, 1)
+	r.register("s", body(record("R")))
+	store.Fail(faulty.Put)
+	r.refuses(50001, "PUT /config", `{"compatibility":"FULL"}`)
+	r.refuses(50001, "DELETE /subjects/s")
+	r.refuses(50001, "DELETE /subjects/s") // A client takes "already deleted" for success.
+	store.Heal()
+	r.refuses(40404, "DELETE /subjects/s")
+	r.ok("PUT /config", `{"compatibility":"FULL"}`)
+}
+
 func TestASubjectIsUnderItsTopicsACLs(t *testing.T) {
 	nobody, c := start(t, rig.ACLOptions()...)
 	root, alice, bob := nobody.as("root"), nobody.as("alice"), nobody.as("bob")
