@@ -125,3 +125,12 @@ func operationsOn(c *call, resource acl.Resource) (bits int32) {
 	}
 	return bits
 }
+
+// maySubscribe judges a member that joins or stays in a group, and the topics that it names.
+func maySubscribe(c *call, group string, topics []string) error {
+	err := c.Authorize(acl.Read, acl.Group(group))
+	for i := 0; err == nil && i < len(topics); i++ {
+		err = c.Authorize(acl.Describe, acl.Topic(topics[i]))
+	}
+	return err
+}

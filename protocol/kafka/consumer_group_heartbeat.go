@@ -5,13 +5,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/consumer"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
-func init() { register(consumerGroupHeartbeat, versions{0, 1}, whole(maySubscribe, refuseAtTop)) }
+func init() { register(consumerGroupHeartbeat, versions{0, 1}, whole(mayConsume, refuseAtTop)) }
 
 func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest) *kmsg.ConsumerGroupHeartbeatResponse {
 	heartbeat := consumer.HeartbeatRequest{
@@ -38,21 +37,17 @@ func consumerGroupHeartbeat(c *call, request *kmsg.ConsumerGroupHeartbeatRequest
 	response.MemberID, response.MemberEpoch = &result.MemberID, result.Epoch
 	response.HeartbeatIntervalMillis = int32(result.Interval.Milliseconds())
 	if result.Assignment != nil {
-		response.Assignment = new(kmsg.ConsumerGroupHeartbeatResponseAssignment)
-		for _, topic := range *result.Assignment {
-			response.Assignment.Topics = append(response.Assignment.Topics,
-				kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: topic.ID, Partitions: topic.Partitions})
-		}
+		response.Assignment = &kmsg.ConsumerGroupHeartbeatResponseAssignment{Topics: each(*result.Assignment, consumerAssignment)}
 	}
 	return response
 }
 
-// maySubscribe judges the topics that a member names. Its group leaves those that it may not describe
+func consumerAssignment(topic group.TopicPartitions) kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic {
+	return kmsg.ConsumerGroupHeartbeatResponseAssignmentTopic{TopicID: topic.ID, Partitions: topic.Partitions}
+}
+
+// mayConsume judges only the topics that a member names. Its group leaves those that it may not describe
 // out of a regular expression's matches.
-func maySubscribe(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
-	err := c.Authorize(acl.Read, acl.Group(r.Group))
-	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
-		err = c.Authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
-	}
-	return err
+func mayConsume(c *call, r *kmsg.ConsumerGroupHeartbeatRequest) error {
+	return maySubscribe(c, r.Group, r.SubscribedTopicNames)
 }

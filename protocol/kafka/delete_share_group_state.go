@@ -15,20 +15,21 @@ func init() {
 
 func deleteShareGroupState(c *call, request *kmsg.DeleteShareGroupStateRequest) *kmsg.DeleteShareGroupStateResponse {
 	response := kmsg.NewPtrDeleteShareGroupStateResponse()
-	var state shareStateCall
+	state := shareStateCall{group: request.GroupID}
 	for _, topic := range request.Topics {
-		answers := make([]kmsg.DeleteShareGroupStateResponseTopicPartition, len(topic.Partitions))
+		answers := addShareTopic(&state, topic.TopicID, topic.Partitions, shareDeletion, answerShareDeletion)
 		response.Topics = append(response.Topics, kmsg.DeleteShareGroupStateResponseTopic{TopicID: topic.TopicID, Partitions: answers})
-		for i, p := range topic.Partitions {
-			key := delivery.Key{Group: request.GroupID, Topic: topic.TopicID, Partition: p.Partition}
-			answer := &answers[i]
-			answer.Default()
-			answer.Partition = p.Partition
-			state.add(delivery.Request{Key: key, Action: delivery.Delete}, func(outcome shares.Outcome) {
-				answer.ErrorCode, answer.ErrorMessage = refusal.Code(outcome.Err), refusal.Message(outcome.Err)
-			})
-		}
 	}
 	state.run(c)
 	return response
+}
+
+func shareDeletion(p kmsg.DeleteShareGroupStateRequestTopicPartition) (int32, delivery.Request) {
+	return p.Partition, delivery.Request{Action: delivery.Delete}
+}
+
+func answerShareDeletion(partition int32, outcome shares.Outcome) kmsg.DeleteShareGroupStateResponseTopicPartition {
+	return kmsg.DeleteShareGroupStateResponseTopicPartition{
+		Partition: partition, ErrorCode: refusal.Code(outcome.Err), ErrorMessage: refusal.Message(outcome.Err),
+	}
 }

@@ -16,20 +16,21 @@ func init() {
 
 func initializeShareGroupState(c *call, request *kmsg.InitializeShareGroupStateRequest) *kmsg.InitializeShareGroupStateResponse {
 	response := kmsg.NewPtrInitializeShareGroupStateResponse()
-	var state shareStateCall
+	state := shareStateCall{group: request.GroupID}
 	for _, topic := range request.Topics {
-		answers := make([]kmsg.InitializeShareGroupStateResponseTopicPartition, len(topic.Partitions))
+		answers := addShareTopic(&state, topic.TopicID, topic.Partitions, shareReset, answerShareReset)
 		response.Topics = append(response.Topics, kmsg.InitializeShareGroupStateResponseTopic{TopicID: topic.TopicID, Partitions: answers})
-		for i, p := range topic.Partitions {
-			key := delivery.Key{Group: request.GroupID, Topic: topic.TopicID, Partition: p.Partition}
-			answer := &answers[i]
-			answer.Default()
-			answer.Partition = p.Partition
-			state.add(delivery.Request{Key: key, Action: delivery.Reset, Start: batch.Offset(p.StartOffset), StateEpoch: p.StateEpoch}, func(outcome shares.Outcome) {
-				answer.ErrorCode, answer.ErrorMessage = refusal.Code(outcome.Err), refusal.Message(outcome.Err)
-			})
-		}
 	}
 	state.run(c)
 	return response
+}
+
+func shareReset(p kmsg.InitializeShareGroupStateRequestTopicPartition) (int32, delivery.Request) {
+	return p.Partition, delivery.Request{Action: delivery.Reset, Start: batch.Offset(p.StartOffset), StateEpoch: p.StateEpoch}
+}
+
+func answerShareReset(partition int32, outcome shares.Outcome) kmsg.InitializeShareGroupStateResponseTopicPartition {
+	return kmsg.InitializeShareGroupStateResponseTopicPartition{
+		Partition: partition, ErrorCode: refusal.Code(outcome.Err), ErrorMessage: refusal.Message(outcome.Err),
+	}
 }

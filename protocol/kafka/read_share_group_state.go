@@ -15,25 +15,25 @@ func init() {
 
 func readShareGroupState(c *call, request *kmsg.ReadShareGroupStateRequest) *kmsg.ReadShareGroupStateResponse {
 	response := kmsg.NewPtrReadShareGroupStateResponse()
-	var state shareStateCall
+	state := shareStateCall{group: request.GroupID}
 	for _, topic := range request.Topics {
-		answers := make([]kmsg.ReadShareGroupStateResponseTopicPartition, len(topic.Partitions))
+		answers := addShareTopic(&state, topic.TopicID, topic.Partitions, shareInspection, answerShareInspection)
 		response.Topics = append(response.Topics, kmsg.ReadShareGroupStateResponseTopic{TopicID: topic.TopicID, Partitions: answers})
-		for i, p := range topic.Partitions {
-			key := delivery.Key{Group: request.GroupID, Topic: topic.TopicID, Partition: p.Partition}
-			answer := &answers[i]
-			answer.Default()
-			answer.Partition = p.Partition
-			state.add(delivery.Request{Key: key, Action: delivery.Inspect}, func(outcome shares.Outcome) {
-				err := whenInitialized(outcome.Err)
-				answer.ErrorCode, answer.ErrorMessage = refusal.Code(err), refusal.Message(err)
-				answer.StateEpoch, answer.StartOffset = outcome.StateEpoch, int64(outcome.Start)
-				answer.StateBatches = each(outcome.Spans, describeSpan)
-			})
-		}
 	}
 	state.run(c)
 	return response
+}
+
+func shareInspection(p kmsg.ReadShareGroupStateRequestTopicPartition) (int32, delivery.Request) {
+	return p.Partition, delivery.Request{Action: delivery.Inspect}
+}
+
+func answerShareInspection(partition int32, outcome shares.Outcome) kmsg.ReadShareGroupStateResponseTopicPartition {
+	err := whenInitialized(outcome.Err)
+	return kmsg.ReadShareGroupStateResponseTopicPartition{
+		Partition: partition, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
+		StateEpoch: outcome.StateEpoch, StartOffset: int64(outcome.Start), StateBatches: each(outcome.Spans, describeSpan),
+	}
 }
 
 func describeSpan(span delivery.Span) kmsg.ReadShareGroupStateResponseTopicPartitionStateBatch {

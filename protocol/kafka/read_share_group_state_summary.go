@@ -18,28 +18,29 @@ func init() {
 
 func readShareGroupStateSummary(c *call, request *kmsg.ReadShareGroupStateSummaryRequest) *kmsg.ReadShareGroupStateSummaryResponse {
 	response := kmsg.NewPtrReadShareGroupStateSummaryResponse()
-	var state shareStateCall
+	state := shareStateCall{group: request.GroupID}
 	for _, topic := range request.Topics {
-		answers := make([]kmsg.ReadShareGroupStateSummaryResponseTopicPartition, len(topic.Partitions))
+		answers := addShareTopic(&state, topic.TopicID, topic.Partitions, shareLook, answerShareLook)
 		response.Topics = append(response.Topics, kmsg.ReadShareGroupStateSummaryResponseTopic{TopicID: topic.TopicID, Partitions: answers})
-		for i, p := range topic.Partitions {
-			key := delivery.Key{Group: request.GroupID, Topic: topic.TopicID, Partition: p.Partition}
-			answer := &answers[i]
-			answer.Default()
-			answer.Partition = p.Partition
-			state.add(delivery.Request{Key: key}, func(outcome shares.Outcome) {
-				if errors.Is(outcome.Err, delivery.ErrUninitialized) {
-					outcome = shares.Outcome{Result: delivery.Result{Start: delivery.Unset}}
-				}
-				answer.ErrorCode, answer.ErrorMessage = refusal.Code(outcome.Err), refusal.Message(outcome.Err)
-				answer.StateEpoch, answer.LeaderEpoch = outcome.StateEpoch, max(int32(outcome.LeaderEpoch), 0)
-				answer.StartOffset = int64(outcome.Start)
-				if outcome.Err == nil && outcome.Start != delivery.Unset {
-					answer.DeliveryCompleteCount = int32(min(outcome.Finished, math.MaxInt32))
-				}
-			})
-		}
 	}
 	state.run(c)
 	return response
+}
+
+func shareLook(p kmsg.ReadShareGroupStateSummaryRequestTopicPartition) (int32, delivery.Request) {
+	return p.Partition, delivery.Request{Action: delivery.Look}
+}
+
+func answerShareLook(partition int32, outcome shares.Outcome) kmsg.ReadShareGroupStateSummaryResponseTopicPartition {
+	if errors.Is(outcome.Err, delivery.ErrUninitialized) {
+		outcome = shares.Outcome{Result: delivery.Result{Start: delivery.Unset}}
+	}
+	answer := kmsg.NewReadShareGroupStateSummaryResponseTopicPartition()
+	answer.Partition, answer.StartOffset = partition, int64(outcome.Start)
+	answer.ErrorCode, answer.ErrorMessage = refusal.Code(outcome.Err), refusal.Message(outcome.Err)
+	answer.StateEpoch, answer.LeaderEpoch = outcome.StateEpoch, max(int32(outcome.LeaderEpoch), 0)
+	if outcome.Err == nil && outcome.Start != delivery.Unset {
+		answer.DeliveryCompleteCount = int32(min(outcome.Finished, math.MaxInt32))
+	}
+	return answer
 }

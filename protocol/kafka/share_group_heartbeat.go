@@ -3,7 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/share"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -22,20 +22,15 @@ func shareGroupHeartbeat(c *call, request *kmsg.ShareGroupHeartbeatRequest) *kms
 	response.MemberID, response.MemberEpoch = &request.MemberID, result.Epoch
 	response.HeartbeatIntervalMillis = int32(result.Interval.Milliseconds())
 	if result.Assignment != nil {
-		response.Assignment = new(kmsg.ShareGroupHeartbeatResponseAssignment)
-		for _, topic := range *result.Assignment {
-			response.Assignment.TopicPartitions = append(response.Assignment.TopicPartitions,
-				kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: topic.ID, Partitions: topic.Partitions})
-		}
+		response.Assignment = &kmsg.ShareGroupHeartbeatResponseAssignment{TopicPartitions: each(*result.Assignment, shareAssignment)}
 	}
 	return response
 }
 
-// mayShare judges the group, and the topics that a member names.
+func shareAssignment(topic group.TopicPartitions) kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition {
+	return kmsg.ShareGroupHeartbeatResponseAssignmentTopicPartition{TopicID: topic.ID, Partitions: topic.Partitions}
+}
+
 func mayShare(c *call, r *kmsg.ShareGroupHeartbeatRequest) error {
-	err := c.Authorize(acl.Read, acl.Group(r.GroupID))
-	for i := 0; err == nil && i < len(r.SubscribedTopicNames); i++ {
-		err = c.Authorize(acl.Describe, acl.Topic(r.SubscribedTopicNames[i]))
-	}
-	return err
+	return maySubscribe(c, r.GroupID, r.SubscribedTopicNames)
 }

@@ -16,6 +16,7 @@ import (
 
 // shareStateCall is one such request on its way to this broker's share coordinators.
 type shareStateCall struct {
+	group    string
 	requests []delivery.Request
 	answers  []func(shares.Outcome)
 }
@@ -23,6 +24,21 @@ type shareStateCall struct {
 // add notes a request for one partition, and where its outcome goes.
 func (s *shareStateCall) add(r delivery.Request, answer func(shares.Outcome)) {
 	s.requests, s.answers = append(s.requests, r), append(s.answers, answer)
+}
+
+// addShareTopic notes a request for each of a topic's partitions. It returns their answers, which the call fills in
+// when it is run.
+func addShareTopic[Asked, Answer any](
+	s *shareStateCall, topic [16]byte, partitions []Asked,
+	ask func(Asked) (partition int32, r delivery.Request), answer func(partition int32, outcome shares.Outcome) Answer,
+) []Answer {
+	answers := make([]Answer, len(partitions))
+	for i, asked := range partitions {
+		partition, r := ask(asked)
+		r.Key = delivery.Key{Group: s.group, Topic: topic, Partition: partition}
+		s.add(r, func(outcome shares.Outcome) { answers[i] = answer(partition, outcome) })
+	}
+	return answers
 }
 
 // run asks the coordinators. A request that names a partition twice is refused there the second time.

@@ -40,8 +40,7 @@ func (c *membership) encodeValue(key group.RecordKey) []byte {
 			flexible.SetNumber(&tags, emptySinceTag, flexible.MillisOf(c.emptySince))
 		}
 	case key.Type == targetEpochType:
-		value = kbin.AppendInt32(value, c.TargetEpoch)
-		flexible.SetNumber(&tags, 0, flexible.MillisOf(c.AssignedAt))
+		value = c.AppendTargetEpoch(value, &tags)
 	case key.Type == patternType:
 		p := c.patterns[key.Name]
 		if p == nil {

@@ -2,7 +2,6 @@ package consumer
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
@@ -14,7 +13,7 @@ import (
 )
 
 func check(r journal.Record) (string, group.RecordKey, error) {
-	return records.Check(r, func(key group.RecordKey, value []byte) error { return newMembership(nil).read(key, value) })
+	return records.Check(r, newMembership(nil).read)
 }
 
 // resume takes the groups that have a record of their epoch.
@@ -23,12 +22,7 @@ func resume(host *group.Group) group.Membership {
 		return nil
 	}
 	c := newMembership(host)
-	for _, key := range host.StoredKeys(records.Types) {
-		if err := c.read(key, host.Stored(key)); err != nil {
-			panic(fmt.Sprintf("group: cannot read a record a second time: %v", err))
-		}
-		c.dirty[key] = true // The next write deletes those that belong to nothing.
-	}
+	records.Replay(host, c.dirty, c.read)
 	for _, member := range c.members {
 		c.add(member)
 		c.renewSession(member)
@@ -41,11 +35,7 @@ func resume(host *group.Group) group.Membership {
 
 // read takes in one record. A member's own must be read before its others, and the member is in no
 // tally until it is added.
-func (c *membership) read(key group.RecordKey, value []byte) error {
-	r, err := flexible.Open(value)
-	if err != nil {
-		return err
-	}
+func (c *membership) read(key group.RecordKey, r *flexible.Reader) {
 	member := c.members[key.Name]
 	if member == nil {
 		member = newMember(group.Identity{MemberID: key.Name})
@@ -58,8 +48,7 @@ func (c *membership) read(key group.RecordKey, value []byte) error {
 			emptySinceTag: func(r *flexible.Reader) { c.emptySince = time.UnixMilli(r.Int64()) },
 		})
 	case targetEpochType:
-		c.TargetEpoch = r.Int32()
-		r.Tags(flexible.Fields{0: func(r *flexible.Reader) { c.AssignedAt = time.UnixMilli(r.Int64()) }})
+		c.ReadTargetEpoch(r)
 	case patternType:
 		topics, _, resolvedAt := sortedSet(r.Texts()), r.Int64(), time.UnixMilli(r.Int64())
 		c.patterns[key.Name] = &pattern{users: group.Counts[acl.Client]{}, topics: topics, resolvedAt: resolvedAt}
@@ -68,14 +57,10 @@ func (c *membership) read(key group.RecordKey, value []byte) error {
 		member.readDescription(r)
 		c.members[key.Name] = member
 	case memberTargetType:
-		member.Target = readPartitions(r, 0).Sorted()
-		r.Tags(nil)
+		member.ReadTarget(r, readPartitions)
 	case memberAssignmentType:
-		member.ReadProgress(r)
-		member.Assigned, member.Revoking = readPartitions(r, member.Epoch), readPartitions(r, member.Epoch)
-		r.Tags(nil)
+		member.ReadAssignment(r, readPartitions)
 	}
-	return r.Finish()
 }
 
 func (m *member) readDescription(r *flexible.Reader) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
 	"github.com/tarnlog/tarn/cluster/coordinator/group/assignor"
@@ -84,9 +85,20 @@ func (m *MemberOf[U]) AppendProgress(value []byte) []byte {
 	return kbin.AppendInt8(kbin.AppendInt32(kbin.AppendInt32(value, m.Epoch), m.PreviousEpoch), state)
 }
 
-// ReadProgress reads what AppendProgress wrote.
-func (m *MemberOf[U]) ReadProgress(r *flexible.Reader) {
+// ReadHoldings reads a set of units. Those that have no epoch of their own get the one given.
+type ReadHoldings[U Unit[U]] func(r *flexible.Reader, epoch int32) HoldingsOf[U]
+
+// ReadAssignment reads the record of a member's assignment: what AppendProgress wrote, and then its holdings.
+func (m *MemberOf[U]) ReadAssignment(r *flexible.Reader, read ReadHoldings[U]) {
 	m.Epoch, m.PreviousEpoch, m.Awaiting = r.Int32(), r.Int32(), r.Int8() != stable
+	m.Assigned, m.Revoking = read(r, m.Epoch), read(r, m.Epoch)
+	r.Tags(nil)
+}
+
+// ReadTarget reads the record of a member's share of the target.
+func (m *MemberOf[U]) ReadTarget(r *flexible.Reader, read ReadHoldings[U]) {
+	m.Target = read(r, 0).Sorted()
+	r.Tags(nil)
 }
 
 // Held returns the member's partitions. What it has been asked to give up is still its own.
@@ -126,6 +138,18 @@ type GroupOf[U Unit[U]] struct {
 	AssignedAt  time.Time // When the target was computed.
 
 	holders group.Counts[U] // How many members have each claim, or have yet to give it up.
+}
+
+// AppendTargetEpoch encodes the record of the target's epoch.
+func (g *GroupOf[U]) AppendTargetEpoch(value []byte, tags *kmsg.Tags) []byte {
+	flexible.SetNumber(tags, 0, flexible.MillisOf(g.AssignedAt))
+	return kbin.AppendInt32(value, g.TargetEpoch)
+}
+
+// ReadTargetEpoch reads what AppendTargetEpoch wrote.
+func (g *GroupOf[U]) ReadTargetEpoch(r *flexible.Reader) {
+	g.TargetEpoch = r.Int32()
+	r.Tags(flexible.Fields{0: func(r *flexible.Reader) { g.AssignedAt = time.UnixMilli(r.Int64()) }})
 }
 
 // NewGroup returns a group at the first epoch.

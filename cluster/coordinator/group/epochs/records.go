@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/group"
+	"github.com/tarnlog/tarn/cluster/coordinator/group/flexible"
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 )
 
@@ -35,8 +36,31 @@ func (r Records) encodeKey(groupID string, key group.RecordKey) []byte {
 	return encoded
 }
 
-// Check is a group.Kind's Check, given a function that fails on a value which it cannot read.
-func (r Records) Check(record journal.Record, read func(group.RecordKey, []byte) error) (string, group.RecordKey, error) {
+// ReadFields takes in the fields of one record's value, which follow its version.
+type ReadFields func(group.RecordKey, *flexible.Reader)
+
+func (read ReadFields) decode(key group.RecordKey, value []byte) error {
+	fields, err := flexible.Open(value)
+	if err != nil {
+		return err
+	}
+	read(key, fields)
+	return fields.Finish()
+}
+
+// Replay reads all that the log has of a group, which Check has passed. It marks every record as dirty, so that the
+// next write deletes those that belong to nothing.
+func (r Records) Replay(host *group.Group, dirty Dirty, read ReadFields) {
+	for _, key := range host.StoredKeys(r.Types) {
+		if err := read.decode(key, host.Stored(key)); err != nil {
+			panic(fmt.Sprintf("group: cannot read a record a second time: %v", err))
+		}
+		dirty[key] = true
+	}
+}
+
+// Check is a group.Kind's Check. It fails on a record that cannot be read.
+func (r Records) Check(record journal.Record, read ReadFields) (string, group.RecordKey, error) {
 	reader := kbin.Reader{Src: record.Key}
 	key, id := group.RecordKey{Type: reader.Int16()}, reader.String()
 	if !slices.Contains(r.Single, key.Type) {
@@ -46,7 +70,7 @@ func (r Records) Check(record journal.Record, read func(group.RecordKey, []byte)
 		return "", key, fmt.Errorf("decode a key of kind %d: %w", key.Type, err)
 	}
 	if record.Value != nil {
-		if err := read(key, record.Value); err != nil {
+		if err := read.decode(key, record.Value); err != nil {
 			return "", key, fmt.Errorf("decode a record of kind %d of group %q: %w", key.Type, id, err)
 		}
 	}

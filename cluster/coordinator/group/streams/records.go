@@ -53,8 +53,7 @@ func (s *membership) encodeValue(key group.RecordKey) []byte {
 		value = kbin.AppendInt64(kbin.AppendInt32(value, s.Epoch), s.basis.topicsHash)
 		s.setEpochTags(&tags)
 	case key.Type == targetEpochType:
-		value = kbin.AppendInt32(value, s.TargetEpoch)
-		flexible.SetNumber(&tags, 0, flexible.MillisOf(s.AssignedAt))
+		value = s.AppendTargetEpoch(value, &tags)
 	case m == nil:
 		return nil
 	case key.Type == memberType:

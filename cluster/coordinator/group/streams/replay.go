@@ -1,7 +1,6 @@
 package streams
 
 import (
-	"fmt"
 	"strconv"
 	"time"
 
@@ -13,7 +12,7 @@ import (
 )
 
 func check(r journal.Record) (string, group.RecordKey, error) {
-	return records.Check(r, func(key group.RecordKey, value []byte) error { return newMembership(nil).read(key, value) })
+	return records.Check(r, newMembership(nil).read)
 }
 
 // resume takes the groups that have records of their epoch and their topology.
@@ -22,12 +21,7 @@ func resume(host *group.Group) group.Membership {
 		return nil
 	}
 	s := newMembership(host)
-	for _, key := range host.StoredKeys(records.Types) {
-		if err := s.read(key, host.Stored(key)); err != nil {
-			panic(fmt.Sprintf("group: cannot read a record a second time: %v", err))
-		}
-		s.dirty[key] = true // The next write deletes those that belong to nothing.
-	}
+	records.Replay(host, s.dirty, s.read)
 	for _, m := range s.members {
 		s.CountHoldings(&m.MemberOf, 1)
 		s.setTimers(m)
@@ -36,11 +30,7 @@ func resume(host *group.Group) group.Membership {
 }
 
 // read takes in one record. A member's own must be read before its others, and its holdings are not counted.
-func (s *membership) read(key group.RecordKey, value []byte) error {
-	r, err := flexible.Open(value)
-	if err != nil {
-		return err
-	}
+func (s *membership) read(key group.RecordKey, r *flexible.Reader) {
 	m := s.members[key.Name]
 	if m == nil {
 		m = newMember(key.Name)
@@ -51,20 +41,15 @@ func (s *membership) read(key group.RecordKey, value []byte) error {
 	case epochType:
 		s.readEpoch(r)
 	case targetEpochType:
-		s.TargetEpoch = r.Int32()
-		r.Tags(flexible.Fields{0: func(r *flexible.Reader) { s.AssignedAt = time.UnixMilli(r.Int64()) }})
+		s.ReadTargetEpoch(r)
 	case memberType:
 		m.Profile = readProfile(r)
 		s.members[key.Name] = m
 	case memberTargetType:
-		m.Target = readRoles(r, 0).Sorted()
-		r.Tags(nil)
+		m.ReadTarget(r, readRoles)
 	case memberAssignmentType:
-		m.ReadProgress(r)
-		m.Assigned, m.Revoking = readRoles(r, m.Epoch), readRoles(r, m.Epoch)
-		r.Tags(nil)
+		m.ReadAssignment(r, readRoles)
 	}
-	return r.Finish()
 }
 
 func (s *membership) readEpoch(r *flexible.Reader) {
