@@ -50,5 +50,7 @@ func TestAdvertisedListenersGivenAloneAsAVariableAreBound(t *testing.T) {
 	require.Equal(t, []string{"127.0.0.1:1"}, bound(settings.Sources{
 		Env: []string{"KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://kafka:2"}, File: file(t, "listeners=PLAINTEXT://127.0.0.1:1"),
 	}))
+	require.Equal(t, []string{":9092"}, bound(settings.Sources{Env: []string{"KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://localhost:19092"}}),
+		"the advertised port of a lone listener is one that the host maps to 9092")
 	require.Equal(t, []string{":9092"}, bound(settings.Sources{File: file(t, "advertised.listeners=PLAINTEXT://kafka:2")}))
 }

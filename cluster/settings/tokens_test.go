@@ -53,6 +53,23 @@ func TestOAuthBearerThatWouldLetStrangersInStopsStartUp(t *testing.T) {
 	}
 }
 
+func TestUnsignedTokensBesideAProvidersKeysStopStartUp(t *testing.T) {
+	unsecured := bearerPrefix + "sasl.server.callback.handler.class=" + bearerPackage + "internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler"
+	_, _, err := settings.Load(settings.Sources{Flags: slices.Concat(securedNode, withTokens, []string{unsecured})})
+	require.ErrorContains(t, err, "takes unsigned tokens at listener OUT")
+	require.ErrorContains(t, err, "sasl.oauthbearer.jwks.endpoint.url")
+}
+
+func TestAProvidersURLIsDescribedWithoutItsCredentials(t *testing.T) {
+	for _, key := range []string{"sasl.oauthbearer.jwks.endpoint.url", "sasl.oauthbearer.token.endpoint.url"} {
+		described := settings.DescribeDynamic(map[string]string{key: "https://id.test/path?key=secret"})[0]
+		require.Equal(t, "https://id.test/path?...", *described.Value, key)
+		for _, synonym := range described.Synonyms {
+			require.NotContains(t, *synonym.Value, "secret", key)
+		}
+	}
+}
+
 func TestKeysOfAMechanismThatIsNotInUseDoNoHarm(t *testing.T) {
 	values := load(t, "sasl.enabled.mechanisms=GSSAPI", "sasl.mechanism.inter.broker.protocol=GSSAPI", "sasl.mechanism.controller.protocol=GSSAPI",
 		"sasl.kerberos.service.name=kafka", "sasl.oauthbearer.clock.skew.seconds=30", "sasl.oauthbearer.jwks.endpoint.url=")
