@@ -29,10 +29,7 @@ func (g *Groups) ShareHeartbeat(ctx context.Context, request share.HeartbeatRequ
 	}
 	to := g.ToChange(request.Group)
 	result, err := coordinator.Ask[share.HeartbeatResult](ctx, to, share.Heartbeat, request)
-	// As for a consumer group, a member that outlives a recovery joins again only if it is told that it is unknown.
-	if errors.Is(err, kerr.GroupIDNotFound) && request.Epoch > 0 && g.node.State.Summary().RecoveredFrom != 0 {
-		err = refusal.New(kerr.UnknownMemberID, "the cluster was recovered, and does not know the member")
-	}
+	err = g.rejoinIfRecovered(err, request.Epoch)
 	if err == nil && len(result.Unprepared) > 0 {
 		if err := g.prepare(ctx, to, share.Change{Group: request.Group, Topics: result.Unprepared}); err != nil {
 			g.complaints.Warn().Err(err).Str("group", fmt.Sprintf("%.200s", request.Group)).Msg("cannot initialize a share group's state")
@@ -107,7 +104,8 @@ func (g *Groups) addShareStarts(ctx context.Context, coordinators []Handle, stan
 	offsets := map[string][]group.Committed{}
 	for i, outcome := range g.shares.Ask(ctx, requests...) {
 		if key := requests[i].Key; outcome.Err == nil && outcome.Start != delivery.Unset {
-			committed := group.Committed{TopicID: key.Topic, Partition: key.Partition, Offset: int64(outcome.Start)}
+			start, _ := g.shares.Progress(key, outcome.Result)
+			committed := group.Committed{TopicID: key.Topic, Partition: key.Partition, Offset: int64(start)}
 			offsets[key.Group] = append(offsets[key.Group], committed)
 		}
 	}

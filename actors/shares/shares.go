@@ -22,6 +22,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/parallel"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
@@ -78,8 +79,33 @@ func (s *Shares) newMachine() *delivery.Machine {
 		Exists: func(topic [16]byte, partition int32) bool {
 			return s.node.State.Image().Partition(metadata.PartitionID{Topic: topic, Index: partition}) != nil
 		},
-		Count: s.metrics.count,
+		ForgottenUntil: s.forgottenUntil,
+		Count:          s.metrics.count,
 	})
+}
+
+// forgottenUntil says for how long a group that is new to a topic may be one whose progress was lost. Nothing tells
+// the two apart, so such a group has as long to come back as a consumer group has before its offsets expire.
+func (s *Shares) forgottenUntil(id [16]byte) time.Time {
+	counters, topic := s.node.State.Summary().Counters, s.node.State.Image().Topics.Get(id)
+	if counters.SharesLostIndex == 0 || topic == nil || topic.Created > counters.SharesLostIndex {
+		return time.Time{}
+	}
+	return time.UnixMilli(counters.SharesLostMs).Add(settings.OffsetsRetention.Of(s.node.Settings()))
+}
+
+// Progress returns the start offset from which a group will go on, and how many offsets after it are finished. They
+// differ from the coordinator's result if a recovery has shortened the partition, and no member has fetched since.
+func (s *Shares) Progress(key delivery.Key, result delivery.Result) (start batch.Offset, finished int64) {
+	p := s.node.State.Image().Partition(metadata.PartitionID{Topic: key.Topic, Index: key.Partition})
+	if p == nil {
+		return result.Start, result.Finished
+	}
+	start = p.ResumeFromEpoch(result.Start, result.LeaderEpoch)
+	if start < result.Start {
+		return start, 0
+	}
+	return start, result.Finished
 }
 
 // Settings returns the configs in force for a share group.
@@ -88,9 +114,9 @@ func (s *Shares) Settings(group string) settings.ShareGroup {
 	return view.Settings.ShareGroup(view.GroupConfigs[group])
 }
 
-// Holder returns who a member is when it takes locks through this broker.
-func (s *Shares) Holder(member string) delivery.Holder {
-	return delivery.Holder{Member: member, Via: s.process}
+// Holder returns who a member is when it takes locks in one of this broker's sessions.
+func (s *Shares) Holder(member string, session int64) delivery.Holder {
+	return delivery.Holder{Member: member, Via: s.process, Session: session}
 }
 
 // Outcome is the answer to one request.

@@ -114,6 +114,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 		r.report.Aborted = s.sequencer.Inherit(index, 0, timeMs)
 		s.sequencer.AbortedMs = timeMs
 	}
+	s.sequencer.SharesLostIndex, s.sequencer.SharesLostMs = index, timeMs
 	s.sequencer.BeginEra(index, seen)
 	s.applied = index
 	s.changeSequencer(index, &sequencer.HoldReclaiming{Held: true})

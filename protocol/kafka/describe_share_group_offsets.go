@@ -61,9 +61,10 @@ func describeShareGroupOffsets(c *call, request *kmsg.DescribeShareGroupOffsetsR
 		case outcome.Err != nil:
 			p.ErrorCode, p.ErrorMessage = refusal.Code(outcome.Err), refusal.Message(outcome.Err)
 		case outcome.Start != delivery.Unset:
-			p.StartOffset, p.LeaderEpoch = int64(outcome.Start), max(int32(outcome.LeaderEpoch), 0)
+			start, finished := c.system.Shares.Progress(requests[i].Key, outcome.Result)
+			p.StartOffset, p.LeaderEpoch = int64(start), max(int32(outcome.LeaderEpoch), 0)
 			if known {
-				p.Lag = max(int64(end.End-outcome.Start)-outcome.Finished, 0)
+				p.Lag = max(int64(end.End-start)-finished, 0)
 			}
 		}
 	}

@@ -136,12 +136,7 @@ func (p *picking) lock(offsets, within Range, deliveries int16) batch.Offset {
 	offsets.End = offsets.First + batch.Offset(count)
 
 	p.ranges, p.blank = append(p.ranges, offsets), append(p.blank, false)
-	span := Span{Range: offsets, State: Acquired, Deliveries: deliveries + 1}
-	if last := len(p.locked) - 1; last >= 0 && p.locked[last].Range.End == offsets.First && p.locked[last].Deliveries == span.Deliveries {
-		p.locked[last].Range.End = offsets.End
-	} else {
-		p.locked = append(p.locked, span)
-	}
+	p.locked = AppendSpan(p.locked, Span{Range: offsets, State: Acquired, Deliveries: deliveries + 1})
 	return offsets.End
 }
 

@@ -34,6 +34,9 @@ type Config struct {
 	Limits func(group string) Limits
 	// Exists looks a partition up in the current metadata.
 	Exists func(topic [16]byte, partition int32) bool
+	// ForgottenUntil returns a time if the log may have lost groups' progress in a topic. A share-partition that is
+	// created before then may be that of a group which had already begun. The function may be nil.
+	ForgottenUntil func(topic [16]byte) time.Time
 	// Count is told what each request has done. It may be nil.
 	Count func(Tally)
 }
@@ -120,7 +123,9 @@ func (m *Machine) Do(now time.Time, ticket journal.Ticket, r Request) journal.Ef
 	reply := journal.Reply{Ticket: ticket}
 	t.queue, reply.Err = m.queueFor(now, t.queue, r)
 	if t.queue != nil && reply.Err == nil {
-		reply.Result, reply.Err = t.serve(r)
+		result, err := t.serve(r)
+		result.Forgotten = m.mayHaveForgotten(r.Key, t.queue)
+		reply.Result, reply.Err = result, err
 	}
 	if t.queue != e.queue || t.queue != nil && t.version != version {
 		e.queue = t.queue
@@ -132,6 +137,15 @@ func (m *Machine) Do(now time.Time, ticket journal.Ticket, r Request) journal.Ef
 	}
 	m.replyOnceStored(e, reply)
 	return m.takeEffects()
+}
+
+// mayHaveForgotten reports whether a queue that has no start may have had one before.
+func (m *Machine) mayHaveForgotten(key Key, q *queue) bool {
+	if q.start != Unset || m.config.ForgottenUntil == nil {
+		return false
+	}
+	created := time.Unix(0, q.version)
+	return created.Before(m.config.ForgottenUntil(key.Topic))
 }
 
 // queueFor returns the queue that a request is to work on, given the present one. Either may be nil.
@@ -167,11 +181,11 @@ func (t turn) serve(r Request) (_ Result, err error) {
 	case Acquire:
 		spans, err = t.acquire(r.Holder, r.Offer)
 	case Acknowledge:
-		err = t.acknowledge(r.Holder.Member, r.Acks)
+		err = t.acknowledge(r.Holder, r.Acks)
 	case Abandon:
-		t.tally.Released += t.unlockWhere(func(s standing) bool { return s.holder == r.Holder })
+		t.tally.Released += t.unlockWhere(func(s standing) bool { return r.Holder.covers(s.holder) })
 	case Arrive:
-		t.tally.Released += t.unlockWhere(func(s standing) bool { return s.holder.Member == r.Holder.Member && s.holder != r.Holder })
+		t.tally.Released += t.unlockWhere(func(s standing) bool { return s.holder.Member == r.Holder.Member && s.holder.Via != r.Holder.Via })
 	case Inspect:
 		spans = t.spans()
 	case Amend:

@@ -1,6 +1,8 @@
 package delivery_test
 
 import (
+	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,6 +66,50 @@ func TestAMemberThatComesThroughAnotherBrokerLosesItsLocks(t *testing.T) {
 	r.acquire("a", batchesAt(10, 0, 5))
 	require.EqualValues(t, 5, r.must(Request{Action: Arrive, Holder: Holder{Member: "a"}}).Next)
 	require.EqualValues(t, 0, r.must(Request{Action: Arrive, Holder: Holder{Member: "a", Via: 2}}).Next)
+}
+
+func TestTheEndOfASessionReleasesNothingThatALaterOneHasTakenOrRenewed(t *testing.T) {
+	r, offer := newRig(t), batchesAt(2, 0, 2, 4, 6)
+	first, second := Holder{Member: "a", Via: 7, Session: 1}, Holder{Member: "a", Via: 7, Session: 2}
+	r.must(Request{Action: Acquire, Holder: first, Offer: &offer})
+	r.must(Request{Action: Arrive, Holder: second})
+	require.Equal(t, []Span{locked(2, 4, 1)}, r.must(Request{Action: Acquire, Holder: second, Offer: &offer}).Spans)
+	r.must(Request{Action: Acknowledge, Holder: second, Acks: []Ack{{Range: between(1, 2), Verdict: Renew}}})
+	r.must(Request{Action: Acknowledge, Holder: first, Acks: []Ack{{Range: between(1, 4), Verdict: Renew}}})
+	r.load()
+
+	r.must(Request{Action: Arrive, Holder: first})
+	r.must(Request{Action: Abandon, Holder: first})
+	require.Equal(t, []Span{locked(0, 1, 2), locked(4, 6, 1)}, r.acquire("b", batchesAt(10, 0, 2, 4, 6)))
+
+	third := Holder{Member: "a", Via: 7, Session: 3}
+	r.must(Request{Action: Abandon, Holder: third})
+	require.Equal(t, []Span{locked(1, 4, 2)}, r.acquire("b", batchesAt(10, 0, 2, 4, 6)), "a session inherits the locks of those that it replaced")
+}
+
+func TestAGroupThatComesSoonAfterALossMayHaveBegunBefore(t *testing.T) {
+	r := newRig(t)
+	afresh := func() Result {
+		r.must(Request{Action: Delete})
+		return r.must(Request{Action: Initialize})
+	}
+	require.False(t, afresh().Forgotten)
+
+	r.forgottenUntil = r.now.Add(time.Hour)
+	require.True(t, afresh().Forgotten)
+	r.now = r.now.Add(2 * time.Hour)
+	r.load()
+	require.True(t, r.must(Request{}).Forgotten, "however late its first fetch is")
+	require.False(t, r.must(Request{Action: Acquire, Offer: &Offer{Begin: true}}).Forgotten)
+	require.False(t, afresh().Forgotten)
+}
+
+func TestAGroupWhoseIDCouldNotBeReadBackIsNotStored(t *testing.T) {
+	r := newRig(t)
+	long := Key{Group: strings.Repeat("g", math.MaxInt16+1), Topic: key.Topic}
+	effects := r.machine.Do(r.now, 1, Request{Key: long, Action: Initialize})
+	require.Empty(t, effects.Writes)
+	require.ErrorIs(t, effects.Replies[0].Err, kerr.InvalidGroupID)
 }
 
 func TestOffsetsThatALogHasLostAreDeliveredAgainAsNewRecords(t *testing.T) {

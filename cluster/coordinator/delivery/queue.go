@@ -75,11 +75,11 @@ func (t turn) expire() {
 func (t turn) lockEndMs() int64 { return t.nowMs + t.LockDuration.Milliseconds() }
 
 // acknowledge applies a member's verdicts. Offsets before the start are finished whatever it says, so they are passed over.
-func (t turn) acknowledge(member string, acks []Ack) error {
+func (t turn) acknowledge(holder Holder, acks []Ack) error {
 	ranges, counted := make([]Range, len(acks)), *t.tally
 	for i, ack := range acks {
 		ranges[i] = ack.Range
-		if err := t.checkAck(member, ack, &counted); err != nil {
+		if err := t.checkAck(holder.Member, ack, &counted); err != nil {
 			return err
 		}
 	}
@@ -91,14 +91,23 @@ func (t turn) acknowledge(member string, acks []Ack) error {
 		case Release:
 			return t.unlocked(old)
 		case Renew:
-			old.expiresMs = t.lockEndMs()
-			return old
+			return t.renewed(old, holder)
 		default:
 			return standing{state: Archived}
 		}
 	})
 	t.changed()
 	return nil
+}
+
+// renewed returns how offsets stand once their member has renewed its lock. The lock passes to the session that asked,
+// so that the end of an earlier one does not release it.
+func (t turn) renewed(old standing, by Holder) standing {
+	old.expiresMs = t.lockEndMs()
+	if !old.holder.covers(by) {
+		old.holder = by
+	}
+	return old
 }
 
 // checkAck refuses a verdict on offsets that the member does not hold, and otherwise counts it.

@@ -55,6 +55,7 @@ func (q *queue) encode() []byte {
 		value = kbin.AppendVarint(kbin.AppendVarlong(value, r.expiresMs), number)
 		if !known {
 			value = binary.BigEndian.AppendUint64(kbin.AppendCompactString(value, r.holder.Member), r.holder.Via)
+			value = kbin.AppendVarlong(value, r.holder.Session)
 		}
 	}
 	return value
@@ -78,7 +79,7 @@ func decodeQueue(value []byte) (*queue, error) {
 			next.expiresMs = r.Varlong()
 			number := int(r.Varint())
 			if number == len(holders) {
-				holders = append(holders, Holder{Member: r.CompactString(), Via: uint64(r.Int64())})
+				holders = append(holders, Holder{Member: r.CompactString(), Via: uint64(r.Int64()), Session: r.Varlong()})
 			}
 			if number < 0 || number >= len(holders) {
 				return nil, errors.New("a lock has no holder")

@@ -28,6 +28,13 @@ type Holder struct {
 	Member string `cbor:"1,keyasint,omitempty"`
 	// Via stands for the process of the broker through which the member took the lock.
 	Via uint64 `cbor:"2,keyasint,omitempty"`
+	// Session is the number of the member's session there. A later session has a higher one.
+	Session int64 `cbor:"3,keyasint,omitempty"`
+}
+
+// covers reports whether another holder is the same member at the same broker, in this session or an earlier one.
+func (h Holder) covers(other Holder) bool {
+	return other.Member == h.Member && other.Via == h.Via && other.Session <= h.Session
 }
 
 // Action is what a Request asks for.
@@ -41,7 +48,7 @@ const (
 	Delete                    // Remove it, if it exists.
 	Acquire                   // Lock records of the Offer for the Holder.
 	Acknowledge               // Apply the Holder's Acks: all of them, or none.
-	Abandon                   // Release all that the Holder has.
+	Abandon                   // Release what the Holder has taken, in its session or in an earlier one at that broker.
 	Arrive                    // Release what the Holder's member took through other brokers, whose sessions it has lost.
 	Inspect                   // As Look, and return the Spans too.
 	Amend                     // Move the start up to Start, and overwrite the Restored offsets, unless StateEpoch is old.
@@ -129,6 +136,18 @@ type Span struct {
 	Deliveries int16 `cbor:"3,keyasint,omitempty"`
 }
 
+// AppendSpan adds a span to a list, and joins it to the last one if it continues that and stands alike.
+func AppendSpan(spans []Span, next Span) []Span {
+	if len(spans) > 0 {
+		last := &spans[len(spans)-1]
+		if last.Range.End == next.Range.First && last.State == next.State && last.Deliveries == next.Deliveries {
+			last.Range.End = next.Range.End
+			return spans
+		}
+	}
+	return append(spans, next)
+}
+
 // Result is how a share-partition stands after a request. All that it says is durable.
 type Result struct {
 	// Version rises with every change.
@@ -149,6 +168,8 @@ type Result struct {
 
 	// Spans is what Acquire has locked, or for Inspect all that has been delivered from Start on.
 	Spans []Span `cbor:"10,keyasint,omitempty"`
+	// Forgotten says that Start is Unset, but that the group may have had one, which the log has lost.
+	Forgotten bool `cbor:"11,keyasint,omitempty"`
 }
 
 // Limits are the settings in force for one group.

@@ -16,11 +16,13 @@ var key = Key{Group: "g", Topic: [16]byte{1}}
 // rig is a machine and its log. Writes stay in flight until they are settled.
 type rig struct {
 	*testing.T
-	limits  Limits
-	now     time.Time
-	exists  bool
-	machine *Machine
-	log     []journal.Record
+	limits Limits
+	now    time.Time
+	exists bool
+	// forgottenUntil is zero unless the log may have lost some state.
+	forgottenUntil time.Time
+	machine        *Machine
+	log            []journal.Record
 
 	inFlight   []journal.Write
 	open       map[journal.Ticket]func(Result, error)
@@ -39,7 +41,10 @@ func newRig(t *testing.T) *rig {
 
 // load replaces the machine with one built from the log. The old one's requests are never answered.
 func (r *rig) load() {
-	r.machine = New(Config{Limits: func(string) Limits { return r.limits }, Exists: func([16]byte, int32) bool { return r.exists }})
+	r.machine = New(Config{
+		Limits: func(string) Limits { return r.limits }, Exists: func([16]byte, int32) bool { return r.exists },
+		ForgottenUntil: func([16]byte) time.Time { return r.forgottenUntil },
+	})
 	for _, record := range r.log {
 		require.NoError(r, r.machine.Apply(record))
 	}

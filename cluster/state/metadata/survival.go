@@ -47,6 +47,20 @@ func (p *Partition) ResumeAt(committed batch.Offset, committedMs int64) (offset 
 	return committed, 0
 }
 
+// ResumeFromEpoch is ResumeAt for a group that knows in which leader epoch it reached an offset. An end that is not
+// known yet leaves the offset as it is.
+func (p *Partition) ResumeFromEpoch(reached batch.Offset, epoch batch.LeaderEpoch) batch.Offset {
+	if p.Notes == nil || epoch < 0 {
+		return reached
+	}
+	for _, s := range p.Notes.Survivals {
+		if s.Known && epoch <= s.Epoch {
+			reached = min(reached, s.End)
+		}
+	}
+	return reached
+}
+
 // withSurvival returns the notes with what a leader has said, unless another has said it before.
 func (n *RetentionNotes) withSurvival(said Survival) *RetentionNotes {
 	if n == nil {

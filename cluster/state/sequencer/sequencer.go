@@ -137,6 +137,10 @@ type Counters struct {
 	LostMs int64 `cbor:"9,keyasint,omitempty"`
 	// AbortedMs is that of the last one that aborted the open transactions without asking their coordinators.
 	AbortedMs int64 `cbor:"10,keyasint,omitempty"`
+	// SharesLostIndex and SharesLostMs say when share groups may last have lost their newest progress: at a recovery,
+	// or when a partition of their topic went on from the bucket.
+	SharesLostIndex uint64 `cbor:"11,keyasint,omitempty"`
+	SharesLostMs    int64  `cbor:"12,keyasint,omitempty"`
 }
 
 // Summary is the counters, and the totals that follow from the indexes and the ledger.

@@ -125,6 +125,9 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 	if !internal { // A coordinator must not need the bucket, so its replicas are filled again.
 		edit.Offload(id)
 	}
+	if image.Topics.Get(id.Topic).Name == metadata.ShareStateTopic {
+		s.SharesLostIndex, s.SharesLostMs = s.Applied, s.ClockMs
+	}
 	p.Copying.Begun, p.Copying.Awaits = true, s.Applied
 	p.Copying.BackfillTo, p.Copying.BackfillBy = 0, 0
 	needsGap := internal || p.Copying.GapEnd != 0

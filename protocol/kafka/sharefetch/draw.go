@@ -3,6 +3,7 @@ package sharefetch
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -43,14 +44,18 @@ func (f *fetching) draw(s *source) error {
 	}
 	for attempt := range maxAttempts {
 		known, _ := s.feed.standing()
-		if known.Room == 0 {
+		if known.Room == 0 || s.drawnTo > 0 && known.Next < s.drawnTo { // A reply has its batches in order, and each once.
 			return nil
 		}
 		step := f.readAndAcquire
 		if known.Start == delivery.Unset || known.LeaderEpoch < s.epoch {
 			step = f.locate
 		}
-		if again, err := step(s, known, attempt); err != nil || !again {
+		again, err := step(s, known, attempt)
+		if err != nil && s.drawnTo > 0 { // The member must get what it holds. Its next fetch meets the error.
+			return nil
+		}
+		if err != nil || !again {
 			return err
 		}
 	}
@@ -64,7 +69,7 @@ func (f *fetching) locate(s *source, known delivery.Result, _ int) (again bool, 
 	defer cancel()
 	offer := &delivery.Offer{Checked: known.LeaderEpoch, CheckedEnd: -1}
 	if known.Start == delivery.Unset {
-		start, err := f.beginning(ctx, s)
+		start, err := f.beginning(ctx, s, known.Forgotten)
 		if err != nil {
 			return false, asFetchError(err)
 		}
@@ -81,14 +86,15 @@ func (f *fetching) locate(s *source, known delivery.Result, _ int) (again bool, 
 	return answered, err
 }
 
-// beginning applies the group's share.auto.offset.reset.
-func (f *fetching) beginning(ctx context.Context, s *source) (batch.Offset, error) {
+// beginning applies the group's share.auto.offset.reset. A group whose start may have been forgotten could have begun
+// anywhere, even by a config that is lost too. Only the first offset is sure to skip none of its records.
+func (f *fetching) beginning(ctx context.Context, s *source, forgotten bool) (batch.Offset, error) {
 	locate := func(timestamp int64) (msg.Located, error) {
 		m := &msg.Locate{Timestamp: timestamp, LeaderEpoch: s.epoch}
 		return msg.Ask(ctx, s.actor, m, &m.Reply)
 	}
 	reset := f.configs.Reset
-	if reset.Earliest {
+	if reset.Earliest || forgotten {
 		start, err := locate(msg.Earliest)
 		return start.Offset, err
 	}
@@ -155,7 +161,20 @@ func (f *fetching) readAndAcquire(s *source, known delivery.Result, attempt int)
 	sent = true
 	f.reply.Absorb(&memory)
 	f.deliver(s, stock.portion(spans), spans)
-	return false, nil
+	s.drawnTo = stock.offsets.End
+	return f.wantsWhatFollows(answer, stock, spans), nil
+}
+
+// wantsWhatFollows reports whether a read stopped where the bucket's part of a partition ends, and the member would
+// have had records from the log as well. Records that have been delivered before get no more company.
+func (f *fetching) wantsWhatFollows(answer msg.Batches, read *stock, locked []delivery.Span) bool {
+	readable := answer.HighWatermark
+	if f.configs.ReadCommitted {
+		readable = answer.Stable
+	}
+	stoppedShort := !answer.Records.More() && read.offsets.End < readable
+	repeated := slices.ContainsFunc(locked, func(span delivery.Span) bool { return span.Deliveries > 1 })
+	return stoppedShort && !repeated && f.recordsLeft > 0 && f.bytesLeft > 0
 }
 
 // read finds the batches from an offset, and reserves the memory to load them.
@@ -218,7 +237,7 @@ func (f *fetching) offer(s *source, offer *delivery.Offer) (locked []delivery.Sp
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(f.Conn.Ctx), coordinatorPatience)
 	defer cancel()
 	offer.LeaderEpoch = s.epoch
-	outcome := f.shares().Ask(ctx, delivery.Request{Key: s.feed.key, Action: delivery.Acquire, Holder: f.shares().Holder(f.member), Offer: offer})[0]
+	outcome := f.shares().Ask(ctx, delivery.Request{Key: s.feed.key, Action: delivery.Acquire, Holder: f.holder(f.session), Offer: offer})[0]
 	if errors.Is(outcome.Err, kerr.FencedLeaderEpoch) {
 		return nil, false, outcome.Err
 	}
@@ -239,14 +258,15 @@ func (f *fetching) heed(of *feed, outcome shares.Outcome) bool {
 	return false
 }
 
-// deliver puts acquired records into the reply.
+// deliver puts acquired records into the reply, after any that it has of that partition.
 func (f *fetching) deliver(s *source, records *portion, spans []delivery.Span) {
 	a := f.answers.of(s.id)
-	a.records, a.acquired = records, spans
 	f.answered, f.minBytes = true, 0
 	f.reply.RecordBytes += records.size
 	f.bytesLeft -= records.size
+	a.records = records.after(a.records)
 	for _, span := range spans {
 		f.recordsLeft -= int(span.Range.End - span.Range.First)
+		a.acquired = delivery.AppendSpan(a.acquired, span)
 	}
 }

@@ -30,7 +30,6 @@ type fetching struct {
 	*request
 	asked   *kmsg.ShareFetchRequest
 	configs settings.ShareGroup
-	session *session
 	reply   *Reply
 
 	sources     []*source
@@ -49,6 +48,8 @@ type source struct {
 	topic string
 	actor *supervisor.Partition
 	epoch batch.LeaderEpoch
+	// drawnTo is the end of the last read from which the reply has records, or 0.
+	drawnTo batch.Offset
 	// These are nil until the request has had to wait.
 	written, opened *msg.Watch
 }
@@ -241,7 +242,7 @@ func (f *fetching) consult() {
 			action = delivery.Arrive
 		}
 		if known, staleAt := s.feed.standing(); !now.Before(staleAt) || action == delivery.Arrive && known.Version != 0 {
-			requests = append(requests, delivery.Request{Key: s.feed.key, Action: action, Holder: f.shares().Holder(f.member)})
+			requests = append(requests, delivery.Request{Key: s.feed.key, Action: action, Holder: f.holder(f.session)})
 			asking = append(asking, s)
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/protocol/kafka/conn"
 	"github.com/tarnlog/tarn/protocol/kafka/fetch"
-	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/storage/refusal"
 )
 
@@ -49,31 +48,23 @@ func (s *Service) Close() { s.sessions.close() }
 
 func (s *Service) shares() *shares.Shares { return s.server.System.Shares }
 
-// abandon releases all that a member holds through this broker in the partitions of a session.
+// abandon releases what a member holds through this broker in the partitions of a session. What it has taken in a
+// later session stays.
 func (s *Service) abandon(of *session, entries []*entry) {
 	ctx, cancel := context.WithTimeout(context.Background(), abandonPatience)
 	defer cancel()
 	var requests []delivery.Request
 	for _, e := range entries {
 		if e.arrived.Load() {
-			requests = append(requests, delivery.Request{Key: e.feed.key, Action: delivery.Abandon, Holder: s.shares().Holder(of.member)})
+			requests = append(requests, delivery.Request{Key: e.feed.key, Action: delivery.Abandon, Holder: s.holder(of)})
 		}
 	}
-	// The member's next session is the same holder, so once there is one, its locks would go too.
-	for len(requests) > 0 && !s.sessions.hasSuccessor(of) {
-		var again []delivery.Request
-		for i, outcome := range s.shares().Ask(ctx, requests...) {
-			s.sessions.tell(requests[i].Key, outcome)
-			if shares.Unavailable(outcome.Err) {
-				again = append(again, requests[i])
-			}
-		}
-		requests = again
-		if len(again) > 0 && !pause.For(ctx, failureRest) {
-			return
-		}
+	for i, outcome := range s.shares().Insist(ctx, requests...) {
+		s.sessions.tell(requests[i].Key, outcome)
 	}
 }
+
+func (s *Service) holder(in *session) delivery.Holder { return s.shares().Holder(in.member, in.number) }
 
 // request is what the two kinds of request have in common, while one is being answered.
 type request struct {
@@ -81,6 +72,7 @@ type request struct {
 	*conn.Call
 	fetch.Caller
 	sessionKey
+	session *session // Nil until it has been found.
 	answers answers
 }
 
@@ -118,10 +110,9 @@ func (r *request) complain(key delivery.Key, err error) {
 // Acknowledge applies a member's verdicts, and closes its session if it says so.
 func (s *Service) Acknowledge(c *conn.Call, caller fetch.Caller, asked *kmsg.ShareAcknowledgeRequest) *kmsg.ShareAcknowledgeResponse {
 	r := s.newRequest(c, caller, asked.GroupID, asked.MemberID)
-	var open *session
 	err := refusal.New(kerr.InvalidShareSessionEpoch, "only a ShareFetch opens a session")
 	if asked.ShareSessionEpoch != openingEpoch {
-		open, err = s.sessions.advance(r.sessionKey, asked.ShareSessionEpoch)
+		r.session, err = s.sessions.advance(r.sessionKey, asked.ShareSessionEpoch)
 	}
 	if err != nil {
 		return &kmsg.ShareAcknowledgeResponse{ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err)}
@@ -138,7 +129,7 @@ func (s *Service) Acknowledge(c *conn.Call, caller fetch.Caller, asked *kmsg.Sha
 	}
 	r.acknowledge(verdicts)
 	if asked.ShareSessionEpoch == closingEpoch {
-		s.sessions.end(open)
+		s.sessions.end(r.session)
 	}
 	return r.acknowledgeResponse()
 }

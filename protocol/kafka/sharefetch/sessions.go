@@ -32,6 +32,7 @@ type sessionKey struct{ group, member string }
 // session is the partitions that one member fetches from this broker. It ends with the connection that opened it.
 type session struct {
 	sessionKey
+	number    int64 // It is higher than that of every earlier session on this broker.
 	ended     atomic.Bool
 	stopAfter func() bool // Calls off the end that would come with the connection's.
 	nextEpoch int32
@@ -51,9 +52,10 @@ type sessions struct {
 	abandon func(*session, []*entry)
 	ending  sync.WaitGroup
 
-	mu    sync.Mutex
-	byKey map[sessionKey]*session
-	feeds map[delivery.Key]*feed
+	mu     sync.Mutex
+	byKey  map[sessionKey]*session
+	feeds  map[delivery.Key]*feed
+	opened int64 // How many sessions there have been.
 }
 
 func newSessions(registerer prometheus.Registerer, abandon func(*session, []*entry)) *sessions {
@@ -77,7 +79,8 @@ func (all *sessions) open(connection context.Context, key sessionKey, limit int)
 	if len(all.byKey) >= limit {
 		return nil, refusal.New(kerr.ShareSessionLimitReached, "group.share.max.share.sessions allows %d sessions on a broker", limit)
 	}
-	s := &session{sessionKey: key, nextEpoch: openingEpoch + 1}
+	all.opened++
+	s := &session{sessionKey: key, number: all.opened, nextEpoch: openingEpoch + 1}
 	s.stopAfter = context.AfterFunc(connection, func() { all.end(s) })
 	all.byKey[key] = s
 	return s, nil
@@ -208,12 +211,4 @@ func (all *sessions) tell(key delivery.Key, outcome shares.Outcome) {
 	if f != nil && outcome.Err == nil {
 		f.learn(outcome.Result)
 	}
-}
-
-// hasSuccessor reports whether a session's member has opened another since.
-func (all *sessions) hasSuccessor(of *session) bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	present := all.byKey[of.sessionKey]
-	return present != nil && present != of
 }

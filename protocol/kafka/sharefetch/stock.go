@@ -95,8 +95,24 @@ func (s *stock) portion(spans []delivery.Span) *portion {
 // portion is the part of some loaded records that is sent. It is always sent from memory.
 type portion struct {
 	msg.Records
-	pieces net.Buffers
-	size   int
+	pieces  net.Buffers
+	size    int
+	earlier *portion // Nil unless the first pieces come from another read.
+}
+
+// after puts the pieces of an earlier portion, which may be nil, in front. Releasing the result releases both.
+func (p *portion) after(earlier *portion) *portion {
+	if earlier == nil {
+		return p
+	}
+	return &portion{Records: p.Records, pieces: slices.Concat(earlier.pieces, p.pieces), size: earlier.size + p.size, earlier: earlier}
+}
+
+func (p *portion) Release() {
+	p.Records.Release()
+	if p.earlier != nil {
+		p.earlier.Release()
+	}
 }
 
 func (p *portion) Size() int { return p.size }

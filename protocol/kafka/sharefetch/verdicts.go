@@ -95,7 +95,7 @@ func (r *request) acknowledge(v verdicts) {
 		a := r.answers.of(p.id)
 		a.ackErr = cmp.Or(err, p.fault)
 		if a.ackErr == nil {
-			requests = append(requests, delivery.Request{Key: r.keyOf(p.id), Action: delivery.Acknowledge, Holder: r.shares().Holder(r.member), Acks: p.acks})
+			requests = append(requests, delivery.Request{Key: r.keyOf(p.id), Action: delivery.Acknowledge, Holder: r.holder(r.session), Acks: p.acks})
 			asking = append(asking, a)
 		}
 	}

@@ -209,3 +209,20 @@ func TestAShareFetchIsHeldToItsClientsQuotaAndItsBrokersSessions(t *testing.T) {
 		require.EqualValues(t, 2, response.Topics[0].Partitions[0].AcquiredRecords[0].DeliveryCount, "the closed connection's records")
 	})
 }
+
+func TestAShareFetchGoesOnFromTheBucketIntoTheLog(t *testing.T) {
+	c := rig.Briskly(t, rig.Sharing()...)
+	id := rig.CreateTopic(t, c, rig.Tiered, "t", 1)
+	rig.ProduceValues(t, rig.Client(t, c), "t", "in the bucket")
+	rig.AwaitOffloaded(t, c, 1, "t", 1)
+	require.NoError(t, rig.Alter(t, c, "t", "local.retention.ms=3600000"))
+	rig.ProduceValues(t, rig.Client(t, c), "t", "in the log")
+	require.NoError(t, rig.AlterShareStart(t, c, 0))
+
+	fetched := rig.Ask[*kmsg.ShareFetchResponse](t, rig.Dial(t, c.Addr()), &kmsg.ShareFetchRequest{
+		Version: 2, GroupID: new("g"), MemberID: new("m"), MaxWaitMillis: 10_000, MinBytes: 1, MaxBytes: 1 << 20, MaxRecords: 10,
+		Topics: []kmsg.ShareFetchRequestTopic{{TopicID: id, Partitions: make([]kmsg.ShareFetchRequestTopicPartition, 1)}},
+	}).Topics[0].Partitions[0]
+	require.Equal(t, []kmsg.ShareFetchResponseTopicPartitionAcquiredRecord{{FirstOffset: 0, LastOffset: 1, DeliveryCount: 1}}, fetched.AcquiredRecords)
+	require.Regexp(t, "(?s)in the bucket.*in the log", string(fetched.Records))
+}
