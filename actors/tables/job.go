@@ -101,7 +101,7 @@ func (j *tableJob) noteLetters(outcome *table.Outcome, now time.Time) {
 	}
 	if j.unfilledNotice.take(outcome.Unfilled, now) {
 		j.log.Warn().Str("topic", outcome.Topic).Int64("values", outcome.Unfilled).
-			Msg("Debezium left out unchanged values that the table does not have, so those are null: take a new snapshot")
+			Msg("Debezium left out unchanged values that the table does not have, so those are null: rename the table's column if the database's was renamed, or take a new snapshot")
 	}
 }
 

@@ -27,8 +27,8 @@ type Change struct {
 	Offset, TimestampMs int64
 	// Move, unless it is 0, pairs the Delete of a row's old primary key with the Put of its new one.
 	Move uint64
-	// Unavailable names the fields that a Put leaves as they were.
-	Unavailable []string
+	// Unavailable names the fields that a Put leaves as they were. If there are any, Fields names all that its record has.
+	Unavailable, Fields []string
 }
 
 // Outcome is what a batch of changes does to a table.
@@ -43,18 +43,15 @@ type Outcome struct {
 	Truncations []Origin
 	// Truncated is the truncation that later records are measured against, if there has been one.
 	Truncated *Origin
-	// Unfilled counts the unavailable values that no earlier row has.
-	Unfilled int64
 }
 
-// Row is a row of the batch, and the fields whose values it takes from earlier rows.
+// Row is a row of the batch, and the earlier rows that it takes its unavailable values from.
 type Row struct {
 	Number int32
-	// FromBatch has the numbers of other rows, by field.
-	FromBatch map[string]int32
-	// FromStored lists the fields that come from the row at Stored.
-	FromStored []string
-	Stored     Place
+	// History is empty if the row has all its values. Otherwise it ends with the row's own Put, and each Put in it
+	// replaced the one before. The first replaced the row at Stored, if it needs that and there was one.
+	History []*Change
+	Stored  Place
 }
 
 // holder is the row that an identity has at some point: a Put of the batch, a stored row, or neither.
@@ -186,29 +183,22 @@ func (r *resolver) conclude() {
 	slices.SortFunc(r.Rows, func(a, b Row) int { return cmp.Compare(a.Number, b.Number) })
 }
 
-// complete goes back through a row's predecessors for each of its unavailable values.
+// complete goes back through a row's predecessors, as far as one that has no unavailable value.
 func (r *resolver) complete(put *Change) Row {
 	row := Row{Number: put.Row}
-	wanted, from := slices.Clone(put.Unavailable), holder{put: put}
+	if len(put.Unavailable) == 0 {
+		return row
+	}
 	// Pairs of moves that were made up could lead in a circle, so the steps are counted.
-	for steps := 0; len(wanted) > 0 && from.put != nil && steps <= len(r.before); steps++ {
-		from = r.predecessorOf(from.put)
-		wanted = slices.DeleteFunc(wanted, func(field string) bool {
-			if from.put == nil || slices.Contains(from.put.Unavailable, field) {
-				return false
-			}
-			if row.FromBatch == nil {
-				row.FromBatch = map[string]int32{}
-			}
-			row.FromBatch[field] = from.put.Row
-			return true
-		})
+	for put != nil && len(row.History) <= len(r.before) {
+		row.History = append(row.History, put)
+		if len(put.Unavailable) == 0 {
+			break
+		}
+		from := r.predecessorOf(put)
+		put, row.Stored = from.put, from.stored
 	}
-	if len(wanted) > 0 && from.stored.IsRow() {
-		row.FromStored, row.Stored = wanted, from.stored
-	} else {
-		r.Unfilled += int64(len(wanted))
-	}
+	slices.Reverse(row.History)
 	return row
 }
 

@@ -66,14 +66,25 @@ func TestAnUnavailableValueComesFromTheLastRowThatHadIt(t *testing.T) {
 	outcome := resolve(t, []Entry{{key(1), Origin{1, 0}, Place{1, 1}}}, nil,
 		put(1, 0, 2, "a"), put(1, 0, 3, "a", "b"),
 		moving(9, put(2, 1, 4, "a", "b")), moving(9, remove(1, 0, 4)), put(1, 0, 5), put(3, 0, 6, "a"))
-	require.Equal(t, []Row{
-		{Number: 2, FromBatch: map[string]int32{"b": 0}, FromStored: []string{"a"}, Stored: Place{1, 1}}, {Number: 3}, {Number: 4},
-	}, outcome.Rows)
-	require.EqualValues(t, 1, outcome.Unfilled)
+	require.Len(t, outcome.Rows, 3)
+	require.Equal(t, []int32{0, 1, 2}, historyOf(outcome.Rows[0]))
+	require.Equal(t, Place{1, 1}, outcome.Rows[0].Stored)
+	require.Equal(t, Row{Number: 3}, outcome.Rows[1])
+	require.Equal(t, []int32{4}, historyOf(outcome.Rows[2]))
+	require.Zero(t, outcome.Rows[2].Stored)
+}
+
+func historyOf(row Row) (numbers []int32) {
+	for _, put := range row.History {
+		numbers = append(numbers, put.Row)
+	}
+	return numbers
 }
 
 func TestMovesThatLeadInACircleEnd(t *testing.T) {
-	require.EqualValues(t, 1, resolve(t, nil, nil, moving(9, put(1, 0, 1, "a")), moving(9, remove(1, 0, 2)), moving(9, put(2, 0, 3, "a"))).Unfilled)
+	outcome := resolve(t, nil, nil, moving(9, put(1, 0, 1, "a")), moving(9, remove(1, 0, 2)), moving(9, put(2, 0, 3, "a")))
+	require.Len(t, outcome.Rows, 1)
+	require.Equal(t, []int32{0, 0, 1}, historyOf(outcome.Rows[0]))
 }
 
 func TestHalfAMoveWaitsWhileTheOtherMayCome(t *testing.T) {

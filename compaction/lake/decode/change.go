@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/tarnlog/tarn/compaction/lake/decode/debezium"
+	"github.com/tarnlog/tarn/compaction/lake/decode/identity"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -32,7 +33,7 @@ func (r *Rows) upsert(ctx context.Context, record batch.Record, value parsed) (C
 	}
 	switch {
 	case len(r.ids.columns) == 0:
-		change.Identity, err = r.ids.ofKey(key)
+		change.Identity, err = r.ids.ofKey(key, identity.Sender{Row: value.Value})
 	case change.Op == Put:
 		change.Identity, err = r.ids.ofRow(value.Value)
 	default:
@@ -98,7 +99,7 @@ func (r *Rows) applyTombstone(ctx context.Context, record batch.Record) (Change,
 	}
 	change := Change{Op: Delete, IsTombstone: true}
 	if len(r.ids.columns) == 0 {
-		change.Identity, _ = r.ids.ofKey(key)
+		change.Identity, _ = r.ids.ofKey(key, identity.Sender{IsDebezium: true, IsTombstone: true})
 	} else {
 		change.Identity = r.ids.fromKeyFields(key)
 	}
@@ -111,7 +112,11 @@ func (r *Rows) applyTombstone(ctx context.Context, record batch.Record) (Change,
 func (r *Rows) identifyEvent(change *Change, event *debezium.Event, key recordKey) (err error) {
 	switch {
 	case len(r.ids.columns) == 0:
-		change.Identity, err = r.ids.ofKey(key)
+		from := identity.Sender{IsDebezium: true, Source: event.Source, Row: event.After}
+		if change.Op == Delete {
+			from.Row = event.Before
+		}
+		change.Identity, err = r.ids.ofKey(key, from)
 		return err
 	case change.Op == Delete:
 		change.Identity = r.ids.fromKeyFields(key)
@@ -156,7 +161,7 @@ func (r *Rows) readKey(ctx context.Context, record batch.Record) (recordKey, err
 
 func (r *Rows) finishPut(change Change, record batch.Record, row parsed, key recordKey) (Change, error) {
 	if len(r.unavailable) > 0 {
-		change.Unavailable = r.unavailable
+		change.Unavailable, change.Fields = r.unavailable, r.fields.of(row.Value)
 	}
 	if err := r.put(record, row, key); err != nil {
 		return Change{}, err

@@ -111,29 +111,33 @@ func TestEqualKeysHaveOneIdentityAndOthersNever(t *testing.T) {
 	}
 	p := newTopic(t, decode.Options{Mode: "upsert", ValueFormat: "raw", KeyFormat: "connect"})
 	for want, keys := range map[string][]string{
-		"1": {
-			`1`, `1.0`, `"1"`, `0.1e1`, `{"id":1}`, "\uFEFF { \"id\" : 100E-2 }\r\n", `{"id":2,"id":1}`, decimal("1", `{"id":"Cg=="}`),
-			`{"schema":{"type":"int64"},"payload":1}`, withSchema(`{"field":"id","type":"double"}`, `{"id":1.0}`),
+		"1": {`1`, `1.0`, `"1"`, `0.1e1`, `{"schema":{"type":"int64"},"payload":1}`},
+		`{"id":"1"}`: {
+			`{"id":1}`, "\uFEFF { \"id\" : 100E-2 }\r\n", `{"id":2,"id":1}`, decimal("1", `{"id":"Cg=="}`),
+			withSchema(`{"field":"id","type":"double"}`, `{"id":1.0}`), `{"id":1,"b":null}`,
+			withSchema(`{"field":"b","type":"int32"},{"field":"id","type":"int32"}`, `{"id":1}`),
 		},
-		"10":                     {`1e1`, decimal("0", `{"id":"Cg=="}`), decimal("2", `{"id":10}`)},
-		"-0.05":                  {`-5e-2`, `-0.050`, decimal("2", `{"id":"+w=="}`)},
-		"0":                      {`0`, `-0.0`},
-		"1.0":                    {`"1.0"`},
-		"9007199254740993":       {`9007199254740993`, `9007199254740993.0`},
-		"9007199254740992":       {`9007199254740992`},
-		"1e999999999":            {`1e999999999`, `10e999999998`},
-		"":                       {`""`},
-		"é":                      {`"é"`, `"\u00e9"`},
-		"1970-01-03":             {`"1970-01-03"`, withSchema(`{"field":"d","type":"int32","name":"io.debezium.time.Date"}`, `{"d":2}`)},
-		`["1","2"]`:              {`{"a":1,"b":2}`, `{"b":"2","a":1.0}`},
-		`["2","1"]`:              {`{"a":2,"b":1}`},
-		`["[\"1\",\"2\"]"]`:      {`"[\"1\",\"2\"]"`, `[1,2]`},
-		`["1\",\"2","3"]`:        {`{"a":"1\",\"2","b":3}`},
-		`["1",null]`:             {`{"a":1,"b":null}`, withSchema(`{"field":"b","type":"int32"},{"field":"a","type":"int32"}`, `{"a":1}`)},
-		`["1","null"]`:           {`{"a":1,"b":"null"}`},
-		`[null,"1"]`:             {`{"a":null,"b":1}`},
-		`{"x":"1","y":["true"]}`: {`{"k":{"y":[true],"x":1}}`, `{"k":{"x":"1","z":null,"y":[true]}}`},
-		"1970-01-01T00:00:00.000000001": {
+		`{"order":"1"}`:                {`{"order":1}`},
+		`{"id":"10"}`:                  {`{"id":1e1}`, decimal("0", `{"id":"Cg=="}`), decimal("2", `{"id":10}`)},
+		`{"id":"-0.05"}`:               {`{"id":-5e-2}`, `{"id":-0.050}`, decimal("2", `{"id":"+w=="}`)},
+		"0":                            {`0`, `-0.0`},
+		"1.0":                          {`"1.0"`},
+		"9007199254740993":             {`9007199254740993`, `9007199254740993.0`},
+		"9007199254740992":             {`9007199254740992`},
+		"1e999999999":                  {`1e999999999`, `10e999999998`},
+		"":                             {`""`},
+		"é":                            {`"é"`, `"\u00e9"`},
+		`{"d":"1970-01-03"}`:           {`{"d":"1970-01-03"}`, withSchema(`{"field":"d","type":"int32","name":"io.debezium.time.Date"}`, `{"d":2}`)},
+		`{"a":"1","b":"2"}`:            {`{"a":1,"b":2}`, `{"b":"2","a":1.0}`},
+		`{"a":"2","b":"1"}`:            {`{"a":2,"b":1}`},
+		`["1","2"]`:                    {`[1,2]`},
+		`"[\"1\",\"2\"]"`:              {`"[\"1\",\"2\"]"`},
+		`"{\"id\":\"1\"}"`:             {`"{\"id\":\"1\"}"`},
+		`"\"a\""`:                      {`"\"a\""`},
+		`{"a":"1\",\"2","b":"3"}`:      {`{"a":"1\",\"2","b":3}`},
+		`{"a":"1","b":"null"}`:         {`{"a":1,"b":"null"}`},
+		`{"k":{"x":"1","y":["true"]}}`: {`{"k":{"y":[true],"x":1}}`, `{"k":{"x":"1","z":null,"y":[true]}}`},
+		`{"t":"1970-01-01T00:00:00.000000001"}`: {
 			withSchema(`{"field":"t","type":"int64","name":"io.debezium.time.NanoTimestamp"}`, `{"t":1}`),
 		},
 	} {
@@ -156,16 +160,16 @@ func TestRegistryKeysHaveOneIdentityWhateverTheirSchema(t *testing.T) {
 	for _, key := range []string{
 		m.register("", `"int"`) + avroLong(7),
 		m.register("", `"string"`) + avroBytes("7"),
-		m.register("", avroFields(`{"name":"id","type":["null","long"]}`)) + avroLong(1) + avroLong(7),
-		m.register("PROTOBUF", proto3+`message K { uint64 id = 1; }`) + "\x00\x08\x07",
 		m.register("JSON", `{"type":"integer"}`) + "7",
 		m.register("JSON", `{}`) + "7",
 	} {
 		p.does("put 7", key, "v")
 	}
+	p.does(`put {"id":"7"}`, m.register("", avroFields(`{"name":"id","type":["null","long"]}`))+avroLong(1)+avroLong(7), "v")
+	p.does(`put {"id":"7"}`, m.register("PROTOBUF", proto3+`message L { uint64 id = 1; }`)+"\x00\x08\x07", "v")
 	either := m.register("PROTOBUF", proto3+`message K { oneof id { int32 a = 1; int32 b = 2; } }`)
-	p.does(`put ["7",null]`, either+"\x00\x08\x07", "v")
-	p.does(`put [null,"7"]`, either+"\x00\x10\x07", "v")
+	p.does(`put {"a":"7"}`, either+"\x00\x08\x07", "v")
+	p.does(`put {"b":"7"}`, either+"\x00\x10\x07", "v")
 	p.refuses("__key_schema_id", "7", "v")
 	decodetest.Finish(t, p.Values)
 }
@@ -201,6 +205,10 @@ func TestAnIdentityAllocatesNothing(t *testing.T) {
 	} {
 		p, record := newTopic(t, options), recordOf(`{"b":"x","a":12.50}`, absent)
 		require.Zero(t, testing.AllocsPerRun(100, func() { _, _ = p.Rows.Add(t.Context(), record) }))
-		p.does(`delete ["12.5","x"]`, string(record.Key), absent)
+		want := `delete {"a":"12.5","b":"x"}`
+		if options.IDColumns != nil {
+			want = `delete ["12.5","x"]`
+		}
+		p.does(want, string(record.Key), absent)
 	}
 }

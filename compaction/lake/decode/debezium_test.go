@@ -45,7 +45,7 @@ func TestAnEventsRowIsItsAfterWithItsDeclaredTypes(t *testing.T) {
 	t.Parallel()
 	p := newTopic(t, debeziumIn("connect"))
 	change := p.change(withSchema(`{"field":"id","type":"int32"}`, `{"id":4}`), customerEvent(4))
-	require.Equal(t, decode.Change{Op: decode.Put, Identity: []byte("4"), EventNs: 1767323045001002003}, change)
+	require.Equal(t, decode.Change{Op: decode.Put, Identity: []byte(`{"id":"4"}`), EventNs: 1767323045001002003}, change)
 	require.Equal(t, []string{"id"}, p.IdentityColumns())
 	p.commits("_key_data {id int32}, id int32, name utf8, email utf8, score float64, balance decimal(12,2), born date32, "+
 		"seen timestampUTC, made timestamp, prefs utf8, uid arrow.uuid",
@@ -57,11 +57,11 @@ func TestAnEventsOpSaysWhatItDoes(t *testing.T) {
 	t.Parallel()
 	p := newTopic(t, debeziumIn("json"))
 	for _, op := range []string{"r", "c", "u"} {
-		p.does("put 1", `{"id":1}`, event(op, "null", `{"id":1}`))
+		p.does(`put {"id":"1"}`, `{"id":1}`, event(op, "null", `{"id":1}`))
 	}
-	p.does("delete 1", `{"id":1}`, event("d", `{"id":1}`, "null"))
+	p.does(`delete {"id":"1"}`, `{"id":1}`, event("d", `{"id":1}`, "null"))
 	p.does("truncate", absent, event("t", "null", "null"))
-	p.does("delete 1", `{"id":1}`, absent)
+	p.does(`delete {"id":"1"}`, `{"id":1}`, absent)
 	require.True(t, p.change(`{"id":1}`, "null").IsTombstone)
 	p.does("skip", absent, absent)
 	p.does("skip", "odd", `{"op":"m","source":{},"message":{"prefix":"p"}}`)
@@ -90,7 +90,8 @@ func TestEventsInAvroAndProtobuf(t *testing.T) {
 	options.Registry = m.Registry
 	p, row := newTopic(t, options), avroLong(1)+avroLong(7)+avroBytes(unavailable)+avroLong(1)
 
-	require.Equal(t, decode.Change{Identity: []byte("7"), EventNs: 3_000_000, Unavailable: []string{"bio"}},
+	fields := []string{"id", "bio", "born", "id", "bio", "born"}
+	require.Equal(t, decode.Change{Identity: []byte("7"), EventNs: 3_000_000, Unavailable: []string{"bio"}, Fields: fields},
 		p.change(absent, avro+avroLong(0)+row+avroBytes("u")+avroLong(3)))
 	p.does("delete 7", absent, avro+row+avroLong(0)+avroBytes("d")+avroLong(3))
 	require.Equal(t, decode.Change{Identity: []byte("8"), EventNs: 3000}, p.change(absent, protobuf+"\x12\x05\x08\x08\x12\x01b\x1a\x01c\x20\x03"))

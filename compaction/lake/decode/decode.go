@@ -2,7 +2,7 @@
 // is about. There are four formats: raw bytes, plain JSON, Kafka Connect's JSON, and schemas from a registry.
 // docs/reference/value-formats.md gives the rules.
 //
-// It keeps no state of its own: given a table's columns, it carries on where any other left off.
+// It keeps no state of its own: given a table's columns and its keys' lineage, it carries on where any other left off.
 package decode
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 
 	"github.com/tarnlog/tarn/compaction/lake/decode/columns"
+	"github.com/tarnlog/tarn/compaction/lake/decode/identity"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 	"github.com/tarnlog/tarn/storage/batch"
 )
@@ -49,6 +50,7 @@ type Rows struct {
 	// These are reused from one record to the next.
 	unavailable []string
 	former      []byte
+	fields      fieldLister
 }
 
 // NewRows returns an empty batch. Known is the table's columns, without those of ReservedUnder.
@@ -65,7 +67,10 @@ func NewRows(options Options, known []arrow.Field) (*Rows, error) {
 	if err := r.openReaders(options); err != nil {
 		return nil, err
 	}
-	r.ids = identifier{columns: slices.Sorted(slices.Values(options.IDColumns)), isKeyRaw: r.keys.format == rawFormat}
+	r.ids = identifier{
+		columns: slices.Sorted(slices.Values(options.IDColumns)), isKeyRaw: r.keys.format == rawFormat,
+		topic: options.Topic, lineage: cmp.Or(options.Lineage, new(identity.Lineage)),
+	}
 	r.SetTimeFields(options.TimeFields)
 	if r.keys.format != rawFormat {
 		r.ReserveKeyColumn()

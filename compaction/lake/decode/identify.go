@@ -26,7 +26,9 @@ type recordKey struct {
 type identifier struct {
 	columns   []string // iceberg.id.columns, sorted.
 	isKeyRaw  bool
+	topic     string
 	speller   identity.Speller
+	lineage   *identity.Lineage
 	keyFields [][]byte // Of the last key that ofKey was given, if each had a value.
 
 	// These read the fields of a raw key that is JSON.
@@ -35,7 +37,7 @@ type identifier struct {
 }
 
 // ofKey is for a table without id columns.
-func (d *identifier) ofKey(key recordKey) ([]byte, error) {
+func (d *identifier) ofKey(key recordKey, from identity.Sender) ([]byte, error) {
 	d.keyFields = d.keyFields[:0]
 	switch {
 	case key.raw == nil:
@@ -45,7 +47,8 @@ func (d *identifier) ofKey(key recordKey) ([]byte, error) {
 	case key.fault != nil:
 		return nil, key.fault
 	}
-	id, ok := d.speller.OfKey(key.decoded.Value)
+	from.Topic = d.topic
+	id, ok := d.speller.OfKey(key.decoded.Value, d.lineage, from)
 	if !ok {
 		return nil, errNoKey
 	}

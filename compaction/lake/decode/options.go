@@ -3,6 +3,7 @@ package decode
 import (
 	"slices"
 
+	"github.com/tarnlog/tarn/compaction/lake/decode/identity"
 	"github.com/tarnlog/tarn/compaction/lake/decode/schemas"
 )
 
@@ -55,6 +56,8 @@ type Options struct {
 	TimeFields []string
 	// ValueSubject is iceberg.value.subject.
 	ValueSubject string
+	// Lineage is what the table remembers of its keys' schemas, and learns from the records. Nil begins a new one.
+	Lineage *identity.Lineage
 	// Registry is needed by the registry format and by ValueSubject.
 	Registry *schemas.Registry
 }
@@ -85,6 +88,9 @@ type Change struct {
 	// Unavailable has the top-level fields that held Debezium's placeholder, and are null in the row. It is
 	// valid until the next Add.
 	Unavailable []string
+	// Fields is set along with Unavailable, and has every top-level field of the record or its schema, the null ones too.
+	// It never changes, and records that have the same fields one after another share it.
+	Fields []string
 	// Move is the same, and not 0, for the Delete and the Put that Debezium makes of a changed primary key.
 	Move uint64
 }

@@ -119,9 +119,8 @@ func (p parsed) unwrapped() parsed {
 	}
 	if p.Type.Fields[0].Rare { // The schema leaves the key's type open.
 		p.Type = nil
-		return p
 	}
-	if p.IsStruct() && len(p.Tokens) > 1 && p.Tokens[1].End == p.Tokens[0].End {
+	if p.IsStruct() && p.Token().IsWrapper && len(p.Tokens) > 1 && p.Tokens[1].End == p.Tokens[0].End {
 		p.Value = p.Inner(1)
 	}
 	return p

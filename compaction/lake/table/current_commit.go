@@ -37,12 +37,16 @@ func (in *intake) applyChanges(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", errIndex, err)
 	}
 	in.cursor.Truncated = outcome.Truncated
-	in.cursor.Unfilled += outcome.Unfilled
 	if err := in.writeRows(ctx, index, outcome.Rows); err != nil {
 		return err
 	}
 	if err := in.deleteRows(ctx, index, outcome); err != nil {
 		return err
+	}
+	if in.lineage.Changed {
+		if err := d.set(map[string]any{lineageKey: &in.lineage}); err != nil {
+			return err
+		}
 	}
 	lists, err = in.listDeleted(ctx, lists, outcome.Deleted)
 	if err != nil {
@@ -79,7 +83,7 @@ func (in *intake) writeRows(ctx context.Context, index *rowIndex, staying []curr
 	if err := d.checkIdentifiers(rows); err != nil {
 		return err
 	}
-	f := &filling{draft: d, index: index, rows: rows, columnOf: in.values.ColumnOf}
+	f := &filling{draft: d, index: index, rows: rows, values: in.values.Table}
 	err = f.each(ctx, staying, func(filled arrow.RecordBatch) error {
 		files, err := d.writeBatch(ctx, filled)
 		in.files = append(in.files, files...)

@@ -14,19 +14,20 @@ import (
 	ice "github.com/apache/iceberg-go/table"
 
 	"github.com/tarnlog/tarn/compaction/lake/current"
+	values "github.com/tarnlog/tarn/compaction/lake/decode/columns"
 )
 
 // filling picks the rows of a commit that stay, and gives them the values that Debezium left out as unchanged. Those
 // are large, so the stored ones are fetched and written a bufferful at a time.
 type filling struct {
-	draft    *draft
-	index    *rowIndex
-	rows     arrow.RecordBatch
-	columnOf func(field string) (string, bool)
+	draft  *draft
+	index  *rowIndex
+	rows   arrow.RecordBatch
+	values *values.Table
 
-	// waiting has the rows whose stored values have been fetched, and fetched those values in the same order, by column.
+	// waiting has the rows whose stored predecessors have been fetched, and fetched those in the same order.
 	waiting      []current.Row
-	fetched      map[string][]arrow.Array
+	fetched      []arrow.RecordBatch
 	fetchedBytes int64
 
 	// unfilled counts the values that the earlier rows turn out not to have, as after a column was renamed.
@@ -35,15 +36,9 @@ type filling struct {
 }
 
 func (f *filling) each(ctx context.Context, staying []current.Row, write func(arrow.RecordBatch) error) error {
-	byFile, columns := map[uint32][]current.Row{}, map[string]bool{}
+	byFile := map[uint32][]current.Row{}
 	for _, row := range staying {
-		needsFile := false
-		for _, field := range row.FromStored {
-			if column, has := f.columnOf(field); has { // Otherwise no row has ever had a value for it.
-				columns[column], needsFile = true, true
-			}
-		}
-		if needsFile {
+		if row.Stored.IsRow() {
 			byFile[row.Stored.File] = append(byFile[row.Stored.File], row)
 		} else {
 			f.waiting = append(f.waiting, row)
@@ -56,13 +51,32 @@ func (f *filling) each(ctx context.Context, staying []current.Row, write func(ar
 	if err := f.conform(ctx); err != nil {
 		return err
 	}
+	columns := f.columnsToFetch(staying)
 	for _, number := range slices.Sorted(maps.Keys(byFile)) {
 		file := f.index.files[number].liveFile
-		if err := f.fetch(ctx, file, slices.Sorted(maps.Keys(columns)), byFile[number], write); err != nil {
+		if err := f.fetch(ctx, file, columns, byFile[number], write); err != nil {
 			return fmt.Errorf("keep the unchanged values in %s: %w", file.location, err)
 		}
 	}
 	return f.flush(ctx, write)
+}
+
+// columnsToFetch names every column that may have an unavailable value, under its present name or an earlier one.
+func (f *filling) columnsToFetch(staying []current.Row) []string {
+	columns := map[string]bool{f.values.RestColumn(): true}
+	for _, large := range f.values.LargeColumns() {
+		columns[large.Column] = true
+	}
+	for _, row := range staying {
+		for _, put := range row.History {
+			for _, field := range put.Unavailable {
+				column, _ := f.values.ColumnOf(field)
+				columns[column] = true
+			}
+		}
+	}
+	delete(columns, "")
+	return slices.Sorted(maps.Keys(columns))
 }
 
 // conform gives the rows exactly the types that stored ones are read with.
@@ -111,9 +125,7 @@ func (f *filling) keep(ctx context.Context, stored arrow.RecordBatch, indexes []
 	if err != nil {
 		return err
 	}
-	for i, column := range wanted.Columns() {
-		f.fetched[wanted.ColumnName(i)] = append(f.fetched[wanted.ColumnName(i)], column)
-	}
+	f.fetched = append(f.fetched, wanted)
 	f.fetchedBytes += util.TotalRecordSize(wanted)
 	return nil
 }
@@ -121,59 +133,93 @@ func (f *filling) keep(ctx context.Context, stored arrow.RecordBatch, indexes []
 // flush writes the waiting rows.
 func (f *filling) flush(ctx context.Context, write func(arrow.RecordBatch) error) error {
 	waiting, fetched := f.waiting, f.fetched
-	f.waiting, f.fetched, f.fetchedBytes = nil, map[string][]arrow.Array{}, 0
+	f.waiting, f.fetched, f.fetchedBytes = nil, nil, 0
 	if len(waiting) == 0 {
 		return nil
 	}
-	own := make([]int32, len(waiting))
-	for i, row := range waiting {
-		own[i] = row.Number
+	borrowings, rests := f.carry(waiting, fetched)
+	if len(rests) > 0 && f.values.RestColumn() == "" {
+		if err := f.addRest(ctx); err != nil {
+			return err
+		}
 	}
-	rows, err := take(ctx, f.rows, own)
+	rows, err := take(ctx, f.rows, numbersOf(waiting))
 	if err != nil {
 		return err
 	}
 	columns := slices.Clone(rows.Columns())
-	for name, indexes := range f.borrowings(waiting, own) {
+	for name, indexes := range borrowings {
 		at := rows.Schema().FieldIndices(name)[0]
-		values, err := array.Concatenate(append([]arrow.Array{f.rows.Column(at)}, fetched[name]...), memory.DefaultAllocator)
+		parts := []arrow.Array{f.rows.Column(at)}
+		for _, stored := range fetched {
+			part, _ := columnOf[arrow.Array](stored, name)
+			parts = append(parts, part)
+		}
+		all, err := array.Concatenate(parts, memory.DefaultAllocator)
 		if err == nil {
-			columns[at], err = takeValues(ctx, values, indexes)
+			columns[at], err = takeValues(ctx, all, indexes)
 		}
 		if err != nil {
 			return fmt.Errorf("fill the column %s: %w", name, err)
 		}
-		for i, index := range indexes {
-			if index != own[i] && columns[at].IsNull(i) { // Debezium sends a null as one.
-				f.unfilled++
-			}
-		}
+	}
+	if len(rests) > 0 {
+		at := rows.Schema().FieldIndices(f.values.RestColumn())[0]
+		columns[at] = withRests(columns[at].(*array.Map), rests)
 	}
 	return write(array.NewRecordBatch(rows.Schema(), columns, rows.NumRows()))
 }
 
-// borrowings returns, for each column in which some row takes another's value, where every row's value is. The indexes
-// count through the commit's own rows, and then through those that were fetched.
-func (f *filling) borrowings(waiting []current.Row, own []int32) map[string][]int32 {
-	borrowings := map[string][]int32{}
-	borrow := func(field string, row int, from int32) {
-		column, has := f.columnOf(field)
-		if !has {
-			f.unfilled++
-			return
-		}
-		if borrowings[column] == nil {
-			borrowings[column] = slices.Clone(own)
-		}
-		borrowings[column][row] = from
+func numbersOf(rows []current.Row) []int32 {
+	numbers := make([]int32, len(rows))
+	for i, row := range rows {
+		numbers[i] = row.Number
 	}
+	return numbers
+}
+
+// carry returns, for each column in which some row takes another's value, the cell.index of every row's value. It also
+// returns the _rest of each row that has one and was not whole, by the row's place among the waiting.
+func (f *filling) carry(waiting []current.Row, fetched []arrow.RecordBatch) (map[string][]int32, map[int]rest) {
+	var stored []cell
+	for _, rows := range fetched {
+		for row := range int(rows.NumRows()) {
+			stored = append(stored, cell{rows: rows, row: row, index: int32(f.rows.NumRows()) + int32(len(stored))})
+		}
+	}
+	c := newCarrier(f.values)
+	borrowings, rests := map[string][]int32{}, map[int]rest{}
 	for i, row := range waiting {
-		for field, other := range row.FromBatch {
-			borrow(field, i, other)
+		var v version
+		if row.Stored.IsRow() {
+			v = c.versionAt(stored[i])
 		}
-		for _, field := range row.FromStored {
-			borrow(field, i, int32(f.rows.NumRows())+int32(i))
+		for _, put := range row.History {
+			v = c.follow(v, put, cell{rows: f.rows, row: int(put.Row), index: put.Row})
 		}
+		for column, from := range v.borrowed {
+			if borrowings[column] == nil {
+				borrowings[column] = numbersOf(waiting)
+			}
+			borrowings[column][i] = from.index
+		}
+		if len(v.rest) > 0 {
+			rests[i] = v.rest
+		}
+		f.unfilled += int64(v.missing)
 	}
-	return borrowings
+	return borrowings, rests
+}
+
+// addRest gives the table its first _rest, and the commit's rows a null in it.
+func (f *filling) addRest(ctx context.Context) error {
+	field := f.values.AddRest()
+	if err := f.draft.extend(ctx, []arrow.Field{field}); err != nil {
+		return err
+	}
+	nulls := array.NewBuilder(memory.DefaultAllocator, field.Type)
+	nulls.AppendNulls(int(f.rows.NumRows()))
+	schema := arrow.NewSchema(append(f.rows.Schema().Fields(), field), nil)
+	f.rows = array.NewRecordBatch(schema, append(slices.Clone(f.rows.Columns()), nulls.NewArray()), f.rows.NumRows())
+	return nil
 }

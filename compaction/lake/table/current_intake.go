@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// changeBytes is about what a change takes in memory until its commit.
-	changeBytes = 96
+	// changeBytes is about what a change takes in memory until its commit, and stringBytes what a string does beside its text.
+	changeBytes, stringBytes = 120, 16
 	// shortestTurn is how many records a partition gives in an even round, however large they are.
 	shortestTurn = 8
 )
@@ -32,6 +32,8 @@ const (
 type changes struct {
 	all   []current.Change
 	bytes int
+	// fields is the last list of a record's fields, which the next ones usually share.
+	fields []string
 	// These hold the two columns that only such tables have. Either is nil if the mode has no use for it.
 	identities *array.StringBuilder
 	events     *array.Int64Builder
@@ -53,6 +55,13 @@ func (c *changes) add(partition int32, r batch.Record, decoded decode.Change, ro
 	change := current.Change{
 		Key: current.KeyOf(decoded.Identity), Origin: current.Origin{Partition: partition, Version: r.Timestamp}, Row: int32(row),
 		Offset: int64(r.Offset), TimestampMs: r.Timestamp, Move: decoded.Move, Unavailable: slices.Clone(decoded.Unavailable),
+		Fields: decoded.Fields,
+	}
+	if len(decoded.Fields) > 0 && !slices.Equal(decoded.Fields, c.fields) {
+		c.fields = decoded.Fields
+		for _, field := range c.fields {
+			c.bytes += stringBytes + len(field)
+		}
 	}
 	if c.events != nil {
 		const mostMs = math.MaxInt64 / int64(time.Millisecond)

@@ -115,19 +115,22 @@ func (d *draft) admit(ctx context.Context, fields []arrow.Field, columns []arrow
 			column.Release()
 		}
 	}()
-	schema, err := evolve(d.now, fields)
-	if err != nil {
+	if err := d.extend(ctx, fields); err != nil {
 		return nil, err
 	}
-	if schema != nil {
-		if err := d.apply(ice.NewAddSchemaUpdate(schema), ice.NewSetCurrentSchemaUpdate(-1)); err != nil {
-			return nil, fmt.Errorf("change the schema: %w", err)
-		}
-		if err := d.followPartitioning(ctx); err != nil {
-			return nil, err
-		}
-	}
 	return d.completeRows(fields, columns)
+}
+
+// extend adds to the schema what it lacks of some fields.
+func (d *draft) extend(ctx context.Context, fields []arrow.Field) error {
+	schema, err := evolve(d.now, fields)
+	if err != nil || schema == nil {
+		return err
+	}
+	if err := d.apply(ice.NewAddSchemaUpdate(schema), ice.NewSetCurrentSchemaUpdate(-1)); err != nil {
+		return fmt.Errorf("change the schema: %w", err)
+	}
+	return d.followPartitioning(ctx)
 }
 
 // asDeclared marks the columns that the schema requires, and that have no nulls, as iceberg-go wants them marked.

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"github.com/tarnlog/tarn/compaction/lake/decode"
+	"github.com/tarnlog/tarn/compaction/lake/decode/identity"
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
@@ -43,6 +44,7 @@ type intake struct {
 
 	// The rest is for a table of current state.
 	changes *changes
+	lineage identity.Lineage
 	layout  *layout         // Of the draft's base, once it is needed.
 	emptied map[string]bool // The data files that have no row left.
 	fill    float64         // As in Outcome.
@@ -128,10 +130,13 @@ func (in *intake) begin() (err error) {
 	in.spanLength = terms.spanLength()
 	if keepsCurrentState(in.draft.now) {
 		in.changes = newChanges(s)
+		if _, err := property(in.draft.base, lineageKey, &in.lineage); err != nil {
+			return err
+		}
 	}
 	in.values, err = decode.NewRows(decode.Options{
 		Topic: in.source.Topic, ValueFormat: s.ValueFormat, KeyFormat: s.KeyFormat, Mode: s.Mode, IDColumns: s.IDColumns,
-		TimeFields: terms.timeFields(), ValueSubject: s.ValueSubject, Registry: in.table.Registry,
+		TimeFields: terms.timeFields(), ValueSubject: s.ValueSubject, Registry: in.table.Registry, Lineage: &in.lineage,
 	}, known)
 	if err != nil {
 		return err

@@ -18,6 +18,9 @@ import (
 // modeKey is the table property that says how rows are identified. A table that only appends lacks it.
 const modeKey = "tarn.mode"
 
+// lineageKey is the table property with an identity.Lineage.
+const lineageKey = "tarn.keys"
+
 const keyColumn, identityColumn, eventColumn = "_key", "_identity", "_event_ns"
 
 // errUndeclared ends an attempt whose draft gives up the table's identifier fields. The rows are decoded again.

@@ -1,6 +1,8 @@
 package connect
 
 import (
+	"bytes"
+
 	"github.com/tarnlog/tarn/compaction/lake/decode/logical"
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 )
@@ -15,7 +17,7 @@ var kinds = map[string]tape.Kind{
 }
 
 // parseSchema returns the type of a row, or nil if the text is not one of Connect's schemas.
-// Defaults are not read, since a null is to stay null.
+// A default does not stand in for a null, which is to stay null.
 func parseSchema(text []byte) *tape.Type {
 	var tokens tape.Tape
 	if tokens.AddJSON(text) != nil {
@@ -41,7 +43,7 @@ func typeOf(schema tape.Value) *tape.Type {
 	typ := &tape.Type{Kind: kind}
 	switch kind {
 	case tape.Struct:
-		typ.Fields = fieldsOf(schema.Member("fields"))
+		typ.Name, typ.Fields = textOf(schema.Member("name")), fieldsOf(schema.Member("fields"))
 	case tape.List:
 		typ.Element = typeOf(schema.Member("items"))
 	case tape.Map:
@@ -64,10 +66,19 @@ func fieldsOf(list tape.Value) (fields []tape.Field) {
 		name := textOf(schema.Member("field"))
 		if !taken[name] {
 			taken[name] = true
-			fields = append(fields, tape.Field{Name: name, Type: typeOf(schema)})
+			fields = append(fields, tape.Field{Name: name, Type: typeOf(schema), Default: defaultOf(schema)})
 		}
 	}
 	return fields
+}
+
+// defaultOf copies a field's default, if that is a scalar.
+func defaultOf(schema tape.Value) (tokens tape.Tape) {
+	if given := schema.Member("default"); !given.IsNull() && given.Token().Kind < tape.Struct {
+		token := given.Token()
+		tokens.Add(tape.Token{Kind: token.Kind, Int: token.Int, Bytes: bytes.Clone(token.Bytes)})
+	}
+	return tokens
 }
 
 func textOf(v tape.Value) string {

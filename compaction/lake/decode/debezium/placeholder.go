@@ -10,13 +10,13 @@ import (
 	"github.com/tarnlog/tarn/compaction/lake/decode/tape"
 )
 
-// placeholder stands for a large value that an update left unchanged, and that the database did not log.
-const placeholder = "__debezium_unavailable_value"
+// Placeholder stands for a large value that an update left unchanged, and that the database did not log.
+const Placeholder = "__debezium_unavailable_value"
 
 var (
 	// placeholderUUID is the element of an array of UUIDs: Java's UUID.nameUUIDFromBytes of the placeholder.
 	placeholderUUID = func() uuid.UUID {
-		id := uuid.UUID(md5.Sum([]byte(placeholder)))
+		id := uuid.UUID(md5.Sum([]byte(Placeholder)))
 		id[6] = id[6]&0x0f | 0x30 // The version is 3.
 		id[8] = id[8]&0x3f | 0x80 // The variant is RFC 4122's.
 		return id
@@ -24,12 +24,12 @@ var (
 	placeholderUUIDText = placeholderUUID.String()
 
 	// Bytes become text in JSON, and under some values of binary.handling.mode.
-	placeholderBase64 = base64.StdEncoding.EncodeToString([]byte(placeholder))
-	placeholderHex    = hex.EncodeToString([]byte(placeholder))
+	placeholderBase64 = base64.StdEncoding.EncodeToString([]byte(Placeholder))
+	placeholderHex    = hex.EncodeToString([]byte(Placeholder))
 )
 
 // placeholderHstore is an hstore under hstore.handling.mode=json.
-const placeholderHstore = `{"` + placeholder + `":"` + placeholder + `"}`
+const placeholderHstore = `{"` + Placeholder + `":"` + Placeholder + `"}`
 
 // ClearUnavailable makes nulls of a row's fields that hold the placeholder, and appends their names.
 func ClearUnavailable(names []string, row tape.Value) []string {
@@ -52,7 +52,7 @@ func isPlaceholder(tokens tape.Tape, at int) bool {
 	case tape.List:
 		return isPlaceholderArray(members)
 	case tape.Struct: // An hstore as a map, in JSON.
-		return len(members) == 1 && string(members[0].Key) == placeholder && isPlaceholderScalar(&members[0])
+		return len(members) == 1 && string(members[0].Key) == Placeholder && isPlaceholderScalar(&members[0])
 	case tape.Map:
 		return len(members) == 2 && isPlaceholderScalar(&members[0]) && isPlaceholderScalar(&members[1])
 	}
@@ -60,11 +60,11 @@ func isPlaceholder(tokens tape.Tape, at int) bool {
 }
 
 func isPlaceholderScalar(token *tape.Token) bool {
-	if len(token.Bytes) < len(placeholder) {
+	if len(token.Bytes) < len(Placeholder) {
 		return false
 	}
 	switch string(token.Bytes) {
-	case placeholder, placeholderBase64, placeholderHex, placeholderHstore:
+	case Placeholder, placeholderBase64, placeholderHex, placeholderHstore:
 		return token.Kind == tape.String || token.Kind == tape.Binary
 	}
 	return false
@@ -79,9 +79,9 @@ func isPlaceholderArray(inside tape.Tape) bool {
 			only.Kind == tape.UUID && uuid.UUID(only.Bytes) == placeholderUUID
 	case 3: // Connect's Protobuf has a map as a list of entries.
 		return string(inside[1].Key) == "key" && isPlaceholderScalar(&inside[1]) && isPlaceholderScalar(&inside[2])
-	case len(placeholder): // An array of integers has the placeholder's bytes.
+	case len(Placeholder): // An array of integers has the Placeholder's bytes.
 		for i := range inside {
-			if value, ok := inside[i].Integer(); !ok || value != int64(placeholder[i]) {
+			if value, ok := inside[i].Integer(); !ok || value != int64(Placeholder[i]) {
 				return false
 			}
 		}

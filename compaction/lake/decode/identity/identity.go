@@ -17,7 +17,8 @@ import (
 // Speller makes identities. Each is valid until it makes the next. It is not safe for concurrent use.
 type Speller struct {
 	parts   []part
-	text    []byte // Of one part.
+	members []member // Of a key.
+	text    []byte   // Of one part.
 	whole   jx.Writer
 	scratch tape.Scratch
 }
@@ -26,21 +27,8 @@ type Speller struct {
 type part struct {
 	name  []byte
 	value tape.Value
-}
-
-// OfKey returns the identity of a decoded key, whose parts are its fields if it is a struct. It reports false
-// if they are all null.
-func (s *Speller) OfKey(key tape.Value) ([]byte, bool) {
-	s.parts = s.parts[:0]
-	if key.IsStruct() && (key.Type == nil || key.Type.Logical == nil) {
-		s.parts = appendMembers(s.parts, key)
-	} else {
-		s.parts = append(s.parts, part{value: key})
-	}
-	if !slices.ContainsFunc(s.parts, func(p part) bool { return !p.value.IsNull() }) {
-		return nil, false
-	}
-	return s.join(), true
+	// declared is set for a struct's member that its schema has.
+	declared *tape.Field
 }
 
 // KeyFields appends the names of the fields that OfKey last used. It reports false if one was null or had no name.
@@ -104,11 +92,7 @@ func (s *Speller) join() []byte {
 		if i > 0 {
 			w.Comma()
 		}
-		if p.value.IsNull() {
-			w.Null()
-		} else {
-			w.ByteStr(s.Text(p.value))
-		}
+		w.ByteStr(s.Text(p.value))
 	}
 	w.ArrEnd()
 	return w.Buf
@@ -126,11 +110,11 @@ func Find(row tape.Value, dotted string) tape.Value {
 }
 
 // appendMembers appends a struct's members to an empty list, by name. A declared field that the record leaves
-// out is among them, as the others' places depend on it.
+// out is among them.
 func appendMembers(parts []part, of tape.Value) []part {
 	byName := func(a, b part) int { return bytes.Compare(a.name, b.name) }
 	for at := of.At + 1; at < int(of.Token().End); at = int(of.Tokens[at].End) {
-		parts = append(parts, part{of.Tokens[at].Key, tape.Value{Tokens: of.Tokens, At: at}})
+		parts = append(parts, part{name: of.Tokens[at].Key, value: tape.Value{Tokens: of.Tokens, At: at}})
 	}
 	slices.Reverse(parts) // Of a repeated key the last counts, and compacting keeps the first.
 	slices.SortStableFunc(parts, byName)
@@ -139,12 +123,13 @@ func appendMembers(parts []part, of tape.Value) []part {
 		return parts
 	}
 	present := len(parts)
-	for _, field := range of.Type.Fields {
+	for i := range of.Type.Fields {
+		field := &of.Type.Fields[i]
 		at := sort.Search(present, func(i int) bool { return string(parts[i].name) >= field.Name })
 		if at < present && string(parts[at].name) == field.Name {
-			parts[at].value.Type = field.Type
+			parts[at].value.Type, parts[at].declared = field.Type, field
 		} else if !field.Rare {
-			parts = append(parts, part{name: []byte(field.Name)})
+			parts = append(parts, part{name: []byte(field.Name), declared: field})
 		}
 	}
 	if of.Type.Kind == tape.Map { // JSON writes it as an object.

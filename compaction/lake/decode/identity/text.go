@@ -38,7 +38,7 @@ func (s *Speller) writeNested(w *jx.Writer, value tape.Value) {
 	case tape.Map:
 		var entries []part
 		for key := value.At + 1; key < int(token.End); key = int(value.Tokens[key+1].End) {
-			entries = append(entries, part{appendScalar(nil, &value.Tokens[key]), value.Inner(key + 1)})
+			entries = append(entries, part{name: appendScalar(nil, &value.Tokens[key]), value: value.Inner(key + 1)})
 		}
 		slices.SortStableFunc(entries, func(a, b part) int { return bytes.Compare(a.name, b.name) })
 		s.writeObject(w, entries)

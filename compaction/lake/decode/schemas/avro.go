@@ -40,6 +40,7 @@ type avroNode struct {
 	namespace string      // Of a named type, or around a use of one.
 	children  []*avroNode // Fields, branches, or the element.
 	labels    [][]byte    // Names of fields or branches, or symbols.
+	defaults  []any       // Of the fields, as JSON.
 	size      int         // Of a fixed.
 	micros    int64       // Microseconds in the unit of a date or a time.
 	isDecimal bool
@@ -99,7 +100,7 @@ func (names avroNames) link(n *avroNode) (*avroNode, error) {
 	switch n.wire {
 	case avroRecord:
 		for i, child := range n.children {
-			n.typ.Fields[i].Type = child.typ
+			n.typ.Fields[i].Type, n.typ.Fields[i].Default = child.typ, child.asDefault(n.defaults[i])
 		}
 	case avroArray, avroMap:
 		n.typ.Element = n.children[0].typ
@@ -107,6 +108,34 @@ func (names avroNames) link(n *avroNode) (*avroNode, error) {
 		n.completeUnion()
 	}
 	return n, nil
+}
+
+// asDefault returns a field's default as a value of this type, if it is a boolean, a text, a number or a time.
+func (n *avroNode) asDefault(given any) (tokens tape.Tape) {
+	if n.wire == avroOptional && len(n.children) > 0 { // A default is of a union's first branch.
+		n = n.children[0]
+	}
+	switch given := given.(type) {
+	case bool:
+		tokens.Add(tape.Token{Kind: tape.Bool})
+		if given {
+			tokens[0].Int = 1
+		}
+	case string:
+		if n.typ.Kind == tape.String || n.typ.Kind == tape.UUID || given == "" {
+			tokens.Add(tape.Token{Kind: tape.String, Bytes: []byte(given)})
+		}
+	case float64:
+		switch kind := n.typ.Kind; kind {
+		case tape.Int, tape.Long, tape.Date:
+			tokens.Add(tape.Token{Kind: kind, Int: int64(given)})
+		case tape.Time, tape.Timestamp, tape.TimestampTz:
+			tokens.Add(tape.Token{Kind: kind, Int: int64(given) * n.micros})
+		default:
+			tokens.Add(tape.Token{Kind: tape.Number, Bytes: strconv.AppendFloat(nil, given, 'g', -1, 64)})
+		}
+	}
+	return tokens
 }
 
 func (n *avroNode) addField(field tape.Field) {

@@ -75,6 +75,7 @@ func (names avroNames) parseObject(schema map[string]any, namespace string) (*av
 	case "record", "error":
 		n.wire, n.typ.Kind = avroRecord, tape.Struct
 		names.define(n, schema, namespace)
+		n.typ.Name = n.namespace + "." + n.name
 		n.applyConnectName(schema)
 		return n, names.parseFields(n, schema["fields"])
 	case "array":
@@ -136,6 +137,7 @@ func (names avroNames) parseFields(n *avroNode, fields any) error {
 		}
 		taken[name] = true
 		n.addField(tape.Field{Name: name, Aliases: stringsIn(field["aliases"])})
+		n.defaults = append(n.defaults, field["default"])
 		if err := names.parseChildren(n, n.namespace, field["type"]); err != nil {
 			return err
 		}

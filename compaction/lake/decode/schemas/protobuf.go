@@ -107,7 +107,7 @@ func (c *protoCompiler) message(d *protoDeclaration) (*protoMessage, error) {
 	m := &protoMessage{name: d.name, form: formOf(d), byNumber: map[protowire.Number]*protoField{}}
 	m.typ = m.form.newType(d.message)
 	if m.form == protoStruct {
-		m.typ.Logical = logicalOfMessage(d)
+		m.typ.Name, m.typ.Logical = d.name, logicalOfMessage(d)
 	}
 	m.row = m.typ
 	if m.typ.Kind != tape.Struct {
@@ -130,6 +130,7 @@ func (c *protoCompiler) message(d *protoDeclaration) (*protoMessage, error) {
 		if m.form == protoStruct {
 			f.index = len(m.typ.Fields)
 			m.typ.Fields = append(m.typ.Fields, f.columns()...)
+			m.typ.Fields[f.index].Number, m.typ.Fields[f.index].Default = declared.GetNumber(), f.whenUnset()
 		}
 	}
 	if m.form == protoStruct {

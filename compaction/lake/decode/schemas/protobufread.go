@@ -202,6 +202,19 @@ func (r *protoReader) field(m *protoMessage, f *protoField, values protoValues) 
 	return err
 }
 
+// whenUnset returns what field appends for a record that lacks the field.
+func (f *protoField) whenUnset() (tokens tape.Tape) {
+	switch {
+	case f.isMap:
+		tokens.Add(tape.Token{Kind: tape.Map})
+	case f.repeated:
+		tokens.Add(tape.Token{Kind: tape.List})
+	case !f.presence:
+		tokens.Add(protoValues(nil).single(f).token())
+	}
+	return tokens
+}
+
 func (r *protoReader) entries(entry *protoMessage, entries protoValues) error {
 	at := r.tokens.Add(tape.Token{Kind: tape.Map})
 	for _, encoded := range entries {

@@ -58,6 +58,8 @@ type Token struct {
 	Blank bool // JSON that shows no type: a null, or a container with nothing but blanks in it.
 	// Rewritten says that the token has been made ready for its column, which must not happen twice.
 	Rewritten bool
+	// IsWrapper says that Wrap made the struct.
+	IsWrapper bool
 }
 
 // Tape is one record's value. Its first token is the whole.
@@ -79,6 +81,7 @@ func (t Tape) Close(at, members int) {
 // Type is a type that a schema declares. It may contain itself, and is never changed once built.
 type Type struct {
 	Kind             Kind
+	Name             string  // Of a struct, if its schema gives one.
 	Precision, Scale int32   // Of a decimal.
 	Fields           []Field // Of a struct.
 	Key              *Type   // Of a map.
@@ -111,4 +114,8 @@ type Field struct {
 	JSONName string   // Another name that JSON may give it.
 	Type     *Type
 	Rare     bool // It gets a column only once it has a value.
+	// Number is what Protobuf knows it by, whatever its name.
+	Number int32
+	// Default is the value that it has in records from before it was added. It is empty if that is null or unknown.
+	Default Tape
 }

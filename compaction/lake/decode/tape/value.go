@@ -92,7 +92,7 @@ func WrapType(whole *Type) *Type {
 
 // Wrap appends a struct of WrapType, whose member is what parse appends.
 func (t *Tape) Wrap(parse func() error) error {
-	at := t.Add(Token{Kind: Struct})
+	at := t.Add(Token{Kind: Struct, IsWrapper: true})
 	if err := parse(); err != nil {
 		return err
 	}
