@@ -57,7 +57,7 @@ func (in *intake) applyChanges(ctx context.Context) error {
 
 func (in *intake) currentLayout(ctx context.Context) (_ *layout, err error) {
 	if in.layout == nil {
-		in.layout, err = in.table.currentLayout(ctx, in.draft.base)
+		in.layout, err = in.table.currentLayout(ctx, in.draft.base, nil)
 	}
 	return in.layout, err
 }
@@ -75,7 +75,7 @@ func (in *intake) writeRows(ctx context.Context, index *rowIndex, staying []curr
 	if err != nil {
 		return err
 	}
-	if len(in.layout.data) == 0 {
+	if !in.layout.hasData() {
 		if err := d.declareIdentifiers(rows, in.values.IdentityColumns(), []string{identityColumnOf(in.source.Settings)}); err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (in *intake) deleteRows(ctx context.Context, index *rowIndex, outcome curre
 			sets[file.location] = rows
 		}
 	}
-	files, err := in.draft.writeDeletes(ctx, sets, func(location string) *liveFile { return in.layout.data[location] })
+	files, err := in.draft.writeDeletes(ctx, sets, in.layout.data.Get)
 	in.files = append(in.files, files...)
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/arrow-go/v18/arrow/array"
@@ -35,6 +36,11 @@ type rowIndex struct {
 	numbers map[string]uint32
 	files   map[uint32]*indexedFile
 	last    uint32
+	// layout and lists are what the index last followed, so that the next time it looks only at what has changed.
+	// unread has the data files that it then had to read, as it may not have got to them.
+	layout *layout
+	lists  []keyList
+	unread map[string]bool
 	// doubles has rows that an engine has left beside a newer row of their identity. The next commit deletes them.
 	doubles []current.Place
 
@@ -54,19 +60,22 @@ func (t *Table) indexFor(ctx context.Context, d *draft, lay *layout, source Sour
 	owner := fmt.Sprint(d.base.TableUUID(), source.Settings.Identity(), source.ID)
 	if t.index == nil || t.index.owner != owner || t.index.last > math.MaxInt32 {
 		t.dropIndex()
-		x := &rowIndex{owner: owner, numbers: map[string]uint32{}, files: map[uint32]*indexedFile{}}
+		x := &rowIndex{owner: owner, numbers: map[string]uint32{}, files: map[uint32]*indexedFile{}, layout: new(layout)}
 		x.Index = current.NewIndex(t.IndexDir, x.isLive)
 		t.index = x
 	}
 	x := t.index
 	defer x.forgetUnfinished() // After a panic too.
-	x.forgetWhatIsGone(lay, lists)
+	x.forgetListsBesides(lists)
 	err := x.readNewFiles(ctx, d, lay, source)
 	if err == nil {
 		err = x.readNewLists(ctx, d, lists)
 	}
 	if err == nil {
 		err = x.put()
+	}
+	if err == nil {
+		x.unread = nil
 	}
 	t.indexed.Store(err == nil)
 	return x, err
@@ -101,21 +110,35 @@ func (x *rowIndex) forget(location string) {
 	delete(x.numbers, location)
 }
 
-func (x *rowIndex) forgetWhatIsGone(lay *layout, lists []keyList) {
+// follow brings what the index has of some data files up to a layout, and returns those that it has yet to read.
+func (x *rowIndex) follow(lay *layout, locations map[string]bool) (unread []*liveFile) {
+	for location := range locations {
+		indexed, now := x.files[x.numbers[location]], lay.data.Get(location)
+		// After a rollback, deleted rows may be back.
+		if indexed != nil && now != nil && isSubset(indexed.deleted, lay.deletedFrom(now)) {
+			indexed.liveFile, indexed.deleted = now, lay.deletedFrom(now)
+			continue
+		}
+		x.forget(location)
+		if now != nil {
+			unread = append(unread, now)
+		}
+	}
+	slices.SortFunc(unread, compareAges)
+	return unread
+}
+
+func (x *rowIndex) forgetListsBesides(lists []keyList) {
 	listed := map[string]bool{}
 	for _, list := range lists {
 		listed[list.Name] = true
 	}
-	for location, number := range maps.Clone(x.numbers) {
-		indexed, now := x.files[number], lay.data[location]
-		switch {
-		case listed[location]:
-		case now == nil || !isSubset(indexed.deleted, lay.deletedFrom(now)): // After a rollback, deleted rows may be back.
-			x.forget(location)
-		default:
-			indexed.liveFile, indexed.deleted = now, lay.deletedFrom(now)
+	for _, list := range x.lists {
+		if !listed[list.Name] {
+			x.forget(list.Name)
 		}
 	}
+	x.lists = slices.Clone(lists)
 }
 
 // begin numbers a file whose entries are about to be added.
@@ -165,17 +188,17 @@ func (x *rowIndex) replaces(added, present current.Entry) bool {
 }
 
 func (x *rowIndex) readNewFiles(ctx context.Context, d *draft, lay *layout, source Source) error {
-	var rows int64
-	for _, file := range lay.data {
-		rows += lay.liveRows(file)
+	touched := lay.touchedSince(x.layout)
+	maps.Copy(touched, x.unread)
+	unread := x.follow(lay, touched)
+	x.layout, x.unread = lay, map[string]bool{}
+	for _, file := range unread {
+		x.unread[file.location] = true
 	}
-	if err := x.Reserve(rows); err != nil {
+	if err := x.Reserve(lay.rows); err != nil {
 		return fmt.Errorf("%w: %w", errIndex, err)
 	}
-	for _, file := range lay.oldestFirst() {
-		if x.numbers[file.location] != 0 {
-			continue
-		}
+	for _, file := range unread {
 		if err := x.readFile(ctx, d, &indexedFile{file, lay.deletedFrom(file)}, source); err != nil {
 			return fmt.Errorf("read the identities in %s: %w", file.location, err)
 		}

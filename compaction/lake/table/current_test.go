@@ -194,7 +194,7 @@ func TestTheIndexFollowsAnEnginesDeletesCopiesAndRollbacks(t *testing.T) {
 			tx.Delete(t.Context(), iceberg.EqualTo(iceberg.Reference("n"), int64(0)), nil))
 	})
 	table := r.load(name)
-	lay, err := r.currentLayout(t.Context(), table)
+	lay, err := r.currentLayout(t.Context(), table, nil)
 	require.NoError(t, err)
 	_, err = r.indexFor(t.Context(), r.draft(table), lay, r.now(), nil)
 	require.NoError(t, err)
@@ -267,7 +267,7 @@ func TestDeleteFilesAndManifestsDoNotPileUp(t *testing.T) {
 		}
 	}
 	r.catchUp()
-	lay, err := r.layoutOf(t.Context(), r.load(name), nil)
+	lay, err := r.layoutOf(t.Context(), r.load(name), nil, nil)
 	require.NoError(t, err)
 	require.LessOrEqual(t, len(lay.deletes), tierFiles+1)
 	require.LessOrEqual(t, len(lay.manifests), smallManifests+2)

@@ -37,11 +37,11 @@ func (d *draft) changeFiles(ctx context.Context, lay *layout, change fileChange)
 	if err := s.addAll(ctx, change.added); err != nil {
 		return err
 	}
+	losing := lay.manifestsOf(change.removed)
 	for _, m := range manifests {
-		loses := slices.ContainsFunc(m.files, func(f *liveFile) bool { return change.removed[f.location] })
 		switch {
-		case len(m.files) == 0: // It only tells what an earlier snapshot removed.
-		case loses || isSmall(m) && small >= smallManifests:
+		case m.isEmpty(): // It only tells what an earlier snapshot removed.
+		case losing[m.FilePath()] || isSmall(m) && small >= smallManifests:
 			if err := s.rewrite(ctx, m, change.removed); err != nil {
 				return err
 			}
@@ -50,6 +50,22 @@ func (d *draft) changeFiles(ctx context.Context, lay *layout, change fileChange)
 		}
 	}
 	return s.finish(ctx)
+}
+
+// manifestsOf returns the locations of the manifests that list some files.
+func (lay *layout) manifestsOf(locations map[string]bool) map[string]bool {
+	manifests := map[string]bool{}
+	for location := range locations {
+		if file := lay.data.Get(location); file != nil {
+			manifests[file.manifest] = true
+		}
+	}
+	for _, file := range lay.deletes {
+		if locations[file.location] {
+			manifests[file.manifest] = true
+		}
+	}
+	return manifests
 }
 
 func (s *snapshotWriter) addAll(ctx context.Context, files []iceberg.DataFile) error {
@@ -84,7 +100,9 @@ func (s *snapshotWriter) rewrite(ctx context.Context, m listedManifest, removed 
 // carry lists a manifest as it is.
 func (s *snapshotWriter) carry(m listedManifest) {
 	s.manifests = append(s.manifests, m.ManifestFile)
-	for _, file := range m.files {
-		s.count("total", file.content, file.rows, file.bytes)
+	for content, totals := range m.totals {
+		if totals.files > 0 {
+			s.count("total", iceberg.ManifestEntryContent(content), totals)
+		}
 	}
 }

@@ -1,26 +1,30 @@
 package table
 
 import (
-	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
 	ice "github.com/apache/iceberg-go/table"
 
-	"github.com/tarnlog/tarn/compaction/lake/catalog"
+	"github.com/tarnlog/tarn/cluster/persistent"
 )
 
 // layout is the files of one snapshot, and the rows that are deleted from each. Nothing in it changes once it is made,
 // so a later layout shares what the two have in common.
 type layout struct {
 	manifests []listedManifest
-	data      map[string]*liveFile // By location.
-	deletes   []*liveFile
+	// data has the data files by location: all of them if isWhole, and otherwise at least those that a delete applies to.
+	data    persistent.ByName[*liveFile]
+	isWhole bool
+	// rows counts the rows of those files that no position delete names.
+	rows    int64
+	deletes []*liveFile
 	// positions has the contents of each position delete file, and deleted their sum.
 	positions map[string]rowSets
-	deleted   rowSets
+	deleted   persistent.ByName[*roaring.Bitmap]
 	// equalitySequence has the latest equality delete file of each partition, or under "" that of the whole table.
 	equalitySequence map[string]int64
 }
@@ -28,11 +32,26 @@ type layout struct {
 type listedManifest struct {
 	iceberg.ManifestFile
 	files []*liveFile
+	// totals measures all its files by their content, and hasOmitted says that some are not among files.
+	totals     [iceberg.EntryContentEqDeletes + 1]fileTotals
+	hasOmitted bool
+}
+
+type fileTotals struct{ files, rows, bytes int64 }
+
+func (m listedManifest) isEmpty() bool {
+	return !slices.ContainsFunc(m.totals[:], func(t fileTotals) bool { return t.files > 0 })
+}
+
+// hasData reports whether the snapshot has a data file, be it listed or not.
+func (lay *layout) hasData() bool {
+	return slices.ContainsFunc(lay.manifests, func(m listedManifest) bool { return m.totals[iceberg.EntryContentData].files > 0 })
 }
 
 // liveFile is a data or delete file. Its statistics are left behind, as they are most of its size in memory.
 type liveFile struct {
 	location    string
+	manifest    string // The location of the one that lists it.
 	content     iceberg.ManifestEntryContent
 	isParquet   bool
 	spec        int
@@ -49,77 +68,6 @@ type timeBounds struct {
 	known              bool
 	oldestUs, newestUs int64
 	mayHaveNulls       bool
-}
-
-// layoutOf lists a table's current snapshot. It reads nothing again that an earlier layout, which may be nil, has.
-func (l Lake) layoutOf(ctx context.Context, table *catalog.Table, earlier *layout) (*layout, error) {
-	if earlier == nil {
-		earlier = new(layout)
-	}
-	lay := &layout{
-		data: map[string]*liveFile{}, positions: map[string]rowSets{}, deleted: rowSets{}, equalitySequence: map[string]int64{},
-	}
-	if err := l.listManifests(ctx, table, earlier, lay); err != nil {
-		return nil, fmt.Errorf("list the files of %s: %w", table.Name, err)
-	}
-	for _, file := range lay.deletes {
-		if file.content == iceberg.EntryContentEqDeletes {
-			lay.equalitySequence[file.scope()] = max(lay.equalitySequence[file.scope()], file.sequence)
-			continue
-		}
-		positions, known := earlier.positions[file.location]
-		if !known {
-			var err error
-			if positions, err = l.readPositions(ctx, file); err != nil {
-				return nil, fmt.Errorf("read the deletes in %s: %w", file.location, err)
-			}
-		}
-		lay.positions[file.location] = positions
-		for location, rows := range lay.applying(file) {
-			lay.deleted.of(location).Or(rows)
-		}
-	}
-	return lay, nil
-}
-
-func (l Lake) listManifests(ctx context.Context, table *catalog.Table, earlier, into *layout) error {
-	if table.CurrentSnapshot() == nil {
-		return nil
-	}
-	storage := l.Warehouse.Files(ctx, table.Location())
-	manifests, err := table.CurrentSnapshot().Manifests(storage)
-	if err != nil {
-		return err
-	}
-	known := map[string][]*liveFile{}
-	for _, m := range earlier.manifests {
-		known[m.FilePath()] = m.files
-	}
-	timestamp, _ := table.CurrentSchema().FindFieldByName(timestampColumn)
-	for _, m := range manifests {
-		files, read := known[m.FilePath()]
-		if !read {
-			for entry, err := range m.Entries(storage, true) {
-				if err != nil {
-					return err
-				}
-				file := liveFileOf(entry, timestamp)
-				if len(files) > 0 && files[len(files)-1].partition == file.partition { // A map for each would be most of the memory.
-					file.values, file.partition = files[len(files)-1].values, files[len(files)-1].partition
-				}
-				files = append(files, file)
-			}
-		}
-		into.manifests = append(into.manifests, listedManifest{m, files})
-		for _, file := range files {
-			if file.content == iceberg.EntryContentData {
-				into.data[file.location] = file
-			} else {
-				into.deletes = append(into.deletes, file)
-			}
-		}
-	}
-	return nil
 }
 
 func liveFileOf(entry iceberg.ManifestEntry, timestamp iceberg.NestedField) *liveFile {
@@ -152,16 +100,21 @@ func (f *liveFile) scope() string {
 func (lay *layout) applying(deletes *liveFile) rowSets {
 	applying := rowSets{}
 	for location, rows := range lay.positions[deletes.location] {
-		if data := lay.data[location]; data != nil && data.sequence <= deletes.sequence {
+		if lay.applies(deletes, location) {
 			applying[location] = rows
 		}
 	}
 	return applying
 }
 
+func (lay *layout) applies(deletes *liveFile, location string) bool {
+	data := lay.data.Get(location)
+	return data != nil && data.sequence <= deletes.sequence
+}
+
 // deletedFrom returns the positions that are deleted from a file. The caller must not change them.
 func (lay *layout) deletedFrom(file *liveFile) *roaring.Bitmap {
-	if rows := lay.deleted[file.location]; rows != nil {
+	if rows := lay.deleted.Get(file.location); rows != nil {
 		return rows
 	}
 	return roaring.New()

@@ -29,6 +29,9 @@ type Merging struct {
 	Retention time.Duration
 	// PurgeDeadline, if it is positive, is how soon the bytes of a deleted row are to be gone.
 	PurgeDeadline time.Duration
+
+	// maxCandidates, if it is positive, takes the place of the constant.
+	maxCandidates int
 }
 
 // Merge rewrites files of the table and of its dead-letter table that are small, or have many rows that are deleted
@@ -65,11 +68,11 @@ func (t *Table) merge(ctx context.Context, name, format string, how Merging) (re
 	if err != nil || len(late) > 0 { // It would drop their values in the retired fields.
 		return 0, false, err
 	}
-	plan, err := t.planMerge(ctx, table, how)
+	nans, unsearched := t.searchForNaNs(ctx, table) // A file that cannot be read holds up no merge of others.
+	plan, err := t.planMerge(ctx, table, how, nans.found...)
 	if err != nil {
 		return 0, false, err
 	}
-	nans, unsearched := t.searchForNaNs(ctx, table) // A file that cannot be read holds up no merge of others.
 	plan.addNaNs(nans)
 	if plan.isEmpty() {
 		return 0, false, unsearched
@@ -127,7 +130,11 @@ func (t *Table) commitMerge(ctx context.Context, format string, plan *mergePlan)
 	if widened || table.TableUUID() != plan.table.TableUUID() {
 		return 0, errOvertaken
 	}
-	now, err := t.layoutOf(ctx, table, plan.layout)
+	var wants func(*liveFile) bool
+	if !plan.layout.isWhole {
+		wants = func(file *liveFile) bool { return plan.layout.data.Has(file.location) }
+	}
+	now, err := t.layoutOf(ctx, table, plan.layout, wants)
 	if err != nil {
 		return 0, err
 	}
@@ -189,7 +196,7 @@ func (s *swapping) addSnapshot(ctx context.Context, d *draft) error {
 		if file := s.merged[location]; file != nil {
 			return file
 		}
-		return s.now.data[location]
+		return s.now.data.Get(location)
 	})
 	if err != nil {
 		return err

@@ -49,9 +49,10 @@ func (lay *layout) untidyDeletes(removed map[string]bool) (spent, due []*liveFil
 }
 
 // oldestSequences returns the lowest sequence number among the data files that stay, by partition and under "" for all.
+// A file that the layout omits is newer than any equality delete that could apply to it.
 func (lay *layout) oldestSequences(removed map[string]bool) map[string]int64 {
 	oldest := map[string]int64{}
-	for location, file := range lay.data {
+	for location, file := range lay.data.All() {
 		for _, scope := range []string{"", file.partition} {
 			if sequence, seen := oldest[scope]; !removed[location] && (!seen || file.sequence < sequence) {
 				oldest[scope] = file.sequence

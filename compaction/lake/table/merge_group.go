@@ -156,7 +156,7 @@ func (c *copying) staying(read placedRows, leftOut *roaring.Bitmap) []int32 {
 func (g *mergeGroup) isOvertaken(planned, now *layout) bool {
 	hasPositions := !slices.Contains(g.leftOut, nil)
 	return slices.ContainsFunc(g.files, func(file *liveFile) bool {
-		if now.data[file.location] == nil || now.lastEqualityDelete(file) != planned.lastEqualityDelete(file) {
+		if !now.data.Has(file.location) || now.lastEqualityDelete(file) != planned.lastEqualityDelete(file) {
 			return true
 		}
 		before, after := planned.deletedFrom(file), now.deletedFrom(file)

@@ -44,8 +44,8 @@ type mergePlan struct {
 	table  *catalog.Table
 	layout *layout
 	groups []*mergeGroup
-	// Rows expire if their _timestamp is before cutoffUs.
-	cutoffUs int64
+	// Rows expire if their _timestamp is before cutoffUs. A file that keeps some is written anew for one before overdueUs.
+	cutoffUs, overdueUs int64
 	// properties are set if every group is committed.
 	properties map[string]any
 	more       bool
@@ -62,36 +62,37 @@ type candidate struct {
 	recent      bool
 }
 
-func (t *Table) planMerge(ctx context.Context, table *catalog.Table, how Merging) (*mergePlan, error) {
-	lay, err := t.currentLayout(ctx, table)
-	if err != nil {
-		return nil, err
-	}
-	plan := &mergePlan{table: table, layout: lay, properties: map[string]any{}, cutoffUs: math.MinInt64, maxRows: math.MaxInt64}
-	overdueUs := int64(math.MinInt64)
+// planMerge also lists the files at some locations, whatever they are like.
+func (t *Table) planMerge(ctx context.Context, table *catalog.Table, how Merging, also ...string) (*mergePlan, error) {
+	plan := &mergePlan{table: table, properties: map[string]any{}, cutoffUs: math.MinInt64, overdueUs: math.MinInt64, maxRows: math.MaxInt64}
 	if keepsCurrentState(table) {
 		plan.maxRows = indexedRows
 	} else if how.Retention > 0 {
 		// A file is not written anew for each row that expires, but when its oldest is well past its time.
 		plan.cutoffUs = time.Now().Add(-how.Retention).UnixMicro()
-		overdueUs = plan.cutoffUs - min(how.Retention/10, 24*time.Hour).Microseconds()
+		plan.overdueUs = plan.cutoffUs - min(how.Retention/10, 24*time.Hour).Microseconds()
 	}
+	files, err := t.listCandidates(ctx, plan, cmp.Or(how.maxCandidates, maxCandidates), also)
+	if err != nil {
+		return nil, err
+	}
+	lay := plan.layout
 	purging, err := t.planPurge(plan, how.PurgeDeadline)
 	if err != nil {
 		return nil, err
 	}
 
 	due, small := map[string][]candidate{}, map[string][]candidate{}
-	for _, file := range lay.oldestFirst() {
+	for _, file := range files {
 		c := candidate{file: file, rows: lay.liveRows(file)}
 		c.bytes = int64(float64(file.bytes) * float64(c.rows) / float64(max(file.rows, 1)))
-		switch times := file.times; {
-		case times.known && !times.mayHaveNulls && times.newestUs < plan.cutoffUs:
+		switch {
+		case plan.isExpired(file):
 			plan.groups = append(plan.groups, &mergeGroup{files: []*liveFile{file}, expires: true, dropped: true})
 		case !t.canRewrite(file):
-		case purging[file.location] || times.known && times.oldestUs < overdueUs || (file.rows-c.rows)*foldShare >= file.rows:
+		case purging[file.location] || plan.isOverdue(file) || (file.rows-c.rows)*foldShare >= file.rows:
 			due[file.partition] = append(due[file.partition], c)
-		case file.bytes < smallFileBytes && file.rows < plan.maxRows && file.spec == table.DefaultPartitionSpec():
+		case plan.isSmall(file):
 			small[file.partition] = append(small[file.partition], c)
 		}
 	}
@@ -118,10 +119,6 @@ func (l Lake) canRewrite(file *liveFile) bool {
 	return outside == nil && file.isParquet
 }
 
-func (lay *layout) oldestFirst() []*liveFile {
-	return slices.SortedFunc(maps.Values(lay.data), compareAges)
-}
-
 func compareAges(a, b *liveFile) int {
 	return cmp.Or(cmp.Compare(a.sequence, b.sequence), cmp.Compare(a.location, b.location))
 }
@@ -135,8 +132,8 @@ func (l Lake) planPurge(plan *mergePlan, deadline time.Duration) (purging map[st
 		return nil, err
 	}
 	purging = map[string]bool{}
-	for location, file := range lay.data {
-		if file.sequence <= mark.Sequence && l.canRewrite(file) && (lay.deleted[location] != nil || lay.lastEqualityDelete(file) > 0) {
+	for location, file := range lay.data.All() {
+		if file.sequence <= mark.Sequence && l.canRewrite(file) && lay.hasDeletes(file) {
 			purging[location] = true
 		}
 	}
@@ -175,7 +172,7 @@ func (p *mergePlan) addNaNs(search nanSearch) {
 	}
 	for _, location := range search.found {
 		if !taken[location] {
-			p.groups = append(p.groups, &mergeGroup{files: []*liveFile{p.layout.data[location]}})
+			p.groups = append(p.groups, &mergeGroup{files: []*liveFile{p.layout.data.Get(location)}})
 		}
 	}
 	if search.through > 0 && (search.read || len(p.groups) > 0) {

@@ -37,8 +37,12 @@ func identityColumnOf(s settings.Table) string {
 }
 
 // currentLayout is layoutOf, and remembers what will soon be needed again: for an append table only its deletes.
-func (t *Table) currentLayout(ctx context.Context, table *catalog.Table) (*layout, error) {
-	lay, err := t.layoutOf(ctx, table, t.layout.Load())
+// That of a table of current state is whole, whatever is wanted, since its index needs every file.
+func (t *Table) currentLayout(ctx context.Context, table *catalog.Table, wants func(*liveFile) bool) (*layout, error) {
+	if keepsCurrentState(table) {
+		wants = nil
+	}
+	lay, err := t.layoutOf(ctx, table, t.layout.Load(), wants)
 	if err != nil || table.Properties()[formatKey] != recordsFormat {
 		return lay, err
 	}
@@ -56,11 +60,11 @@ func (t *Table) followMode(ctx context.Context, d *draft, s settings.Table) erro
 	if stored == wanted {
 		return nil
 	}
-	lay, err := t.currentLayout(ctx, d.base)
+	lay, err := t.currentLayout(ctx, d.base, func(*liveFile) bool { return false })
 	if err != nil {
 		return err
 	}
-	if len(lay.data) > 0 {
+	if lay.hasData() {
 		return fmt.Errorf("%w: the table %s has rows that were written as %.200q, and the topic's configs say %q: "+
 			"set those back, choose a new table with iceberg.table, or drop this one to have it rebuilt from what the topic retains",
 			ErrStopped, d.base.Name, cmp.Or(stored, settings.AppendMode), cmp.Or(wanted, settings.AppendMode))

@@ -20,7 +20,7 @@ const (
 	nansCheckedKey = "tarn.nans-checked"
 	// nanSearchTime is how long one merge reads files before it leaves the rest to the next.
 	nanSearchTime = time.Minute
-	// maxCandidates bounds the files that a search keeps in memory.
+	// maxCandidates bounds the files that a search keeps in memory, and the small and the expired ones that a merge does.
 	maxCandidates = 50_000
 )
 

@@ -60,7 +60,8 @@ func (s *snapshotWriter) put(
 			return err
 		}
 	}
-	count := func(change string) { s.count(change, file.ContentType(), file.Count(), file.FileSizeBytes()) }
+	one := fileTotals{files: 1, rows: file.Count(), bytes: file.FileSizeBytes()}
+	count := func(change string) { s.count(change, file.ContentType(), one) }
 	switch status {
 	case iceberg.EntryStatusADDED:
 		count("added")
@@ -76,8 +77,8 @@ func (s *snapshotWriter) put(
 }
 
 // count adds a file to the summary's added, removed or total.
-func (s *snapshotWriter) count(change string, content iceberg.ManifestEntryContent, rows, bytes int64) {
-	s.counts[change+"-files-size"] += bytes
+func (s *snapshotWriter) count(change string, content iceberg.ManifestEntryContent, totals fileTotals) {
+	s.counts[change+"-files-size"] += totals.bytes
 	files, contents := "-delete-files", "-position-deletes"
 	switch content {
 	case iceberg.EntryContentEqDeletes:
@@ -88,8 +89,8 @@ func (s *snapshotWriter) count(change string, content iceberg.ManifestEntryConte
 			change = "deleted"
 		}
 	}
-	s.counts[change+files]++
-	s.counts[change+contents] += rows
+	s.counts[change+files] += totals.files
+	s.counts[change+contents] += totals.rows
 }
 
 func (s *snapshotWriter) nextManifest(ctx context.Context, specID int32, content iceberg.ManifestContent) (err error) {
