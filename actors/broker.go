@@ -13,6 +13,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/controller"
 	"github.com/tarnlog/tarn/actors/fetcher"
+	"github.com/tarnlog/tarn/actors/mirror"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/outline"
 	"github.com/tarnlog/tarn/actors/partition"
@@ -109,6 +110,14 @@ func (s *System) spawnTracker() {
 		Log: s.Log, Metrics: tracker.NewMetrics(s.config.Metrics),
 	}
 	s.chores = append(s.chores, s.stage.Spawn("tracker", tracker.ErrStopped, func() shell.Behavior { return tracker.New(config) }))
+}
+
+func (s *System) spawnMirrors() {
+	s.Mirrors = &mirror.Mirrors{
+		Node: s.Node, Stage: s.stage, Groups: s.Groups, Governor: s.Governor, Outlines: s.Lag.Outlines,
+		HasACLs: s.Authorizer.Enabled(), Dial: s.config.Dial, Metrics: mirror.NewMetrics(s.config.Metrics, s.State.Image),
+	}
+	s.run("mirror", s.Mirrors.Run)
 }
 
 // fetchers has one actor for each broker that this one has followed.

@@ -79,6 +79,7 @@ func (s *System) startActors(ctx context.Context) error {
 	}
 	if s.isBroker() {
 		s.spawnTracker()
+		s.spawnMirrors()
 		if err := s.Disks.Tidy(); err != nil {
 			return err
 		}

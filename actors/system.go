@@ -16,6 +16,7 @@ import (
 	"github.com/tarnlog/tarn/actors/governor"
 	"github.com/tarnlog/tarn/actors/groups"
 	"github.com/tarnlog/tarn/actors/local"
+	"github.com/tarnlog/tarn/actors/mirror"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/registrar"
 	"github.com/tarnlog/tarn/actors/shares"
@@ -51,7 +52,7 @@ type Config struct {
 	RegistryURL func(host string) string
 	// Findings is told of the damage that the node finds and repairs. It may be nil.
 	Findings *findings.Book
-	// Dial opens the connections to other nodes. Nil means TCP.
+	// Dial opens the connections to other nodes, and to mirrors' sources. Nil means TCP.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Dev says that the node belongs to `tarn dev`, whose internal topics fit any number of brokers.
 	Dev bool
@@ -77,7 +78,8 @@ type System struct {
 	Groups       *groups.Groups
 	Shares       *shares.Shares
 	Transactions *transactions.Transactions
-	Lag          tracker.Source // On a broker.
+	Lag          tracker.Source  // On a broker.
+	Mirrors      *mirror.Mirrors // Likewise.
 
 	config   Config
 	stage    *shell.Stage

@@ -33,6 +33,9 @@ func (f *flusher) pack(fl *flush) {
 			Records: e.Batch.Count(), MaxTimestamp: e.Batch.MaxTimestamp(),
 			Producer: sequencer.Producer(producer.StampOf(e.Batch)), Guard: e.Terms.Guard,
 		}
+		if e.CopiedAfter != nil {
+			e.stored.Copied = sequencer.CopyOf(e.Batch, *e.CopiedAfter)
+		}
 	}
 	fl.data = layout.Pack(f.notesFor(fl).Encode())
 	fl.object.Bytes = uint32(len(fl.data.Bytes))

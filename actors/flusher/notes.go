@@ -57,7 +57,12 @@ func (f *flusher) notesFor(fl *flush) *state.Notes {
 	}
 
 	beginning := f.beginningFlows()
+	notes.Copied = map[uint32]*sequencer.Copied{}
 	for _, e := range fl.entries {
+		if e.stored.Copied != nil {
+			notes.Copied[e.stored.Position] = e.stored.Copied
+			continue
+		}
 		stamp := producer.Stamp(e.stored.Producer)
 		followsFirst := stamp.FirstSequence != 0 && beginning[flow{e.Partition, stamp.ID}]
 		b := &e.stored

@@ -82,6 +82,7 @@ func (g *Groups) newMachine() *group.Machine {
 		RetentionCheckInterval: settings.OffsetsRetentionCheckInterval.Of(values),
 		TopicID:                g.node.TopicID,
 		ResumeAt:               g.resumeAt,
+		Mirrored:               g.mirrored,
 		Holds:                  g.holds,
 		UniqueID:               uuid.NewString,
 		Catalog:                func() *group.Catalog { return g.node.View().Catalog },
@@ -99,6 +100,17 @@ func (g *Groups) resumeAt(partition group.TopicPartition, offset, committedMs in
 	}
 	at, awaitedMs := topic.Partitions[partition.Partition].ResumeAt(batch.Offset(offset), committedMs)
 	return int64(at), awaitedMs
+}
+
+func (g *Groups) mirrored(partition group.TopicPartition) (mirrored bool, end int64) {
+	topic := g.node.State.Image().Topic(partition.Topic)
+	if topic == nil || !topic.Has(partition.Partition) {
+		return false, -1
+	}
+	if origin := topic.Origin.Of(partition.Partition); origin.OwnEpoch != 0 {
+		return false, int64(origin.OwnFrom)
+	}
+	return topic.Origin.IsMirrored(), -1
 }
 
 // In returns the groups' coordinators in a view.

@@ -35,6 +35,9 @@ type Append struct {
 	Terms       producer.Terms // For a transactional batch.
 	// WithinLimit asks for a refusal if the leader's volume has reached its storage limit.
 	WithinLimit bool
+	// CopiedAfter is set by a mirror, to where the partition must end. The batch then keeps its offsets, and its
+	// producer is not checked. A classic partition takes any number of such batches in one Append.
+	CopiedAfter *batch.Offset
 	// Lender, if set, owns the memory of Batch.
 	Lender interface{ BatchReturned() }
 }
@@ -168,6 +171,8 @@ type Trim struct {
 	Reply[batch.Offset]
 	Start    batch.Offset
 	Deadline time.Time
+	// Copied says that a mirror follows its source's start, which it may whatever the topic's cleanup.policy.
+	Copied bool
 }
 
 // Guard asks how a producer stands, before a transactional write of its is verified.

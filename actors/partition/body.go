@@ -194,7 +194,7 @@ func (b body) endOfEpoch(m *msg.EndOfEpoch) (replica.EpochEnd, error) {
 }
 
 func (b body) trim(m *msg.Trim) {
-	if err := checkTrimmable(b.assigned.Topic); err != nil {
+	if err := checkTrimmable(m, b.assigned.Topic); err != nil {
 		m.Fail(err)
 		return
 	}

@@ -57,9 +57,12 @@ func (h *localHead) lead() {
 		}
 		h.leading.lowerCopiedTo(h.log.End())
 		h.leading.reportSurvival()
+		h.leading.disownSource()
 	}
-	h.trimLog(p.FormerBody.Start)
 	if h.leading != nil { // Or the disk has failed.
+		h.trimLog(p.FormerBody.Start)
+	}
+	if h.leading != nil {
 		h.leading.progress(now)
 	}
 }
@@ -120,6 +123,9 @@ func (h *localHead) append(m *msg.Append) {
 
 // store appends a batch, unless it is a duplicate, and returns where it lies.
 func (l *leadership) store(now time.Time, m *msg.Append) (producer.Written, error) {
+	if m.CopiedAfter != nil || l.assigned.Origin.IsMirrored() {
+		return l.storeMirrored(now, m)
+	}
 	if marker, ok := m.Batch.Marker(); ok {
 		if err := l.log.Producers().CheckMarker(marker, m.Terms.Bumped); err != nil {
 			return producer.Written{}, err
@@ -209,7 +215,7 @@ func (h *localHead) awaitCommit(m *msg.AwaitCommit) {
 }
 
 func (h *localHead) trim(m *msg.Trim) {
-	start, err := h.checkTrim(m.Start)
+	start, err := h.checkTrim(m, m.Start)
 	if err != nil {
 		m.Fail(err)
 		return
@@ -225,7 +231,7 @@ func (h *localHead) trim(m *msg.Trim) {
 }
 
 func (l *leadership) trimTo(start batch.Offset, m *msg.Trim) {
-	if _, err := l.head.checkTrim(start); err == nil && l.isCopied() {
+	if _, err := l.head.checkTrim(m, start); err == nil && l.isCopied() {
 		l.advance(start, time.Until(m.Deadline), func(err error) {
 			l.dropTrim(m)
 			if !l.ended() {
@@ -235,7 +241,7 @@ func (l *leadership) trimTo(start batch.Offset, m *msg.Trim) {
 		return
 	}
 	defer l.dropTrim(m)
-	if _, err := l.head.checkTrim(start); err != nil { // The topic's policy may have changed while the note was made.
+	if _, err := l.head.checkTrim(m, start); err != nil { // The topic's policy may have changed while the note was made.
 		m.Fail(err)
 		return
 	}
@@ -263,12 +269,12 @@ func (l *leadership) answerTrim(t pendingTrim) bool {
 }
 
 // checkTrim returns the offset that a request to delete records stands for, or a refusal.
-func (h *localHead) checkTrim(start batch.Offset) (batch.Offset, error) {
+func (h *localHead) checkTrim(m *msg.Trim, start batch.Offset) (batch.Offset, error) {
 	l, err := h.leader(msg.AnyEpoch)
 	if err != nil {
 		return 0, err
 	}
-	if err := checkTrimmable(h.assigned.Topic); err != nil {
+	if err := checkTrimmable(m, h.assigned.Topic); err != nil {
 		return 0, err
 	}
 	if !l.Established() && (start == -1 || start > l.HighWatermark()) {

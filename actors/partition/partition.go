@@ -107,6 +107,8 @@ type Assignment struct {
 	OwnersChanged uint64
 	// Partitions is how many the topic has. When it gains more, they are spread over the owners anew.
 	Partitions int
+	// Origin is the topic's, and may be nil.
+	Origin *metadata.Origin
 }
 
 // common is what the parts of an actor all work with.
@@ -170,8 +172,8 @@ func outOfRange(offset, start, end batch.Offset) error {
 	return refusal.New(kerr.OffsetOutOfRange, "offset %d is not between the start, %d, and the end, %d", offset, start, end)
 }
 
-func checkTrimmable(topic *settings.Topic) error {
-	if topic.Compact && !topic.Delete {
+func checkTrimmable(m *msg.Trim, topic *settings.Topic) error {
+	if topic.Compact && !topic.Delete && !m.Copied {
 		return refusal.New(kerr.PolicyViolation, "records cannot be deleted while cleanup.policy is compact alone")
 	}
 	return nil

@@ -1,14 +1,17 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tarnlog/tarn/actors/flusher"
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/partition"
 	"github.com/tarnlog/tarn/actors/shell"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )
 
@@ -36,6 +39,30 @@ func (p *Partition) Produce(m *msg.Append) {
 	if p.enterGate(m) {
 		p.ref.Hand(m)
 	}
+}
+
+// Copy stores a mirror's batches at the offsets that they have, if the partition ends at after. It returns once they
+// are committed, or with the first error. Some may have been stored even then.
+func (p *Partition) Copy(batches []byte, after batch.Offset, epoch batch.LeaderEpoch, withinLimit bool, deadline time.Time) error {
+	appends := []batch.Batch{batches}
+	if p.gate != nil { // The flusher takes one batch at a time.
+		appends = slices.Collect(batch.All(batches))
+	}
+	outcomes, origin := make(chan error, len(appends)), new(msg.Origin)
+	for _, b := range appends {
+		m := &msg.Append{
+			Batch: b, CopiedAfter: new(after), AllReplicas: true, LeaderEpoch: epoch, WithinLimit: withinLimit, Deadline: deadline,
+			Stream: msg.Stream{Origin: origin},
+		}
+		m.To = func(_ msg.Appended, err error) { outcomes <- err }
+		after = b.EndOffset()
+		p.Append(m)
+	}
+	var first error
+	for range appends {
+		first = cmp.Or(first, <-outcomes)
+	}
+	return first
 }
 
 // enterGate answers the request if it is turned away.

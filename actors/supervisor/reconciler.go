@@ -139,6 +139,7 @@ func (r *reconciler) reconcileTopic(old, view *View, described *metadata.Topic, 
 
 	common := partition.Assignment{
 		Topic: topic.Settings, Broker: view.Settings, NodeEpoch: r.Epoch(view.Image), Partitions: len(described.Partitions),
+		Origin: described.Origin,
 	}
 	if view.OwnersChanged > described.Created {
 		common.OwnersChanged = view.OwnersChanged

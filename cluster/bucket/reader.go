@@ -168,6 +168,7 @@ func (r *Reader) each(e sequencer.Extent, data []byte, visit func(packed.Row) bo
 			r.Cache.Drop(e.Object.Key(r.ClusterID)) // The bucket's copy may be sound, or get mended.
 			return r.Damage.note(r.damagedAt(e.Object, e.Position, err))
 		}
+		row.Base += e.End - row.End() // A mirror's batch may follow a gap.
 		visit(row)
 		return nil
 	}

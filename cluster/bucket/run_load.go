@@ -184,7 +184,7 @@ func (run *Run) takeFrom(e sequencer.Extent, part opened) error {
 func (run *Run) take(row packed.Row) bool {
 	switch size := run.loaded.size; {
 	case row.End() <= run.offset:
-	case row.Batch.Count() == 0: // Only a row group has these, so it has its offsets.
+	case row.Batch.Count() == 0: // It is in a row group or from a mirror, so it has its offsets.
 		run.lastEmpty = append(run.lastEmpty[:0], row.Batch...)
 	case size+len(row.Batch) > run.size && (size > 0 || !run.atLeastOne):
 		run.full = true

@@ -82,6 +82,15 @@ func (c Cluster) NewTopic(spec TopicSpec) (*metadata.CreateTopic, error) {
 // MorePartitions checks that a topic can grow to total partitions, and places the new ones unless
 // their replicas are given.
 func (c Cluster) MorePartitions(name string, total int, given []metadata.NodeSet) (*metadata.AddPartitions, error) {
+	return c.morePartitions("", name, total, given)
+}
+
+// MoreMirroredPartitions is MorePartitions for the mirror that keeps a topic, which nobody else may grow.
+func (c Cluster) MoreMirroredPartitions(mirror, name string, total int) (*metadata.AddPartitions, error) {
+	return c.morePartitions(mirror, name, total, nil)
+}
+
+func (c Cluster) morePartitions(mirror, name string, total int, given []metadata.NodeSet) (*metadata.AddPartitions, error) {
 	topic, err := c.FindTopic(name)
 	if err != nil {
 		return nil, err
@@ -100,7 +109,7 @@ func (c Cluster) MorePartitions(name string, total int, given []metadata.NodeSet
 	case given != nil && !topic.Diskless && len(given[0]) != factor: // A diskless topic keeps no count of replicas to match.
 		return nil, refusal.New(kerr.InvalidReplicaAssignment, "a new partition needs %d replicas like the others, not %d", factor, len(given[0]))
 	}
-	record := &metadata.AddPartitions{Topic: topic.ID, From: current}
+	record := &metadata.AddPartitions{Topic: topic.ID, From: current, Mirror: mirror}
 	if record.Replicas, err = c.place(topic.Diskless, total-current, factor, given); err != nil {
 		return nil, err
 	}

@@ -22,6 +22,8 @@ type Notes struct {
 	Topics []TopicNote `cbor:"5,keyasint,omitempty"`
 	// Terms has an entry for each batch whose commit depends on more than its header.
 	Terms []BatchTerms `cbor:"6,keyasint,omitempty"`
+	// Copied has an entry for each batch from a mirror, by its position.
+	Copied map[uint32]*sequencer.Copied `cbor:"20,keyasint,omitempty"`
 }
 
 // TopicNote is all that it takes to create a diskless topic again.

@@ -69,6 +69,13 @@ var kinds = []reflect.Type{
 	57: reflect.TypeFor[*metadata.DeleteSchemas](),
 	58: reflect.TypeFor[*metadata.AdjustRegistry](),
 	59: reflect.TypeFor[*metadata.SecureSchemas](),
+	60: reflect.TypeFor[*metadata.StartMirror](),
+	61: reflect.TypeFor[*metadata.SteerMirror](),
+	62: reflect.TypeFor[*metadata.ReportMirror](),
+	63: reflect.TypeFor[*metadata.NoteMirrored](),
+	64: reflect.TypeFor[*metadata.FollowACLs](),
+	65: reflect.TypeFor[*metadata.FollowQuotas](),
+	66: reflect.TypeFor[*sequencer.Promote](),
 }
 
 var (

@@ -28,8 +28,8 @@ type tail struct {
 	bytes   int
 }
 
-// Export is Snapshot for a copy that leaves the cluster: it omits the broker configs that secret
-// picks. It also returns the index of the last record, and keeps those that follow for Tail.
+// Export is Snapshot for a copy that leaves the cluster: it omits mirrors' credentials, and the broker configs
+// that secret picks. It also returns the index of the last record, and keeps those that follow for Tail.
 func (s *State) Export(secret func(key string) bool) (index uint64, write func(io.Writer) error) {
 	s.applying.Lock()
 	defer s.applying.Unlock()
@@ -41,6 +41,7 @@ func (s *State) Export(secret func(key string) bool) (index uint64, write func(i
 			configs[broker] = kept
 		}
 	}
+	image.Mirrors = image.MirrorsWithoutSecrets()
 	image.Configs, s.tail = configs, &tail{after: s.applied}
 	return s.applied, s.captureAs(&image)
 }
@@ -69,14 +70,23 @@ func (s *State) DropTail() {
 	s.tail = nil
 }
 
-// remember adds a record to the tail. One that sets broker configs may hold secrets, and ends it.
+// remember adds a record to the tail. One that may hold secrets ends it.
 func (s *State) remember(index uint64, payload []byte, record Record) {
 	if s.tail == nil {
 		return
 	}
 	s.tail.entries = append(s.tail.entries, Entry{Index: index, Payload: payload})
 	s.tail.bytes += len(payload) + entryOverheadBytes
-	if _, configs := record.(*metadata.SetBrokerConfigs); configs || record == nil || s.tail.bytes > maxTailBytes {
+	if mayHoldSecrets(record) || s.tail.bytes > maxTailBytes {
 		s.tail = nil
 	}
+}
+
+// mayHoldSecrets takes nil for a record that could not be decoded.
+func mayHoldSecrets(record Record) bool {
+	switch record.(type) {
+	case nil, *metadata.SetBrokerConfigs, *metadata.StartMirror:
+		return true
+	}
+	return false
 }

@@ -59,10 +59,14 @@ func describeObject(info object.Info, data []byte) (*state.NewerObject, error) {
 			damage = fmt.Errorf("the batch at byte %d: %w", e.Position, err)
 			continue
 		}
-		o.Batches = append(o.Batches, sequencer.Batch{
+		described := sequencer.Batch{
 			Partition: metadata.PartitionID{Topic: e.Topic, Index: e.Partition}, Position: e.Position, Length: e.Length,
 			Records: b.Count(), MaxTimestamp: b.MaxTimestamp(), Producer: sequencer.Producer(producer.StampOf(b)),
-		})
+		}
+		if o.Notes != nil {
+			described.Copied = o.Notes.Copied[e.Position]
+		}
+		o.Batches = append(o.Batches, described)
 	}
 	if damage != nil {
 		o.Damaged = true

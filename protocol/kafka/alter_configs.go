@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/mirror"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -62,6 +63,12 @@ func editConfig(ctx context.Context, c *call, edit plan.ConfigEdit, confirm func
 		if err := confirm(); err != nil {
 			return err
 		}
+	}
+	if edit.Type == mirror.Resource {
+		if err := c.Authorize(acl.Alter, acl.Cluster()); err != nil {
+			return err
+		}
+		return c.system.Mirrors.Alter(ctx, edit)
 	}
 	if err := authorizeConfigs(c, acl.AlterConfigs, edit.Type, edit.Name); err != nil {
 		return err

@@ -5,7 +5,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
+	"github.com/tarnlog/tarn/cluster/mirror"
 	"github.com/tarnlog/tarn/cluster/plan"
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/storage/refusal"
@@ -28,15 +30,7 @@ func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) *kmsg.Descri
 			first.ConfigNames = append(first.ConfigNames, later.ConfigNames...)
 		})
 	for _, asked := range resources {
-		resource := plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}
-		var configs []settings.Description
-		err := authorizeConfigs(c, acl.DescribeConfigs, resource.Type, resource.Name)
-		if err == nil {
-			configs, err = c.system.Configs.Describe(view, resource, c.client)
-		}
-		if err == nil {
-			configs = append(configs, c.system.Configs.DescribeReports(view, resource, asked.ConfigNames)...)
-		}
+		configs, err := configsOf(c, view, asked)
 		described := kmsg.DescribeConfigsResponseResource{
 			ResourceType: asked.ResourceType, ResourceName: asked.ResourceName, ErrorCode: refusal.Code(err), ErrorMessage: refusal.Message(err),
 		}
@@ -48,6 +42,24 @@ func describeConfigs(c *call, request *kmsg.DescribeConfigsRequest) *kmsg.Descri
 		response.Resources = append(response.Resources, described)
 	}
 	return response
+}
+
+func configsOf(c *call, view *supervisor.View, asked kmsg.DescribeConfigsRequestResource) ([]settings.Description, error) {
+	resource := plan.Resource{Type: asked.ResourceType, Name: asked.ResourceName}
+	if resource.Type == mirror.Resource {
+		if err := c.Authorize(acl.Describe, acl.Cluster()); err != nil {
+			return nil, err
+		}
+		return c.system.Mirrors.Describe(view.Image, resource.Name)
+	}
+	if err := authorizeConfigs(c, acl.DescribeConfigs, resource.Type, resource.Name); err != nil {
+		return nil, err
+	}
+	configs, err := c.system.Configs.Describe(view, resource, c.client)
+	if err != nil {
+		return nil, err
+	}
+	return append(configs, c.system.Configs.DescribeReports(view, resource, asked.ConfigNames)...), nil
 }
 
 func describeConfig(request *kmsg.DescribeConfigsRequest, of kmsg.ConfigResourceType, config settings.Description) kmsg.DescribeConfigsResponseResourceConfig {

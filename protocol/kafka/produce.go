@@ -191,6 +191,8 @@ func (p *producing) admit(b *producedBatch, records []byte) (*supervisor.Partiti
 		return nil, refusal.New(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1, not %d", request.Acks)
 	case metadata.IsInternal(b.topic.Name):
 		return nil, refusal.New(kerr.InvalidTopicException, "clients cannot write to the internal topic %s", b.topic.Name)
+	case b.topic.Origin.IsMirrored():
+		return nil, p.refuseMirrored(b.topic)
 	case err != nil:
 		return nil, err
 	case p.wire.Unread != nil:
@@ -210,6 +212,15 @@ func (p *producing) admit(b *producedBatch, records []byte) (*supervisor.Partiti
 		}
 	}
 	return actor, err
+}
+
+// refuseMirrored invites a retry if the topic is being promoted, as that may be done without this broker knowing yet.
+func (p *producing) refuseMirrored(topic *supervisor.Topic) error {
+	m := p.system.View().Mirrors[topic.Origin.Mirror]
+	if m != nil && (m.IsDraining() || m.Phase == metadata.MirrorPromoted) {
+		return refusal.New(kerr.NotEnoughReplicas, "topic %q is being promoted, and is about to take writes", topic.Name)
+	}
+	return topic.RefuseWrites()
 }
 
 // appendWithinQuota sends a batch to its partition, unless a quota refuses it.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"math"
 )
 
@@ -81,6 +82,19 @@ func Next(buf []byte) (b Batch, rest []byte, err error) {
 		return nil, buf, ErrPartial
 	}
 	return b[:size:size], buf[size:], nil
+}
+
+// All yields the batches in buf, up to the first that Next refuses.
+func All(buf []byte) iter.Seq[Batch] {
+	return func(yield func(Batch) bool) {
+		for rest := buf; ; {
+			b, after, err := Next(rest)
+			if err != nil || !yield(b) {
+				return
+			}
+			rest = after
+		}
+	}
 }
 
 // CheckHeader reports whether b starts as a v2 batch does. It reads the length and the magic only.

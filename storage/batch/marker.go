@@ -1,6 +1,12 @@
 package batch
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
+
+// NoProducer is the id in the marker that ends a gap in a partition's offsets. It is never issued.
+const NoProducer = math.MaxInt64
 
 // MarkerBytes is the size of the batch that Marker.Batch builds.
 const MarkerBytes = HeaderBytes + 17

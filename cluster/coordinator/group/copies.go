@@ -15,6 +15,9 @@ func (m *Machine) RenewOffsets(now time.Time) (records []journal.Record) {
 	for id, g := range m.groups {
 		for partition, offset := range g.offsets {
 			position, awaitedMs := m.resumed(partition, offset)
+			if offset.LeaderEpoch == mirroredEpoch {
+				position.LeaderEpoch = mirroredEpoch
+			}
 			offset.Position, offset.committedAtMs = position, now.UnixMilli()
 			if awaitedMs != 0 { // It must go on counting as committed before that recovery.
 				offset.committedAtMs = awaitedMs - 1
@@ -33,11 +36,11 @@ func (m *Machine) RenewOffsets(now time.Time) (records []journal.Record) {
 // resumed returns a committed position, taken back to the end of what has survived later recoveries. awaitedMs is as
 // for Config.ResumeAt.
 func (m *Machine) resumed(partition TopicPartition, stored storedOffset) (position Position, awaitedMs int64) {
-	position = stored.Position
+	position = m.asCopied(partition, stored.Position)
 	if m.config.ResumeAt == nil {
 		return position, 0
 	}
-	position.Offset, awaitedMs = m.config.ResumeAt(partition, stored.Offset, stored.committedAtMs)
+	position.Offset, awaitedMs = m.config.ResumeAt(partition, position.Offset, stored.committedAtMs)
 	if position.Offset != stored.Offset {
 		position.LeaderEpoch = -1
 	}

@@ -34,6 +34,9 @@ type Config struct {
 	// ResumeAt returns where a group goes on that committed an offset at some time, since a recovery may have
 	// shortened the partition. While that is not known, it also returns the recovery's time. It may be nil.
 	ResumeAt func(partition TopicPartition, offset, committedMs int64) (resumed, awaitedMs int64)
+	// Mirrored reports whether a mirror keeps a partition. If one did until its promotion, end is where the
+	// copy ended, and otherwise -1. It may be nil if Follow is never called.
+	Mirrored func(TopicPartition) (mirrored bool, end int64)
 	// Holds reports whether a topic's retention waits for a group. Its offsets there never
 	// expire, or it could not go on from the records that were kept for it.
 	Holds func(group, topic string) bool

@@ -18,11 +18,13 @@ type SetTopicConfigs struct {
 	Storage *Storage `cbor:"5,keyasint,omitempty"`
 	// DropBodies gives up the records that only the bucket has, if the topic has no more use for a body.
 	DropBodies bool `cbor:"6,keyasint,omitempty"`
+	// Followed, unless nil, says that the topic's mirror asks, and has the new Origin.Configs.
+	Followed *map[string]string `cbor:"7,keyasint,omitzero"`
 }
 
 // Needs returns the oldest format that has the fields which are set.
 func (s *SetTopicConfigs) Needs() Format {
-	if s.Storage != nil || s.DropBodies {
+	if s.Storage != nil || s.DropBodies || s.Followed != nil {
 		return Format2
 	}
 	return Format1
@@ -34,6 +36,12 @@ func (s *SetTopicConfigs) applyTo(d *draft) (any, error) {
 	}
 	if !maps.Equal(d.Topics.Get(s.Topic).Configs, s.From) {
 		return nil, ErrConflict
+	}
+	if s.Followed != nil {
+		if !d.Topics.Get(s.Topic).Origin.IsMirrored() {
+			return nil, ErrConflict
+		}
+		d.editOrigin(s.Topic).Configs = *s.Followed
 	}
 	d.editTopic(s.Topic).Configs = s.To
 	d.resetHolds(s.Topic, s.From, s.To)

@@ -70,6 +70,9 @@ type Globals struct {
 	// OwnerOrder has the live brokers of each zone, and of allZones, in the order from which the leaders of diskless
 	// partitions follow. It needs Format2. Read it through Owners.
 	OwnerOrder map[string]NodeSet `cbor:"70,keyasint,omitempty"`
+
+	// Mirrors is by name. It needs Format2.
+	Mirrors map[string]*Mirror `cbor:"80,keyasint,omitempty"`
 }
 
 // NewImage assembles an image from its parts.

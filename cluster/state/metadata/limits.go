@@ -42,7 +42,7 @@ func limitsOn(change Change) []limit {
 	switch c := change.(type) {
 	case *SetGroupConfigs:
 		return groupConfigLimits(c.Group)
-	case *AlterClientQuota:
+	case *AlterClientQuota, *FollowQuotas:
 		return []limit{
 			{"users and client ids with quotas", maxQuotaEntities, func(im *Image) int { return len(im.ClientQuotas) }},
 			{"the bytes of all names with quotas", maxQuotaNamesBytes, quotaNamesBytes},
@@ -61,7 +61,7 @@ func limitsOn(change Change) []limit {
 		return topicConfigLimits(c.Topic, c.To)
 	case *AlterUser:
 		return []limit{{"the bytes of all users' names and salts", maxUsersBytes, usersBytes}}
-	case *CreateACLs:
+	case *CreateACLs, *FollowACLs:
 		return []limit{{"the bytes of all ACLs", maxACLsBytes, aclsBytes}}
 	case *SetNamespace:
 		return []limit{{"the bytes of all namespaces", maxNamespacesBytes, namespacesBytes}}

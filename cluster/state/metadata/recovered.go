@@ -47,6 +47,7 @@ func (im *Image) Recovered(eras int, timeMs int64) *Image {
 	}
 	globals := im.Globals
 	globals.OwnerOrder = nil // No broker is live.
+	globals.Mirrors = stoppedMirrors(globals.Mirrors)
 	globals.NextProducerID += int64(eras) * lostProducerIDs
 	globals.RaisedFormat = max(globals.RaisedFormat, Format2) // The first has no way to leave a gap in a partition's offsets.
 	recovered := NewImage(globals, nodes, topics).WithTables(im.StoredTables())

@@ -75,6 +75,9 @@ type Topic struct {
 	Tiered bool `cbor:"10,keyasint,omitempty"`
 	Backup bool `cbor:"11,keyasint,omitempty"`
 	Factor int  `cbor:"12,keyasint,omitempty"`
+
+	// Origin is nil unless a mirror created the topic. It needs Format2.
+	Origin *Origin `cbor:"13,keyasint,omitempty"`
 }
 
 // Has reports whether the topic has a partition of that index.
@@ -146,13 +149,15 @@ type CreateTopic struct {
 	// Tiered and Backup are as in Storage.
 	Tiered bool `cbor:"8,keyasint,omitempty"`
 	Backup bool `cbor:"9,keyasint,omitempty"`
+	// Origin is set by a mirror.
+	Origin *Origin `cbor:"10,keyasint,omitempty"`
 	// MaxPartitions is the most that the cluster may have afterwards. 0 means no limit.
 	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
 
 // Needs returns the oldest format that has the fields which are set.
 func (c *CreateTopic) Needs() Format {
-	if c.Tiered || c.Backup {
+	if c.Tiered || c.Backup || c.Origin != nil {
 		return Format2
 	}
 	return formatForLimit(c.MaxPartitions)
@@ -167,12 +172,16 @@ func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	}
 	d.putTopic(&Topic{
 		ID: c.ID, Name: c.Name, Diskless: c.Diskless, Configs: c.Configs, Created: d.raftIndex, GrowTo: c.GrowTo,
-		Tiered: c.Tiered, Backup: c.Backup,
+		Tiered: c.Tiered, Backup: c.Backup, Origin: c.Origin,
 	})
 	if err := d.setTable(c.ID, c.Table); err != nil {
 		return nil, err
 	}
-	return (&AddPartitions{Topic: c.ID, Replicas: c.Replicas}).applyTo(d)
+	partitions := &AddPartitions{Topic: c.ID, Replicas: c.Replicas}
+	if c.Origin != nil {
+		partitions.Mirror = c.Origin.Mirror
+	}
+	return partitions.applyTo(d)
 }
 
 // AddPartitions grows a topic that has From partitions.
@@ -180,18 +189,28 @@ type AddPartitions struct {
 	Topic    TopicID   `cbor:"1,keyasint"`
 	From     int       `cbor:"2,keyasint"`
 	Replicas []NodeSet `cbor:"3,keyasint"`
+	// Mirror is the one that asks, if any.
+	Mirror string `cbor:"4,keyasint,omitempty"`
 	// MaxPartitions is as in CreateTopic.
 	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
 
 // Needs returns the oldest format that has the fields which are set.
-func (a *AddPartitions) Needs() Format { return formatForLimit(a.MaxPartitions) }
+func (a *AddPartitions) Needs() Format {
+	if a.Mirror != "" {
+		return Format2
+	}
+	return formatForLimit(a.MaxPartitions)
+}
 
 func (a *AddPartitions) applyTo(d *draft) (any, error) {
 	if err := d.checkTopic(a.Topic); err != nil {
 		return nil, err
 	}
 	topic := d.editTopic(a.Topic)
+	if err := d.checkGrower(topic, a.Mirror); err != nil {
+		return nil, err
+	}
 	if len(a.Replicas) == 0 {
 		return nil, refusal.New(kerr.InvalidPartitions, "the number of new partitions must be at least 1")
 	}

@@ -21,6 +21,8 @@ type topicIndex struct {
 	unsettled ByTopic[*Topic]
 	// copied has the topics with a classic partition that has a body, and changing those with one in another mode.
 	copied, changing ByTopic[*Topic]
+	// mirrored has the topics that only a mirror writes to.
+	mirrored ByTopic[*Topic]
 
 	partitionCount, disklessCount, largeConfigsBytes int
 }
@@ -33,6 +35,7 @@ func (x *topicIndex) replace(before, after *Topic) {
 		x.unsettled = x.unsettled.Without(before.ID)
 		x.copied = x.copied.Without(before.ID)
 		x.changing = x.changing.Without(before.ID)
+		x.mirrored = x.mirrored.Without(before.ID)
 		if after == nil || after.Table != before.Table {
 			x.byTable = x.byTable.Without(before.Table)
 		}
@@ -62,6 +65,9 @@ func (x *topicIndex) replace(before, after *Topic) {
 	}
 	if after.Changing() > 0 {
 		x.changing = x.changing.With(after.ID, after)
+	}
+	if after.Origin.IsMirrored() {
+		x.mirrored = x.mirrored.With(after.ID, after)
 	}
 }
 

@@ -36,9 +36,9 @@ type Commit struct {
 	Carried uint64 `cbor:"5,keyasint,omitempty"`
 }
 
-// Needs is format 2 for the commit of an object that carries the journal.
+// Needs is format 2 for the commit of an object that carries the journal, or a mirror's batch.
 func (c *Commit) Needs() metadata.Format {
-	if len(c.Omitted) > 0 || c.Carried != 0 {
+	if len(c.Omitted) > 0 || c.Carried != 0 || slices.ContainsFunc(c.Batches, func(b Batch) bool { return b.Copied != nil }) {
 		return metadata.Format2
 	}
 	return metadata.Format1
@@ -56,6 +56,8 @@ type Batch struct {
 	KnownOnly bool `cbor:"7,keyasint,omitempty"`
 	// Guard is that of a transactional batch: see producer.Terms.
 	Guard batch.Offset `cbor:"8,keyasint,omitempty"`
+	// Copied is set for a batch from a mirror.
+	Copied *Copied `cbor:"9,keyasint,omitempty"`
 }
 
 // Producer is the stored form of a producer.Stamp.
@@ -86,6 +88,9 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 	outcomes, skipped := make([]Outcome, len(c.Batches)), slices.Clone(c.Omitted)
 	for i, b := range c.Batches {
 		p, err := s.livePartition(image, b.Partition)
+		if err == nil && isMirrored(image, b.Partition) != (b.Copied != nil) {
+			err = ErrMisplaced
+		}
 		if err != nil {
 			outcomes[i].Err = err
 			skipped = append(skipped, b.Position)
@@ -114,8 +119,11 @@ func (c *Commit) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 
 // check decides about a batch and changes nothing. For a duplicate it returns where the first copy went.
 func (s *Sequencer) check(p *partition, b Batch, object Object) (first producer.Written, duplicate bool, err error) {
-	if b.Records < 1 || b.Length == 0 || uint64(b.Position)+uint64(b.Length) > uint64(object.Bytes) {
+	if b.Records < 1 && b.Copied == nil || b.Length == 0 || uint64(b.Position)+uint64(b.Length) > uint64(object.Bytes) {
 		return first, false, refusal.New(kerr.InvalidRecord, "the batch is empty or lies outside its object")
+	}
+	if b.Copied != nil {
+		return first, false, b.Copied.check(p)
 	}
 	stamp := producer.Stamp(b.Producer)
 	if stamp.ID < 0 {
@@ -134,23 +142,32 @@ func (s *Sequencer) check(p *partition, b Batch, object Object) (first producer.
 	return first, false, p.producers.CheckGuard(stamp, b.Guard)
 }
 
-// append gives a batch the partition's next offsets.
-func (s *Sequencer) append(p *partition, object Object, b Batch, timeMs int64) producer.Written {
-	written := producer.Written{Base: p.End, Last: p.End + batch.Offset(b.Records) - 1, Timestamp: b.MaxTimestamp}
-	if stamp := producer.Stamp(b.Producer); stamp.ID >= 0 {
-		p.editProducers().Record(stamp, written, timeMs)
-		if stamp.Transactional && !p.hasOpen {
-			p.firstOpen, p.hasOpen = p.producers.FirstOpen()
-		}
+// append gives a batch the partition's next offsets, or those that it has at a mirror's source.
+func (s *Sequencer) append(p *partition, object Object, b Batch, timeMs int64) (written producer.Written) {
+	if b.Copied != nil {
+		written = b.Copied.replay(p, b, timeMs)
+	} else {
+		written = producer.Written{Base: p.End, Last: p.End + batch.Offset(b.Records) - 1, Timestamp: b.MaxTimestamp}
+		p.record(producer.Stamp(b.Producer), written, timeMs)
 	}
-	p.End = written.Last + 1
 	extent := Extent{
 		Object: object, Position: b.Position, Length: b.Length,
-		Base: written.Base, End: p.End, FirstTimestamp: b.MaxTimestamp, MaxTimestamp: b.MaxTimestamp,
+		Base: p.End, End: written.Last + 1, FirstTimestamp: b.MaxTimestamp, MaxTimestamp: b.MaxTimestamp,
 	}
-	p.Extents = p.Extents.Append(extent)
+	p.End, p.Extents = extent.End, p.Extents.Append(extent)
 	s.count(p, extent, +1)
 	return written
+}
+
+// record notes a batch under its producer, if it has one.
+func (p *partition) record(stamp producer.Stamp, written producer.Written, timeMs int64) {
+	if stamp.ID < 0 {
+		return
+	}
+	p.editProducers().Record(stamp, written, timeMs)
+	if stamp.Transactional && !p.hasOpen {
+		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
+	}
 }
 
 // ExpireProducers forgets the producers that have written nothing since BeforeMs.

@@ -33,7 +33,8 @@ type Aborted struct {
 }
 
 // Mark ends a transaction in some partitions. Its result is an []error with an entry for each.
-// In a deleted topic that is kept for its table, it does nothing unless the transaction is open there.
+// In a deleted topic that is kept for its table, it does nothing unless the transaction is open there. In a mirrored
+// topic it does nothing, as no transaction of this cluster has written there.
 type Mark struct {
 	Marker     Marker                 `cbor:"1,keyasint"`
 	Bumped     bool                   `cbor:"2,keyasint,omitempty"` // As in producer.Terms.
@@ -47,6 +48,9 @@ func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []meta
 	for i, id := range m.Partitions {
 		p, err := s.partition(image, id)
 		if err == nil && image.Deleted.Get(id.Topic) != nil && !p.awaitsMarker(m.Marker.ProducerID) {
+			continue
+		}
+		if err == nil && isMirrored(image, id) {
 			continue
 		}
 		if err == nil {
@@ -71,12 +75,17 @@ func (p *partition) awaitsMarker(producerID int64) bool {
 
 // mark ends a producer's transaction in a partition, if it has one open, with a marker at the next offset.
 func (s *Sequencer) mark(p *partition, marker Marker, timeMs int64) {
-	t, wasOpen := p.editProducers().Mark(batch.Marker(marker), p.End, timeMs)
+	p.endTransaction(marker, p.End, timeMs)
+	s.appendMarker(p, &HeldMarker{Marker: marker, Added: s.Applied}, p.End+1, timeMs)
+}
+
+// endTransaction notes a marker at an offset among the producers and the aborted transactions.
+func (p *partition) endTransaction(marker Marker, at batch.Offset, timeMs int64) {
+	t, wasOpen := p.editProducers().Mark(batch.Marker(marker), at, timeMs)
 	if wasOpen && !marker.Commit {
 		p.Aborted = append(p.Aborted, Aborted(t))
 	}
 	p.firstOpen, p.hasOpen = p.producers.FirstOpen()
-	s.appendMarker(p, &HeldMarker{Marker: marker, Added: s.Applied}, p.End+1, timeMs)
 }
 
 // appendMarker makes the partition end at an offset, with a marker just before it.

@@ -53,7 +53,7 @@ func (s *Sequencer) Redo(image *metadata.Image, event Event, batches []Batch) (a
 func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, timeMs int64) *metadata.Image {
 	s.Applied = index
 	s.tell(timeMs)
-	edit, held := image.Edit(index), &HeldMarker{Marker: Marker{ProducerID: noProducer}, Added: index}
+	edit, held := image.Edit(index), &HeldMarker{Marker: Marker{ProducerID: batch.NoProducer}, Added: index}
 	for topic := range image.Topics.Values() {
 		for i, described := range topic.Partitions {
 			if !described.HasBody() {
@@ -123,7 +123,7 @@ func (s *Sequencer) RedoHandOver(image *metadata.Image, event Event, log SealedL
 	incomplete = p.End < log.End
 	if incomplete {
 		edit.NoteGap(id, metadata.Blank{From: p.End, To: log.End})
-		s.appendMarker(p, &HeldMarker{Marker: Marker{ProducerID: noProducer}, Added: event.Index}, log.End, event.TimeMs)
+		s.appendMarker(p, &HeldMarker{Marker: Marker{ProducerID: batch.NoProducer}, Added: event.Index}, log.End, event.TimeMs)
 	}
 	s.takeOver(p, image, edit, log)
 	return edit.Finish(), incomplete

@@ -1,15 +1,10 @@
 package sequencer
 
 import (
-	"math"
-
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/producer"
 )
-
-// noProducer is the id in the marker that ends a gap. It is never issued.
-const noProducer = math.MaxInt64
 
 // Transition is a record that alters partitions' bodies and their metadata together.
 type Transition interface {
@@ -69,6 +64,7 @@ func (s *Sequencer) takeOver(p *partition, image *metadata.Image, edit metadata.
 	if log.More {
 		return
 	}
+	p.disownSource(image, log.Leader.Partition)
 	s.deleteBefore(p, image, log.Leader.Partition, log.Start, 0)
 	epoch := log.Leader.Epoch + 1
 	p.Epochs, p.Copying = p.Epochs.With(epoch, p.End), Copying{}
@@ -133,14 +129,16 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 	needsGap := internal || p.Copying.GapEnd != 0
 	if needsGap || p.Copying.UploadedMs != 0 { // Otherwise it has just ceased to be diskless, and has lost nothing.
 		p.Epochs = p.Epochs.With(r.Leader.Epoch, p.End) // A replica may come back that has other records here.
-		s.abortAll(p, r.TimeMs)
+		if needsGap || !isMirrored(image, id) {         // A mirror fetches what is lost again.
+			s.abortAll(p, r.TimeMs)
+		}
 	}
 	if needsGap {
 		gap := metadata.Blank{From: p.End, To: p.End + 1}
 		if !internal {
 			gap.To = max(p.Copying.GapEnd, gap.To)
 		}
-		s.appendMarker(p, &HeldMarker{Marker: Marker{ProducerID: noProducer}, Added: s.Applied}, gap.To, r.TimeMs)
+		s.appendMarker(p, &HeldMarker{Marker: Marker{ProducerID: batch.NoProducer}, Added: s.Applied}, gap.To, r.TimeMs)
 		edit.NoteGap(id, gap)
 		p.Copying.GapEnd = 0
 	}

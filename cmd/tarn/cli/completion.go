@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,20 +14,11 @@ const completionTimeout = 2 * time.Second
 
 // completingTopics makes the shell offer the cluster's topics wherever cmd takes one.
 func (t *target) completingTopics(cmd *cobra.Command) *cobra.Command {
-	topics := func(cmd *cobra.Command, _ []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-		defer cancel()
-		cmd.SetContext(ctx)
-		_ = t.with(cmd, func(ctx context.Context, s *session) error { // Without a cluster there is nothing to offer.
-			listed, err := s.admin().ListTopics(ctx)
-			for _, name := range listed.Names() {
-				if strings.HasPrefix(name, prefix) {
-					names = append(names, name)
-				}
-			}
-			return err
+	topics := func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		return t.offer(cmd, prefix, func(ctx context.Context, s *session) []string {
+			listed, _ := s.admin().ListTopics(ctx)
+			return listed.Names()
 		})
-		return names, cobra.ShellCompDirectiveNoFileComp
 	}
 	_ = cmd.RegisterFlagCompletionFunc("topic", topics) // Fails only if there is no such flag.
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -36,4 +28,30 @@ func (t *target) completingTopics(cmd *cobra.Command) *cobra.Command {
 		return topics(cmd, args, prefix)
 	}
 	return cmd
+}
+
+// completeMirrors makes the shell offer the cluster's mirrors.
+func (t *target) completeMirrors(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return t.offer(cmd, prefix, func(ctx context.Context, s *session) (names []string) {
+		statuses, _ := s.mirrors(ctx, "")
+		for _, status := range statuses {
+			names = append(names, status.Name)
+		}
+		return names
+	})
+}
+
+// offer returns those of a cluster's names that begin with a prefix. Without an answer there is nothing to offer.
+func (t *target) offer(cmd *cobra.Command, prefix string, list func(context.Context, *session) []string) (names []string, _ cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+	defer cancel()
+	cmd.SetContext(ctx)
+	_ = t.with(cmd, func(ctx context.Context, s *session) error {
+		names = slices.DeleteFunc(list(ctx, s), func(name string) bool { return !strings.HasPrefix(name, prefix) })
+		return nil
+	})
+	return names, cobra.ShellCompDirectiveNoFileComp
 }

@@ -1,22 +1,18 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tarnlog/tarn/cluster/auth"
 	"github.com/tarnlog/tarn/cluster/settings"
 )
 
@@ -147,19 +143,5 @@ func securityOptions(properties map[string]string) (options []kgo.Opt, err error
 	if err != nil {
 		return nil, err
 	}
-	if config.Protocol.HasTLS() {
-		certificates, err := auth.LoadCertificates(config.TLS, zerolog.Nop())
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, kgo.Dialer(func(ctx context.Context, _, address string) (net.Conn, error) {
-			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-			defer cancel()
-			return certificates.Dial(ctx, address)
-		}))
-	}
-	if config.Protocol.HasSASL() {
-		options = append(options, kgo.SASL(config.Login.Client()))
-	}
-	return options, nil
+	return config.ClientOptions(nil)
 }
