@@ -22,6 +22,7 @@ func TestAPromotionSettlesWhatTheSourceLeft(t *testing.T) {
 		p := startPair(t, m)
 		rig.CreateTopic(t, p.source, rig.Classic, "t", 1)
 		p.source.Restart(1) // Its leader epoch is now above the copy's.
+		p.target.Restart(1) // Both have come to their second block of producer ids.
 		early := rig.NewBareProducer(t, p.target, rig.OlderFlow, "early", rig.Patience)
 		writeAs(t, p.source, batch.Producer{ID: 700}, "theirs")
 		writeAs(t, p.source, batch.Producer{ID: 701, Epoch: 9}, "later epoch")
