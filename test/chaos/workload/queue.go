@@ -41,8 +41,9 @@ func startQueue(e *Env) error {
 		return err
 	}
 	e.startPlainProducer("queue.plain", 1, allReplicas, topics)
+	var partitions []history.Partition
 	for _, topic := range topics {
-		e.startIdempotentProducer("queue.idempotent."+topic.Name, 2, topic.all())
+		partitions = append(partitions, topic.all()...)
 		e.expect(history.Deliver, "", queueGroup, topic.all())
 		for zone := 1; zone <= queueMembers; zone++ {
 			e.startSharer(fmt.Sprintf("%s.%d", topic.Name, zone), zone, topic)
@@ -56,6 +57,7 @@ func startQueue(e *Env) error {
 		})
 		e.AtEnd(func(ctx context.Context) { e.awaitDrained(ctx, topic) })
 	}
+	e.startIdempotentProducer("queue.idempotent", 2, partitions)
 	return nil
 }
 

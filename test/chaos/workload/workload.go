@@ -38,7 +38,7 @@ func All() []Workload {
 
 // Defaults returns the names of the workloads that a run has unless it is told otherwise.
 func Defaults() []string {
-	return []string{"mixed", "offsets", "topics", "keys", "transactions", "tables", "upserts", "neighbour"}
+	return []string{"mixed", "offsets", "topics", "keys", "transactions", "tables", "upserts", "queue", "neighbour"}
 }
 
 // Select returns the workloads with the given names.
