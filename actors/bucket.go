@@ -106,6 +106,7 @@ func (s *System) spawnBucketActors() {
 	if s.isBroker() {
 		s.spawnFlusher(s.bucket.reader, s.bucket.copier)
 		s.spawnUploader(s.bucket.reader, s.bucket.copier)
+		s.run("hurry_uploads", s.hurryUploads)
 		s.run("cut_off", s.wakeReadersWhileCutOff)
 	}
 	s.spawnCompactor(s.bucket.reader, s.bucket.copier)
@@ -159,6 +160,9 @@ func (s *System) spawnUploader(reader *bucket.Reader, copier *backup.Copier) {
 		Node: s.ID, State: s.State, Reader: reader, Sources: s.uploadSources, Cover: copier.Cover,
 		ObjectBytes: int(s.config.Settings.ObjectMemory(planner.MaxObjectBytes)),
 		Interval:    settings.TarnCompactionInterval.Of(s.config.Settings), Generation: s.generation, Propose: s.Propose,
+		Paused:             func(id metadata.TopicID) bool { return s.View().TopicByID(id).UploadsPaused() },
+		Pace:               func() time.Duration { return settings.UrsaStorageWriteBufferFlushInterval.Of(s.Settings()) },
+		SaveJournal:        s.bucket.scribe.Save,
 		ProducerExpiration: func() time.Duration { return settings.ProducerIDExpiration.Of(s.Settings()) },
 		Log:                s.Log, Metrics: uploader.NewMetrics(s.config.Metrics),
 	}
@@ -172,7 +176,7 @@ func (s *System) uploadSources() (sources []uploader.Source) {
 	view := s.View()
 	for described := range view.CopiedTopics() {
 		topic := view.TopicByID(described.ID)
-		if topic == nil || topic.Tiered && topic.Settings.Tier.CopyDisabled && !topic.Diskless {
+		if topic == nil || topic.UploadsPaused() {
 			continue
 		}
 		for id, p := range topic.Classic() {
@@ -184,6 +188,18 @@ func (s *System) uploadSources() (sources []uploader.Source) {
 		}
 	}
 	return sources
+}
+
+// hurryUploads wakes the uploader whenever a transaction's commit waits for uploads.
+func (s *System) hurryUploads(ctx context.Context) {
+	for {
+		select {
+		case <-s.State.Hurried():
+			s.bucket.uploader.Send(uploader.CommitWaits{})
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // hurryModeChanges wakes the uploader while any topic is on its way to being diskless.

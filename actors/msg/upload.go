@@ -21,6 +21,8 @@ type Committed struct {
 	AppendedMs              int64   // The records were in the log by then.
 	LeaderEpoch             batch.LeaderEpoch
 	LogStart, HighWatermark batch.Offset
+	// Unsure says that the leader is new, and that more may be committed than it knows yet.
+	Unsure bool
 }
 
 // Surrender asks the leader of a sealed partition, whose log is wholly committed, what the sequencer needs in

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/tarnlog/tarn/actors/msg"
-	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/lag"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -18,11 +17,6 @@ type offloaded struct {
 	index sequencer.Index
 	// uploading is false if the topic has stopped that.
 	uploading bool
-}
-
-// isUploading takes nil for a topic that has just been deleted.
-func isUploading(topic *supervisor.Topic) bool {
-	return topic == nil || topic.Diskless || !topic.Tiered || !topic.Settings.Tier.CopyDisabled
 }
 
 // leaderLookups adds, to the offsets whose age is wanted, the one at which the log's outline is to be cut.

@@ -57,7 +57,7 @@ func (o *Outliner) Outline(ctx context.Context, lookups Lookups) map[metadata.Pa
 		case p.Leader == metadata.NoNode:
 		case p.Copy == metadata.Offloaded:
 			index, _ := o.Node.State.Index(id)
-			bodies[id] = offloaded{index: index, uploading: isUploading(view.TopicByID(id.Topic))}
+			bodies[id] = offloaded{index: index, uploading: !view.TopicByID(id.Topic).UploadsPaused()}
 			ofLeaders[id] = bodies[id].leaderLookups(offsets)
 		default:
 			ofLeaders[id] = offsets

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/settings"
+	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/cleaner"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -115,9 +116,11 @@ func (c *logCleaner) due(now time.Time) (upTo batch.Offset, due bool) {
 	if c.isOffloaded() { // Its body is cleaned instead: see localStart.
 		return 0, false
 	}
+	// A table is to have every record. So is a recovery, which may void the transaction that has replaced one.
+	onlyUploaded := c.assigned.Topic.Table.Enable || metadata.IsInternal(c.slot.Topic)
 	var pieces []cleaner.Piece
 	for _, segment := range c.log.Cleanable() {
-		if c.assigned.Topic.Table.Enable && segment.End > c.deletableTo() { // The table is to have every record.
+		if onlyUploaded && segment.End > c.deletableTo() {
 			break
 		}
 		pieces = append(pieces, cleaner.Piece(segment))

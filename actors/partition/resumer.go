@@ -154,7 +154,7 @@ func (r *resumer) download(ctx context.Context, index sequencer.Index, extent se
 	defer cancel()
 	err = reader.Visit(ctx, extent, func(row packed.Row) bool {
 		if at := len(batches); row.End() > from {
-			batches = append(batches, row.Batch...)
+			batches = append(batches, index.Voided.AsRead(row.Batch, row.Base)...)
 			batch.Batch(batches[at:]).Rebase(row.Base, index.Epochs.At(row.Base))
 		}
 		return true

@@ -148,6 +148,7 @@ func (h *localHead) unsent(m *msg.Unsent) (msg.Committed, error) {
 		return msg.Committed{}, sequencer.ErrDeposed
 	}
 	answer := msg.Committed{LeaderEpoch: h.assigned.Partition.LeaderEpoch, LogStart: h.log.Start(), HighWatermark: l.HighWatermark()}
+	answer.Unsure = !l.Established()
 	if m.MaxBytes == 0 {
 		return answer, nil
 	}

@@ -68,6 +68,11 @@ func (t *Topic) Partition(index int32) (*Partition, error) {
 	return t.partitions[index], nil
 }
 
+// UploadsPaused reports whether the topic is tiered, and has stopped uploading. The topic may be nil.
+func (t *Topic) UploadsPaused() bool {
+	return t != nil && t.Tiered && !t.Diskless && t.Settings.Tier.CopyDisabled
+}
+
 // Leadership returns a partition's leader and replicas as a client should see them. A diskless
 // partition shows its owner as leader and sole replica.
 func (t *Topic) Leadership(index int32, owners metadata.Owners) *metadata.Partition {

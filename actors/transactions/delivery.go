@@ -26,16 +26,9 @@ const (
 //
 // A diskless partition's marker must also be in the bucket before the coordinator forgets the
 // transaction. Otherwise a recovery would find the transaction open, with nobody who knows how it ended.
-//
-// Committed offsets come after that. The bucket has a copy of them, which must not get ahead of the
-// records that were written with them.
+// So must the rest of a commit, or a recovery would void it.
 func (t *Transactions) deliver(ctx context.Context, d txn.Delivery) {
-	offsets := d
-	offsets.Partitions = nil
-	if d.Marker.Commit && t.inBucket(d.Partitions) {
-		d.Partitions, offsets.Partitions = splitOffOffsets(d.Partitions)
-	}
-	if !t.deliverUntilDone(ctx, d) || !t.deliverUntilDone(ctx, offsets) {
+	if !t.deliverUntilDone(ctx, d, t.settleAndSave) {
 		return
 	}
 	outcome := "aborted"
@@ -45,30 +38,19 @@ func (t *Transactions) deliver(ctx context.Context, d txn.Delivery) {
 	t.ended.WithLabelValues(outcome).Inc()
 }
 
-func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partition) {
-	for _, p := range partitions {
-		if p.Topic == metadata.OffsetsTopic {
-			offsets = append(offsets, p)
-		} else {
-			others = append(others, p)
-		}
-	}
-	return others, offsets
-}
-
-// deliverUntilDone returns false if ctx ended first.
-func (t *Transactions) deliverUntilDone(ctx context.Context, d txn.Delivery) bool {
+// deliverUntilDone returns false if ctx ended first. save follows the markers if some go to the bucket.
+func (t *Transactions) deliverUntilDone(ctx context.Context, d txn.Delivery, save func(context.Context, txn.Delivery) error) bool {
 	if len(d.Partitions) == 0 {
 		return true
 	}
-	all, mustSave := d.Partitions, t.inBucket(d.Partitions)
+	whole, mustSave := d, t.inBucket(d.Partitions)
 	backoff := pause.Backoff{Shortest: shortestMarkerPause, Longest: longestMarkerPause}
 	for {
 		var cause error
 		d.Partitions, cause = t.deliverOnce(ctx, d)
-		mustSave = mustSave || t.inBucket(all) // A topic may have changed its mode meanwhile.
+		mustSave = mustSave || t.inBucket(whole.Partitions) // A topic may have changed its mode meanwhile.
 		if cause == nil && mustSave {
-			cause = t.scribe.Save(ctx)
+			cause = save(ctx, whole)
 		}
 		if cause == nil {
 			return true
@@ -166,6 +148,9 @@ func markerRequest(m batch.Marker, bumped bool, partitions []txn.Partition) *kms
 	marker := kmsg.WriteTxnMarkersRequestMarker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Committed: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch}
 	if bumped {
 		marker.TransactionVersion = txn.BumpingVersion
+	}
+	if m.Serial != 0 {
+		marker.UnknownTags.Set(SerialTag, m.AppendSerial(nil))
 	}
 	for topic, indexes := range txn.ByTopic(partitions) {
 		marker.Topics = append(marker.Topics, kmsg.WriteTxnMarkersRequestMarkerTopic{Topic: topic, Partitions: indexes})

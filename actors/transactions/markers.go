@@ -35,7 +35,8 @@ func (t *Transactions) WriteMarker(ctx context.Context, d txn.Delivery) []error 
 	deadline := now.Add(markerTimeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	record := &sequencer.Mark{Marker: sequencer.Marker(d.Marker), Bumped: d.Bumped, TimeMs: now.UnixMilli()}
+	record := &sequencer.Mark{Bumped: d.Bumped, TimeMs: now.UnixMilli()}
+	record.Marker, record.Serial = sequencer.MarkerOf(d.Marker)
 	outcomes := make([]error, len(d.Partitions))
 	var recorded []int // The positions of the partitions that the record is for.
 	var appended sync.WaitGroup

@@ -21,7 +21,6 @@ import (
 	"github.com/tarnlog/tarn/cluster/settings"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/backup"
-	"github.com/tarnlog/tarn/storage/batch"
 )
 
 // Transactions calls the coordinators on this broker. Its calls fail with NOT_COORDINATOR if an id's is on another.
@@ -51,7 +50,7 @@ func (t *Transactions) Kind() supervisor.CoordinatorKind {
 func (t *Transactions) newCoordinator(log coordinator.PartitionLog) shell.Behavior {
 	logger := t.node.Log.With().Int32("transactions_partition", log.ID.Index).Logger()
 	abortedMs := t.node.State.Summary().AbortedMs
-	newMachine := func() *txn.Machine { return t.newMachine(log.Epoch, abortedMs) }
+	newMachine := func() *txn.Machine { return t.newMachine(log, abortedMs) }
 	return coordinator.New(coordinator.Config[*txn.Machine]{
 		Log: coordinator.RestoringLog[*txn.Machine]{
 			PartitionLog: log, GapEnd: t.node.GapEndOf(log.ID), NewMachine: newMachine, Renew: t.endUnfinished,
@@ -71,10 +70,12 @@ func (t *Transactions) newCoordinator(log coordinator.PartitionLog) shell.Behavi
 	})
 }
 
-func (t *Transactions) newMachine(epoch batch.LeaderEpoch, abortedMs int64) *txn.Machine {
+func (t *Transactions) newMachine(log coordinator.PartitionLog, abortedMs int64) *txn.Machine {
 	values := t.node.Settings()
 	return txn.New(txn.Config{
-		Epoch:               int32(epoch),
+		Epoch:               int32(log.Epoch),
+		Partition:           log.ID.Index,
+		Tracks:              t.tracks,
 		AbortedMs:           abortedMs,
 		InBucket:            t.inBucket,
 		MaxTimeout:          settings.TransactionMaxTimeout.Of(values),

@@ -29,6 +29,8 @@ type cursor struct {
 	highWatermark batch.Offset // When the round began.
 	start         batch.Offset // The body's.
 	awaits        uint64       // As in sequencer.Copying.
+	filled        bool         // Likewise.
+	unsure        bool         // As in msg.Committed.
 
 	// The next extent begins at base, and its batches are read from next on. They differ only after a loss.
 	base, next batch.Offset
@@ -38,7 +40,7 @@ type cursor struct {
 func newCursor(s *state.State, source Source, log msg.Committed, index sequencer.Index) *cursor {
 	return &cursor{
 		Source: source, state: s, leader: sequencer.Leader{Partition: source.ID, Epoch: log.LeaderEpoch},
-		highWatermark: log.HighWatermark, start: index.Start, awaits: index.Copying.Awaits,
+		highWatermark: log.HighWatermark, start: index.Start, awaits: index.Copying.Awaits, filled: index.Copying.Filled, unsure: log.Unsure,
 		base: index.End, next: max(index.End, log.LogStart),
 	}
 }
@@ -57,6 +59,9 @@ func (c *cursor) sendNext(ctx context.Context, out *shipment, minBytes int) (mor
 		return false, nil
 	}
 	uploaded := c.describe(&read, time.Now().Add(-out.ProducerExpiration()).UnixMilli())
+	if err := c.noteDecisions(out.Config, read.rows, &uploaded); err != nil {
+		return false, err
+	}
 	rows := rewriter.FromStart(read.rows, c.base)
 	uploaded.Extent, _ = rewriter.ExtentOf(c.base, rows)
 	group := packed.Group{Topic: c.Topic, TopicID: c.ID.Topic.String(), Partition: c.ID.Index, Rows: rows, EpochAt: uploaded.Epochs.At}
@@ -167,9 +172,12 @@ func (c *cursor) describe(read *run, expiredBeforeMs int64) sequencer.Uploaded {
 		if _, seen := knownBefore[id]; !seen {
 			knownBefore[id] = c.producers.Knows(id)
 		}
-		// A transaction that lies within the row group shows there by itself.
-		if t, _, aborted := c.producers.Replay(row.Batch, read.appendedMs); aborted && t.First < c.base {
+		t, ended, aborted := c.producers.Replay(row.Batch, read.appendedMs)
+		if aborted && t.First < c.base { // A transaction that lies within the row group shows there by itself.
 			uploaded.Aborted = append(uploaded.Aborted, sequencer.Aborted(t))
+		}
+		if marker, _ := row.Batch.Marker(); marker.Commit && marker.Serial != 0 && !c.isOld(marker.Serial) && !c.isMirrored(row) {
+			uploaded.Parts = append(uploaded.Parts, sequencer.PartOf(marker, t, ended))
 		}
 	}
 

@@ -50,6 +50,7 @@ func (w *worker) changeModes(ctx context.Context, sources []Source, until time.T
 		sources = sent.caughtUp
 	}
 
+	w.commitWaits = nil // A sealed partition holds up its writers.
 	for some := range slices.Chunk(sent.caughtUp, maxPerRecord) {
 		began := time.Now()
 		sealed, cancel := context.WithTimeout(ctx, max(minSealPatience, 3*took))

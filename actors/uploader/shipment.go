@@ -105,7 +105,12 @@ func (s *shipment) fill(slot **parcel, small bool, group packed.Group, uploaded 
 	}
 	uploaded.Extent.Position, uploaded.Extent.Length, uploaded.Extent.Checksum = span.Position, span.Length, span.Checksum
 	p.upload.Ranges = append(p.upload.Ranges, uploaded)
-	p.entries += 1 + len(uploaded.Aborted) + len(uploaded.Epochs)
+	p.entries += 1 + len(uploaded.Aborted) + len(uploaded.Epochs) + len(uploaded.Parts) + len(uploaded.Decisions)
+	for _, decision := range uploaded.Decisions {
+		for _, topic := range decision.Partitions {
+			p.entries += len(topic.Indexes)
+		}
+	}
 	if uploaded.Producers != nil {
 		p.entries += uploaded.Producers.Len()
 	}
@@ -117,6 +122,9 @@ func (s *shipment) newParcel(small bool) (p *parcel, err error) {
 	var memory []byte
 	if small {
 		p.upload.MergeAt, p.upload.Tick = planner.FirstMerge(s.tick), s.tick
+		if s.forCommits && s.tick > 0 { // Such rounds come many times in an interval, so they leave the clock of merging alone.
+			p.upload.Tick--
+		}
 	} else {
 		p.memory = buffer.Get(s.ObjectBytes)
 		memory = p.memory.Bytes

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -55,6 +56,12 @@ type Config struct {
 	Propose    func(context.Context, state.Record) (any, error)
 	// Cover returns nil once the bucket's copy of the metadata includes a raft index.
 	Cover func(context.Context, uint64) error
+	// SaveJournal returns nil once the bucket has the sequencer's journal.
+	SaveJournal func(context.Context) error
+	// Paused reports whether a tiered topic has stopped uploading.
+	Paused func(metadata.TopicID) bool
+	// Pace returns the least time from one round for commits to the next.
+	Pace func() time.Duration
 
 	Log     zerolog.Logger
 	Metrics *Metrics
@@ -66,6 +73,8 @@ type (
 	ModesChanged struct{}
 	// Crowded says that a disk is nearly full, and could be relieved by uploading.
 	Crowded struct{}
+	// CommitWaits says that a transaction's commit is not answered until some partitions have been uploaded.
+	CommitWaits struct{}
 )
 
 // wish is what a round is to cover.
@@ -86,6 +95,12 @@ type uploader struct {
 	notBefore time.Time
 	backoff   pause.Backoff
 	failing   bool
+
+	// commitWaits asks for a round for commits, which comes before any other, and no sooner than commitsNotBefore.
+	commitWaits      atomic.Bool
+	commitsNotBefore time.Time
+	lastForCommits   bool
+	stopwatch        stopwatch
 }
 
 // New returns an incarnation of the uploader.
@@ -111,6 +126,8 @@ func (u *uploader) Receive(message any) {
 		u.wanted.modes = true
 	case Crowded:
 		u.wanted.crowded = true
+	case CommitWaits:
+		u.commitWaits.Store(true)
 	}
 	u.consider()
 }
@@ -131,20 +148,48 @@ func (u *uploader) consider() {
 		u.nextTick = u.tickAfter(now)
 	}
 	u.alarm.RingBy(u.nextTick)
-	if u.wanted == (wish{}) {
-		return
+	othersDue := u.wanted != (wish{}) && !now.Before(u.notBefore)
+	commitsDue := u.commitWaits.Load() && !now.Before(u.commitsNotBefore)
+	switch {
+	case commitsDue && (!othersDue || !u.lastForCommits): // The two kinds take turns, so that neither starves.
+		u.beginForCommits(now)
+	case othersDue:
+		u.begin(now)
+	default:
+		if u.wanted != (wish{}) {
+			u.alarm.RingBy(u.notBefore)
+		}
+		if u.commitWaits.Load() {
+			u.alarm.RingBy(u.commitsNotBefore)
+		}
 	}
-	if now.Before(u.notBefore) {
-		u.alarm.RingBy(u.notBefore)
-		return
-	}
+}
 
-	wanted, until := u.wanted, u.nextTick
-	u.wanted, u.busy = wish{}, true
+// beginForCommits leaves it to the coordinators to ask again, and to the regular rounds to report a failure.
+func (u *uploader) beginForCommits(now time.Time) {
+	u.commitWaits.Store(false)
+	u.busy, u.lastForCommits = true, true
 	u.running.Add(1)
 	u.self.Go(func(ctx context.Context) func() {
 		defer u.running.Done()
-		outcome := (&worker{u.Config}).round(ctx, wanted, until)
+		outcome := (&worker{Config: u.Config, forCommits: true}).uploadAwaited(ctx)
+		return func() {
+			u.busy = false
+			if outcome.bytes > 0 || outcome.err != nil {
+				u.commitsNotBefore = now.Add(u.Pace())
+			}
+			u.consider()
+		}
+	})
+}
+
+func (u *uploader) begin(now time.Time) {
+	wanted, until := u.wanted, u.nextTick
+	u.wanted, u.busy, u.lastForCommits = wish{}, true, false
+	u.running.Add(1)
+	u.self.Go(func(ctx context.Context) func() {
+		defer u.running.Done()
+		outcome := (&worker{Config: u.Config, commitWaits: &u.commitWaits, stopwatch: &u.stopwatch}).round(ctx, wanted, until)
 		return func() { u.finished(now, wanted, outcome) }
 	})
 }
@@ -163,7 +208,9 @@ func (u *uploader) finished(began time.Time, wanted wish, outcome outcome) {
 		u.Metrics.caughtUp(began)
 	}
 	u.wanted.modes = u.wanted.modes || outcome.unchanged
-	if outcome.err != nil || outcome.unchanged {
+	if outcome.gaveWay && outcome.err == nil { // It goes on after the round for commits.
+		u.wanted.all, u.wanted.crowded = u.wanted.all || wanted.all, u.wanted.crowded || wanted.crowded
+	} else if outcome.err != nil || outcome.unchanged {
 		u.notBefore = time.Now().Add(u.backoff.Next())
 	} else {
 		u.backoff.Reset()

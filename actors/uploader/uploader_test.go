@@ -81,6 +81,8 @@ func run(t *testing.T, partitions int, test func(*testing.T, *rig)) {
 		config := uploader.Config{
 			Node: 1, State: r.State, Reader: r.reader, Sources: r.sources, ObjectBytes: planner.MaxObjectBytes, Interval: interval, Propose: r.propose,
 			Generation: func() uint64 { return 1 }, Cover: func(context.Context, uint64) error { return nil },
+			SaveJournal: func(context.Context) error { return nil }, Paused: func(metadata.TopicID) bool { return false },
+			Pace:               func() time.Duration { return 250 * time.Millisecond },
 			ProducerExpiration: func() time.Duration { return 24 * time.Hour },
 			Log:                zerolog.Nop(), Metrics: uploader.NewMetrics(prometheus.NewRegistry()),
 		}

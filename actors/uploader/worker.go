@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,12 +27,23 @@ const (
 )
 
 // worker does one round, on a goroutine. It has no way to the actor's state.
-type worker struct{ Config }
+type worker struct {
+	Config
+	// forCommits says that the round uploads only what transactions' commits await.
+	forCommits bool
+	// commitWaits, unless nil, is set while a round for commits is wanted. A backlog then gives way, which sets gaveWay.
+	commitWaits *atomic.Bool
+	gaveWay     bool
+	// stopwatch is lent by the actor, for as long as the round takes.
+	stopwatch *stopwatch
+}
 
 // outcome is how a round went.
 type outcome struct {
 	behind    bool // Some partition has committed records that the round did not get to.
 	unchanged bool // Some partition has yet to be handed over.
+	gaveWay   bool // It was cut short for a commit.
+	bytes     int  // Of a round for commits.
 	err       error
 }
 
@@ -42,9 +54,10 @@ func (w *worker) round(ctx context.Context, wanted wish, until time.Time) (resul
 	switch {
 	case result.err != nil:
 	case wanted.all:
-		var sent progress
-		sent, result.err = w.upload(ctx, sources, 0, until)
+		awaited := w.State.Awaited()
+		sent, err := w.upload(ctx, sources, 0, until)
 		result.behind = len(sent.caughtUp) < len(sources)
+		result.err = errors.Join(err, w.excuse(ctx, awaited, sent, w.stopwatch.overdue(time.Now(), awaited, err != nil)))
 	case wanted.crowded:
 		_, result.err = w.upload(ctx, where(sources, func(s Source) bool { return s.Copy == metadata.Offloaded }), hurriedBytes, until)
 	}
@@ -52,6 +65,7 @@ func (w *worker) round(ctx context.Context, wanted wish, until time.Time) (resul
 		result.err = errors.Join(result.err, w.changeModes(ctx, changing, until))
 		result.unchanged = slices.ContainsFunc(w.Sources(), func(s Source) bool { return s.ToDiskless })
 	}
+	result.gaveWay = w.gaveWay
 	return result
 }
 
@@ -64,6 +78,23 @@ type progress struct {
 	// caughtUp has the partitions whose bodies now reach at least to where their high watermarks were when it began.
 	caughtUp []Source
 	bytes    int
+	logs     map[metadata.PartitionID]uploadedLog
+}
+
+// uploadedLog is how the body of a partition whose leader has answered stands after an upload.
+type uploadedLog struct {
+	epoch batch.LeaderEpoch
+	// whole says that it has all that was committed when the upload began.
+	whole bool
+	// firstBacklog says that it is being filled, and has yet to catch up for the first time.
+	firstBacklog bool
+}
+
+// givesWay reports whether an upload that has had some time should end, for the sake of a commit.
+func (w *worker) givesWay(began time.Time) bool {
+	gives := w.commitWaits != nil && w.commitWaits.Load() && time.Since(began) >= w.Pace()
+	w.gaveWay = w.gaveWay || gives
+	return gives
 }
 
 // upload takes one row group from each partition in turn, so that a backlog in one holds up no other. It passes over
@@ -74,10 +105,13 @@ func (w *worker) upload(ctx context.Context, sources []Source, minBytes int, unt
 	if err != nil {
 		return progress{}, err
 	}
-	out := newShipment(ctx, w)
+	out, began := newShipment(ctx, w), time.Now()
 	var unreadable error
 	waiting := slices.DeleteFunc(slices.Clone(cursors), (*cursor).done)
 	for first := true; len(waiting) > 0 && !out.failed() && (first || time.Now().Before(until)); first = false {
+		if !first && w.givesWay(began) {
+			break
+		}
 		waiting = slices.DeleteFunc(waiting, func(c *cursor) bool {
 			if out.failed() || out.hasRefused(c.ID) {
 				return true
@@ -92,10 +126,16 @@ func (w *worker) upload(ctx context.Context, sources []Source, minBytes int, unt
 	}
 	err = out.finish()
 
-	sent := progress{bytes: out.bytes}
+	sent := progress{bytes: out.bytes, logs: map[metadata.PartitionID]uploadedLog{}}
 	for _, c := range cursors {
-		if index, _ := w.State.StoredIndex(c.ID); index.End >= c.highWatermark {
+		index, _ := w.State.StoredIndex(c.ID)
+		caughtUp := index.End >= c.highWatermark
+		if caughtUp {
 			sent.caughtUp = append(sent.caughtUp, c.Source)
+		}
+		sent.logs[c.ID] = uploadedLog{
+			epoch: c.leader.Epoch, whole: caughtUp && !c.unsure,
+			firstBacklog: !caughtUp && !index.Copying.Filled && index.Copying.UploadedMs != 0 && err == nil,
 		}
 	}
 	return sent, cmp.Or(err, unreadable)

@@ -21,7 +21,7 @@ func AbortsAmong(index sequencer.Index, rows []packed.Row) producer.Aborts {
 		id := row.Batch.ProducerID()
 		first, open := began[id]
 		if marker, ok := row.Batch.Marker(); ok {
-			if delete(began, id); open && !marker.Commit {
+			if delete(began, id); open && (!marker.Commit || index.Voided.Has(row.Base)) {
 				aborts.Add(producer.Transaction{ProducerID: id, First: first, Last: row.Base})
 			}
 		} else if !open && row.Batch.Transactional() && row.Batch.Count() > 0 {
@@ -90,5 +90,5 @@ func (run *Run) Aborted() []producer.Transaction {
 
 // markerRow is the batch of an extent that no object holds. The extent of a recovery's gap begins long before it.
 func markerRow(e sequencer.Extent) packed.Row {
-	return packed.Row{Batch: batch.Marker(e.Marker.Marker).Batch(e.MaxTimestamp), Base: e.End - 1}
+	return packed.Row{Batch: e.Marker.Marker.With(sequencer.Serial{}).Batch(e.MaxTimestamp), Base: e.End - 1}
 }

@@ -21,6 +21,7 @@ type Run struct {
 	atLeastOne bool
 	extents    sequencer.Extents // From the one that holds offset.
 	epochs     sequencer.Epochs
+	voided     sequencer.Voided
 	// The first so many extents are likely to fit. Those within reach may, if they hold less than expected.
 	likely, reach int
 	ahead         *sequencer.Extent // Where a reader that keeps going will soon be, or nil.
@@ -46,7 +47,7 @@ func (r *Reader) Plan(index sequencer.Index, offset batch.Offset, maxBytes int, 
 // plan copies no extent, as it runs in the partition's actor, and again each time that a fetch wakes.
 func (r *Reader) plan(index sequencer.Index, offset, end batch.Offset, maxBytes int, atLeastOne bool) *Run {
 	run := Run{reader: r, offset: offset, end: end, maxBytes: maxBytes, atLeastOne: atLeastOne, epochs: index.Epochs}
-	run.extents = index.Extents.From(offset)
+	run.extents, run.voided = index.Extents.From(offset), index.Voided
 	var parts int
 	var least, most, expected, partBytes int64 // The index knows only roughly how much a row group will yield.
 	var last sequencer.Object

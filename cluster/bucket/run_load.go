@@ -189,6 +189,7 @@ func (run *Run) take(row packed.Row) bool {
 	case size+len(row.Batch) > run.size && (size > 0 || !run.atLeastOne):
 		run.full = true
 	default:
+		row.Batch = run.voided.AsRead(row.Batch, row.Base)
 		run.loaded.add(row, run.epochs.At(row.Base), run.source)
 	}
 	return !run.full

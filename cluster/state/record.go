@@ -76,6 +76,8 @@ var kinds = []reflect.Type{
 	64: reflect.TypeFor[*metadata.FollowACLs](),
 	65: reflect.TypeFor[*metadata.FollowQuotas](),
 	66: reflect.TypeFor[*sequencer.Promote](),
+	67: reflect.TypeFor[*sequencer.Hurry](),
+	68: reflect.TypeFor[*sequencer.Excuse](),
 }
 
 var (

@@ -90,6 +90,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 		r.redoUnreachedHandOvers(notes)
 	}
 	r.redoAllUploads()
+	s.sequencer.RedoExcuses(s.Image(), r.excused)
 	r.dropOrphans()
 	if err := r.followLog(remains.Log); err != nil {
 		return Replayed{}, err
@@ -115,6 +116,7 @@ func (s *State) Recover(remains Remains, timeMs int64) (Replayed, error) {
 		s.sequencer.AbortedMs = timeMs
 	}
 	s.sequencer.SharesLostIndex, s.sequencer.SharesLostMs = index, timeMs
+	s.sequencer.InheritCommits(image)
 	s.sequencer.BeginEra(index, seen)
 	s.applied = index
 	s.changeSequencer(index, &sequencer.HoldReclaiming{Held: true})

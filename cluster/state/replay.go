@@ -39,6 +39,8 @@ type replay struct {
 	pending map[wal.ID]*NewerObject
 	// uploads has the ranges of newer uploads that have not been placed yet, by partition.
 	uploads map[metadata.PartitionID][]uploadedRange
+	// excused has the excuses of the journal so far.
+	excused []sequencer.Lack
 	// reached is the raft index up to which every offset that was given out is known.
 	reached uint64
 	// settled lists, by node, objects that were never acknowledged unless they were committed by reached.
@@ -159,6 +161,7 @@ func (r *replay) redo(notes *Notes) bool {
 		for _, log := range event.HandedOver {
 			r.redoHandOver(event, log)
 		}
+		r.excused = append(r.excused, event.Excused...)
 		var batches []sequencer.Batch
 		if event.Object != nil {
 			o := r.pending[event.Object.ID()]

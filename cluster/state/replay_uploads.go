@@ -70,7 +70,7 @@ func (r *replay) redoUploads(id metadata.PartitionID, limit batch.Offset) {
 		return foreign || each.Extent.Base < body.End || each.Extent.End > limit
 	})
 	for _, each := range longestChain(usable, body.End) {
-		r.sequencer.RedoUpload(each.upload, each.Uploaded)
+		r.sequencer.RedoUpload(r.Image(), each.upload, each.Uploaded)
 	}
 }
 

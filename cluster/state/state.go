@@ -33,8 +33,9 @@ type Observer interface {
 
 // State is one node's copy of the replicated state.
 type State struct {
-	image  atomic.Pointer[metadata.Image]
-	halted chan error
+	image   atomic.Pointer[metadata.Image]
+	halted  chan error
+	hurried chan struct{}
 
 	// applying is held for the whole of a change, observer included.
 	applying sync.Mutex
@@ -47,11 +48,13 @@ type State struct {
 	sequencer *sequencer.Sequencer
 	// changed is a raft index as of which the image and the sequencer are as they are now.
 	changed uint64
+	// nextChange is closed when the sequencer changes. It is nil unless someone waits for that.
+	nextChange chan struct{}
 }
 
 // New returns the state of a cluster that has no history.
 func New() *State {
-	s := &State{sequencer: sequencer.New(), halted: make(chan error, 1), observer: unobserved{}}
+	s := &State{sequencer: sequencer.New(), halted: make(chan error, 1), hurried: make(chan struct{}, 1), observer: unobserved{}}
 	s.image.Store(metadata.NewImage(metadata.Globals{}, nil, nil))
 	return s
 }
@@ -179,6 +182,7 @@ func (s *State) changeSequencer(index uint64, change sequencer.Change) Outcome {
 	s.mu.Lock()
 	value, moved, err := s.sequencer.Apply(index, s.Image(), change)
 	s.changed = index
+	s.wakeWaiters(change)
 	s.mu.Unlock()
 	if commit, ok := change.(*sequencer.Commit); ok && err == nil {
 		s.observer.Committed(commit)
@@ -194,6 +198,7 @@ func (s *State) transit(index uint64, transition sequencer.Transition) Outcome {
 	after, value, moved := s.sequencer.Transit(index, s.Image(), transition)
 	s.image.Store(after)
 	s.changed = index
+	s.wakeWaiters(transition)
 	s.mu.Unlock()
 	s.observer.MetadataChanged(after)
 	for _, id := range moved {

@@ -53,8 +53,9 @@ func (p *Planner) dueForCleaning(index sequencer.Index, topic *settings.Topic, h
 		return nil
 	}
 	var pieces []cleaner.Piece
+	stable := index.Settled().Stable()
 	for e := range index.Extents.All() {
-		if !e.Object.Packed() || p.avoided[e.Object] || e.End > min(index.Stable(), held) {
+		if !e.Object.Packed() || p.avoided[e.Object] || e.End > min(stable, held) {
 			if e.Base < index.Cleaned.To {
 				return nil // A run that stopped short of this extent would forget its tombstones.
 			}

@@ -3,6 +3,7 @@ package kafka
 import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tarnlog/tarn/actors/transactions"
 	"github.com/tarnlog/tarn/cluster/auth/acl"
 	"github.com/tarnlog/tarn/cluster/coordinator/txn"
 	"github.com/tarnlog/tarn/storage/batch"
@@ -22,6 +23,11 @@ func writeTxnMarkers(c *call, request *kmsg.WriteTxnMarkersRequest) *kmsg.WriteT
 			Marker: batch.Marker{ProducerID: asked.ProducerID, ProducerEpoch: asked.ProducerEpoch, Commit: asked.Committed, CoordinatorEpoch: asked.CoordinatorEpoch},
 			Bumped: asked.TransactionVersion >= txn.BumpingVersion,
 		}
+		asked.UnknownTags.Each(func(tag uint32, field []byte) {
+			if tag == transactions.SerialTag {
+				delivery.Marker.ReadSerial(field)
+			}
+		})
 		for _, topic := range asked.Topics {
 			for _, index := range topic.Partitions {
 				delivery.Partitions = append(delivery.Partitions, txn.Partition{Topic: topic.Topic, Index: index})

@@ -63,7 +63,8 @@ func (c *comparison) note(path, kafka, tarn string) {
 func (c *comparison) values(path, field string, kafka, tarn reflect.Value) {
 	switch kind := kafka.Kind(); {
 	case (field == "RecordBatches" || field == "Records" && !isList(kafka)) && !kafka.IsNil() && !tarn.IsNil():
-		c.values(path, "Batches", reflect.ValueOf(decodeBatches(kafka.Bytes())), reflect.ValueOf(decodeBatches(tarn.Bytes())))
+		ours := c.withoutSerials(path, decodeBatches(tarn.Bytes()))
+		c.values(path, "Batches", reflect.ValueOf(decodeBatches(kafka.Bytes())), reflect.ValueOf(ours))
 	case slices.Contains(prose, field), (kind == reflect.Pointer || kind == reflect.Slice) && (kafka.IsNil() || tarn.IsNil()) && !isList(kafka):
 		c.note(path, c.show(field, kafka), c.show(field, tarn))
 	case kind == reflect.Pointer:
@@ -123,6 +124,20 @@ func (c *comparison) withoutIdleAborts(path string, kafka, tarn kmsg.FetchRespon
 		return true
 	})
 	return kafka
+}
+
+// withoutSerials notes, under a name of its own, what follows Kafka's fields in the value of a commit marker. So that can be
+// allowed while the rest of the marker is compared.
+func (c *comparison) withoutSerials(path string, batches []decodedBatch) []decodedBatch {
+	const kafkaBytes, serialBytes = 6, 12
+	for _, b := range batches {
+		if b.Attributes&control != 0 && len(b.Records) == 1 && len(b.Records[0].Value) == kafkaBytes+serialBytes {
+			c.note(path+".MarkerSerial", "absent", "present")
+			b.Records[0].Value = b.Records[0].Value[:kafkaBytes]
+			b.Records[0].Length -= serialBytes
+		}
+	}
+	return batches
 }
 
 func (c *comparison) lists(path, field string, kafka, tarn reflect.Value) {

@@ -67,7 +67,7 @@ func (m *Machine) settle(e *entry) bool {
 	case !e.delivering:
 		e.delivering = true
 		marker := batch.Marker{ProducerID: s.Producer.ID, ProducerEpoch: s.Producer.Epoch, Commit: s.State == PrepareCommit, CoordinatorEpoch: m.config.Epoch}
-		m.effects.Errands = append(m.effects.Errands, Delivery{ID: e.id, Marker: marker, Bumped: s.Bumps, Partitions: s.Partitions})
+		m.effects.Errands = append(m.effects.Errands, Delivery{ID: e.id, Marker: m.withSerial(marker, s), Bumped: s.Bumps, Partitions: s.Partitions})
 	}
 	return true
 }
@@ -123,7 +123,7 @@ func (m *Machine) Unfinished() (deliveries []Delivery) {
 		if !s.Bumps || !s.decided() {
 			marker.ProducerEpoch = min(marker.ProducerEpoch, lastEpoch-1) + 1
 		}
-		deliveries = append(deliveries, Delivery{ID: id, Marker: marker, Bumped: marker.Commit, Partitions: s.Partitions})
+		deliveries = append(deliveries, Delivery{ID: id, Marker: m.withSerial(marker, s), Bumped: marker.Commit, Partitions: s.Partitions})
 	}
 	return deliveries
 }

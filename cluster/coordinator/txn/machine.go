@@ -53,6 +53,10 @@ type Config struct {
 	// InBucket, unless nil, reports whether the markers of some partitions go to the bucket. Those partitions
 	// can outlive the machine's log, and with it the decision.
 	InBucket func([]Partition) bool
+	// Tracks, unless nil, reports whether a commit needs a serial. It is shown that of the id's last tracked commit.
+	Tracks func(Commit) bool
+	// Partition is the log's index in its topic.
+	Partition int32
 }
 
 // Machine holds the transactional ids of one partition. Fill a new one with Apply, then call Start.

@@ -43,6 +43,9 @@ func (m *Machine) Init(now time.Time, ticket journal.Ticket, r InitRequest) jour
 			})
 		default:
 			next := &Status{Producer: s.successor(r.Producer, r.SpareID), Previous: r.Producer, NextID: -1, State: Empty, Timeout: r.Timeout, StartMs: -1}
+			if s != nil && s.Producer.ID == next.Producer.ID {
+				next.Serial = s.Serial
+			}
 			m.write(e, next, m.replyWith(ticket, next.Producer))
 		}
 	}
@@ -150,6 +153,7 @@ func (m *Machine) decide(e *entry, ticket journal.Ticket, r EndRequest) {
 			next.NextID = client.ID
 		}
 	}
+	m.track(&next)
 	awaitsMarkers := r.Commit && m.config.InBucket != nil && m.config.InBucket(next.Partitions)
 	m.write(e, &next, func(err error) {
 		if err != nil || !awaitsMarkers {

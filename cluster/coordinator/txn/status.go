@@ -21,6 +21,9 @@ const (
 	valueVersion = 1
 	// previousEpochTag holds the epoch of Status.Previous, which Kafka keeps in memory only.
 	previousEpochTag = 10000
+	// serialTag holds Status.Serial, and trackedTag is there if Status.Tracked holds.
+	serialTag  = 10001
+	trackedTag = 10002
 	// BumpingVersion is the transaction.version in which each transaction ends with a new epoch.
 	BumpingVersion = 2
 
@@ -77,6 +80,10 @@ type Status struct {
 	Timeout    time.Duration
 	StartMs    int64 // -1 before the first transaction.
 	UpdatedMs  int64
+
+	// Serial is that of the id's latest tracked Commit, or 0. Tracked says that this is its latest decision.
+	Serial  int64
+	Tracked bool
 }
 
 // Open reports whether the transaction has begun, and some partition may lack its marker.
@@ -135,8 +142,13 @@ func decode(encoded []byte) (*Status, error) {
 		Timeout: time.Duration(value.TimeoutMillis) * time.Millisecond, StartMs: value.StartTimestamp, UpdatedMs: value.LastUpdateTimestamp,
 	}
 	value.UnknownTags.Each(func(tag uint32, field []byte) {
-		if tag == previousEpochTag && len(field) == 2 {
+		switch {
+		case tag == previousEpochTag && len(field) == 2:
 			s.Previous = Producer{value.PreviousProducerID, int16(binary.BigEndian.Uint16(field))}
+		case tag == serialTag && len(field) == 8:
+			s.Serial = int64(binary.BigEndian.Uint64(field))
+		case tag == trackedTag:
+			s.Tracked = true
 		}
 	})
 	for _, topic := range value.Topics {
@@ -163,6 +175,12 @@ func encode(id string, s *Status) journal.Record {
 	}
 	if s.Previous != NoProducer {
 		value.UnknownTags.Set(previousEpochTag, binary.BigEndian.AppendUint16(nil, uint16(s.Previous.Epoch)))
+	}
+	if s.Serial != 0 {
+		value.UnknownTags.Set(serialTag, binary.BigEndian.AppendUint64(nil, uint64(s.Serial)))
+	}
+	if s.Tracked {
+		value.UnknownTags.Set(trackedTag, nil)
 	}
 	for topic, indexes := range ByTopic(s.Partitions) {
 		value.Topics = append(value.Topics, kmsg.TxnMetadataValueTopic{Topic: topic, Partitions: indexes})

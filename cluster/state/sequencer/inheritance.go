@@ -65,7 +65,7 @@ type ClaimTransactions struct {
 // Needs names the format that brought this record.
 func (*ClaimTransactions) Needs() metadata.Format { return metadata.Format2 }
 
-func (c *ClaimTransactions) applyTo(s *Sequencer, _ *metadata.Image) (any, []metadata.PartitionID, error) {
+func (c *ClaimTransactions) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.PartitionID, error) {
 	claimed := map[int64]bool{}
 	for _, id := range c.ProducerIDs {
 		claimed[id] = true
@@ -76,7 +76,8 @@ func (c *ClaimTransactions) applyTo(s *Sequencer, _ *metadata.Image) (any, []met
 		Open:    slices.DeleteFunc(slices.Clone(s.inheritance.Open), isClaimed),
 		Unheard: slices.DeleteFunc(slices.Clone(s.inheritance.Unheard), isHeard),
 	}
-	return nil, s.closeInheritance(c.TimeMs), nil
+	moved := s.closeInheritance(c.TimeMs)
+	return nil, append(moved, s.settleCommits(image)...), nil
 }
 
 // closeInheritance aborts the transactions that nobody has claimed, once nobody is left who could.

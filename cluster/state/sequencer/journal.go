@@ -19,7 +19,8 @@ type Journal struct {
 	Events []Event `cbor:"2,keyasint,omitempty"`
 }
 
-// Event is a commit or a marker that took offsets, or a hand-over that let such come.
+// Event is a commit or a marker that took offsets, or a hand-over that let such come. An excuse is one too, as it decides
+// which transactions a recovery keeps.
 type Event struct {
 	Index  uint64 `cbor:"1,keyasint"`
 	TimeMs int64  `cbor:"2,keyasint,omitempty"`
@@ -33,8 +34,11 @@ type Event struct {
 	// Marker was appended to Partitions.
 	Marker     *Marker                `cbor:"5,keyasint,omitempty"`
 	Partitions []metadata.PartitionID `cbor:"6,keyasint,omitempty"`
+	Serial     Serial                 `cbor:"10,keyasint,omitzero"`
 	// HandedOver has classic partitions that became diskless.
 	HandedOver []SealedLog `cbor:"8,keyasint,omitempty"`
+	// Excused has what commits no longer await.
+	Excused []Lack `cbor:"9,keyasint,omitempty"`
 }
 
 // BeginJournal starts the journal at a raft index, unless one is being kept.

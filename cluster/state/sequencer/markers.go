@@ -9,12 +9,32 @@ import (
 	"github.com/tarnlog/tarn/storage/producer"
 )
 
-// Marker is the stored form of a batch.Marker.
+// Marker is the stored form of a batch.Marker, without its serial.
 type Marker struct {
 	ProducerID       int64 `cbor:"1,keyasint,omitempty"`
 	ProducerEpoch    int16 `cbor:"2,keyasint,omitempty"`
 	Commit           bool  `cbor:"3,keyasint,omitempty"`
 	CoordinatorEpoch int32 `cbor:"4,keyasint,omitempty"`
+}
+
+// Serial is the stored form of the rest of a batch.Marker, which a diskless partition does not keep.
+type Serial struct {
+	Serial      int64 `cbor:"1,keyasint,omitempty"`
+	Coordinator int32 `cbor:"2,keyasint,omitempty"`
+}
+
+// MarkerOf returns the stored forms of a marker.
+func MarkerOf(m batch.Marker) (Marker, Serial) {
+	stored := Marker{ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Commit: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch}
+	return stored, Serial{Serial: m.Serial, Coordinator: m.Coordinator}
+}
+
+// With inverts MarkerOf.
+func (m Marker) With(serial Serial) batch.Marker {
+	return batch.Marker{
+		ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Commit: m.Commit, CoordinatorEpoch: m.CoordinatorEpoch,
+		Serial: serial.Serial, Coordinator: serial.Coordinator,
+	}
 }
 
 // HeldMarker is a marker that no object holds yet.
@@ -40,10 +60,23 @@ type Mark struct {
 	Bumped     bool                   `cbor:"2,keyasint,omitempty"` // As in producer.Terms.
 	TimeMs     int64                  `cbor:"3,keyasint"`
 	Partitions []metadata.PartitionID `cbor:"4,keyasint"`
+	Serial     Serial                 `cbor:"5,keyasint,omitzero"`
+}
+
+// Needs is format 2 for a marker that has a serial.
+func (m *Mark) Needs() metadata.Format {
+	if m.Serial != (Serial{}) {
+		return metadata.Format2
+	}
+	return metadata.Format1
 }
 
 func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []metadata.PartitionID, _ error) {
 	s.tell(m.TimeMs)
+	marker, serial := m.Marker, m.Serial
+	if serial.Serial != 0 && s.commits.isVoided(CommitID{ProducerID: marker.ProducerID, Serial: serial.Serial}) {
+		marker.Commit, serial = false, Serial{}
+	}
 	errs := make([]error, len(m.Partitions))
 	for i, id := range m.Partitions {
 		p, err := s.partition(image, id)
@@ -54,18 +87,29 @@ func (m *Mark) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []meta
 			continue
 		}
 		if err == nil {
-			err = p.producers.CheckMarker(batch.Marker(m.Marker), m.Bumped)
+			err = p.producers.CheckMarker(marker.With(serial), m.Bumped)
 		}
 		errs[i] = err
 		if err == nil {
-			s.mark(p, m.Marker, m.TimeMs)
+			s.markDiskless(image, id, marker, serial, m.TimeMs)
 			moved = append(moved, id)
 		}
 	}
 	if len(moved) > 0 {
-		s.noteEvent(Event{TimeMs: m.TimeMs, Marker: new(m.Marker), Partitions: moved})
+		s.noteEvent(Event{TimeMs: m.TimeMs, Marker: &marker, Serial: serial, Partitions: moved})
 	}
-	return errs, moved, nil
+	if serial.Serial == 0 && !s.commits.Inherited {
+		return errs, moved, nil
+	}
+	return errs, slices.Concat(moved, s.settleCommits(image)), nil
+}
+
+// markDiskless is mark for a marker that may have a serial. The commit's entry keeps that, and the partition does not.
+func (s *Sequencer) markDiskless(image *metadata.Image, id metadata.PartitionID, marker Marker, serial Serial, timeMs int64) {
+	ended, wasOpen := s.mark(s.editOrNew(id), marker, timeMs)
+	if marker.Commit && serial.Serial != 0 {
+		s.notePart(image, id, PartOf(marker.With(serial), ended, wasOpen))
+	}
 }
 
 func (p *partition) awaitsMarker(producerID int64) bool {
@@ -74,18 +118,20 @@ func (p *partition) awaitsMarker(producerID int64) bool {
 }
 
 // mark ends a producer's transaction in a partition, if it has one open, with a marker at the next offset.
-func (s *Sequencer) mark(p *partition, marker Marker, timeMs int64) {
-	p.endTransaction(marker, p.End, timeMs)
+func (s *Sequencer) mark(p *partition, marker Marker, timeMs int64) (t producer.Transaction, wasOpen bool) {
+	t, wasOpen = p.endTransaction(marker, p.End, timeMs)
 	s.appendMarker(p, &HeldMarker{Marker: marker, Added: s.Applied}, p.End+1, timeMs)
+	return t, wasOpen
 }
 
 // endTransaction notes a marker at an offset among the producers and the aborted transactions.
-func (p *partition) endTransaction(marker Marker, at batch.Offset, timeMs int64) {
-	t, wasOpen := p.editProducers().Mark(batch.Marker(marker), at, timeMs)
+func (p *partition) endTransaction(marker Marker, at batch.Offset, timeMs int64) (t producer.Transaction, wasOpen bool) {
+	t, wasOpen = p.editProducers().Mark(marker.With(Serial{}), at, timeMs)
 	if wasOpen && !marker.Commit {
 		p.Aborted = append(p.Aborted, Aborted(t))
 	}
 	p.firstOpen, p.hasOpen = p.producers.FirstOpen()
+	return t, wasOpen
 }
 
 // appendMarker makes the partition end at an offset, with a marker just before it.
@@ -97,6 +143,9 @@ func (s *Sequencer) appendMarker(p *partition, held *HeldMarker, end batch.Offse
 
 // Stable is the last stable offset: every transaction that began below it has ended.
 func (x Index) Stable() batch.Offset {
+	if len(x.Unsettled) > 0 && x.Unsettled[0].Inherited { // It may yet be voided.
+		x = x.Settled()
+	}
 	if x.hasOpen {
 		return max(x.firstOpen, x.Start)
 	}
@@ -107,6 +156,7 @@ func (x Index) Stable() batch.Offset {
 // and the transactions that are open in the body and have been aborted since.
 func (x Index) Knowing(stable batch.Offset, aborted []producer.Transaction) Index {
 	x.firstOpen, x.hasOpen = stable, stable < x.End
+	x.Unsettled = nil
 	x.Aborted = slices.Clip(x.Aborted)
 	for _, t := range aborted {
 		x.Aborted = append(x.Aborted, Aborted(t))

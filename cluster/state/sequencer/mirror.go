@@ -28,7 +28,8 @@ type Copied struct {
 func CopyOf(b batch.Batch, from batch.Offset) *Copied {
 	copied := &Copied{From: from, Base: b.BaseOffset(), End: b.EndOffset(), Inert: b.Control() || b.Count() == 0}
 	if marker, ok := b.Marker(); ok {
-		copied.Marker = new(Marker(marker))
+		stored, _ := MarkerOf(marker)
+		copied.Marker = &stored
 	}
 	return copied
 }
@@ -99,8 +100,9 @@ func (s *Sequencer) promote(id metadata.PartitionID, epoch batch.LeaderEpoch, ti
 	p := s.editOrNew(id)
 	p.Epochs = p.Epochs.With(epoch, p.End)
 	for _, abort := range p.producers.AbortsBefore(p.End) {
-		s.mark(p, Marker(abort), timeMs)
-		s.noteEvent(Event{TimeMs: timeMs, Marker: new(Marker(abort)), Partitions: []metadata.PartitionID{id}})
+		stored, _ := MarkerOf(abort)
+		s.mark(p, stored, timeMs)
+		s.noteEvent(Event{TimeMs: timeMs, Marker: &stored, Partitions: []metadata.PartitionID{id}})
 	}
 	p.forgetProducers()
 }

@@ -19,8 +19,8 @@ func (s *Sequencer) Redo(image *metadata.Image, event Event, batches []Batch) (a
 	s.Applied = event.Index
 	s.tell(event.TimeMs)
 	for _, id := range event.Partitions {
-		if p, err := s.partition(image, id); err == nil && event.Marker != nil {
-			s.mark(p, *event.Marker, event.TimeMs)
+		if _, err := s.partition(image, id); err == nil && event.Marker != nil {
+			s.markDiskless(image, id, *event.Marker, event.Serial, event.TimeMs)
 		}
 	}
 	if event.Object == nil {
@@ -64,6 +64,7 @@ func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, timeMs i
 			end := ((max(p.End, p.Copying.GapEnd)+eraOffsets/2)/eraOffsets + batch.Offset(eras)) * eraOffsets
 			if described.Mode() == metadata.Classic {
 				p.Copying.GapEnd, p.Copying.Awaits = end, index
+				p.Copying.InDoubt, p.Copying.Lost = true, false
 				continue
 			}
 			edit.NoteGap(id, metadata.Blank{From: p.End, To: end})
@@ -76,11 +77,12 @@ func (s *Sequencer) Leap(index uint64, image *metadata.Image, eras int, timeMs i
 
 // RedoUpload appends one range of an upload that the restored state does not know. It must begin at the body's
 // end, unless the partition's start had passed that.
-func (s *Sequencer) RedoUpload(u *Upload, r Uploaded) {
+func (s *Sequencer) RedoUpload(image *metadata.Image, u *Upload, r Uploaded) {
 	s.tell(u.TimeMs)
 	p := s.editOrNew(r.Leader.Partition)
 	s.cut(p, r.Start, 0)
 	extent := s.extend(p, u, r)
+	s.noteCommits(image, r)
 	entry, entered := s.ledger.Lookup(u.Object)
 	if !entered {
 		entry = u.entry()

@@ -68,7 +68,10 @@ type Index struct {
 	// Aborted has, in the order of their markers, the aborted transactions that do not lie within one
 	// row group. That shows the others by itself.
 	Aborted []Aborted
-	Epochs  Epochs
+	// Unsettled has, in the order of their markers, the parts of commits from the first that is unsettled on.
+	Unsettled []Part
+	Voided    Voided
+	Epochs    Epochs
 	// Copying is zero unless the partition is classic.
 	Copying Copying
 
@@ -166,13 +169,14 @@ type Sequencer struct {
 	journal     Journal
 	settled     map[int32]Object // By node: see Settled.
 	inheritance Inheritance
+	commits     Commits
 
 	walExtents, packedExtents int
 }
 
 // New returns an empty sequencer.
 func New() *Sequencer {
-	return &Sequencer{settled: map[int32]Object{}}
+	return &Sequencer{settled: map[int32]Object{}, commits: Commits{}.clone()}
 }
 
 // Indexed reports whether any index points to an object.

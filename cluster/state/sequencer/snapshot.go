@@ -26,6 +26,8 @@ type Stored struct {
 	Hidden         batch.Offset         `cbor:"55,keyasint,omitempty"`
 	Epochs         Epochs               `cbor:"56,keyasint,omitempty"`
 	Copying        Copying              `cbor:"57,keyasint,omitzero"`
+	Unsettled      []Part               `cbor:"58,keyasint,omitempty"`
+	Voided         Voided               `cbor:"59,keyasint,omitempty"`
 }
 
 // StoredLedger is the rest of the sequencer, as a snapshot holds it.
@@ -37,6 +39,7 @@ type StoredLedger struct {
 	Journal     Journal          `cbor:"4,keyasint,omitempty"`
 	Settled     map[int32]Object `cbor:"5,keyasint,omitempty"`
 	Inheritance Inheritance      `cbor:"6,keyasint,omitempty"`
+	Commits     Commits          `cbor:"7,keyasint,omitempty"`
 }
 
 // StoredObject is a line of the ledger.
@@ -53,12 +56,13 @@ type Frozen struct {
 	rest       StoredLedger // Without Objects.
 }
 
-// Freeze captures the sequencer for a snapshot. Like Survey it copies nothing, and must not run beside a change.
+// Freeze captures the sequencer for a snapshot. It copies no index, and must not run beside a change.
 func (s *Sequencer) Freeze() Frozen {
 	frozen := Frozen{
 		partitions: s.sharePartitions(), ledger: s.ledger.Snapshot(),
 		rest: StoredLedger{
 			Counters: s.Counters, Jobs: s.jobs, Journal: s.journal, Settled: s.Settled(), Inheritance: s.inheritance,
+			Commits: s.commits.clone(),
 		},
 	}
 	s.frozenVersion = s.version
@@ -76,6 +80,7 @@ func (f Frozen) Partitions() iter.Seq[Stored] {
 				ID: id, Start: p.Start, End: p.End, Hidden: p.Hidden, StartTimestamp: p.StartTimestamp,
 				Extents:   slices.AppendSeq(make([]Extent, 0, p.Extents.Len()), p.Extents.All()),
 				Producers: p.producers, Cleaned: p.Cleaned, Aborted: p.Aborted, Epochs: p.Epochs, Copying: p.Copying,
+				Unsettled: p.Unsettled, Voided: p.Voided,
 			}
 			if !yield(stored) {
 				return
@@ -105,6 +110,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 	s := New()
 	s.Counters, s.jobs = ledger.Counters, ledger.Jobs
 	s.journal, s.inheritance = ledger.Journal, ledger.Inheritance
+	s.commits = ledger.Commits.clone()
 	maps.Copy(s.settled, ledger.Settled)
 	for _, line := range ledger.Objects {
 		s.store(line.Object, line.Entry)
@@ -113,7 +119,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 		p := &partition{producers: stored.Producers, Index: Index{
 			Start: stored.Start, End: stored.End, Hidden: stored.Hidden,
 			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
-			Epochs: stored.Epochs, Copying: stored.Copying,
+			Epochs: stored.Epochs, Copying: stored.Copying, Unsettled: stored.Unsettled, Voided: stored.Voided,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.partitions.Set(stored.ID, p)

@@ -88,7 +88,7 @@ func (r *PlaceReplicas) transit(s *Sequencer, image *metadata.Image, edit metada
 	}
 	for id := range topic.InMode(metadata.Diskless) {
 		if int(id.Index) < len(r.Replicas) && edit.MakeClassic(id, r.Replicas[id.Index]) {
-			s.editOrNew(id).Copying = Copying{Begun: true, Awaits: s.Applied}
+			s.editOrNew(id).Copying = Copying{Begun: true, Awaits: s.Applied, Filled: true}
 		}
 	}
 	return nil, nil
@@ -99,6 +99,8 @@ func (r *PlaceReplicas) transit(s *Sequencer, image *metadata.Image, edit metada
 //
 // After a recovery, the partition first passes over all the offsets that the lost cluster may have given out. An
 // internal topic always gets a gap, if only of one offset, which tells its coordinator that records may be missing.
+//
+// It is refused while some of the body's commits may yet be voided. The attempt still shows that the replicas are lost.
 type Resume struct {
 	Leader Leader `cbor:"1,keyasint"`
 	TimeMs int64  `cbor:"2,keyasint"`
@@ -114,6 +116,14 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 		return err, nil
 	}
 	s.tell(r.TimeMs)
+	var moved []metadata.PartitionID
+	if p.Copying.GapEnd != 0 {
+		p.Copying.InDoubt, p.Copying.Lost = false, true
+		moved = s.settleCommits(image)
+		if len(p.Unsettled) > 0 {
+			return errCommitsInDoubt, moved
+		}
+	}
 	if p.Hidden > p.End {
 		s.cut(p, p.Hidden, 0)
 	}
@@ -142,7 +152,7 @@ func (r *Resume) transit(s *Sequencer, image *metadata.Image, edit metadata.Edit
 		edit.NoteGap(id, gap)
 		p.Copying.GapEnd = 0
 	}
-	return nil, []metadata.PartitionID{id}
+	return nil, append(moved, id)
 }
 
 // abortAll aborts a partition's open transactions, since some of their records may be lost, or their markers.

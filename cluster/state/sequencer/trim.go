@@ -61,6 +61,7 @@ func (s *Sequencer) cut(p *partition, start batch.Offset, startTimestamp int64) 
 		p.Extents = p.Extents.From(p.Start).detached()
 	}
 	p.Aborted, p.Epochs = p.abortedFrom(p.Start), p.Epochs.from(p.Start-1)
+	p.Voided = p.Voided.from(p.Start)
 	s.noteTrimmedHead(p)
 }
 
@@ -68,7 +69,7 @@ func (s *Sequencer) cut(p *partition, start batch.Offset, startTimestamp int64) 
 func (s *Sequencer) emptyAt(p *partition, start batch.Offset) {
 	s.release(p, p.Extents.Between(0, p.End))
 	p.Start, p.End, p.StartTimestamp = start, start, 0
-	p.Extents, p.Aborted, p.Epochs = Extents{}, nil, nil
+	p.Extents, p.Aborted, p.Epochs, p.Voided = Extents{}, nil, nil, nil
 	p.forgetProducers()
 }
 

@@ -29,6 +29,11 @@ type Copying struct {
 	// a value from one, and not the tombstone that another has removed along with it.
 	BackfillTo batch.Offset    `cbor:"6,keyasint,omitempty"`
 	BackfillBy metadata.NodeID `cbor:"7,keyasint,omitempty"`
+	// Filled says that the body has at some time caught up with the partition.
+	Filled bool `cbor:"8,keyasint,omitempty"`
+	// InDoubt is set from a recovery until a leader shows whether the replicas have survived. If not, Lost is set until the next.
+	InDoubt bool `cbor:"9,keyasint,omitempty"`
+	Lost    bool `cbor:"10,keyasint,omitempty"`
 }
 
 // Backfilling reports whether the body would begin again under another leader.
@@ -138,6 +143,10 @@ type Uploaded struct {
 	// Start is the body's, and HighWatermark the partition's, as the leader saw them. They are for a recovery.
 	Start         batch.Offset `cbor:"7,keyasint,omitempty"`
 	HighWatermark batch.Offset `cbor:"8,keyasint,omitempty"`
+	// Parts has the commit markers with a serial. Decisions has the records that list their partitions, if this is a
+	// partition of the transactions topic.
+	Parts     []Part     `cbor:"9,keyasint,omitempty"`
+	Decisions []Decision `cbor:"10,keyasint,omitempty"`
 }
 
 // Needs returns the format that added the record.
@@ -157,13 +166,16 @@ func (u *Upload) applyTo(s *Sequencer, image *metadata.Image) (_ any, moved []me
 			continue
 		}
 		indexed = append(indexed, s.extend(p, u, r))
+		s.noteCommits(image, r)
 		moved = append(moved, id)
 	}
 	s.enter(u.Object, u.entry(), indexed)
 	if u.MergeAt != 0 {
 		s.Consolidations = max(s.Consolidations, u.Tick+1)
 	}
-	return refused, slices.Compact(moved), nil
+	moved = append(slices.Compact(moved), s.settleCommits(image)...)
+	s.forgetIdleCommitters()
+	return refused, moved, nil
 }
 
 func (u *Upload) entry() Entry {
@@ -188,7 +200,8 @@ func (s *Sequencer) extend(p *partition, u *Upload, r Uploaded) Extent {
 		p.forgetProducers()
 	}
 	p.mergeProducers(r.Producers)
-	p.Copying.Awaits, p.Copying.GapEnd = 0, 0
+	p.Copying.Awaits, p.Copying.GapEnd, p.Copying.InDoubt = 0, 0, false
+	p.Copying.Filled = p.Copying.Filled || p.End >= r.HighWatermark
 	p.Copying.UploadedMs, p.Copying.HighWatermark = u.TimeMs, r.HighWatermark
 	return extent
 }

@@ -34,6 +34,7 @@ func SourceOf(s *state.State, reader *bucket.Reader, id metadata.TopicID, values
 		if !exists {
 			return source, 0, false
 		}
+		indexes[p] = indexes[p].Settled()
 		// Until a body has begun it seems to start at 0, and the table would count all before the real start as lost.
 		unknown := topic.Partitions[p].Mode() == metadata.Classic && !indexes[p].Copying.Begun
 		if _, begun := image.Progress.Lookup(id); unknown && !begun {
@@ -54,8 +55,8 @@ func SourceOf(s *state.State, reader *bucket.Reader, id metadata.TopicID, values
 		next, err := readPartition(ctx, reader, indexes[p], from, visit)
 		if err != nil {
 			if fresh, exists := s.StoredIndex(topic.PartitionID(p)); exists && fresh.Start <= next {
-				indexes[p] = fresh
-				return readPartition(ctx, reader, fresh, next, visit)
+				indexes[p] = fresh.Settled()
+				return readPartition(ctx, reader, indexes[p], next, visit)
 			}
 		}
 		return next, err

@@ -8,8 +8,8 @@ import (
 )
 
 // aftermath judges what the losses of every disk did. A recovery may do three things that nothing else
-// may, each only to what the bucket could not yet know of: move a record to after the gap, abort a
-// transaction whose commit had not been answered, and go without classic records and commits of offsets.
+// may, each only to what the bucket could not yet know of: move a record to after the gap, abort the
+// whole of a producer's last transactions, and go without classic records and commits of offsets.
 type aftermath struct {
 	findings
 	h        history.History
@@ -53,7 +53,7 @@ func DescribeLosses(h history.History) string {
 		return ""
 	}
 	a := judgeLosses(h)
-	return fmt.Sprintf("recoveries: %d; records moved: %d; unanswered commits aborted: %d; "+
+	return fmt.Sprintf("recoveries: %d; records moved: %d; commits undone: %d; "+
 		"records lost before their upload: %d; offset commits restored: %d",
 		len(a.losses), len(a.moved), len(a.undone), len(a.forfeited), a.countRestoredCommits())
 }
@@ -194,5 +194,8 @@ func (a *aftermath) rewrite() history.History {
 			})
 		}
 	}
-	return slices.DeleteFunc(h, func(op history.Op) bool { return op.Kind == history.Trouble && a.isTrueTruncation(op) })
+	staged := a.h.Of(history.StageOffset)
+	return slices.DeleteFunc(h, func(op history.Op) bool {
+		return op.Kind == history.Trouble && a.isTrueTruncation(op) || a.showsUndone(op, staged)
+	})
 }

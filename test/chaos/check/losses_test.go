@@ -153,6 +153,19 @@ func TestEachPlantedAnomalyOfARecoveryIsFlagged(t *testing.T) {
 			s.lose()
 			s.settleEras("", "")
 		}},
+		"half a tiered transaction is left": {"torn", func(s *script) {
+			s.add(history.Op{Kind: history.Uploaded, Offset: 1})
+			s.produce("x", "a b")
+			s.lose()
+			s.settleEras("a", "")
+		}},
+		"a tiered transaction outlives an earlier one of its producer": {"hole", func(s *script) {
+			s.add(history.Op{Kind: history.Uploaded, Offset: 1})
+			s.produce("x", "a")
+			s.produce("y", "- b")
+			s.lose()
+			s.settleEras("- b", "")
+		}},
 		"a transaction is undone long after it was read": {"torn", func(s *script) {
 			s.transact("x", "a", history.Unknown)
 			s.observe("a")

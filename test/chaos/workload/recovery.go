@@ -63,7 +63,7 @@ func startRecovery(e *Env) error {
 	}
 
 	e.startFounder("recovery.founder")
-	if err := e.startCopied(log); err != nil {
+	if err := e.startCopied(log, transacted[0]); err != nil {
 		return err
 	}
 	return e.awaitWrites(log.Name, tabledTopic, transacted[0].Name, transacted[1].Name, transacted[2].Name)
@@ -84,8 +84,8 @@ func (e *Env) awaitWrites(topics ...string) error {
 	})
 }
 
-// runWithoutOffsets runs transactions over two or three topics. It commits no group's offset, as the
-// bucket may have a transaction's records and not yet that.
+// runWithoutOffsets runs transactions over two or three topics. It commits no group's offset, so its
+// commits wait for no upload.
 func (t *transactor) runWithoutOffsets(ctx context.Context, random *rand.Rand) {
 	defer t.close()
 	t.random = random
@@ -95,18 +95,22 @@ func (t *transactor) runWithoutOffsets(ctx context.Context, random *rand.Rand) {
 			return
 		}
 		for usable := true; usable && ctx.Err() == nil; {
-			err := t.transact(t.begin(s))
+			err := t.transact(t.begin(s), 2+random.IntN(2), false)
 			usable = err == nil && (s.bumps || !s.stray)
 		}
 	}
 }
 
-func (t *transactor) transact(tx *transaction) (err error) {
-	for _, i := range t.random.Perm(len(t.topics))[:2+t.random.IntN(2)] {
+// transact writes to so many of its topics, and then mostly commits.
+func (t *transactor) transact(tx *transaction, topics int, withOffset bool) (err error) {
+	for _, i := range t.random.Perm(len(t.topics))[:topics] {
 		err = t.stage(tx, t.topics[i])
 		if err != nil {
 			break
 		}
+	}
+	if err == nil && withOffset {
+		err = t.stageOffset(tx)
 	}
 	if err == nil && t.random.IntN(4) > 0 {
 		return t.commit(tx, false)

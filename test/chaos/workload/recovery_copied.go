@@ -11,11 +11,14 @@ import (
 	"github.com/tarnlog/tarn/test/chaos/lab"
 )
 
-const uploadWatchInterval = 300 * time.Millisecond
+const (
+	uploadWatchInterval = 300 * time.Millisecond
+	mixedOneIn          = 12
+)
 
 // startCopied adds to the workload recovery what comes back as of its last upload: a tiered topic, a changing one
 // and groups' offsets. Its producers are not idempotent, as those rightly stop when they find records missing.
-func (e *Env) startCopied(diskless Topic) error {
+func (e *Env) startCopied(diskless, transacted Topic) error {
 	topics := []Topic{
 		{Name: "recovery.tiered", Partitions: 2, Tiered: true},
 		{Name: "recovery.changing", Partitions: 1, Tiered: true, Changing: true},
@@ -37,7 +40,63 @@ func (e *Env) startCopied(diskless Topic) error {
 	if err := e.startKeeper("recovery.offsets", 1, diskless, true); err != nil {
 		return err
 	}
-	return e.watchUploads(topics)
+	tiered, err := e.startCopiedTransactions(transacted)
+	if err != nil {
+		return err
+	}
+	return e.watchUploads(append(topics, tiered...))
+}
+
+// startCopiedTransactions starts a producer of each flow, whose transactions span tiered topics, groups' offsets and at
+// times a diskless topic. It returns the tiered topics.
+func (e *Env) startCopiedTransactions(diskless Topic) ([]Topic, error) {
+	tiered := make([]Topic, 3)
+	for i := range tiered {
+		tiered[i] = Topic{Name: fmt.Sprint("recovery.tiered.transactions", i), Partitions: 1, Tiered: true}
+	}
+	if err := e.createTopics(&tiered[0], &tiered[1], &tiered[2]); err != nil {
+		return nil, err
+	}
+	for i, name := range []string{"recovery.copied.older", "recovery.copied.kip890"} {
+		t := &transactor{
+			caller: e.newCaller(name, i+1), env: e, name: name, bumps: i == 1,
+			topics: tiered, values: values{client: name}, ids: []string{name},
+		}
+		e.expect(history.Decide, name, "", tiered[0].all())
+		e.Write(func(ctx context.Context, random *rand.Rand) { t.runAcrossUploads(ctx, random, diskless) })
+		e.AtEnd(t.audit)
+	}
+	e.startCommittedScanner("recovery.copied.scanner", tiered)
+	for _, topic := range tiered {
+		e.AtEnd(func(ctx context.Context) { e.auditCommitted(ctx, topic) })
+	}
+	return tiered, nil
+}
+
+// runAcrossUploads seldom adds the diskless topic, since that has everything uploaded at once. Each session first reads its
+// group's offset, which must be that of the last transaction that a loss has left.
+func (t *transactor) runAcrossUploads(ctx context.Context, random *rand.Rand, diskless Topic) {
+	t.random = random
+	for ctx.Err() == nil {
+		s := t.session(t.name)
+		if s.start(ctx, transactionTimeout) != nil {
+			return
+		}
+		_ = t.env.persist(ctx, t.keeper(t.name).readBack)
+		for usable := true; usable && t.env.Pace(ctx, transactionInterval); {
+			tx, tiered := t.begin(s), 1+random.IntN(len(t.topics))
+			var err error
+			if random.IntN(mixedOneIn) == 0 {
+				err, tiered = t.stage(tx, diskless), tiered-1
+			}
+			if err == nil {
+				err = t.transact(tx, tiered, random.IntN(4) > 0)
+			} else {
+				t.env.History.Add(t.decision(tx, history.Failed))
+			}
+			usable = err == nil && (s.bumps || !s.stray)
+		}
+	}
 }
 
 // watchUploads keeps recording how far some topics are uploaded. It returns once each partition has had an upload.
