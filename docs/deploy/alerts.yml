@@ -149,6 +149,12 @@ groups:
         labels: {severity: warn}
         annotations:
           summary: "Values that their columns cannot hold are going to _rest in the table {{ $labels.table }}."
+      - alert: TarnMirrorStuck
+        expr: max by (mirror) (tarn_mirror_problems) > 0
+        for: 5m
+        labels: {severity: warn}
+        annotations:
+          summary: "The mirror {{ $labels.mirror }} cannot follow its source."
       - alert: TarnMetricsWithheld
         expr: tarn_metrics_withheld_series > 0
         for: 15m

@@ -77,16 +77,7 @@ func tarnBinary(t *testing.T) string {
 func (c cluster) revive(t *testing.T, ids ...int) {
 	t.Helper()
 	c.Restart(ids...)
-	admin := c.admin(t)
-	defer admin.Close()
-	await(t, fmt.Sprint("brokers ", ids, " are in sync"), func(ctx context.Context, t *assert.CollectT) {
-		metadata, err := admin.Metadata(ctx)
-		require.NoError(t, err)
-		require.Len(t, metadata.Brokers, 3)
-		metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
-			require.Len(t, p.ISR, len(p.Replicas), "%s-%d", p.Topic, p.Partition)
-		})
-	})
+	c.awaitInSync(t, fmt.Sprint("brokers ", ids))
 }
 
 // endpoint is the bootstrap servers of Tarn or of Kafka.
@@ -101,6 +92,21 @@ func (e endpoint) client(t *testing.T, options ...kgo.Opt) *kgo.Client {
 }
 
 func (e endpoint) admin(t *testing.T) *kadm.Client { return kadm.NewClient(e.client(t)) }
+
+// awaitInSync waits until three brokers are up, and every replica is in sync.
+func (e endpoint) awaitInSync(t *testing.T, who string) {
+	t.Helper()
+	admin := e.admin(t)
+	defer admin.Close()
+	await(t, who+" are in sync", func(ctx context.Context, t *assert.CollectT) {
+		metadata, err := admin.Metadata(ctx)
+		require.NoError(t, err)
+		require.Len(t, metadata.Brokers, 3)
+		metadata.Topics.EachPartition(func(p kadm.PartitionDetail) {
+			require.Len(t, p.ISR, len(p.Replicas), "%s-%d", p.Topic, p.Partition)
+		})
+	})
+}
 
 func (e endpoint) createTopic(t *testing.T, topic string, partitions int32, configs map[string]*string) {
 	t.Helper()

@@ -56,7 +56,7 @@ config.properties.exclude=follower.replication.throttled.replicas, leader.replic
 `
 )
 
-// The test follows docs/guides/migrating.md, from Kafka to Tarn and then to an emptied Kafka.
+// The test runs the file in docs/guides/migrating.md, from Kafka to Tarn and then to an emptied Kafka.
 func TestMirrorMakerMovesTopicsAndGroupsBothWays(t *testing.T) {
 	inEachMode(t, func(t *testing.T, c cluster) {
 		kafka := startKafka(t)
