@@ -61,6 +61,7 @@ type lane struct {
 
 // delivery is an answer whose batches are being stored. Its memory is in use until the last of them is.
 type delivery struct {
+	lane           *lane
 	at             time.Time
 	bytes, storing int
 }
@@ -218,23 +219,23 @@ func (f *fetcher) fetch(l *lane, tracks []*track, maxBytes int) {
 		return func() {
 			l.fetching = false
 			f.heldBytes -= maxBytes
-			f.deliver(l, tracks, answers)
+			f.deliver(l, tracks, wants, answers)
 			f.alarm.RingIn(0)
 		}
 	})
 }
 
 // deliver hands each partition its part of an answer.
-func (f *fetcher) deliver(l *lane, tracks []*track, answers []source.Answer) {
+func (f *fetcher) deliver(l *lane, tracks []*track, wants []source.Want, answers []source.Answer) {
 	now, served := time.Now(), 0
-	d := &delivery{at: now}
+	d := &delivery{lane: l, at: now}
 	for i, t := range tracks {
 		t.busy = false
 		if len(answers[i].Records) > 0 {
 			d.bytes, served = d.bytes+len(answers[i].Records), i+1
 		}
 		if f.tracks[t.id] == t && f.mirror != nil && f.mirror.Copies() {
-			f.take(now, t, answers[i], l, d)
+			f.take(t, wants[i], answers[i], d)
 		}
 	}
 	l.first += served
@@ -246,7 +247,8 @@ func (f *fetcher) deliver(l *lane, tracks []*track, answers []source.Answer) {
 	}
 }
 
-func (f *fetcher) take(now time.Time, t *track, answer source.Answer, l *lane, d *delivery) {
+func (f *fetcher) take(t *track, want source.Want, answer source.Answer, d *delivery) {
+	now := d.at
 	switch {
 	case errors.Is(answer.Err, source.ErrThrottled): // The client waits for as long as it was told to.
 		return
@@ -266,23 +268,23 @@ func (f *fetcher) take(now time.Time, t *track, answer source.Answer, l *lane, d
 	}
 	d.storing++
 	t.drained = nil
-	f.workOn(t, func(ctx context.Context, at target) error { return at.store(ctx, shipment) }, func(err error) {
+	f.workOn(t, func(ctx context.Context, at target) error { return at.store(ctx, shipment, want) }, func(err error) {
 		if err == nil {
 			t.cursor.Shipped(shipment)
 		}
-		f.stored(l, d)
+		f.stored(d)
 	})
 }
 
 // stored counts off one of a delivery's shipments.
-func (f *fetcher) stored(l *lane, d *delivery) {
+func (f *fetcher) stored(d *delivery) {
 	d.storing--
 	if d.storing > 0 {
 		return
 	}
 	f.heldBytes -= d.bytes
-	if l.last == d {
-		l.last = nil
+	if d.lane.last == d {
+		d.lane.last = nil
 	}
 	f.alarm.RingIn(0)
 }

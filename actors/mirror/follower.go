@@ -51,6 +51,9 @@ func restAfter(began time.Time) time.Duration {
 type follower struct {
 	*post
 	copier msg.Receiver
+	// round is the mirror's, as last seen.
+	round      uint64
+	roundBegan time.Time
 	// shareStarts has, by group, those that were last set.
 	shareStarts map[string][]groups.ShareStart
 }
@@ -64,7 +67,11 @@ func (f *follower) run(ctx context.Context) {
 		}
 		coordinators, interval := coordinatorsIn(view), roundInterval
 		if m.Copies() {
-			err := f.follow(ctx, view)
+			if m.Round != f.round {
+				f.round, f.roundBegan = m.Round, began
+			}
+			// A transaction that has committed may have yet to get its marker in the source's offsets topic.
+			err := f.follow(ctx, view, m.IsDraining() && began.Sub(f.roundBegan) < settlingPatience)
 			f.copier.Send(groupsFollowed{round: m.Round, coordinators: coordinators, err: err})
 			interval = restAfter(began)
 			if err != nil && m.IsDraining() {
@@ -84,14 +91,15 @@ func coordinatorsIn(view *supervisor.View) (indexes []int32) {
 	return indexes
 }
 
-func (f *follower) follow(ctx context.Context, view *supervisor.View) error {
+func (f *follower) follow(ctx context.Context, view *supervisor.View, stable bool) error {
 	here := groups.In(view)
 	if len(here.All()) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, roundTimeout)
 	defer cancel()
-	found, failure := f.source.Groups(ctx, func(name string) bool { return here.Of(name).Err == nil && !lag.IsTableGroup(name) })
+	wanted := func(name string) bool { return here.Of(name).Err == nil && !lag.IsTableGroup(name) }
+	found, failure := f.source.Groups(ctx, wanted, stable)
 	outcomes := make([]error, len(found))
 	commits, _ := parallel.New(ctx, parallelChanges)
 	for i, g := range found {

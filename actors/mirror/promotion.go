@@ -21,10 +21,13 @@ import (
 const (
 	// quietPeriod is how long the source must have stood still before a promotion goes on.
 	quietPeriod = 2 * time.Second
+	// settlingPatience is how long the source is given to end its open transactions, before they are aborted here.
+	// One that has committed can lack its markers for as long as it takes to replace a coordinator.
+	settlingPatience = 15 * time.Second
 	// recheckInterval is how often it is asked again while the brokers catch up.
 	recheckInterval = 2 * time.Second
 	// troublePatience is how long a promotion waits for a failure to pass, such as a change of leader.
-	troublePatience = 15 * time.Second
+	troublePatience = 20 * time.Second
 )
 
 // promotion is one attempt of a steward to promote a mirror. It keeps nothing that the next attempt would need.
@@ -37,6 +40,8 @@ type promotion struct {
 	mirror *metadata.Mirror
 	// sourceEnds is nil if the promotion is forced.
 	sourceEnds map[metadata.PartitionID]batch.Offset
+	// sourceOpen says that the source had an open transaction when it was last asked.
+	sourceOpen bool
 }
 
 // refused is a reason to call a promotion off at once.
@@ -113,9 +118,26 @@ func (p *promotion) awaitQuiet(ctx context.Context) error {
 		err = refused{fmt.Errorf("no topic of the source matches %.300q", p.mirror.Spec.Topics)}
 	}
 	if err == nil {
+		err = p.standStill(ctx)
+	}
+	if err != nil || !p.sourceOpen {
+		return err
+	}
+	for began := time.Now(); p.sourceOpen && err == nil && time.Since(began) < settlingPatience-2*quietPeriod; {
+		pause.For(ctx, time.Second)
+		p.sourceEnds = nil // Markers move them.
 		err = p.checkQuiet(ctx)
 	}
 	if err != nil {
+		return err
+	}
+	return p.standStill(ctx)
+}
+
+// standStill refuses unless the source's ends stay as they are for the quiet period.
+func (p *promotion) standStill(ctx context.Context) error {
+	p.sourceEnds = nil
+	if err := p.checkQuiet(ctx); err != nil {
 		return err
 	}
 	pause.For(ctx, quietPeriod)
@@ -154,9 +176,15 @@ func (p *promotion) askEnds(ctx context.Context) (map[metadata.PartitionID]batch
 	if err != nil {
 		return nil, err
 	}
+	view := p.Node.View()
+	selection, _ := mirror.Select(p.mirror.Spec) // The survey has.
+	wanted, _ := sortTopics(view.Image, p.name, selection, cluster)
+	if at := slices.IndexFunc(wanted, func(name string) bool { return view.Topic(name) == nil }); at >= 0 {
+		return nil, refused{fmt.Errorf("the source has the topic %q, which has yet to be copied", wanted[at])}
+	}
 	var ids []metadata.PartitionID
 	var wants []source.Want
-	for _, ours := range p.Node.View().TopicsOfMirror(p.name) {
+	for _, ours := range view.TopicsOfMirror(p.name) {
 		theirs, err := cluster.Origin(ours)
 		if err != nil {
 			return nil, refused{fmt.Errorf("topic %q: %w. Delete it here, or use --force", ours.Name, err)}
@@ -169,11 +197,12 @@ func (p *promotion) askEnds(ctx context.Context) (map[metadata.PartitionID]batch
 		}
 	}
 	ends := make(map[metadata.PartitionID]batch.Offset, len(ids))
+	p.sourceOpen = false
 	for i, answer := range p.source.Offsets(ctx, wants) {
 		if answer.Err != nil {
 			return nil, fmt.Errorf("topic %q, partition %d: %w", wants[i].Topic, wants[i].Index, answer.Err)
 		}
-		ends[ids[i]] = answer.Offsets.End
+		ends[ids[i]], p.sourceOpen = answer.Offsets.End, p.sourceOpen || answer.Open
 	}
 	return ends, nil
 }

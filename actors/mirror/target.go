@@ -13,10 +13,12 @@ import (
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/actors/supervisor"
 	"github.com/tarnlog/tarn/cluster/mirror"
+	"github.com/tarnlog/tarn/cluster/mirror/source"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/quota"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/pause"
+	"github.com/tarnlog/tarn/storage/producer"
 )
 
 // partitionTimeout bounds one request to a partition's actor.
@@ -66,38 +68,61 @@ func (t target) end(ctx context.Context) (metadata.MirroredEnd, error) {
 	return metadata.MirroredEnd{Partition: t.id, LeaderEpoch: t.partition.LeaderEpoch, End: offsets.End, Open: len(open), LastProducerID: last}, err
 }
 
-// producers returns the ids of those that have a transaction open, and the highest id of any.
-func (t target) producers(ctx context.Context) (open []int64, last int64, err error) {
+// producers returns those that have a transaction open, and the highest id of any.
+func (t target) producers(ctx context.Context) (open []producer.Description, last int64, err error) {
 	known, err := t.actor.Producers(ctx)
 	for _, p := range known {
 		if p.ID != batch.NoProducer {
 			last = max(last, p.ID)
 		}
 		if p.TransactionStart >= 0 {
-			open = append(open, p.ID)
+			open = append(open, p)
 		}
 	}
 	return open, last, err
 }
 
-// store carries out a shipment.
-func (t target) store(ctx context.Context, s *mirror.Shipment) error {
+// settle makes sure that no transaction which is open in the copy is left without its marker, since its producer's
+// next marker would then decide it.
+func (t target) settle(ctx context.Context, s *mirror.Shipment, from source.Want) error {
+	deleted := s.Deleted.Start < s.Deleted.End
+	if !deleted && !s.MayLackMarkers {
+		return nil
+	}
+	open, _, err := t.producers(ctx)
+	if err != nil {
+		return err
+	}
+	var ids []int64
+	for _, p := range open {
+		ids = append(ids, p.ID)
+		if deleted || p.TransactionStart < s.Result.Start {
+			continue
+		}
+		from.Offset = p.TransactionStart
+		answer := t.source.Fetch(ctx, []source.Want{from}, 1)[0]
+		if err := cmp.Or(answer.Err, mirror.KeepsTransaction(answer.Records, p.ID, p.TransactionStart)); err != nil {
+			return err
+		}
+	}
+	if !deleted {
+		return nil
+	}
+	return s.Abort(ids)
+}
+
+// store carries out a shipment from a partition of the source.
+func (t target) store(ctx context.Context, s *mirror.Shipment, from source.Want) error {
 	if s.Overlap != nil {
 		if err := t.compare(ctx, s.Overlap); err != nil {
 			return err
 		}
 	}
-	if err := t.noteLosses(ctx, s); err != nil {
+	if err := t.settle(ctx, s, from); err != nil {
 		return err
 	}
-	if s.Deleted.Start < s.Deleted.End {
-		open, _, err := t.producers(ctx)
-		if err == nil {
-			err = s.Abort(open)
-		}
-		if err != nil {
-			return err
-		}
+	if err := t.noteLosses(ctx, s); err != nil {
+		return err
 	}
 	if len(s.Batches) > 0 {
 		if err := t.append(ctx, s); err != nil {
@@ -149,7 +174,7 @@ func (t target) compare(ctx context.Context, theirs batch.Batch) error {
 // noteLosses tells the cluster what the copy will lack, before the copy goes on past it.
 func (t target) noteLosses(ctx context.Context, s *mirror.Shipment) error {
 	known := t.topic.Origin.Of(t.id.Index)
-	deleted, stale := s.Deleted.End > known.From, s.MayLackTombstones && !known.MayLackTombstones
+	deleted, stale := s.Deleted.End > max(s.Deleted.Start, known.From), s.MayLackTombstones && !known.MayLackTombstones
 	if !deleted && !stale {
 		return nil
 	}

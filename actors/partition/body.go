@@ -94,6 +94,9 @@ func (b body) read(m *msg.Read) {
 
 func (b body) plan(m *msg.Read, index sequencer.Index) (msg.Batches, error) {
 	answer := msg.Batches{Start: index.Start, HighWatermark: index.End, Stable: index.Stable()}
+	if m.Offset > index.End && b.slot.Assignment.Load().Origin.IsMirrored() {
+		return answer, errNotCopiedYet
+	}
 	if m.Offset < index.Start || m.Offset > index.End {
 		return answer, outOfRange(m.Offset, index.Start, index.End)
 	}

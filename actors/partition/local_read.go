@@ -68,6 +68,8 @@ func (h *localHead) read(m *msg.Read) (msg.Batches, error) {
 func (l *leadership) checkPosition(m *msg.Read, start batch.Offset) (answer msg.Batches, refused bool, err error) {
 	at, diverged := replica.Diverges(l.localReplica, replica.EpochEnd{Epoch: m.LastEpoch, End: m.Offset})
 	switch {
+	case m.Offset > l.log.End() && m.Reader.Replica == metadata.NoNode && l.assigned.Origin.IsMirrored():
+		return l.bounds(), true, errNotCopiedYet
 	case m.Offset < start || at.End < 0 || (!diverged && m.Offset > l.log.End()):
 		answer = l.bounds()
 		answer.Start = start

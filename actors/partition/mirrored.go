@@ -3,10 +3,17 @@ package partition
 import (
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/tarnlog/tarn/actors/msg"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
 	"github.com/tarnlog/tarn/storage/producer"
+	"github.com/tarnlog/tarn/storage/refusal"
 )
+
+// errNotCopiedYet has a consumer wait whose group is further on at a mirror's source. If it were told that its offset
+// is out of range, it would reset that.
+var errNotCopiedYet = refusal.New(kerr.OffsetNotAvailable, "the partition's mirror has yet to copy the offset")
 
 // storeMirrored is store for a partition that a mirror keeps, or for a mirror's batches.
 func (l *leadership) storeMirrored(now time.Time, m *msg.Append) (producer.Written, error) {

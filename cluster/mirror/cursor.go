@@ -37,6 +37,8 @@ type Cursor struct {
 	currentAt time.Time
 	// hasBeenCurrent says that the cursor has seen that itself. Until then the records' own times say more.
 	hasBeenCurrent bool
+	// shippedAt is when the last batches that were stored had been fetched.
+	shippedAt time.Time
 	// newestMs is the timestamp of the last batch copied, or 0.
 	newestMs  int64
 	writtenAt time.Time
@@ -140,7 +142,7 @@ func (c *Cursor) Succeed() {
 // Shipped notes that a shipment has been stored.
 func (c *Cursor) Shipped(s *Shipment) {
 	c.Copy, c.joined, c.shortened = s.Result, true, false
-	c.newestMs = max(c.newestMs, s.newestMs)
+	c.newestMs, c.shippedAt = max(c.newestMs, s.newestMs), s.fetchedAt
 	if c.Copy.End >= s.sourceEnd {
 		c.currentAt, c.hasBeenCurrent = s.fetchedAt, true
 	}

@@ -85,7 +85,10 @@ func TestLogCompactionIsNoDivergence(t *testing.T) {
 		s, err := placed(0, 5).Take(began.Add(waited), span(0, 9), batchAt(t, 7, "a"), compacted)
 		require.NoError(t, err)
 		assert.Equal(t, suspect, s.MayLackTombstones, waited)
+		assert.Equal(t, suspect, s.MayLackMarkers, waited)
 	}
+	require.NoError(t, KeepsTransaction(whole, whole.ProducerID(), 3))
+	requireDiverged(t, KeepsTransaction(batchAt(t, 7, "a"), whole.ProducerID(), 3))
 }
 
 func TestANewLeaderThatIsBehindStopsNothing(t *testing.T) {
@@ -116,8 +119,16 @@ func TestOpenTransactionsAreEndedWithinTheDeletedOffsets(t *testing.T) {
 	for b := range batch.All(s.Batches) {
 		markers = append(markers, [2]int64{int64(b.BaseOffset()), b.ProducerID()})
 	}
-	assert.Equal(t, [][2]int64{{5, 11}, {6, 12}, {7, batch.NoProducer}}, markers)
-	requireDiverged(t, skip().Abort([]int64{11, 12, 13}))
+	assert.Equal(t, [][2]int64{{6, 11}, {7, 12}}, markers)
+	requireDiverged(t, skip().Abort([]int64{11, 12, 13, 14}))
+
+	// Nothing is missed where the start lies inside the next batch.
+	c := placed(0, 5)
+	c.OutOfRange(began, span(6, 7))
+	s, err := c.Take(began, span(6, 7), batchAt(t, 5, "a", "b"), plain)
+	require.NoError(t, err)
+	assert.Equal(t, span(5, 5), s.Deleted)
+	assert.Equal(t, span(6, 7), s.Result)
 }
 
 func TestLagIsUnknownOnceAFailureLasts(t *testing.T) {

@@ -20,6 +20,9 @@ func (d Diverged) Error() string { return string(d) }
 type Shipment struct {
 	// Overlap, unless nil, must be the same as the copy's last batch.
 	Overlap batch.Batch
+	// MayLackMarkers says that the source may have removed the marker of a transaction that is open in the copy.
+	// It has, unless it still has that transaction's records: see KeepsTransaction.
+	MayLackMarkers bool
 	// Deleted has the offsets that the source deleted before they were copied. It may be empty.
 	Deleted           metadata.Span
 	MayLackTombstones bool
@@ -30,6 +33,8 @@ type Shipment struct {
 	Result metadata.Span
 	Trims  bool
 
+	// isFiller says that Batches is only a marker of the mirror's own.
+	isFiller  bool
 	fetchedAt time.Time
 	sourceEnd batch.Offset
 	newestMs  int64
@@ -37,7 +42,7 @@ type Shipment struct {
 
 // Take turns the answer to a fetch of Next into a shipment, or into nil if there is nothing to do.
 func (c *Cursor) Take(now time.Time, source metadata.Span, records []byte, topic *settings.Topic) (*Shipment, error) {
-	asked, waited := c.Next(), now.Sub(c.currentAt)
+	asked, behindFor := c.Next(), now.Sub(c.currentAt)
 	c.Observe(now, source)
 	s := &Shipment{From: c.Copy.End, Result: c.Copy, fetchedAt: now, sourceEnd: source.End}
 	if !c.joined && source.End < c.Copy.End {
@@ -62,7 +67,10 @@ func (c *Cursor) Take(now time.Time, source metadata.Span, records []byte, topic
 		s.skipTo(asked, now)
 	}
 	tombstoneLife := time.Duration(min(topic.DeleteRetentionMs, time.Duration(1<<62).Milliseconds())) * time.Millisecond
-	s.MayLackTombstones = topic.Compact && sparse && c.Copy.Start < c.Copy.End && waited > max(tombstoneLife, leastTombstoneLife)
+	if topic.Compact && sparse && c.Copy.Start < c.Copy.End {
+		s.MayLackTombstones = behindFor > max(tombstoneLife, leastTombstoneLife)
+		s.MayLackMarkers = min(behindFor, now.Sub(c.shippedAt)) > tombstoneLife
+	}
 	s.Result.Start = max(c.Copy.Start, min(source.Start, s.Result.End))
 	s.Trims = s.Result.Start > c.Copy.Start
 	if s.Overlap == nil && len(s.Batches) == 0 && !s.Trims {
@@ -109,30 +117,48 @@ func endsGap(batches []byte) bool {
 // skipTo passes over offsets that the source has deleted. If it has no record after them either, a marker takes the
 // last of them, so that the copy comes to end where the source does.
 func (s *Shipment) skipTo(start batch.Offset, now time.Time) {
-	s.Deleted = metadata.Span{Start: s.From, End: start}
-	if len(s.Batches) == 0 {
-		filler := batch.Marker{ProducerID: batch.NoProducer}.Batch(now.UnixMilli())
-		filler.Rebase(start-1, 0)
-		s.Batches, s.Result.End = filler, start
+	if len(s.Batches) > 0 { // The first may begin before the start, and arrives whole.
+		s.Deleted = metadata.Span{Start: s.From, End: min(start, batch.Batch(s.Batches).BaseOffset())}
+		return
 	}
+	filler := batch.Marker{ProducerID: batch.NoProducer}.Batch(now.UnixMilli())
+	filler.Rebase(start-1, 0)
+	s.Deleted, s.Batches, s.isFiller, s.Result.End = metadata.Span{Start: s.From, End: start}, filler, true, start
 }
 
-// Abort ends the transactions that are open in the copy, with markers at the first of the deleted offsets. Their own
+// Abort ends the transactions that are open in the copy, with markers at the last of the deleted offsets. Their own
 // markers may have been among those, and their records are deleted with them.
 func (s *Shipment) Abort(open []int64) error {
-	room := batch.Batch(s.Batches).BaseOffset() - s.From
-	if batch.Offset(len(open)) > room {
+	first := s.Deleted.End - batch.Offset(len(open))
+	if first < s.From {
 		return Diverged(fmt.Sprintf("the source deleted the offsets %d to %d before they were copied, while %d transactions were open",
 			s.Deleted.Start, s.Deleted.End-1, len(open)))
 	}
 	var markers []byte
 	for i, id := range open {
 		marker := batch.Marker{ProducerID: id}.Batch(s.fetchedAt.UnixMilli())
-		marker.Rebase(s.From+batch.Offset(i), 0)
+		marker.Rebase(first+batch.Offset(i), 0)
 		markers = append(markers, marker...)
 	}
-	if len(markers) > 0 {
+	switch {
+	case len(markers) == 0:
+	case s.isFiller:
+		s.Batches = markers
+	default:
 		s.Batches = append(markers, s.Batches...)
+	}
+	return nil
+}
+
+// KeepsTransaction takes the source's batches from the first offset of a transaction that is open in the copy. Log
+// compaction removes a marker only after all its transaction's records, so it returns Diverged unless the first is there.
+func KeepsTransaction(records []byte, producerID int64, first batch.Offset) error {
+	b, _, err := batch.Next(records)
+	if err != nil {
+		return fmt.Errorf("the source's batch at offset %d cannot be read: %w", first, err)
+	}
+	if b.BaseOffset() != first || b.ProducerID() != producerID || b.Count() == 0 {
+		return Diverged(fmt.Sprintf("the source has compacted the transaction at offset %d away, before its end was copied", first))
 	}
 	return nil
 }

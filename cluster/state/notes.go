@@ -34,13 +34,19 @@ type TopicNote struct {
 	Configs    map[string]string `cbor:"4,keyasint,omitempty"`
 	Table      string            `cbor:"5,keyasint,omitempty"`
 	Storage    metadata.Storage  `cbor:"6,keyasint"`
+	// Origin names the mirror that keeps the topic, if one does.
+	Origin *metadata.Origin `cbor:"7,keyasint,omitempty"`
 }
 
 // NoteOf describes a topic.
 func NoteOf(topic *metadata.Topic) TopicNote {
-	return TopicNote{
+	note := TopicNote{
 		ID: topic.ID, Name: topic.Name, Partitions: len(topic.Partitions), Configs: topic.Configs, Table: topic.Table, Storage: topic.Storage(),
 	}
+	if origin := topic.Origin; origin.IsMirrored() {
+		note.Origin = &metadata.Origin{Mirror: origin.Mirror, SourceID: origin.SourceID, BeganMs: origin.BeganMs}
+	}
+	return note
 }
 
 // BatchTerms holds the fields of the same names in a sequencer.Batch.

@@ -68,7 +68,7 @@ func (r *replay) growTopic(index uint64, note TopicNote) error {
 			return err
 		}
 	}
-	growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more)}
+	growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more), Restored: true}
 	return r.changeMetadata(index, growth).Err
 }
 
@@ -84,6 +84,9 @@ func (r *replay) createTopic(index uint64, note TopicNote) error {
 		note.Name = unnamedPrefix + note.ID.String()
 	}
 	creation := &metadata.CreateTopic{ID: note.ID, Name: note.Name, Diskless: true, Replicas: make([]metadata.NodeSet, note.Partitions)}
+	if note.Origin != nil && r.Image().Mirrors[note.Origin.Mirror] != nil { // Otherwise nothing could promote it.
+		creation.Origin, creation.Restored = note.Origin, true
+	}
 	return r.changeMetadata(index, creation).Err
 }
 

@@ -327,6 +327,21 @@ tests:
             exp_annotations: {summary: "Retention will soon stop waiting for the table default.t."}
   - interval: 1m
     input_series:
+      - {series: 'tarn_mirror_problems{instance="b1:8080",job="tarn",mirror="old"}', values: 0x17 1x10}
+    alert_rule_test:
+      - {alertname: TarnMirrorStuck, eval_time: 20m}
+  - interval: 1m
+    input_series:
+      - {series: 'tarn_mirror_problems{instance="b1:8080",job="tarn",mirror="old"}', values: 1x30}
+      - {series: 'tarn_mirror_problems{instance="b2:8080",job="tarn",mirror="old"}', values: 1x30}
+    alert_rule_test:
+      - alertname: TarnMirrorStuck
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {mirror: "old", severity: "warn"}
+            exp_annotations: {summary: "The mirror old cannot follow its source."}
+  - interval: 1m
+    input_series:
       - {series: 'tarn_table_waiting_dead_letters{instance="b1:8080",job="tarn",table="default.t"}', values: 3x10 0x20}
     alert_rule_test:
       - {alertname: TarnTableHasDeadLetters, eval_time: 20m}

@@ -28,8 +28,8 @@ type Position struct {
 }
 
 // Groups returns the wanted groups among those that the mirror may describe. After an error it returns those that it
-// could read.
-func (s *Source) Groups(ctx context.Context, wanted func(name string) bool) (groups []Group, err error) {
+// could read. With stable, an offset that an unfinished transaction may change is an error.
+func (s *Source) Groups(ctx context.Context, wanted func(name string) bool, stable bool) (groups []Group, err error) {
 	listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, s.client)
 	if err == nil {
 		err = kerr.ErrorForCode(listed.ErrorCode)
@@ -48,7 +48,7 @@ func (s *Source) Groups(ctx context.Context, wanted func(name string) bool) (gro
 		}
 	}
 	for names := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(committing))), namesPerRequest) {
-		read, failure := s.committed(ctx, names)
+		read, failure := s.committed(ctx, names, stable)
 		groups, err = append(groups, read...), cmp.Or(err, failure)
 	}
 	for names := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(sharing))), namesPerRequest) {
@@ -58,9 +58,9 @@ func (s *Source) Groups(ctx context.Context, wanted func(name string) bool) (gro
 	return groups, err
 }
 
-// committed does not wait for offsets that an open transaction may commit. A promotion aborts that transaction's records.
-func (s *Source) committed(ctx context.Context, names []string) (groups []Group, failure error) {
+func (s *Source) committed(ctx context.Context, names []string, stable bool) (groups []Group, failure error) {
 	request := kmsg.NewPtrOffsetFetchRequest()
+	request.RequireStable = stable
 	for _, name := range names {
 		asked := kmsg.NewOffsetFetchRequestGroup()
 		asked.Group = name

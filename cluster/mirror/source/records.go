@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -20,7 +21,8 @@ const (
 	fetchWait     = 250 * time.Millisecond
 	fetchMinBytes = 512 << 10
 
-	latest, earliest = -1, -2
+	latest, earliest               = -1, -2
+	readUncommitted, readCommitted = 0, 1
 )
 
 // ErrLeaderless says that a partition has no leader at the source.
@@ -49,6 +51,8 @@ type Answer struct {
 	// Offsets reaches from its start to its high watermark.
 	Offsets metadata.Span
 	Records []byte
+	// Open says that a transaction is. Only Offsets finds that out.
+	Open bool
 	// OutOfRange says that the fetched offset is not among Offsets.
 	OutOfRange bool
 	Err        error
@@ -107,7 +111,21 @@ func (s *Source) Fetch(ctx context.Context, wants []Want, maxBytes int) []Answer
 		}
 	}
 	s.explainOutOfRange(ctx, wants, answers)
+	explainEmptiness(wants, answers)
 	return answers
+}
+
+// explainEmptiness fails the partitions that have more offsets, if the reply has no records at all. Then it was not
+// for want of room that they got none.
+func explainEmptiness(wants []Want, answers []Answer) {
+	if slices.ContainsFunc(answers, func(answer Answer) bool { return len(answer.Records) > 0 }) {
+		return
+	}
+	for i, answer := range answers {
+		if answer.Err == nil && !answer.OutOfRange && wants[i].Offset < answer.Offsets.End {
+			answers[i].Err = fmt.Errorf("the source ends at offset %d, but has no record from %d on", answer.Offsets.End, wants[i].Offset)
+		}
+	}
 }
 
 // ErrThrottled stands for a partition that a reply leaves out, as Kafka's does while a client is over its quota.
@@ -152,10 +170,12 @@ func (s *Source) Offsets(ctx context.Context, wants []Want) []Answer {
 			led[i] = wants[at]
 		}
 		asking.Run(func() {
-			starts, ends := s.list(ctx, broker, led, earliest), s.list(ctx, broker, led, latest)
+			starts := s.list(ctx, broker, led, earliest, readUncommitted)
+			stable := s.list(ctx, broker, led, latest, readCommitted)
+			ends := s.list(ctx, broker, led, latest, readUncommitted)
 			for i, at := range positions {
 				offsets := metadata.Span{Start: starts[i].Offsets.End, End: ends[i].Offsets.End}
-				answers[at] = Answer{Offsets: offsets, Err: cmp.Or(starts[i].Err, ends[i].Err)}
+				answers[at] = Answer{Offsets: offsets, Open: stable[i].Offsets.End < offsets.End, Err: cmp.Or(starts[i].Err, stable[i].Err, ends[i].Err)}
 			}
 		})
 	}
@@ -164,12 +184,13 @@ func (s *Source) Offsets(ctx context.Context, wants []Want) []Answer {
 }
 
 // list returns, as the end of each answer's offsets, the offset for a special timestamp.
-func (s *Source) list(ctx context.Context, broker int32, wants []Want, timestamp int64) []Answer {
+func (s *Source) list(ctx context.Context, broker int32, wants []Want, timestamp int64, isolation int8) []Answer {
 	if broker < 0 {
 		answers, _ := unanswered(wants, ErrLeaderless)
 		return answers
 	}
 	request, topics := kmsg.NewPtrListOffsetsRequest(), map[string]int{}
+	request.IsolationLevel = isolation
 	for _, want := range wants {
 		if _, listed := topics[want.Topic]; !listed {
 			topics[want.Topic] = len(request.Topics)

@@ -85,9 +85,10 @@ func (d *draft) editOrigin(id TopicID) *Origin {
 
 // checkGrower lets only its mirror add partitions to a mirrored topic. A promotion that is under way then begins
 // again, since the brokers have yet to copy those, and their groups' offsets.
-func (d *draft) checkGrower(topic *Topic, mirror string) error {
+func (d *draft) checkGrower(topic *Topic, growth *AddPartitions) error {
+	mirror := growth.Mirror
 	switch {
-	case !topic.Origin.IsMirrored() && mirror == "":
+	case growth.Restored || !topic.Origin.IsMirrored() && mirror == "":
 		return nil
 	case mirror == "":
 		return refusal.New(kerr.PolicyViolation, "topic %q is a copy that the mirror %q keeps: add partitions at its source",
@@ -159,6 +160,9 @@ func (e Edit) Promote(name string, round uint64, ends map[PartitionID]MirroredEn
 		for i, before := range topic.Partitions {
 			end, p := ends[topic.PartitionID(int32(i))], *before
 			p.LeaderEpoch = max(p.LeaderEpoch, min(end.SourceEpoch, highestSourceEpoch)) + 1
+			if m.Promotion.Forced { // The source's epoch may not be known, or may have risen since it last answered.
+				p.LeaderEpoch += lostLeaderEpochs
+			}
 			p.Version++
 			p.Sealed = false
 			e.put(end.Partition, &p)

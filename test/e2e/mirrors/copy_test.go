@@ -212,6 +212,11 @@ func TestARecoveryRestoresACopyAtItsOffsetsWithoutTheCredentials(t *testing.T) {
 		Topic: "t", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: 1}},
 	}}})
 	p.start("t", "--source-config", loginFile(t, "root"))
+	rig.AwaitStable(t, rig.Dial(t, p.target.Addr()), "t", 2, 2)
+	rig.AdminDo(t, root, rig.AdminGrow("t", 2)) // The copy of the metadata does not know of this.
+	rig.Eventually(t, func(c *assert.CollectT) {
+		require.Len(c, rig.DescribeTopic(c, rig.Dial(t, p.target.Addr()), "t").Partitions, 2)
+	})
 	for i, value := range []string{"b", "c"} { // Each object tells of the one before it.
 		write(value)
 		rig.AwaitStable(t, rig.Dial(t, p.target.Addr()), "t", int64(i+3), int64(i+3))
@@ -233,5 +238,5 @@ func TestARecoveryRestoresACopyAtItsOffsetsWithoutTheCredentials(t *testing.T) {
 		assert.Equal(t, []string{" a", "  b"}, values)
 		return none
 	})
-	assert.Contains(t, p.must("status"), "stopped")
+	assert.Regexp(t, `(?s)stopped.*\nt +2 `, p.must("status"))
 }

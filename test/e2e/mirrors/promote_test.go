@@ -14,6 +14,7 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/pause"
 	"github.com/tarnlog/tarn/test/internal/rig"
+	"github.com/tarnlog/tarn/test/internal/wire"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
 
@@ -86,6 +87,31 @@ func TestAPromotionIsRefusedWhileTheSourceIsWrittenTo(t *testing.T) {
 	p.awaitSame("t")
 }
 
+func TestAPromotionWaitsForOffsetsWhoseMarkerIsLate(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, rig.Classic)
+	rig.CreateTopic(t, p.source, rig.Classic, "t", 1)
+	late := rig.NewBareProducer(t, p.source, rig.NewerFlow, "late", rig.Patience)
+	rig.RequireCode(t, nil, late.CommitOffset("g", 1))
+	p.start("t")
+
+	var promoting sync.WaitGroup
+	promoting.Go(func() {
+		_, err := p.run("promote", "m")
+		assert.NoError(t, err)
+	})
+	rig.Eventually(t, func(t *assert.CollectT) { // The brokers are draining.
+		rig.On(t, p.target, 1, func(conn *wire.Conn) (none struct{}) {
+			rig.RequireCode(t, kerr.NotEnoughReplicas, rig.ProduceBatch(t, conn, "t", []byte("no batch")).ErrorCode)
+			return none
+		})
+	})
+	ended := late.End(true)
+	promoting.Wait()
+	rig.RequireCode(t, nil, ended)
+	assert.Contains(t, rig.GroupOffsets(t, rig.Admin(t, p.target), "g"), "t")
+}
+
 func TestAForcedPromotionMakesNoGroupSkipNewRecords(t *testing.T) {
 	rig.BothModes(t, func(t *testing.T, m rig.Mode) {
 		p := startPair(t, m)
@@ -100,6 +126,8 @@ func TestAForcedPromotionMakesNoGroupSkipNewRecords(t *testing.T) {
 			require.NoError(c, err)
 			require.EqualValues(c, 40, offsets["t"][0].At)
 		})
+
+		rig.RequireCode(t, kerr.OffsetNotAvailable, rig.FetchFrom(t, rig.Dial(t, p.target.Addr()), "t", 40).ErrorCode)
 
 		p.source.Stop(1)
 		p.must("promote", "m", "--force")
