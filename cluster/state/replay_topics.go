@@ -68,8 +68,8 @@ func (r *replay) growTopic(index uint64, note TopicNote) error {
 			return err
 		}
 	}
-	growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more), Restored: true}
-	return r.changeMetadata(index, growth).Err
+	growth := &metadata.AddPartitions{Topic: topic.ID, From: len(topic.Partitions), Replicas: make([]metadata.NodeSet, more)}
+	return r.changeMetadata(index, metadata.Restored{Change: growth}).Err
 }
 
 func (r *replay) createTopic(index uint64, note TopicNote) error {
@@ -85,9 +85,9 @@ func (r *replay) createTopic(index uint64, note TopicNote) error {
 	}
 	creation := &metadata.CreateTopic{ID: note.ID, Name: note.Name, Diskless: true, Replicas: make([]metadata.NodeSet, note.Partitions)}
 	if note.Origin != nil && r.Image().Mirrors[note.Origin.Mirror] != nil { // Otherwise nothing could promote it.
-		creation.Origin, creation.Restored = note.Origin, true
+		creation.Origin = note.Origin
 	}
-	return r.changeMetadata(index, creation).Err
+	return r.changeMetadata(index, metadata.Restored{Change: creation}).Err
 }
 
 // restoreUnnamedTopics makes room for the pending batches whose topics or partitions no note describes,

@@ -40,6 +40,8 @@ type draft struct {
 	base      *Image
 	// edited has the draft's own copy of each topic that it has touched, or nil for one that it has deleted.
 	edited map[TopicID]*Topic
+	// restoring says that the change is Restored.
+	restoring bool
 }
 
 func (im *Image) newDraft(raftIndex uint64) *draft {

@@ -85,10 +85,9 @@ func (d *draft) editOrigin(id TopicID) *Origin {
 
 // checkGrower lets only its mirror add partitions to a mirrored topic. A promotion that is under way then begins
 // again, since the brokers have yet to copy those, and their groups' offsets.
-func (d *draft) checkGrower(topic *Topic, growth *AddPartitions) error {
-	mirror := growth.Mirror
+func (d *draft) checkGrower(topic *Topic, mirror string) error {
 	switch {
-	case growth.Restored || !topic.Origin.IsMirrored() && mirror == "":
+	case d.restoring || !topic.Origin.IsMirrored() && mirror == "":
 		return nil
 	case mirror == "":
 		return refusal.New(kerr.PolicyViolation, "topic %q is a copy that the mirror %q keeps: add partitions at its source",

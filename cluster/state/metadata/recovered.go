@@ -64,3 +64,11 @@ func (im *Image) AwaitingTheLost() []PartitionID {
 			slices.ContainsFunc(p.Replicas, func(id NodeID) bool { return im.CanServe(p, id) })
 	})
 }
+
+// Restored is a change that a recovery repeats. The lost cluster made it, so no mirror has a say. It is never stored.
+type Restored struct{ Change }
+
+func (r Restored) applyTo(d *draft) (any, error) {
+	d.restoring = true
+	return r.Change.applyTo(d)
+}

@@ -151,8 +151,6 @@ type CreateTopic struct {
 	Backup bool `cbor:"9,keyasint,omitempty"`
 	// Origin is set by a mirror.
 	Origin *Origin `cbor:"10,keyasint,omitempty"`
-	// Restored is as in AddPartitions.
-	Restored bool `cbor:"-"`
 	// MaxPartitions is the most that the cluster may have afterwards. 0 means no limit.
 	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
@@ -179,7 +177,7 @@ func (c *CreateTopic) applyTo(d *draft) (any, error) {
 	if err := d.setTable(c.ID, c.Table); err != nil {
 		return nil, err
 	}
-	partitions := &AddPartitions{Topic: c.ID, Replicas: c.Replicas, Restored: c.Restored}
+	partitions := &AddPartitions{Topic: c.ID, Replicas: c.Replicas}
 	if c.Origin != nil {
 		partitions.Mirror = c.Origin.Mirror
 	}
@@ -193,8 +191,6 @@ type AddPartitions struct {
 	Replicas []NodeSet `cbor:"3,keyasint"`
 	// Mirror is the one that asks, if any.
 	Mirror string `cbor:"4,keyasint,omitempty"`
-	// Restored says that a recovery repeats what the lost cluster did, so that no mirror has a say. It is never stored.
-	Restored bool `cbor:"-"`
 	// MaxPartitions is as in CreateTopic.
 	MaxPartitions int `cbor:"45,keyasint,omitempty"`
 }
@@ -212,7 +208,7 @@ func (a *AddPartitions) applyTo(d *draft) (any, error) {
 		return nil, err
 	}
 	topic := d.editTopic(a.Topic)
-	if err := d.checkGrower(topic, a); err != nil {
+	if err := d.checkGrower(topic, a.Mirror); err != nil {
 		return nil, err
 	}
 	if len(a.Replicas) == 0 {

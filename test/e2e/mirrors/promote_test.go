@@ -92,6 +92,8 @@ func TestAPromotionWaitsForOffsetsWhoseMarkerIsLate(t *testing.T) {
 	p := startPair(t, rig.Classic)
 	rig.CreateTopic(t, p.source, rig.Classic, "t", 1)
 	late := rig.NewBareProducer(t, p.source, rig.NewerFlow, "late", rig.Patience)
+	rig.ProduceValues(t, rig.Client(t, p.source), "t", "a")
+	rig.CommitAsAdmin(t, rig.Admin(t, p.source), "g", "t", 0)
 	rig.RequireCode(t, nil, late.CommitOffset("g", 1))
 	p.start("t")
 
@@ -109,7 +111,7 @@ func TestAPromotionWaitsForOffsetsWhoseMarkerIsLate(t *testing.T) {
 	ended := late.End(true)
 	promoting.Wait()
 	rig.RequireCode(t, nil, ended)
-	assert.Contains(t, rig.GroupOffsets(t, rig.Admin(t, p.target), "g"), "t")
+	assert.Equal(t, map[string]int64{"t": 1}, rig.GroupOffsets(t, rig.Admin(t, p.target), "g"))
 }
 
 func TestAForcedPromotionMakesNoGroupSkipNewRecords(t *testing.T) {
