@@ -174,12 +174,15 @@ func atOffsets(records []*kgo.Record) (lines []string) {
 func readCompacted(t *testing.T, e endpoint, topic string) map[string]string {
 	ends, err := e.admin(t).ListEndOffsets(patient(t), topic)
 	require.NoError(t, err)
-	latest, all := map[string]string{}, e.reader(t, topic)
-	for count, last := 1, int64(-1); last+1 < ends[topic][0].Offset; count++ {
-		r := all.until(t, count)[count-1]
-		latest[string(r.Key)], last = atOffsets([]*kgo.Record{r})[0], r.Offset
-		if r.Value == nil {
-			delete(latest, string(r.Key))
+	latest, client := map[string]string{}, e.reader(t, topic).client
+	for ctx, last := patient(t), int64(-1); last+1 < ends[topic][0].Offset; {
+		fetches := client.PollFetches(ctx)
+		require.NoError(t, fetches.Err())
+		for _, r := range fetches.Records() {
+			latest[string(r.Key)], last = atOffsets([]*kgo.Record{r})[0], r.Offset
+			if r.Value == nil {
+				delete(latest, string(r.Key))
+			}
 		}
 	}
 	return latest

@@ -227,7 +227,7 @@ func (s *session) promote(ctx context.Context, name string, action metadata.Mirr
 		last = status
 		if time.Since(remarked) >= progressInterval {
 			remarked = time.Now()
-			s.remark("still promoting: %s", cmp.Or(printable(status.Trouble()), describeProgress(status.Lag)))
+			s.remark("still promoting: %s", describeWait(status))
 		}
 		return false
 	})

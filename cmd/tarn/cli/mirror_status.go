@@ -143,6 +143,17 @@ func describeProgress(lag mirror.Lag) string {
 	return "caught up"
 }
 
+// describeWait says what a promotion is most likely waiting for.
+func describeWait(status mirror.Status) string {
+	switch {
+	case status.Trouble() != "":
+		return printable(status.Trouble())
+	case status.Records != nil && *status.Records == 0:
+		return "all is copied, and the source is given time to end its open transactions"
+	}
+	return describeProgress(status.Lag)
+}
+
 func describeCopy(topic mirror.TopicStatus) string {
 	var parts []string
 	switch {
