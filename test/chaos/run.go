@@ -87,6 +87,7 @@ func (r *run) deadline() time.Duration {
 func (r *run) exercise(ctx context.Context, l *lab.Lab) error {
 	env := workload.NewEnv(ctx, l, r.seed)
 	defer env.Close()
+	env.Faulting = r.duration
 	for _, w := range r.workloads {
 		if err := w.Start(env); err != nil {
 			return fmt.Errorf("start the workload %s: %w", w.Name, err)

@@ -27,7 +27,7 @@ func All(h history.History) []Anomaly {
 	h, found := AcrossLosses(h)
 	for _, check := range []func(history.History) []Anomaly{
 		Troubles, Records, Order, Positions, Commits, Ends, Progress, Backlog, States, Keys, Objects, Transactions, Tables,
-		Upserts, Expiry, Fences, Unplaced, Queues,
+		Upserts, Expiry, Fences, Unplaced, Queues, Mirrors,
 	} {
 		found = append(found, check(h)...)
 	}

@@ -98,6 +98,9 @@ type Op struct {
 	// answer shows that an unanswered one was stored. Its Outcome is Unknown.
 	Unplaced bool `json:"unplaced,omitempty"`
 
+	// Intrudes marks a Send to a topic that its client takes for a mirror's copy, and so for read-only.
+	Intrudes bool `json:"intrudes,omitempty"`
+
 	// Broker is the only one to which a write was sent, if its client knows that.
 	Broker int32 `json:"broker,omitempty"`
 
@@ -132,7 +135,7 @@ func (o Op) Detail() string {
 		if detail = fmt.Sprintf("%s at %d", first.Value, first.Offset); len(o.Records) > 1 {
 			detail += fmt.Sprintf(" to %s at %d", last.Value, last.Offset)
 		}
-	case o.Kind == Send && o.Outcome == OK, o.Kind == State:
+	case (o.Kind == Send || o.Kind == Feed) && o.Outcome == OK, o.Kind == State:
 		detail = fmt.Sprintf("%s at %d", o.Value, o.Offset)
 	case o.Kind == Put:
 		detail = fmt.Sprintf("%s=%s at %d, tombstone: %t", o.Key, o.Value, o.Offset, o.Tombstone)
@@ -142,7 +145,7 @@ func (o Op) Detail() string {
 		detail = fmt.Sprintf("%d records from offset %d to %d", len(o.Locks), o.Locks[0].Offset, o.Locks[len(o.Locks)-1].Offset)
 	case o.Kind == Decide:
 		detail = o.Transaction
-	case o.Kind == Observe:
+	case o.Kind == Observe, o.Kind == Original, o.Kind == Copy:
 		detail = fmt.Sprintf("%d records from offset %d to %d", len(o.Entries), o.From, o.Offset)
 	case o.Kind == Upserted:
 		detail = fmt.Sprintf("%d records and %d rows", len(o.Entries), len(o.State))

@@ -80,6 +80,7 @@ type Lab struct {
 	Nodes      []*Node // Node i has id i+1.
 	Compactors []*Node
 	Neighbour  *Lab // Nil until StartNeighbour.
+	Source     *Lab // Nil until StartSource.
 	Network    *Network
 	Store      *Store
 	History    *history.Recorder
@@ -93,6 +94,9 @@ type Lab struct {
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 
+	// sourceTurn is held by whoever starts or kills the node of Source.
+	sourceTurn chan struct{}
+
 	clientProcesses sync.Map // From a process id to the Party of its clients.
 
 	losses atomic.Int64           // How often every disk has been lost.
@@ -104,7 +108,7 @@ type Lab struct {
 
 // Start returns once every node serves. The lab must be closed, even after an error.
 func Start(ctx context.Context, config Config) (l *Lab, err error) {
-	l = &Lab{config: config, History: config.History, Network: newNetwork(), stop: func() {}}
+	l = &Lab{config: config, History: config.History, Network: newNetwork(), stop: func() {}, sourceTurn: make(chan struct{}, 1)}
 	l.Tempo = newTempo(config.Simulated)
 	if config.Simulated {
 		l.world = newSimulation(l.Network, l.Tempo)

@@ -138,6 +138,7 @@ func (n *Node) Stop() {
 // ReviveCrashed starts the nodes that ended by themselves. That is an anomaly already, but their
 // data can still be checked.
 func (l *Lab) ReviveCrashed() (err error) {
+	defer l.claimSource()()
 	for _, n := range l.processes() {
 		select {
 		case <-n.run.exited:

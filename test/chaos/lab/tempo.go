@@ -132,6 +132,7 @@ func (l *Lab) passLongNight(length time.Duration) error {
 }
 
 func (l *Lab) passNight(length time.Duration) (err error) {
+	defer l.claimSource()()
 	morning := make(chan struct{})
 	l.setMorning(morning)
 	l.History.Add(history.Op{Kind: history.Night, Start: l.History.Now(), End: l.History.Now() + length})

@@ -83,7 +83,7 @@ func (e *Env) createTopics(topics ...*Topic) error {
 // create makes sure that a topic exists, and learns its id, which is none of those deleted.
 func (c *caller) create(topic *Topic, deleted [][16]byte) error {
 	wanted := kmsg.CreateTopicsRequestTopic{Topic: topic.Name, NumPartitions: topic.Partitions, ReplicationFactor: replicationFactor}
-	if topic.Diskless {
+	if topic.Diskless || len(c.lab.Nodes) < replicationFactor {
 		wanted.ReplicationFactor = -1
 	}
 	for key, value := range c.configsOf(*topic) {

@@ -149,18 +149,24 @@ func (e *Env) startTrimmer(topic Topic) {
 			if err != nil {
 				continue
 			}
-			op := history.Op{Kind: history.Trim, Client: "trimmer", Partition: topic.partition(0), Offset: end / 2, Start: e.History.Now(), Outcome: history.OK}
-			response, err := call[*kmsg.DeleteRecordsResponse](c, broker, &kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: millis(requestTimeout),
-				Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: op.Offset}}}}})
-			if err == nil {
-				err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
-			}
-			if err != nil {
-				op.Outcome, op.Note = history.Unknown, brief(err)
-			}
-			e.History.Add(op)
+			_ = e.trim(c, broker, topic, end/2) // It has been recorded.
 		}
 	})
+}
+
+// trim asks a broker once to delete the records of a topic's first partition below an offset.
+func (e *Env) trim(c *caller, broker int32, topic Topic, offset int64) error {
+	op := history.Op{Kind: history.Trim, Client: "trimmer", Partition: topic.partition(0), Offset: offset, Start: e.History.Now(), Outcome: history.OK}
+	response, err := call[*kmsg.DeleteRecordsResponse](c, broker, &kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: millis(requestTimeout),
+		Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: topic.Name, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: op.Offset}}}}})
+	if err == nil {
+		err = kerr.ErrorForCode(response.Topics[0].Partitions[0].ErrorCode)
+	}
+	if err != nil {
+		op.Outcome, op.Note = history.Unknown, brief(err)
+	}
+	e.History.Add(op)
+	return err
 }
 
 // auditKeys scans every copy once the cleaner has finished with it, since a deleted key can come

@@ -43,7 +43,11 @@ func (e *Env) newClient(name string, zone int, options ...kgo.Opt) *kgo.Client {
 // none can be said to have failed, and one that ends in an error is an anomaly.
 func (e *Env) startIdempotentProducer(name string, zone int, partitions []history.Partition) {
 	e.expect(history.Send, name, "", partitions)
-	e.Write(func(ctx context.Context, random *rand.Rand) {
+	e.Write(e.idempotentProducer(name, zone, partitions))
+}
+
+func (e *Env) idempotentProducer(name string, zone int, partitions []history.Partition) func(context.Context, *rand.Rand) {
+	return func(ctx context.Context, random *rand.Rand) {
 		client := e.newClient(name, zone, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProduceRequestTimeout(requestTimeout),
 			kgo.UnknownTopicRetries(-1), kgo.StopProducerOnDataLossDetected(), kgo.ProducerLinger(5*time.Millisecond),
 			kgo.ProducerBatchCompression(pick(random, []kgo.CompressionCodec{kgo.NoCompression(), kgo.SnappyCompression(), kgo.Lz4Compression()})))
@@ -63,7 +67,7 @@ func (e *Env) startIdempotentProducer(name string, zone int, partitions []histor
 		_ = client.Flush(patient) // Closing fails what is left,
 		client.Close()
 		_ = client.Flush(e.running) // and this waits until that is recorded.
-	})
+	}
 }
 
 // plainProducer sends each record once, without idempotence, so that a refusal is final.
@@ -137,7 +141,9 @@ func (p *plainProducer) send(topic Topic, index int32) error {
 		op.Offset, op.Note = 0, brief(err)
 		delete(p.leaders, partition)
 	}
-	if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable {
+	if op.Intrudes && errors.Is(err, kerr.PolicyViolation) {
+		op.Outcome = history.Failed
+	} else if code, ok := errors.AsType[*kerr.Error](err); ok && !code.Retriable {
 		p.env.History.Trouble(op.Client, "send-error", "%s to %s got %s, which clients do not retry", op.Value, partition, code.Message)
 	}
 	p.env.History.Add(op)

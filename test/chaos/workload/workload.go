@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tarnlog/tarn/test/chaos/history"
 	"github.com/tarnlog/tarn/test/chaos/lab"
@@ -32,7 +33,7 @@ type Workload struct {
 func All() []Workload {
 	return slices.Concat(logWorkloads(), libraryWorkloads(), []Workload{
 		offsetsWorkload(), topicsWorkload(), keysWorkload(), transactionsWorkload(), tablesWorkload(), neighbourWorkload(),
-		upsertsWorkload(), recoveryWorkload(), idleWorkload(), queueWorkload(),
+		upsertsWorkload(), recoveryWorkload(), idleWorkload(), queueWorkload(), mirrorWorkload(),
 	})
 }
 
@@ -56,6 +57,8 @@ func Select(names []string) (chosen []Workload, err error) {
 // Env is what workloads run in. It ends them in three steps: StopWriters, Audit and Close.
 type Env struct {
 	*lab.Lab
+	// Faulting is how long faults are injected, not counting the nights.
+	Faulting time.Duration
 
 	seeds    *rand.Rand
 	audits   []func(context.Context)
