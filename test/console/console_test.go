@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -14,11 +15,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sr"
 
+	"github.com/tarnlog/tarn/cmd/tarn/cli"
 	"github.com/tarnlog/tarn/test/internal/peers"
 	"github.com/tarnlog/tarn/test/tarntest"
 )
@@ -35,6 +38,7 @@ func TestTheConsoleInChromium(t *testing.T) {
 	require.NoError(t, err)
 	defer client.Close()
 	fill(ctx, t, client)
+	startMirrors(ctx, t, c)
 	registry, err := sr.NewClient(sr.URLs(c.URL(1) + "/registry"))
 	require.NoError(t, err)
 	_, err = registry.CreateSchema(ctx, "invoices-value", sr.Schema{
@@ -119,6 +123,30 @@ func fill(ctx context.Context, t *testing.T, client *kgo.Client) {
 	deleted, err := admin.DeleteRecords(ctx, unread)
 	require.NoError(t, err)
 	require.NoError(t, deleted.Error())
+}
+
+// startMirrors leaves a cluster with one mirror that has caught up, and one that is stopped and so of unknown lag.
+func startMirrors(ctx context.Context, t *testing.T, c *tarntest.Cluster) {
+	source := tarntest.Start(t)
+	client, err := kgo.NewClient(kgo.SeedBrokers(source.Addr()), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	require.NoError(t, err)
+	defer client.Close()
+	for _, topic := range []string{"shipments", "returns"} {
+		_, err := kadm.NewClient(client).CreateTopic(ctx, 3, 1, nil, topic)
+		require.NoError(t, err)
+	}
+	require.NoError(t, client.ProduceSync(ctx, record("shipments", 0, time.Now())).FirstErr())
+	for _, args := range [][]string{
+		{"start", "old", "--source", source.Addr(), "--topics", "ship.*", "--exclude", markup},
+		{"start", "retired", "--source", source.Addr(), "--topics", "returns"},
+		{"stop", "retired"},
+	} {
+		root := &cobra.Command{}
+		root.AddCommand(cli.Commands()...)
+		root.SetOut(io.Discard)
+		root.SetArgs(append([]string{"mirror", "--bootstrap-server", c.Addr()}, args...))
+		require.NoError(t, root.ExecuteContext(ctx))
+	}
 }
 
 // trickle writes at rates that rise and fall, so that the plots have a shape.

@@ -99,6 +99,17 @@ async function walk(browser) {
   await page.waitForFunction(async () => (await navigator.clipboard.readText()).includes('FROM tarn."default"."orders"'));
   await look("tables");
 
+  await follow("Mirrors");
+  const mirror = (name) => page.locator("section.card", { has: page.getByRole("heading", { name, exact: true }) });
+  await mirror("old").locator("tr", { hasText: /shipments\s*3\s*0\s*0 s\s*ready to promote/ }).waitFor();
+  await mirror("old").locator("code", { hasText: markup }).waitFor();
+  await mirror("retired").locator("tr", { hasText: /returns\s*3\s*unknown\s*unknown\s*not ready/ }).waitFor();
+  await look("mirrors");
+  await follow("shipments");
+  await see("section.card", /read-only.*tarn mirror promote old/);
+  await see(".records td", "kettle");
+  await look("mirrored");
+
   await follow("Volumes");
   await see("tbody tr:nth-child(3) i.hard");
   await look("volumes");

@@ -73,6 +73,7 @@ func Handler(config Config) http.Handler {
 		"groups":                 call.groups,
 		"volumes":                call.volumes,
 		"tables":                 call.tables,
+		"mirrors":                call.mirrors,
 	} {
 		mux.Handle("GET /api/v1/"+path, s.serve(handle))
 	}

@@ -26,6 +26,8 @@ type topicRow struct {
 	// Mode is the one that the topic has or is changing to, and Changing counts the partitions that have yet to take it.
 	Mode     tierstate.Mode `json:"mode"`
 	Changing int            `json:"changing_partitions"`
+	// Mirror, unless empty, names the mirror that keeps the topic, which is then read-only.
+	Mirror string `json:"mirror,omitempty"`
 	// The rest are nil unless every partition was measured. Bytes is the size of one copy of the records. LocalBytes
 	// is on the leaders' disks and BucketBytes in the bucket, and a record may be in both. Written only grows, so
 	// that two answers give a rate.
@@ -81,6 +83,9 @@ func (c call) topicRow(stock *stock, topic *supervisor.Topic) topicRow {
 		Mode: tierstate.ModeOf(topic.Diskless, topic.Tiered), Changing: topic.Changing(),
 	}
 	row.Partitions.add(topic.Topic)
+	if topic.Origin.IsMirrored() {
+		row.Mirror = topic.Origin.Mirror
+	}
 	var bytes, local, bucket, records, written int64
 	for i := range topic.Partitions {
 		p, known := stock.of(topic, int32(i))

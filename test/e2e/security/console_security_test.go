@@ -178,7 +178,7 @@ func TestHTTPHasTheClustersUsersAndACLs(t *testing.T) {
 				require.Contains(t, answer, `"open"`)
 				require.NotContains(t, answer, "closed")
 			}
-			for _, path := range []string{tablesPath + "/closed", "/api/v1/topics/closed/records", "/api/v1/topics/absent", "/api/v1/volumes", "/api/v1/state", "/debug/pprof/"} {
+			for _, path := range []string{tablesPath + "/closed", "/api/v1/topics/closed/records", "/api/v1/topics/absent", "/api/v1/volumes", "/api/v1/mirrors", "/api/v1/state", "/debug/pprof/"} {
 				require.Contains(t, alice.gets(t, http.StatusForbidden, path), "User:alice needs")
 			}
 			alice.gets(t, http.StatusForbidden, tablesPath+"/open", `{"updates":[{"action":"set-properties","updates":{"a":"b"}}]}`)

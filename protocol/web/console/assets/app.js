@@ -4,6 +4,7 @@
 import { get } from "./api.js";
 import { el, note, present } from "./elements.js";
 import { groupPage, groupsPage } from "./groups.js";
+import { mirrorsPage } from "./mirrors.js";
 import { overviewPage } from "./overview.js";
 import { remember } from "./plots.js";
 import { tablesPage } from "./tables.js";
@@ -11,7 +12,10 @@ import { topicPage, topicsPage } from "./topics.js";
 import { volumesPage } from "./volumes.js";
 
 const refreshMs = 2000;
-const sections = new Map([["", [overviewPage]], ["topics", [topicsPage, topicPage]], ["groups", [groupsPage, groupPage]], ["tables", [tablesPage]], ["volumes", [volumesPage]]]);
+const sections = new Map([
+  ["", [overviewPage]], ["topics", [topicsPage, topicPage]], ["groups", [groupsPage, groupPage]],
+  ["tables", [tablesPage]], ["mirrors", [mirrorsPage]], ["volumes", [volumesPage]],
+]);
 const [main, who, trouble] = ["main", "#who", "#trouble"].map((selector) => document.querySelector(selector));
 
 let leave = () => {};

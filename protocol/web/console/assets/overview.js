@@ -2,6 +2,7 @@
 import { get } from "./api.js";
 import { bytes, card, compact, count, el, faint, pill, plural, table, tile } from "./elements.js";
 import { groupsCard, inDanger } from "./groups.js";
+import { hasProblems } from "./mirrors.js";
 import { latestRate } from "./plots.js";
 import { throughputCard, topicsTable, trouble } from "./topics.js";
 import { heldBack } from "./volumes.js";
@@ -9,7 +10,7 @@ import { heldBack } from "./volumes.js";
 const shownRows = 5;
 
 // worries returns a pill for each thing that is wrong, as far as the user may know.
-function worries({ nodes, quorum, partitions }, groups, volumes, tables) {
+function worries({ nodes, quorum, partitions }, groups, volumes, tables, mirrors) {
   const some = (tone, items, noun, fault, href) => items.length > 0 && el("a", { href }, pill(tone, `${plural(items.length, noun)} ${fault}`));
   return [
     quorum?.leader === null && pill("bad", "the quorum has no leader"),
@@ -21,14 +22,17 @@ function worries({ nodes, quorum, partitions }, groups, volumes, tables) {
     some("warn", volumes.filter(heldBack), "volume", "holding writes back", "#/volumes"),
     some("warn", tables.filter((row) => row.problem), "table", "failing", "#/tables"),
     some("warn", tables.filter((row) => row.dead_letters > 0), "table", "with dead letters", "#/tables"),
+    some("warn", mirrors.filter(hasProblems), "mirror", "with problems", "#/mirrors"),
   ].filter(Boolean);
 }
 
 export const overviewPage = () => ({
   title: "Overview",
   async draw({ cluster, topics, beside }) {
-    const [{ groups, problem }, { volumes }, { tables }] = await Promise.all([get("groups"), cluster.quorum ? get("volumes") : { volumes: [] }, get("tables")]);
-    const wrong = worries(cluster, groups, volumes, tables);
+    const [{ groups, problem }, { volumes }, { tables }, { mirrors }] = await Promise.all([
+      get("groups"), cluster.quorum ? get("volumes") : { volumes: [] }, get("tables"), cluster.quorum ? get("mirrors") : { mirrors: [] },
+    ]);
+    const wrong = worries(cluster, groups, volumes, tables, mirrors);
     beside(wrong.length > 0 ? wrong : pill("good", "healthy"));
 
     const own = topics.filter((topic) => !topic.internal);

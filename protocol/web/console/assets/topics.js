@@ -2,6 +2,7 @@
 import { get } from "./api.js";
 import { bytes, card, compact, count, el, faint, link, pill, plural, table, tile } from "./elements.js";
 import { groupsCard } from "./groups.js";
+import { readOnlyCard } from "./mirrors.js";
 import { latestRate, plot, series, sparkline } from "./plots.js";
 import { recordBrowser } from "./records.js";
 
@@ -38,7 +39,7 @@ export function trouble({ offline, under_replicated }) {
 }
 
 export const topicsTable = (topics) => table(topics, [
-  ["Topic", (topic) => [link("topics", topic.name), topic.internal && faint(" internal"), " ", trouble(topic.partitions)]],
+  ["Topic", (topic) => [link("topics", topic.name), topic.internal && faint(" internal"), topic.mirror && faint(" read-only"), " ", trouble(topic.partitions)]],
   ["Mode", mode],
   ["Partitions", (topic) => count(topic.partitions.total), "number"],
   ["Records", (topic) => count(topic.records), "number"],
@@ -67,6 +68,7 @@ export const topicPage = (name) => ({
     const classic = partitions.some((p) => p.mode !== "diskless");
     const inTwoPlaces = partitions.some((p) => p.mode === "tiered" || p.uploaded_to !== null || p.changing_to);
     return [
+      topic.mirror && readOnlyCard(topic),
       el("div.tiles",
         modeTile(topic),
         tile("Partitions", count(topic.partitions.total), trouble(topic.partitions) || "all available"),
