@@ -99,7 +99,7 @@ plugin-flood: build ## Flood a small file system under Tarn and under Strimzi's 
 	TARN_BINARY=$(CURDIR)/bin/tarn go test -tags disk,plugin -count=1 -v -run Plugin ./test/disk
 
 bench: build ## Measure Tarn beside Apache Kafka
-	@$(INSTALL) kafka minio python lakehouse
+	@$(INSTALL) kafka apps minio python lakehouse
 	TARN_BINARY=$(CURDIR)/bin/tarn go run ./test/bench $(ARGS)
 
 simulate: simulate-cluster ## Simulate the cluster, then the compaction planner through seven days and a table through 1,000 commits

@@ -92,7 +92,7 @@ func (b *bench) run() (err error) {
 		b.measureCompaction, b.measureTables, b.measureFailover, b.measureQuotas, b.measureLag, b.measureSteadyState,
 		b.measureMemory, b.measureStalls, b.measureDownloads,
 		b.measureManyTables, b.measureTieredLatency, b.measureTieredPuts, b.measureSwitch, b.measureMove, b.measureClassicTable,
-		b.measureUpserts, b.measureProducers,
+		b.measureUpserts, b.measureProducers, b.measureMirror,
 	} {
 		if err := measure(ctx); err != nil {
 			return err

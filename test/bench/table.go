@@ -131,7 +131,7 @@ var rows = slices.Concat([]row{
 		{"steady", diskless, bucketGrowth},
 		{"steady", diskless, snapshotGrowth},
 		{"steady", diskless, memoryGrowth},
-	}, manyTablesRows, quotaRows, lagRows)
+	}, manyTablesRows, quotaRows, lagRows, mirrorRows)
 
 type series struct {
 	subject subject

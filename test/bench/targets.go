@@ -44,6 +44,8 @@ func targets() map[series]target {
 		{classicWithStore, toDisklessPause}: atMost(2), {classicWithStore, toClassicPause}: atMost(2), {classicWithStore, failedSends}: atMost(0),
 		{tiered, movedShare}: atMost(2), {classicWithStore, queryableTail}: atMost(25),
 
+		{classic, mirrorCPU}: atMost(0.333), {classic, promotionTime}: atMost(5),
+
 		{diskless, topicChange}: atMost(1.5), {diskless, isrChange}: atMost(1.5), {diskless, tableChange}: atMost(1.5),
 		{diskless, crowdedIdling}: atMost(1),
 
