@@ -211,18 +211,24 @@ func (m *migration) auditCopy(ctx context.Context, topic Topic) {
 	}
 }
 
-// startIntruder starts a producer that writes to the copies until it hears of their promotion.
+// startIntruder starts a producer that writes to the copies from the start. Once it has heard of their promotion,
+// no broker may refuse it for good, however little that one has heard itself.
 func (m *migration) startIntruder() {
 	m.Write(func(ctx context.Context, random *rand.Rand) {
-		p := m.newPlainProducer("mirror.intruder", 2, allReplicas)
+		p := m.newPlainProducer("mirror.intruder", 0, allReplicas)
 		defer p.close()
-		p.shape = func(op *history.Op, _ *batch.Record) { op.Intrudes = true }
-		for m.Pace(ctx, 2*plainInterval) {
+		p.shape = func(op *history.Op, _ *batch.Record) {
 			select {
 			case <-m.promoted:
-				return
 			default:
-				_ = p.send(pick(random, m.copies.plain[:]), 0) // It has been recorded.
+				op.Intrudes = true
+			}
+		}
+		for m.Pace(ctx, plainInterval) {
+			topic := pick(random, m.copies.plain[:])
+			p.leaders[topic.partition(0)] = p.anyBroker() // A client's metadata may be stale.
+			if p.send(topic, 0) != nil {
+				_ = p.send(topic, 0) // This goes to the leader, and has been recorded.
 			}
 		}
 	})
