@@ -220,6 +220,9 @@ func (p *producing) refuseMirrored(topic *supervisor.Topic) error {
 	if m != nil && (m.IsDraining() || m.Phase == metadata.MirrorPromoted) {
 		return refusal.New(kerr.NotEnoughReplicas, "topic %q is being promoted, and is about to take writes", topic.Name)
 	}
+	if !p.system.Membership.Leased() { // The others may have fenced it, and gone through a whole promotion since.
+		return refusal.New(kerr.NotLeaderForPartition, "this broker is cut off from its cluster, and cannot tell whether topic %q is still mirrored", topic.Name)
+	}
 	return topic.RefuseWrites()
 }
 
