@@ -75,8 +75,8 @@ func (d *Disks) hastenRetention() {
 	}
 }
 
-// offloadEarly has tiered replicas give up uploaded segments before their directory's writes are held back. It also
-// hurries the uploads, for the sake of followers' disks too.
+// offloadEarly has tiered replicas give up uploaded segments before their directory's writes are held back, and
+// internal ones clean what is not uploaded. It also hurries the uploads, for the sake of followers' disks too.
 func (d *Disks) offloadEarly() {
 	view := d.node.View()
 	if d.Crowded == nil || !view.HasBodies() {
@@ -91,7 +91,8 @@ func (d *Disks) offloadEarly() {
 	}
 	for topic := range view.CopiedTopics() {
 		for id, p := range topic.Classic() {
-			if replica, err := view.TopicByID(topic.ID).Partition(id.Index); err == nil && p.Copy == metadata.Offloaded {
+			replica, err := view.TopicByID(topic.ID).Partition(id.Index)
+			if err == nil && (p.Copy == metadata.Offloaded || metadata.IsInternal(topic.Name)) {
 				replica.Send(msg.DirsCrowded{Dirs: crowded})
 			}
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/tarnlog/tarn/actors/shell"
 	"github.com/tarnlog/tarn/cluster/settings"
-	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/compaction/cleaner"
 	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/locallog"
@@ -58,6 +57,7 @@ type logCleaner struct {
 	running   sync.WaitGroup
 	withheld  cleaner.Withheld // By the last run, for replicas that are behind.
 	raising   bool             // A new CopiedTo is with the controller.
+	reserve   reserve
 }
 
 // abandon tells a run to stop. It installs nothing from now on.
@@ -116,11 +116,13 @@ func (c *logCleaner) due(now time.Time) (upTo batch.Offset, due bool) {
 	if c.isOffloaded() { // Its body is cleaned instead: see localStart.
 		return 0, false
 	}
-	// A table is to have every record. So is a recovery, which may void the transaction that has replaced one.
-	onlyUploaded := c.assigned.Topic.Table.Enable || metadata.IsInternal(c.slot.Topic)
+	limit := c.reserve.limit(now, c.deletableTo())
+	if c.assigned.Topic.Table.Enable { // The table is to have every record.
+		limit = c.deletableTo()
+	}
 	var pieces []cleaner.Piece
 	for _, segment := range c.log.Cleanable() {
-		if onlyUploaded && segment.End > c.deletableTo() {
+		if segment.End > limit {
 			break
 		}
 		pieces = append(pieces, cleaner.Piece(segment))
@@ -136,8 +138,10 @@ type cleaningPlan struct {
 	progress      cleaner.Progress
 	start, upTo   batch.Offset
 	deletionLimit batch.Offset
-	memoryBytes   int64
-	nowMs         int64
+	// searchFrom is where the batches begin that may have to be reserved.
+	searchFrom  batch.Offset
+	memoryBytes int64
+	nowMs       int64
 }
 
 func (c *logCleaner) plan() (cleaningPlan, error) {
@@ -149,6 +153,7 @@ func (c *logCleaner) plan() (cleaningPlan, error) {
 	return cleaningPlan{
 		segments: c.log.BeginCleaning(upTo), topic: c.assigned.Topic, progress: cleaner.Progress(c.log.CleanProgress()),
 		start: c.log.Start(), upTo: upTo, deletionLimit: c.deletionLimit(), nowMs: now.UnixMilli(),
+		searchFrom:  c.reserve.searchFrom(now, c.deletableTo()),
 		memoryBytes: settings.LogCleanerDedupeBufferSize.Of(c.assigned.Broker) / concurrentCleanings,
 	}, nil
 }
@@ -163,6 +168,9 @@ func (c *logCleaner) clean(ctx context.Context) error {
 
 	var p cleaningPlan
 	if err := c.inActor(ctx, func() (err error) { p, err = c.plan(); return err }); err != nil {
+		return err
+	}
+	if err := c.spareReserved(ctx, p); err != nil {
 		return err
 	}
 	run, err := cleaner.Begin(ctx, p.topic, p.progress, p.start, p.upTo,

@@ -124,9 +124,7 @@ func (h *localHead) receive(message any) bool {
 			h.retainer.check()
 		}
 	case msg.DirsCrowded:
-		if h.log != nil && h.isOffloaded() && slices.Contains(m.Dirs, h.dir) {
-			h.retainer.offload(time.Now(), true)
-		}
+		h.dirsCrowded(m.Dirs)
 	case msg.BodyMoved:
 		h.bodyMoved()
 	case *msg.Unsent:

@@ -2,6 +2,7 @@ package partition
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -196,6 +197,17 @@ func (h *localHead) bodyMoved() {
 	}
 	if h.isOffloaded() {
 		h.retainer.check()
+	}
+}
+
+// dirsCrowded has a replica in one of the directories give up what it can.
+func (h *localHead) dirsCrowded(dirs []string) {
+	switch {
+	case h.log == nil || !slices.Contains(dirs, h.dir):
+	case h.isOffloaded():
+		h.retainer.offload(time.Now(), true)
+	default:
+		h.cleaner.crowded(time.Now())
 	}
 }
 

@@ -27,8 +27,19 @@ const (
 // A diskless partition's marker must also be in the bucket before the coordinator forgets the
 // transaction. Otherwise a recovery would find the transaction open, with nobody who knows how it ended.
 // So must the rest of a commit, or a recovery would void it.
+//
+// Such a commit's offsets come last. Their replicas may survive a loss that makes a recovery abort the diskless
+// records, and the group would then skip input.
 func (t *Transactions) deliver(ctx context.Context, d txn.Delivery) {
-	if !t.deliverUntilDone(ctx, d, t.settleAndSave) {
+	left := d.Partitions
+	output, offsets := splitOffOffsets(d.Partitions)
+	if d.Marker.Commit && len(offsets) > 0 && t.inBucket(output) {
+		if !t.deliverUntilDone(ctx, d, output, t.listAndSave) {
+			return
+		}
+		left = offsets
+	}
+	if !t.deliverUntilDone(ctx, d, left, t.settleAndSave) {
 		return
 	}
 	outcome := "aborted"
@@ -38,12 +49,27 @@ func (t *Transactions) deliver(ctx context.Context, d txn.Delivery) {
 	t.ended.WithLabelValues(outcome).Inc()
 }
 
-// deliverUntilDone returns false if ctx ended first. save follows the markers if some go to the bucket.
-func (t *Transactions) deliverUntilDone(ctx context.Context, d txn.Delivery, save func(context.Context, txn.Delivery) error) bool {
-	if len(d.Partitions) == 0 {
+func splitOffOffsets(partitions []txn.Partition) (others, offsets []txn.Partition) {
+	for _, p := range partitions {
+		if p.Topic == metadata.OffsetsTopic {
+			offsets = append(offsets, p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	return others, offsets
+}
+
+// deliverUntilDone writes the marker to some of a transaction's partitions, and returns false if ctx ended first.
+// save follows if any of the transaction's markers go to the bucket.
+func (t *Transactions) deliverUntilDone(
+	ctx context.Context, whole txn.Delivery, to []txn.Partition, save func(context.Context, txn.Delivery) error,
+) bool {
+	if len(to) == 0 {
 		return true
 	}
-	whole, mustSave := d, t.inBucket(d.Partitions)
+	d, mustSave := whole, t.inBucket(whole.Partitions)
+	d.Partitions = to
 	backoff := pause.Backoff{Shortest: shortestMarkerPause, Longest: longestMarkerPause}
 	for {
 		var cause error

@@ -29,7 +29,7 @@ func (t *Transactions) endUnfinished(ctx context.Context, restored *txn.Machine)
 	ending := parallel.Unlimited()
 	for _, d := range restored.Unfinished() {
 		ending.Run(func() {
-			if t.deliverUntilDone(patient, d, t.save) {
+			if t.deliverUntilDone(patient, d, d.Partitions, t.save) {
 				return
 			}
 			select {
@@ -50,7 +50,7 @@ func (t *Transactions) DeliverOverdue(ctx context.Context) {
 	for {
 		select {
 		case d := <-t.overdue:
-			delivering.Run(func() { t.deliverUntilDone(ctx, d, t.save) })
+			delivering.Run(func() { t.deliverUntilDone(ctx, d, d.Partitions, t.save) })
 		case <-ctx.Done():
 			return
 		}

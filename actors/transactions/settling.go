@@ -53,13 +53,39 @@ func (t *Transactions) settleAndSave(ctx context.Context, d txn.Delivery) error 
 func (t *Transactions) settle(ctx context.Context, d txn.Delivery) error {
 	commit := txn.Commit{ProducerID: d.Marker.ProducerID, Serial: d.Marker.Serial, Partitions: d.Partitions, Delivered: true}
 	paused := func(id metadata.TopicID) bool { return t.node.View().TopicByID(id).UploadsPaused() }
-	hurry := &sequencer.Hurry{Decision: uploader.Decide(t.node.State.Image(), commit, paused), Coordinator: d.Marker.Coordinator}
-	proposing, cancel := context.WithTimeout(ctx, markerTimeout)
-	defer cancel()
-	if _, err := t.node.Propose(proposing, hurry); err != nil {
+	decision := uploader.Decide(t.node.State.Image(), commit, paused)
+	if err := t.hurry(ctx, decision, d.Marker.Coordinator); err != nil {
 		return err
 	}
 	waiting, stop := context.WithTimeout(ctx, hurryPatience)
 	defer stop()
-	return t.node.State.AwaitFinal(waiting, hurry.Decision.Commit)
+	return t.node.State.AwaitFinal(waiting, decision.Commit)
+}
+
+// listAndSave is save for a commit whose offsets have yet to get their marker. It also has the coordinator's record of a tracked
+// commit uploaded, since a recovery would abort the diskless records without that.
+func (t *Transactions) listAndSave(ctx context.Context, d txn.Delivery) error {
+	if d.Marker.Serial == 0 {
+		return t.save(ctx, d)
+	}
+	id := sequencer.CommitID{ProducerID: d.Marker.ProducerID, Serial: d.Marker.Serial}
+	if err := t.hurry(ctx, sequencer.Decision{Commit: id}, d.Marker.Coordinator); err != nil {
+		return err
+	}
+	if err := t.save(ctx, d); err != nil {
+		return err
+	}
+	waiting, stop := context.WithTimeout(ctx, hurryPatience)
+	defer stop()
+	if err := t.node.State.AwaitListed(waiting, id); err != nil {
+		return fmt.Errorf("have the transaction's partition of %s uploaded: %w", metadata.TransactionsTopic, err)
+	}
+	return nil
+}
+
+func (t *Transactions) hurry(ctx context.Context, decision sequencer.Decision, coordinator int32) error {
+	ctx, cancel := context.WithTimeout(ctx, markerTimeout)
+	defer cancel()
+	_, err := t.node.Propose(ctx, &sequencer.Hurry{Decision: decision, Coordinator: coordinator})
+	return err
 }

@@ -3,31 +3,33 @@ package uploader
 import (
 	"context"
 	"errors"
+	"hash/fnv"
 	"slices"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tarnlog/tarn/cluster/coordinator/journal"
 	"github.com/tarnlog/tarn/cluster/coordinator/txn"
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 	"github.com/tarnlog/tarn/cluster/state/sequencer"
+	"github.com/tarnlog/tarn/storage/batch"
 	"github.com/tarnlog/tarn/storage/packed"
 )
 
 // An upload tells the sequencer of the commits in it, so that the sequencer knows when the bucket has all of a transaction.
 // This file has that, and what a round does for the commits that are not settled yet.
 
-const (
-	// longestWait is how long a commit waits for a partition that is not being uploaded, before it is settled without it.
-	longestWait = 10 * time.Minute
-	// oldCommit is the age from which a body's first backlog does not tell of a commit. That was settled without the partition.
-	oldCommit = time.Hour
-)
+// oldCommit is the age from which a body's first backlog does not tell of a commit. That was settled without the partition.
+const oldCommit = time.Hour
 
-// uploadAwaited uploads the partitions that unsettled commits await.
+// uploadAwaited uploads the partitions that hurried commits await.
 func (w *worker) uploadAwaited(ctx context.Context) outcome {
 	awaited, lacking := w.State.Awaited(), map[metadata.PartitionID]bool{}
 	for _, each := range awaited {
-		lacking[each.Partition] = true
+		if each.Hurried {
+			lacking[each.Partition] = true
+		}
 	}
 	sent, err := w.upload(ctx, where(w.Sources(), func(s Source) bool { return lacking[s.ID] }), 0, time.Now().Add(w.Pace()))
 	return outcome{bytes: sent.bytes, err: errors.Join(err, w.excuse(ctx, awaited, sent, 0))}
@@ -105,6 +107,46 @@ func (c *cursor) noteDecisions(config Config, rows []packed.Row, uploaded *seque
 	return nil
 }
 
+// noteGroups remembers whose offsets a batch has, if it is part of a transaction in the offsets topic.
+func (c *cursor) noteGroups(b batch.Batch) error {
+	if c.Topic != metadata.OffsetsTopic || !b.Transactional() {
+		return nil
+	}
+	return journal.EachRecord(b, func(record journal.Record) error {
+		var key kmsg.OffsetCommitKey
+		if err := key.ReadFrom(record.Key); err != nil {
+			return err
+		}
+		hash := fnv.New64a()
+		_, _ = hash.Write([]byte(key.Group))
+		pending := sequencer.PendingOffsets{ProducerID: b.ProducerID(), Group: sequencer.GroupHash(hash.Sum64())}
+		if !slices.Contains(c.pending, pending) {
+			c.pending = append(c.pending, pending)
+		}
+		return nil
+	})
+}
+
+// takeGroups returns the groups of a producer's transaction that has ended, and forgets them.
+func (c *cursor) takeGroups(producerID int64) (groups []sequencer.GroupHash) {
+	for _, each := range c.pending {
+		if each.ProducerID == producerID {
+			groups = append(groups, each.Group)
+		}
+	}
+	c.pending = slices.DeleteFunc(c.pending, func(each sequencer.PendingOffsets) bool { return each.ProducerID == producerID })
+	return groups
+}
+
+// stillPending returns the groups of the open transactions. It forgets those whose markers were lost with a stretch of the log.
+func (c *cursor) stillPending() []sequencer.PendingOffsets {
+	c.pending = slices.DeleteFunc(c.pending, func(each sequencer.PendingOffsets) bool {
+		described, known := c.producers.DescribeOne(each.ProducerID)
+		return !known || described.TransactionStart < 0
+	})
+	return slices.Clone(c.pending)
+}
+
 // awaitCopyOf holds the upload back until the bucket's copy of the metadata knows a commit's classic partitions. A
 // recovery would otherwise take them for deleted, and keep the rest of the transaction.
 func (c *cursor) awaitCopyOf(decision sequencer.Decision) {
@@ -150,27 +192,4 @@ func Decide(image *metadata.Image, commit txn.Commit, paused func(metadata.Topic
 		}
 	}
 	return decision
-}
-
-// stopwatch tells which commits have waited too long, by this node's monotonic clock.
-type stopwatch struct {
-	// The commits that were added up to the raft index newest have been waiting since at least then.
-	newest uint64
-	since  time.Time
-}
-
-// overdue returns the raft index up to which the commits are overdue, or 0. It starts afresh after this node's own upload
-// has failed, as the bucket may be down for all.
-func (s *stopwatch) overdue(now time.Time, awaited []sequencer.Awaited, failed bool) uint64 {
-	if !failed && slices.ContainsFunc(awaited, func(a sequencer.Awaited) bool { return a.Added != 0 && a.Added <= s.newest }) {
-		if now.Sub(s.since) >= longestWait {
-			return s.newest
-		}
-		return 0
-	}
-	s.since = now
-	for _, each := range awaited {
-		s.newest = max(s.newest, each.Added)
-	}
-	return 0
 }

@@ -3,6 +3,7 @@ package uploader
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -34,14 +35,15 @@ type cursor struct {
 
 	// The next extent begins at base, and its batches are read from next on. They differ only after a loss.
 	base, next batch.Offset
-	producers  *producer.Table // As of base. Nil until the first row group.
+	producers  *producer.Table            // As of base. Nil until the first row group.
+	pending    []sequencer.PendingOffsets // As of base.
 }
 
 func newCursor(s *state.State, source Source, log msg.Committed, index sequencer.Index) *cursor {
 	return &cursor{
 		Source: source, state: s, leader: sequencer.Leader{Partition: source.ID, Epoch: log.LeaderEpoch},
 		highWatermark: log.HighWatermark, start: index.Start, awaits: index.Copying.Awaits, filled: index.Copying.Filled, unsure: log.Unsure,
-		base: index.End, next: max(index.End, log.LogStart),
+		base: index.End, next: max(index.End, log.LogStart), pending: slices.Clone(index.Pending),
 	}
 }
 
@@ -58,7 +60,10 @@ func (c *cursor) sendNext(ctx context.Context, out *shipment, minBytes int) (mor
 	if first && !read.more && read.bytes < minBytes {
 		return false, nil
 	}
-	uploaded := c.describe(&read, time.Now().Add(-out.ProducerExpiration()).UnixMilli())
+	uploaded, err := c.describe(&read, time.Now().Add(-out.ProducerExpiration()).UnixMilli())
+	if err != nil {
+		return false, err
+	}
 	if err := c.noteDecisions(out.Config, read.rows, &uploaded); err != nil {
 		return false, err
 	}
@@ -155,7 +160,7 @@ func (c *cursor) ask(ctx context.Context, from batch.Offset, maxBytes int) (msg.
 
 // describe works out what some batches do to the body's epochs, producers and transactions. It leaves out the producers
 // that have come and expired since, or a backfill would bring all that the partition has ever had into every node's memory.
-func (c *cursor) describe(read *run, expiredBeforeMs int64) sequencer.Uploaded {
+func (c *cursor) describe(read *run, expiredBeforeMs int64) (sequencer.Uploaded, error) {
 	uploaded := sequencer.Uploaded{Leader: c.leader, AfterLoss: c.next > c.base, Start: c.start, HighWatermark: c.highWatermark}
 	if uploaded.AfterLoss {
 		c.producers = new(producer.Table)
@@ -176,10 +181,20 @@ func (c *cursor) describe(read *run, expiredBeforeMs int64) sequencer.Uploaded {
 		if aborted && t.First < c.base { // A transaction that lies within the row group shows there by itself.
 			uploaded.Aborted = append(uploaded.Aborted, sequencer.Aborted(t))
 		}
-		if marker, _ := row.Batch.Marker(); marker.Commit && marker.Serial != 0 && !c.isOld(marker.Serial) && !c.isMirrored(row) {
-			uploaded.Parts = append(uploaded.Parts, sequencer.PartOf(marker, t, ended))
+		if err := c.noteGroups(row.Batch); err != nil {
+			return uploaded, err
+		}
+		marker, isMarker := row.Batch.Marker()
+		if !isMarker {
+			continue
+		}
+		part := sequencer.PartOf(marker, t, ended)
+		part.Groups = c.takeGroups(id)
+		if marker.Commit && marker.Serial != 0 && !c.isOld(marker.Serial) && !c.isMirrored(row) {
+			uploaded.Parts = append(uploaded.Parts, part)
 		}
 	}
+	uploaded.Pending = c.stillPending()
 
 	expired := read.appendedMs < expiredBeforeMs
 	var writers []int64
@@ -194,5 +209,5 @@ func (c *cursor) describe(read *run, expiredBeforeMs int64) sequencer.Uploaded {
 	if expired {
 		c.producers.Expire(expiredBeforeMs)
 	}
-	return uploaded
+	return uploaded, nil
 }

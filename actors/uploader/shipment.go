@@ -105,7 +105,7 @@ func (s *shipment) fill(slot **parcel, small bool, group packed.Group, uploaded 
 	}
 	uploaded.Extent.Position, uploaded.Extent.Length, uploaded.Extent.Checksum = span.Position, span.Length, span.Checksum
 	p.upload.Ranges = append(p.upload.Ranges, uploaded)
-	p.entries += 1 + len(uploaded.Aborted) + len(uploaded.Epochs) + len(uploaded.Parts) + len(uploaded.Decisions)
+	p.entries += 1 + len(uploaded.Aborted) + len(uploaded.Epochs) + len(uploaded.Parts) + len(uploaded.Decisions) + len(uploaded.Pending)
 	for _, decision := range uploaded.Decisions {
 		for _, topic := range decision.Partitions {
 			p.entries += len(topic.Indexes)

@@ -80,6 +80,8 @@ type (
 // wish is what a round is to cover.
 type wish struct {
 	all, crowded, modes bool
+	// rest is what the bookmark has.
+	rest bool
 }
 
 type uploader struct {
@@ -101,6 +103,9 @@ type uploader struct {
 	commitsNotBefore time.Time
 	lastForCommits   bool
 	stopwatch        stopwatch
+	bookmark         bookmark
+	// wholeSince is when the last regular round began, or zero if it has left a partition behind. It may come in several parts.
+	wholeSince time.Time
 }
 
 // New returns an incarnation of the uploader.
@@ -189,7 +194,7 @@ func (u *uploader) begin(now time.Time) {
 	u.running.Add(1)
 	u.self.Go(func(ctx context.Context) func() {
 		defer u.running.Done()
-		outcome := (&worker{Config: u.Config, commitWaits: &u.commitWaits, stopwatch: &u.stopwatch}).round(ctx, wanted, until)
+		outcome := (&worker{Config: u.Config, commitWaits: &u.commitWaits, stopwatch: &u.stopwatch, bookmark: &u.bookmark}).round(ctx, wanted, until)
 		return func() { u.finished(now, wanted, outcome) }
 	})
 }
@@ -204,13 +209,21 @@ func (u *uploader) finished(began time.Time, wanted wish, outcome outcome) {
 		u.Log.Info().Msg("uploading works again")
 		u.failing = false
 	}
-	if wanted.all && outcome.err == nil && !outcome.behind {
-		u.Metrics.caughtUp(began)
+	if wanted.all {
+		u.wholeSince = began
+	}
+	regular, unfinished := wanted.all || wanted.rest, len(u.bookmark.unfinished) > 0
+	if regular && (outcome.err != nil || outcome.behind) {
+		u.wholeSince = time.Time{}
+	}
+	if regular && !unfinished && !u.wholeSince.IsZero() {
+		u.Metrics.caughtUp(u.wholeSince)
 	}
 	u.wanted.modes = u.wanted.modes || outcome.unchanged
-	if outcome.gaveWay && outcome.err == nil { // It goes on after the round for commits.
-		u.wanted.all, u.wanted.crowded = u.wanted.all || wanted.all, u.wanted.crowded || wanted.crowded
-	} else if outcome.err != nil || outcome.unchanged {
+	if outcome.gaveWay { // It goes on after the round for commits.
+		u.wanted.rest, u.wanted.crowded = unfinished, u.wanted.crowded || wanted.crowded
+	}
+	if outcome.err != nil || outcome.unchanged && !outcome.gaveWay {
 		u.notBefore = time.Now().Add(u.backoff.Next())
 	} else {
 		u.backoff.Reset()

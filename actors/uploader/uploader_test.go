@@ -60,6 +60,7 @@ type fakeLog struct {
 	r          *rig
 	id         metadata.PartitionID
 	silent     atomic.Bool
+	damaged    atomic.Bool
 	mu         sync.Mutex
 	batches    []batch.Batch
 	start, end batch.Offset
@@ -176,6 +177,10 @@ func (l *fakeLog) Send(message any) {
 	switch m := message.(type) {
 	case *msg.Unsent:
 		answer := msg.Committed{LeaderEpoch: p.LeaderEpoch, LogStart: l.start, HighWatermark: l.end, AppendedMs: cmp.Or(l.appendedMs, time.Now().UnixMilli())}
+		if m.MaxBytes > 0 && l.damaged.Load() {
+			m.Answer(answer, kerr.KafkaStorageError)
+			return
+		}
 		var read loaded
 		for _, b := range l.batches[m.From:] {
 			if m.MaxBytes == 0 || len(read.bytes) > 0 && len(read.bytes)+len(b) > m.MaxBytes {

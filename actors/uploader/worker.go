@@ -34,15 +34,16 @@ type worker struct {
 	// commitWaits, unless nil, is set while a round for commits is wanted. A backlog then gives way, which sets gaveWay.
 	commitWaits *atomic.Bool
 	gaveWay     bool
-	// stopwatch is lent by the actor, for as long as the round takes.
+	// These are lent by the actor, for as long as the round takes.
 	stopwatch *stopwatch
+	bookmark  *bookmark
 }
 
 // outcome is how a round went.
 type outcome struct {
 	behind    bool // Some partition has committed records that the round did not get to.
 	unchanged bool // Some partition has yet to be handed over.
-	gaveWay   bool // It was cut short for a commit.
+	gaveWay   bool // It was cut short for a commit. What is in the bookmark does not count as behind.
 	bytes     int  // Of a round for commits.
 	err       error
 }
@@ -55,9 +56,13 @@ func (w *worker) round(ctx context.Context, wanted wish, until time.Time) (resul
 	case result.err != nil:
 	case wanted.all:
 		awaited := w.State.Awaited()
-		sent, err := w.upload(ctx, sources, 0, until)
-		result.behind = len(sent.caughtUp) < len(sources)
-		result.err = errors.Join(err, w.excuse(ctx, awaited, sent, w.stopwatch.overdue(time.Now(), awaited, err != nil)))
+		sent, err := w.uploadFrom(ctx, w.bookmark, sources, 0, until)
+		result.behind = len(sent.caughtUp)+len(w.bookmark.unfinished) < len(sources)
+		result.err = errors.Join(err, w.excuse(ctx, awaited, sent, w.overdue(ctx, awaited, sent)))
+	case wanted.rest:
+		unfinished := where(sources, func(s Source) bool { return w.bookmark.unfinished[s.ID] })
+		sent, err := w.uploadFrom(ctx, w.bookmark, unfinished, 0, until)
+		result.behind, result.err = len(sent.caughtUp)+len(w.bookmark.unfinished) < len(unfinished), err
 	case wanted.crowded:
 		_, result.err = w.upload(ctx, where(sources, func(s Source) bool { return s.Copy == metadata.Offloaded }), hurriedBytes, until)
 	}
@@ -78,7 +83,9 @@ type progress struct {
 	// caughtUp has the partitions whose bodies now reach at least to where their high watermarks were when it began.
 	caughtUp []Source
 	bytes    int
-	logs     map[metadata.PartitionID]uploadedLog
+	// failed says that the store or raft has failed it, as opposed to a partition that could not be read.
+	failed bool
+	logs   map[metadata.PartitionID]uploadedLog
 }
 
 // uploadedLog is how the body of a partition whose leader has answered stands after an upload.
@@ -101,32 +108,50 @@ func (w *worker) givesWay(began time.Time) bool {
 // those with fewer than minBytes, and begins no further turn after the given time. A partition that cannot be read
 // fails no other.
 func (w *worker) upload(ctx context.Context, sources []Source, minBytes int, until time.Time) (progress, error) {
+	return w.uploadFrom(ctx, nil, sources, minBytes, until)
+}
+
+// uploadFrom is upload with a bookmark, unless that is nil. It begins there, and may then give way even in its first turn.
+func (w *worker) uploadFrom(ctx context.Context, mark *bookmark, sources []Source, minBytes int, until time.Time) (progress, error) {
 	cursors, err := w.prepare(ctx, sources)
 	if err != nil {
-		return progress{}, err
+		return progress{failed: true}, err
 	}
 	out, began := newShipment(ctx, w), time.Now()
 	var unreadable error
 	waiting := slices.DeleteFunc(slices.Clone(cursors), (*cursor).done)
-	for first := true; len(waiting) > 0 && !out.failed() && (first || time.Now().Before(until)); first = false {
-		if !first && w.givesWay(began) {
-			break
-		}
-		waiting = slices.DeleteFunc(waiting, func(c *cursor) bool {
+	if mark != nil {
+		waiting = mark.take(waiting)
+	}
+	stopped := false
+	for first := true; len(waiting) > 0 && !stopped && !out.failed() && (first || time.Now().Before(until)); first = false {
+		var again []*cursor
+		for i, c := range waiting {
+			stopped = (!first || mark != nil && i > 0) && w.givesWay(began)
+			if stopped {
+				again = slices.Concat(waiting[i:], again)
+				break
+			}
 			if out.failed() || out.hasRefused(c.ID) {
-				return true
+				continue
 			}
 			more, err := c.sendNext(ctx, out, minBytes)
 			if err != nil && !isMoved(err) {
 				unreadable = fmt.Errorf("read %s-%d: %w", c.Topic, c.ID.Index, err)
 			}
-			return err != nil || !more
-		})
+			if err == nil && more {
+				again = append(again, c)
+			}
+		}
+		waiting = again
 		out.finishSmall()
+	}
+	if stopped && mark != nil {
+		mark.leave(waiting)
 	}
 	err = out.finish()
 
-	sent := progress{bytes: out.bytes, logs: map[metadata.PartitionID]uploadedLog{}}
+	sent := progress{bytes: out.bytes, failed: err != nil, logs: map[metadata.PartitionID]uploadedLog{}}
 	for _, c := range cursors {
 		index, _ := w.State.StoredIndex(c.ID)
 		caughtUp := index.End >= c.highWatermark

@@ -15,9 +15,19 @@ func (s *State) IsFinal(id sequencer.CommitID) bool {
 
 // AwaitFinal waits until IsFinal holds, or ctx ends.
 func (s *State) AwaitFinal(ctx context.Context, id sequencer.CommitID) error {
+	return s.awaitSequencer(ctx, func() bool { return s.sequencer.IsFinal(id) })
+}
+
+// AwaitListed waits until the bucket has the record in which a commit's coordinator lists its partitions, or ctx ends.
+func (s *State) AwaitListed(ctx context.Context, id sequencer.CommitID) error {
+	return s.awaitSequencer(ctx, func() bool { return s.sequencer.IsListed(id) })
+}
+
+// awaitSequencer calls holds with s.mu held.
+func (s *State) awaitSequencer(ctx context.Context, holds func() bool) error {
 	for {
 		s.mu.Lock()
-		if s.sequencer.IsFinal(id) {
+		if holds() {
 			s.mu.Unlock()
 			return nil
 		}

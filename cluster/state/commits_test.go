@@ -26,6 +26,7 @@ type committing struct {
 	open     map[int64]*modelled
 	finished []*modelled
 	serial   int64
+	nowMs    int64
 }
 
 // modelled is a transaction. It has a part for each partition, and has written the markers of the first so many.
@@ -79,7 +80,11 @@ func (c *committing) step(producerID int64) {
 	x, id := c.open[producerID], partitionOf(tieredTopic, c.random.Int32N(tieredPartitions))
 	if x.marked == 0 && !slices.Contains(x.partitions, id) {
 		x.partitions = append(x.partitions, id)
-		x.parts = append(x.parts, sequencer.Part{Commit: x.id, First: c.write(id, sequencer.Uploaded{}), Marker: -1})
+		part := sequencer.Part{Commit: x.id, First: c.write(id, sequencer.Uploaded{}), Marker: -1}
+		if id.Index == 0 { // It stands for a partition of the offsets topic, which two groups share.
+			part.Groups = []sequencer.GroupHash{sequencer.GroupHash(producerID % 2)}
+		}
+		x.parts = append(x.parts, part)
 		return
 	}
 	if x.marked == 0 {
@@ -111,6 +116,7 @@ func (c *committing) upload(id metadata.PartitionID) {
 	}
 	c.sequence++
 	upload := &sequencer.Upload{Object: sequencer.Object{Sequence: c.sequence, Node: 1, Bytes: 1, Format: packed.Format}, Ranges: []sequencer.Uploaded{r}}
+	upload.TimeMs = c.nowMs
 	require.Empty(c, c.apply(upload))
 	c.uploads = append(c.uploads, upload)
 }
@@ -165,10 +171,12 @@ func (c *committing) keeps(recovered *State, x *modelled) bool {
 	return committed[0]
 }
 
-// buildsOn reports whether a transaction is a later one of the same producer, or began in a partition after the other had ended there.
+// buildsOn reports whether a transaction is a later one of the same producer, or stored a group's offsets after the other had committed some.
 func (x *modelled) buildsOn(other *modelled) bool {
 	for i, id := range x.partitions {
-		if at := slices.Index(other.partitions, id); at >= 0 && at < other.marked && other.parts[at].Marker < x.parts[i].First {
+		at := slices.Index(other.partitions, id)
+		follows := at >= 0 && at < other.marked && other.parts[at].Marker < x.parts[i].First
+		if follows && len(x.parts[i].Groups) > 0 && slices.Equal(x.parts[i].Groups, other.parts[at].Groups) {
 			return true
 		}
 	}
@@ -216,4 +224,94 @@ func TestEveryCommitIsSettledOnceAllIsUploaded(t *testing.T) {
 		index, _ := c.live.StoredIndex(id)
 		require.Equal(t, index.End, index.Settled().Stable())
 	}
+}
+
+// commit writes a whole transaction, with offsets of a group in the first tiered partition and records in some others.
+func (c *committing) commit(producerID int64, group sequencer.GroupHash, others ...int32) sequencer.CommitID {
+	c.serial++
+	id := sequencer.CommitID{ProducerID: producerID, Serial: c.serial}
+	listed := sequencer.TopicPartitions{Topic: metadata.TopicID{tieredTopic}, Indexes: append([]int32{0}, others...)}
+	decision := sequencer.Decision{Commit: id, Partitions: []sequencer.TopicPartitions{listed}}
+	c.write(partitionOf(transactionsTopic, 0), sequencer.Uploaded{Decisions: []sequencer.Decision{decision}})
+	for _, i := range listed.Indexes {
+		first := c.write(partitionOf(tieredTopic, i), sequencer.Uploaded{})
+		part := sequencer.Part{Commit: id, First: first, Marker: first + 1}
+		if i == 0 {
+			part.Groups = []sequencer.GroupHash{group}
+		}
+		c.write(partitionOf(tieredTopic, i), sequencer.Uploaded{Parts: []sequencer.Part{part}})
+	}
+	return id
+}
+
+// uploadAllButTheLast leaves out the tiered partition 3.
+func (c *committing) uploadAllButTheLast() {
+	for _, id := range classicPartitions()[:tieredPartitions] {
+		c.upload(id)
+	}
+}
+
+func TestAPartitionThatIsNotUploadedHoldsUpOnlyItsProducersAndTheirGroups(t *testing.T) {
+	c := newCommitting(t, 1)
+	stuck, sameGroup, unrelated := c.commit(1, 7, 1, 3), c.commit(2, 7, 1), c.commit(3, 8, 1, 2)
+	c.uploadAllButTheLast()
+	require.False(t, c.live.IsFinal(stuck))
+	require.False(t, c.live.IsFinal(sameGroup))
+	require.True(t, c.live.IsFinal(unrelated))
+	own, _ := c.live.StoredIndex(partitionOf(tieredTopic, 2))
+	require.Equal(t, own.End, own.Settled().Stable())
+
+	shared, _ := c.recoverAll().StoredIndex(partitionOf(tieredTopic, 1))
+	require.Equal(t, sequencer.Voided{1, 3}, shared.Voided)
+}
+
+func TestAHurryCoversOnlyWhatItsCommitBuildsOn(t *testing.T) {
+	c := newCommitting(t, 1)
+	sameGroup, unrelated, waiting := c.commit(1, 7, 3), c.commit(2, 8, 3), c.commit(3, 7)
+	c.uploadAllButTheLast()
+	c.apply(&sequencer.Hurry{Decision: sequencer.Decision{Commit: waiting}})
+	hurried := map[sequencer.CommitID]bool{}
+	for _, each := range c.live.Awaited() {
+		hurried[each.Commit] = each.Hurried
+	}
+	require.Equal(t, map[sequencer.CommitID]bool{sameGroup: true, unrelated: false}, hurried)
+}
+
+func TestIdleProducersAreSweptOnceAnHourEvenAcrossASnapshot(t *testing.T) {
+	const minuteMs, dayMs = 60_000, 24 * 60 * 60_000
+	c := newCommitting(t, 1)
+	idle := c.commit(1, 7)
+	uploadAt := func(nowMs int64) {
+		c.nowMs = nowMs
+		c.write(partitionOf(tieredTopic, 1), sequencer.Uploaded{})
+		c.uploadAllButTheLast()
+	}
+	uploadAt(dayMs - minuteMs)
+	require.NoError(t, c.live.Restore(bytes.NewReader(snapshotOf(c, c.live))))
+	uploadAt(dayMs + minuteMs)
+	require.True(t, c.live.IsFinal(idle), "it is still remembered")
+	uploadAt(dayMs + 60*minuteMs)
+	require.False(t, c.live.IsFinal(idle))
+}
+
+func TestAnOverdueInheritedCommitIsAbortedIfItIsStillOpenInADisklessPartition(t *testing.T) {
+	c := newCommitting(t, 1)
+	open := idempotent(1, 1, 0)
+	open.Producer.Transactional = true
+	c.doomed.write(0, open)
+	id := c.commit(1, 7)
+	diskless := sequencer.TopicPartitions{Topic: open.Partition.Topic, Indexes: []int32{0}}
+	decision := &c.logs[partitionOf(transactionsTopic, 0)][0].Decisions[0]
+	decision.Partitions = append(decision.Partitions, diskless)
+	c.uploadAllButTheLast()
+	c.copyState()
+	s, replayed := c.recover()
+	require.False(t, s.IsFinal(id))
+
+	overdue := sequencer.Excused{Lack: sequencer.Lack{Commit: id, Partition: open.Partition}, Epoch: -1}
+	s.Apply(replayed.NextIndex+1, Encode(&sequencer.Excuse{Lacks: []sequencer.Excused{overdue}}))
+	tiered := partitionOf(tieredTopic, 0)
+	s.Apply(replayed.NextIndex+2, Encode(&sequencer.Resume{Leader: leaderIn(s, tiered), TimeMs: recoveryMs}))
+	index, _ := s.StoredIndex(tiered)
+	require.Equal(t, sequencer.Voided{1}, index.Voided)
 }

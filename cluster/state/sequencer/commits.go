@@ -15,7 +15,9 @@ import (
 //
 //   - The bucket has its marker in every partition, and the record in which its coordinator lists those.
 //   - Its producer's earlier commits are settled.
-//   - So are the commits that had ended in one of its partitions before it began there, as it may build on them.
+//   - So are the commits that had stored offsets of one of its groups before it did, as it goes on from where they left off.
+//
+// Commits that merely share a partition do not wait for each other, so one application's trouble holds up no other.
 //
 // All of this follows from what the objects say of themselves, so a recovery settles whatever the lost cluster had
 // settled. It voids the rest: see voiding.go.
@@ -37,6 +39,18 @@ type Part struct {
 	Coordinator int32
 	// Inherited says that it was unsettled at a recovery.
 	Inherited bool
+	// Groups has those whose offsets the records are. It is empty outside the offsets topic.
+	Groups []GroupHash
+}
+
+// GroupHash stands for a consumer group. Two groups with the same hash would only wait for each other.
+type GroupHash uint64
+
+// PendingOffsets says that a producer's open transaction has stored offsets of a group.
+type PendingOffsets struct {
+	_          struct{} `cbor:",toarray"`
+	ProducerID int64
+	Group      GroupHash
 }
 
 // PartOf describes a marker that has a serial, given what producer.Table.Mark has made of it.
@@ -76,6 +90,8 @@ type Commits struct {
 	Inherited bool `cbor:"3,keyasint,omitempty"`
 	// Torn has, in order, the partitions with parts of voided commits, whose replicas may yet turn out to have survived.
 	Torn []metadata.PartitionID `cbor:"4,keyasint,omitempty"`
+	// SweptMs is when Producers was last rid of the idle ones.
+	SweptMs int64 `cbor:"5,keyasint,omitempty"`
 }
 
 // ProducerCommits is how far a producer's commits have got, in serials.
@@ -85,6 +101,8 @@ type ProducerCommits struct {
 	// A recovery has voided those from VoidedFrom to VoidedTo, both included.
 	VoidedFrom int64 `cbor:"3,keyasint,omitempty"`
 	VoidedTo   int64 `cbor:"4,keyasint,omitempty"`
+	// Hurried is the last that a client is waiting for.
+	Hurried int64 `cbor:"5,keyasint,omitempty"`
 }
 
 // UnsettledCommit is what the bucket has of one commit, and what it lacks. Both lists are in the order of partitions.
@@ -99,11 +117,12 @@ type UnsettledCommit struct {
 	Inherited bool   `cbor:"6,keyasint,omitempty"`
 }
 
-// Arrival is a partition that is no longer awaited. First and Marker are as in Part.
+// Arrival is a partition that is no longer awaited. First, Marker and Groups are as in Part.
 type Arrival struct {
 	_             struct{} `cbor:",toarray"`
 	Partition     metadata.PartitionID
 	First, Marker batch.Offset
+	Groups        []GroupHash
 }
 
 func (c Commits) clone() Commits {
@@ -117,7 +136,7 @@ func (c Commits) clone() Commits {
 	}
 	producers := make(map[int64]ProducerCommits, len(c.Producers))
 	maps.Copy(producers, c.Producers)
-	return Commits{Unsettled: unsettled, Producers: producers, Inherited: c.Inherited, Torn: slices.Clone(c.Torn)}
+	return Commits{Unsettled: unsettled, Producers: producers, Inherited: c.Inherited, Torn: slices.Clone(c.Torn), SweptMs: c.SweptMs}
 }
 
 func (c Commits) isVoided(id CommitID) bool {
@@ -128,6 +147,16 @@ func (c Commits) isVoided(id CommitID) bool {
 // IsFinal reports whether a commit is settled or voided, so that no recovery will change its outcome.
 func (s *Sequencer) IsFinal(id CommitID) bool {
 	return id.Serial <= s.commits.Producers[id.ProducerID].Settled || s.commits.isVoided(id)
+}
+
+// IsListed reports whether a commit is final, or no longer awaits the record in which its coordinator lists its partitions.
+func (s *Sequencer) IsListed(id CommitID) bool {
+	queue := s.commits.Unsettled[id.ProducerID]
+	at, found := findSerial(queue, id.Serial)
+	if !found {
+		return s.IsFinal(id)
+	}
+	return !slices.Contains(queue[at].Awaited, queue[at].Coordinator)
 }
 
 func (c *UnsettledCommit) findArrival(id metadata.PartitionID) (at int, found bool) {
@@ -194,7 +223,7 @@ func (s *Sequencer) notePart(image *metadata.Image, id metadata.PartitionID, par
 	if commit == nil {
 		return
 	}
-	commit.arrive(Arrival{Partition: id, First: part.First, Marker: part.Marker})
+	commit.arrive(Arrival{Partition: id, First: part.First, Marker: part.Marker, Groups: part.Groups})
 	if part.First >= 0 {
 		p := s.editOrNew(id)
 		part.Inherited = commit.Inherited

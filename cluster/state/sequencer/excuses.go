@@ -8,8 +8,8 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
-// Hurry has the leaders upload at once whatever the unsettled commits await. A coordinator proposes it for a commit that
-// must be settled before it is answered.
+// Hurry has the leaders upload at once whatever a commit awaits, and those that it builds on. A coordinator proposes it for
+// a commit that must be settled before it is answered.
 type Hurry struct {
 	Decision Decision `cbor:"1,keyasint"`
 	// Coordinator is as in batch.Marker.
@@ -20,8 +20,28 @@ type Hurry struct {
 func (*Hurry) Needs() metadata.Format { return metadata.Format2 }
 
 func (h *Hurry) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.PartitionID, error) {
-	s.noteDecision(coordinatorAt(image, h.Coordinator), h.Decision)
+	if s.noteDecision(coordinatorAt(image, h.Coordinator), h.Decision) == nil {
+		return nil, nil, nil
+	}
+	s.commits.hurry(h.Decision.Commit)
+	// What the producer's earlier offsets build on in the same groups, its latest do too.
+	hasOffsets := func(a Arrival) bool { return len(a.Groups) > 0 }
+	for _, commit := range slices.Backward(s.commits.Unsettled[h.Decision.Commit.ProducerID]) {
+		if slices.ContainsFunc(commit.Arrived, hasOffsets) {
+			for earlier := range s.earlierInGroups(commit) {
+				s.commits.hurry(earlier)
+			}
+			break
+		}
+	}
 	return nil, nil, nil
+}
+
+// hurry covers the producer's earlier commits too.
+func (c Commits) hurry(id CommitID) {
+	known := c.Producers[id.ProducerID]
+	known.Hurried = max(known.Hurried, id.Serial)
+	c.Producers[id.ProducerID] = known
 }
 
 // Lack is a partition that a commit awaits. One with no commit is a torn partition, of which it is not known whether its
@@ -39,6 +59,8 @@ type Awaited struct {
 	Written bool
 	// Added is as in UnsettledCommit, and 0 if there is no commit.
 	Added uint64
+	// Hurried says that a client is waiting for it.
+	Hurried bool
 }
 
 // Awaited lists what the bucket lacks of the unsettled commits, in order.
@@ -55,7 +77,8 @@ func (s *Sequencer) Awaited(image *metadata.Image) (all []Awaited) {
 					written = described == nil || described.Mode() == metadata.Classic
 				}
 				lack := Lack{Commit: CommitID{ProducerID: producerID, Serial: commit.Serial}, Partition: id}
-				all = append(all, Awaited{Lack: lack, Written: written, Added: commit.Added})
+				hurried := commit.Serial <= s.commits.Producers[producerID].Hurried
+				all = append(all, Awaited{Lack: lack, Written: written, Added: commit.Added, Hurried: hurried})
 			}
 		}
 	}
@@ -97,7 +120,7 @@ func (e *Excuse) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 		commit := s.awaiting(each.Lack)
 		switch {
 		case commit == nil:
-		case commit.Inherited && image.Partition(id) != nil && s.StoredIndex(id).Copying.InDoubt:
+		case commit.Inherited && s.mayEndInAbort(image, each.Lack):
 			abandoned[each.Lack.Commit] = true
 		default:
 			commit.arrive(Arrival{Partition: id, First: -1})
@@ -109,6 +132,16 @@ func (e *Excuse) applyTo(s *Sequencer, image *metadata.Image) (any, []metadata.P
 	}
 	s.voidIncomplete(image, abandoned)
 	return nil, s.settleCommits(image), nil
+}
+
+// mayEndInAbort reports whether an inherited commit's records may yet be aborted in a partition that it lacks. That is so if the
+// partition has had no leader since the recovery, or is diskless and still has the transaction open.
+func (s *Sequencer) mayEndInAbort(image *metadata.Image, lack Lack) bool {
+	described, p := image.Partition(lack.Partition), s.partitions.Get(lack.Partition)
+	if described == nil || p == nil {
+		return false
+	}
+	return p.Copying.InDoubt || described.Mode() == metadata.Diskless && p.awaitsMarker(lack.Commit.ProducerID)
 }
 
 // awaiting returns the commit that has a lack, or nil.

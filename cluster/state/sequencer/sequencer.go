@@ -68,10 +68,12 @@ type Index struct {
 	// Aborted has, in the order of their markers, the aborted transactions that do not lie within one
 	// row group. That shows the others by itself.
 	Aborted []Aborted
-	// Unsettled has, in the order of their markers, the parts of commits from the first that is unsettled on.
+	// Unsettled has, in the order of their markers, the parts of commits that are unsettled, or voided and not yet aborted.
 	Unsettled []Part
-	Voided    Voided
-	Epochs    Epochs
+	// Pending is as in the last Uploaded.
+	Pending []PendingOffsets
+	Voided  Voided
+	Epochs  Epochs
 	// Copying is zero unless the partition is classic.
 	Copying Copying
 

@@ -1,6 +1,7 @@
 package sequencer
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
@@ -10,6 +11,9 @@ import (
 // producerMemoryMs is how long a producer's settled commits are remembered after its last. A marker that comes later
 // still is taken for a new commit, whose other partitions are then excused.
 const producerMemoryMs = 24 * 60 * 60 * 1000
+
+// sweepIntervalMs is the least time between two searches for the producers to forget.
+const sweepIntervalMs = 60 * 60 * 1000
 
 // settleCommits settles or voids all the commits that it can. It returns the partitions in which more may now be read.
 func (s *Sequencer) settleCommits(image *metadata.Image) (moved []metadata.PartitionID) {
@@ -26,7 +30,11 @@ func (s *Sequencer) settleCommits(image *metadata.Image) (moved []metadata.Parti
 		}
 	}
 	slices.SortFunc(moved, ComparePartitions)
-	return slices.Compact(moved)
+	moved = slices.Compact(moved)
+	for _, id := range moved {
+		s.dropOvertakingParts(s.edit(id))
+	}
+	return moved
 }
 
 func (c Commits) setUnsettled(producerID int64, queue []*UnsettledCommit) {
@@ -39,11 +47,40 @@ func (c Commits) setUnsettled(producerID int64, queue []*UnsettledCommit) {
 
 // maySettle is for the first of a producer's unsettled commits.
 func (s *Sequencer) maySettle(commit *UnsettledCommit) bool {
-	followsUnsettled := func(a Arrival) bool {
-		p := s.partitions.Get(a.Partition)
-		return p != nil && len(p.Unsettled) > 0 && p.Unsettled[0].Marker < a.First
+	if len(commit.Awaited) > 0 {
+		return false
 	}
-	return len(commit.Awaited) == 0 && !slices.ContainsFunc(commit.Arrived, followsUnsettled)
+	for earlier := range s.earlierInGroups(commit) {
+		if s.commits.holdsBack(earlier) {
+			return false
+		}
+	}
+	return true
+}
+
+// earlierInGroups yields the commits, of those that partitions still list, that had stored offsets of one of a commit's groups
+// before it did.
+func (s *Sequencer) earlierInGroups(commit *UnsettledCommit) iter.Seq[CommitID] {
+	return func(yield func(CommitID) bool) {
+		for _, a := range commit.Arrived {
+			p := s.partitions.Get(a.Partition)
+			if p == nil || len(a.Groups) == 0 {
+				continue
+			}
+			for _, part := range p.Unsettled {
+				if part.Marker >= a.First {
+					break
+				}
+				if a.sharesGroup(part.Groups) && !yield(part.Commit) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (a Arrival) sharesGroup(groups []GroupHash) bool {
+	return slices.ContainsFunc(groups, func(group GroupHash) bool { return slices.Contains(a.Groups, group) })
 }
 
 func (s *Sequencer) settleCommit(producerID int64, commit *UnsettledCommit) (moved []metadata.PartitionID) {
@@ -77,11 +114,22 @@ func (s *Sequencer) dropSettledParts(p *partition) {
 	}
 }
 
+// dropOvertakingParts drops the settled parts that follow an unsettled one. It builds a new slice, as readers and snapshots
+// share the old one.
+func (s *Sequencer) dropOvertakingParts(p *partition) {
+	isSettled := func(part Part) bool { return !s.commits.holdsBack(part.Commit) }
+	if slices.ContainsFunc(p.Unsettled, isSettled) {
+		p.Unsettled = slices.DeleteFunc(slices.Clone(p.Unsettled), isSettled)
+	}
+}
+
 // forgetIdleCommitters goes by serials, which are the times of their commits.
 func (s *Sequencer) forgetIdleCommitters() {
-	if len(s.commits.Torn) > 0 {
+	sinceSweepMs := s.ClockMs - s.commits.SweptMs // It is negative after a node's clock has been ahead.
+	if len(s.commits.Torn) > 0 || max(sinceSweepMs, -sinceSweepMs) < sweepIntervalMs {
 		return
 	}
+	s.commits.SweptMs = s.ClockMs
 	maps.DeleteFunc(s.commits.Producers, func(id int64, known ProducerCommits) bool {
 		return s.commits.Unsettled[id] == nil && max(known.Settled, known.VoidedTo) < s.ClockMs-producerMemoryMs
 	})

@@ -28,6 +28,7 @@ type Stored struct {
 	Copying        Copying              `cbor:"57,keyasint,omitzero"`
 	Unsettled      []Part               `cbor:"58,keyasint,omitempty"`
 	Voided         Voided               `cbor:"59,keyasint,omitempty"`
+	Pending        []PendingOffsets     `cbor:"60,keyasint,omitempty"`
 }
 
 // StoredLedger is the rest of the sequencer, as a snapshot holds it.
@@ -80,7 +81,7 @@ func (f Frozen) Partitions() iter.Seq[Stored] {
 				ID: id, Start: p.Start, End: p.End, Hidden: p.Hidden, StartTimestamp: p.StartTimestamp,
 				Extents:   slices.AppendSeq(make([]Extent, 0, p.Extents.Len()), p.Extents.All()),
 				Producers: p.producers, Cleaned: p.Cleaned, Aborted: p.Aborted, Epochs: p.Epochs, Copying: p.Copying,
-				Unsettled: p.Unsettled, Voided: p.Voided,
+				Unsettled: p.Unsettled, Voided: p.Voided, Pending: p.Pending,
 			}
 			if !yield(stored) {
 				return
@@ -119,7 +120,7 @@ func Thaw(partitions []Stored, ledger StoredLedger) *Sequencer {
 		p := &partition{producers: stored.Producers, Index: Index{
 			Start: stored.Start, End: stored.End, Hidden: stored.Hidden,
 			StartTimestamp: stored.StartTimestamp, Cleaned: stored.Cleaned, Aborted: stored.Aborted,
-			Epochs: stored.Epochs, Copying: stored.Copying, Unsettled: stored.Unsettled, Voided: stored.Voided,
+			Epochs: stored.Epochs, Copying: stored.Copying, Unsettled: stored.Unsettled, Voided: stored.Voided, Pending: stored.Pending,
 		}}
 		p.firstOpen, p.hasOpen = p.producers.FirstOpen()
 		s.partitions.Set(stored.ID, p)

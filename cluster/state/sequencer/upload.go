@@ -147,6 +147,8 @@ type Uploaded struct {
 	// partition of the transactions topic.
 	Parts     []Part     `cbor:"9,keyasint,omitempty"`
 	Decisions []Decision `cbor:"10,keyasint,omitempty"`
+	// Pending has the groups of all the transactions that are open at the extent's end, if this is a partition of the offsets topic.
+	Pending []PendingOffsets `cbor:"11,keyasint,omitempty"`
 }
 
 // Needs returns the format that added the record.
@@ -200,6 +202,7 @@ func (s *Sequencer) extend(p *partition, u *Upload, r Uploaded) Extent {
 		p.forgetProducers()
 	}
 	p.mergeProducers(r.Producers)
+	p.Pending = r.Pending
 	p.Copying.Awaits, p.Copying.GapEnd, p.Copying.InDoubt = 0, 0, false
 	p.Copying.Filled = p.Copying.Filled || p.End >= r.HighWatermark
 	p.Copying.UploadedMs, p.Copying.HighWatermark = u.TimeMs, r.HighWatermark

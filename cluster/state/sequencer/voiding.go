@@ -60,18 +60,14 @@ func (s *Sequencer) neverComes(image *metadata.Image, producerID int64, id metad
 
 // voidIncomplete voids the inherited commits that can no longer become whole or are abandoned, and those that build on them.
 func (s *Sequencer) voidIncomplete(image *metadata.Image, abandoned map[CommitID]bool) {
-	tornAt := map[metadata.PartitionID]batch.Offset{} // Each partition's first voided marker.
-	followsVoided := func(a Arrival) bool {
-		marker, torn := tornAt[a.Partition]
-		return torn && marker < a.First
-	}
+	tornAt := tears{}
 	for progress := s.commits.Inherited; progress; {
 		progress, s.commits.Inherited = false, false
 		for id, queue := range s.commits.Unsettled {
 			isLost := func(awaited metadata.PartitionID) bool { return s.neverComes(image, id, awaited) }
 			from := slices.IndexFunc(queue, func(c *UnsettledCommit) bool {
 				return c.Inherited && (abandoned[CommitID{ProducerID: id, Serial: c.Serial}] ||
-					slices.ContainsFunc(c.Awaited, isLost) || slices.ContainsFunc(c.Arrived, followsVoided))
+					slices.ContainsFunc(c.Awaited, isLost) || slices.ContainsFunc(c.Arrived, tornAt.precede))
 			})
 			if from >= 0 {
 				queue, progress = s.voidFrom(id, queue, from, tornAt), true
@@ -87,8 +83,33 @@ func (s *Sequencer) voidIncomplete(image *metadata.Image, abandoned map[CommitID
 	}
 }
 
+// tears has the partitions with parts of the commits that are being voided, and in each the first such marker of each group.
+type tears map[metadata.PartitionID]map[GroupHash]batch.Offset
+
+func (t tears) add(a Arrival) {
+	if a.First < 0 {
+		return
+	}
+	if t[a.Partition] == nil {
+		t[a.Partition] = map[GroupHash]batch.Offset{}
+	}
+	for _, group := range a.Groups {
+		if marker, torn := t[a.Partition][group]; !torn || a.Marker < marker {
+			t[a.Partition][group] = a.Marker
+		}
+	}
+}
+
+// precede reports whether some offsets go on from those of a voided commit.
+func (t tears) precede(a Arrival) bool {
+	return slices.ContainsFunc(a.Groups, func(group GroupHash) bool {
+		marker, torn := t[a.Partition][group]
+		return torn && marker < a.First
+	})
+}
+
 // voidFrom voids a producer's commits from one on, up to the last that is inherited. It returns the others.
-func (s *Sequencer) voidFrom(producerID int64, queue []*UnsettledCommit, from int, tornAt map[metadata.PartitionID]batch.Offset) []*UnsettledCommit {
+func (s *Sequencer) voidFrom(producerID int64, queue []*UnsettledCommit, from int, tornAt tears) []*UnsettledCommit {
 	last := len(queue) - 1
 	for !queue[last].Inherited {
 		last--
@@ -98,9 +119,7 @@ func (s *Sequencer) voidFrom(producerID int64, queue []*UnsettledCommit, from in
 	s.commits.Producers[producerID] = known
 	for _, commit := range queue[from : last+1] {
 		for _, a := range commit.Arrived {
-			if marker, torn := tornAt[a.Partition]; a.First >= 0 && (!torn || a.Marker < marker) {
-				tornAt[a.Partition] = a.Marker
-			}
+			tornAt.add(a)
 		}
 	}
 	return slices.Delete(queue, from, last+1)
