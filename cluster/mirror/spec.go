@@ -7,7 +7,6 @@
 package mirror
 
 import (
-	"fmt"
 	"net"
 	"regexp"
 	"strings"
@@ -95,17 +94,22 @@ func (s Selection) Takes(topic string) bool {
 // repeatOrSeparator finds the commas of a list, and the counted repeats whose commas are not such.
 var repeatOrSeparator = regexp.MustCompile(`\{\d+,\d*\}|\s*,\s*`)
 
-// compile reads regular expressions that are separated by commas, which no topic's name has.
-func compile(list string) (*re2.Pattern, error) {
-	alternatives := repeatOrSeparator.ReplaceAllStringFunc(strings.TrimSpace(list), func(found string) string {
-		if strings.HasPrefix(found, "{") {
-			return found
+// partsOf splits a list of regular expressions at its commas, which no topic's name has.
+func partsOf(list string) (parts []string) {
+	list = strings.TrimSpace(list)
+	from := 0
+	for _, at := range repeatOrSeparator.FindAllStringIndex(list, -1) {
+		if list[at[0]] != '{' {
+			parts, from = append(parts, list[from:at[0]]), at[1]
 		}
-		return "|"
-	})
-	pattern, err := re2.Compile(alternatives)
+	}
+	return append(parts, list[from:])
+}
+
+func compile(list string) (*re2.Pattern, error) {
+	pattern, err := re2.Compile(strings.Join(partsOf(list), "|"))
 	if err != nil {
-		return nil, invalid("%v", fmt.Errorf("%.300q is not a regular expression, such as 'orders.*' or '.*': %w", list, err))
+		return nil, invalid("%.300q is not a regular expression, such as 'orders.*' or '.*': %v", list, err)
 	}
 	return pattern, nil
 }

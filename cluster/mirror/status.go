@@ -153,3 +153,14 @@ func (s Status) Trouble() string {
 	}
 	return ""
 }
+
+// Unmatched lists the parts of the mirror's pattern that none of its topics matches, and that may be misspelt.
+func (s Status) Unmatched() (parts []string) {
+	for _, part := range partsOf(s.Pattern) {
+		pattern, err := compile(part)
+		if err == nil && !slices.ContainsFunc(s.Topics, func(topic TopicStatus) bool { return pattern.Matches(topic.Name) }) {
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}

@@ -16,9 +16,10 @@ import (
 )
 
 func newConfigCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "config", Short: "Work with a node's settings", Example: "  tarn config check server.properties"}
+	cmd := &cobra.Command{Use: "config", Short: "Check a node's settings, and show or change those of a running cluster", Example: "  tarn config check server.properties"}
 	cmd.Args, cmd.RunE = cobra.NoArgs, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(newConfigCheckCommand())
+	cmd.AddCommand(cli.ConfigCommands()...)
 	return cmd
 }
 

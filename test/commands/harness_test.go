@@ -51,7 +51,9 @@ func (sh shell) exec(ctx context.Context, line string, in io.Reader, out io.Writ
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	root, args := &cobra.Command{Use: "tarn", SilenceUsage: true, SilenceErrors: true}, strings.Fields(line)
-	root.AddCommand(cli.Commands()...)
+	config := &cobra.Command{Use: "config"}
+	config.AddCommand(cli.ConfigCommands()...)
+	root.AddCommand(append(cli.Commands(), config)...)
 	if sh.servers != "" {
 		args = append(args, "--bootstrap-server", sh.servers)
 	}

@@ -30,14 +30,8 @@ func TestTheSecureClusterWorksAsWritten(t *testing.T) {
 	require.Len(t, blocks, 4)
 	prepare, properties, nodes, use := blocks[0][1], blocks[1][1], blocks[2][1], blocks[3][1]
 
-	ctx, dir, tools := patient(t), t.TempDir(), t.TempDir()
-	for name, main := range map[string]string{"kafka-configs.sh": "kafka.admin.ConfigCommand", "kafka-acls.sh": "org.apache.kafka.tools.AclCommand"} {
-		java := peers.Java(ctx, main)
-		require.NoError(t, java.Err)
-		script := fmt.Sprintf("#!/bin/sh\nexec '%s' '%s' \"$@\"\n", java.Path, strings.Join(java.Args[1:], "' '"))
-		require.NoError(t, os.WriteFile(filepath.Join(tools, name), []byte(script), 0o700))
-	}
-	path := strings.Join([]string{filepath.Dir(tarnBinary(t)), tools, os.Getenv("PATH")}, ":")
+	ctx, dir := patient(t), t.TempDir()
+	path := filepath.Dir(tarnBinary(t)) + ":" + os.Getenv("PATH")
 	shell := func(script string) *exec.Cmd {
 		cmd := peers.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
 		cmd.Dir, cmd.Env = dir, []string{"PATH=" + path}

@@ -16,27 +16,14 @@ import (
 
 // ACLs returns all the source's ACLs. It fails if Tarn cannot hold one of them, which might be a denial.
 func (s *Source) ACLs(ctx context.Context) (acl.Set, error) {
-	request := &kmsg.DescribeACLsRequest{
-		ResourceType: kmsg.ACLResourceTypeAny, ResourcePatternType: kmsg.ACLResourcePatternTypeAny,
-		Operation: kmsg.ACLOperationAny, PermissionType: kmsg.ACLPermissionTypeAny,
-	}
-	response, err := request.RequestWith(ctx, s.client)
+	response, err := acl.DescribeAll().RequestWith(ctx, s.client)
 	if err == nil {
 		err = clusterError(response.ErrorCode, "Describe")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the source's ACLs: %w", err)
 	}
-	var entries []acl.Entry
-	for _, resource := range response.Resources {
-		for _, each := range resource.ACLs {
-			entries = append(entries, acl.Entry{
-				Type: resource.ResourceType, Pattern: resource.ResourcePatternType, Name: resource.ResourceName,
-				Principal: each.Principal, Host: each.Host, Operation: each.Operation, Permission: each.PermissionType,
-			})
-		}
-	}
-	set, err := acl.Set(nil).With(entries)
+	set, err := acl.Set(nil).With(acl.Described(response))
 	if err != nil {
 		return nil, fmt.Errorf("cannot copy the source's ACLs: %w", err)
 	}

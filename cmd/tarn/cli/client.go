@@ -1,5 +1,4 @@
-// Package cli has the commands that talk to a running cluster: topic, table, schema, mirror, produce,
-// consume, lag and status.
+// Package cli has the commands that talk to a running cluster.
 //
 // They use only the Kafka protocol and the schema registry's API. Results go to standard output and remarks
 // to standard error, and every failure is an error whose text names its cause in one line.
@@ -34,7 +33,8 @@ const (
 // Commands returns the client commands.
 func Commands() []*cobra.Command {
 	return []*cobra.Command{
-		newTopicCommand(), newTableCommand(), newSchemaCommand(), newMirrorCommand(),
+		newTopicCommand(), newGroupCommand(), newTableCommand(), newSchemaCommand(), newMirrorCommand(),
+		newUserCommand(), newACLCommand(), newQuotaCommand(),
 		newProduceCommand(), newConsumeCommand(), newLagCommand(), newStatusCommand(),
 	}
 }

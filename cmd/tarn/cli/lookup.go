@@ -116,8 +116,8 @@ func alterConfigs(ctx context.Context, to kmsg.Requestor, edit kmsg.IncrementalA
 		return err
 	}
 	for _, answer := range response.Resources {
-		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-			return refused(err, *cmp.Or(answer.ErrorMessage, new("")))
+		if err := answerError(answer.ErrorCode, answer.ErrorMessage); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -143,4 +143,9 @@ func refused(err error, message string) error {
 		return fmt.Errorf("%s (%s)", message, code.Message)
 	}
 	return err
+}
+
+// answerError turns the code and the message of an answer into an error, or nil.
+func answerError(code int16, message *string) error {
+	return refused(kerr.ErrorForCode(code), *cmp.Or(message, new("")))
 }

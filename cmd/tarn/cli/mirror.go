@@ -45,30 +45,10 @@ func newMirrorCommand() *cobra.Command {
 	for _, each := range []*cobra.Command{
 		newMirrorStatusCommand(t), newPauseCommand(t), newResumeCommand(t), newPromoteCommand(t), newMirrorStopCommand(t),
 	} {
-		each.ValidArgsFunction = t.completeMirrors
+		each.ValidArgsFunction = t.completingNames(mirrorNames)
 		cmd.AddCommand(each)
 	}
 	return cmd
-}
-
-// takeMirror makes a command that takes a mirror's name, and prints the report that run returns.
-func takeMirror(cmd *cobra.Command, t *target, run func(ctx context.Context, s *session, name string) (report, error)) {
-	show := newPrinter(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 || args[0] == "" {
-			return fmt.Errorf("name a mirror: %s", cmd.UseLine())
-		}
-		if len(args) > 1 {
-			return fmt.Errorf("unexpected argument %q: %s", args[1], cmd.UseLine())
-		}
-		return t.with(cmd, func(ctx context.Context, s *session) error {
-			result, err := run(ctx, s, args[0])
-			if err != nil {
-				return err
-			}
-			return show(result)
-		})
-	}
 }
 
 func newMirrorStartCommand(t *target) *cobra.Command {
@@ -90,7 +70,7 @@ func newMirrorStartCommand(t *target) *cobra.Command {
 	flags.BoolVar(&spec.ACLs, "acls", false, "copy the source's ACLs too")
 	flags.BoolVar(&spec.Quotas, "quotas", false, "copy the source's client quotas too")
 	rate := flags.String("rate", humanize.IBytes(mirror.DefaultBytesPerSecond), "the most `bytes` a second to fetch from the source")
-	takeMirror(cmd, t, func(ctx context.Context, s *session, name string) (_ report, err error) {
+	t.takeName(cmd, "mirror", func(ctx context.Context, s *session, name string) (_ report, err error) {
 		spec.BytesPerSecond, err = parseRate(*rate)
 		if err == nil {
 			err = readSource(&spec, *servers, *file)
@@ -105,6 +85,9 @@ func newMirrorStartCommand(t *target) *cobra.Command {
 		status, err := s.awaitMirror(ctx, name, func(status mirror.Status) bool {
 			return status.Surveyed && status.Records != nil || status.Trouble() != "" || time.Since(began) > surveyPatience
 		})
+		for _, part := range status.Unmatched() {
+			s.remark("no topic of the mirror matches %q so far", part)
+		}
 		return mirrorReport{status}, err
 	})
 	return cmd
@@ -144,7 +127,7 @@ func parseRate(text string) (int64, error) {
 
 func newPauseCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{Use: "pause NAME", Short: "Stop copying for a while", Example: "  tarn mirror pause old"}
-	takeMirror(cmd, t, func(ctx context.Context, s *session, name string) (report, error) {
+	t.takeName(cmd, "mirror", func(ctx context.Context, s *session, name string) (report, error) {
 		return mirrorChange{name, "paused"}, s.alterMirror(ctx, name, string(metadata.PauseMirror), metadata.MirrorSpec{})
 	})
 	return cmd
@@ -157,7 +140,7 @@ func newResumeCommand(t *target) *cobra.Command {
 		Example: "  tarn mirror resume old\n  tarn mirror resume old --rate 20MiB",
 	}
 	rate := cmd.Flags().String("rate", "", "the most `bytes` a second to fetch from now on")
-	takeMirror(cmd, t, func(ctx context.Context, s *session, name string) (_ report, err error) {
+	t.takeName(cmd, "mirror", func(ctx context.Context, s *session, name string) (_ report, err error) {
 		var spec metadata.MirrorSpec
 		if *rate != "" {
 			spec.BytesPerSecond, err = parseRate(*rate)
@@ -173,13 +156,13 @@ func newResumeCommand(t *target) *cobra.Command {
 func newMirrorStopCommand(t *target) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stop NAME",
-		Short: "Stop copying, and forget the source's credentials",
-		Long: "Stop copying, and forget the source's credentials.\n\n" +
+		Short: "Stop copying, and drop the source's credentials",
+		Long: "Stop copying, and drop the source's credentials.\n\n" +
 			"The topics stay, read-only. Starting the mirror again goes on from where they end, and `promote --force` makes them " +
 			"take writes. A mirror that has no topics, or has been promoted, is removed.",
 		Example: "  tarn mirror stop old",
 	}
-	takeMirror(cmd, t, func(ctx context.Context, s *session, name string) (report, error) {
+	t.takeName(cmd, "mirror", func(ctx context.Context, s *session, name string) (report, error) {
 		if err := s.alterMirror(ctx, name, string(metadata.StopMirror), metadata.MirrorSpec{}); err != nil {
 			return nil, err
 		}
@@ -201,7 +184,7 @@ func newPromoteCommand(t *target) *cobra.Command {
 		Example: "  tarn mirror promote old",
 	}
 	force := cmd.Flags().Bool("force", false, "do not ask the source, which is gone: what has not been copied is lost")
-	takeMirror(cmd, t, func(ctx context.Context, s *session, name string) (report, error) {
+	t.takeName(cmd, "mirror", func(ctx context.Context, s *session, name string) (report, error) {
 		action := metadata.PromoteMirror
 		if *force {
 			action = metadata.ForceMirror

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -71,3 +72,40 @@ func plural(count int, noun string) string {
 	}
 	return fmt.Sprintf("%d %s", count, noun)
 }
+
+// reporting makes a command connect, and print the report that run returns.
+func (t *target) reporting(cmd *cobra.Command, run func(ctx context.Context, s *session, args []string) (report, error)) {
+	show := newPrinter(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return t.with(cmd, func(ctx context.Context, s *session) error {
+			result, err := run(ctx, s, args)
+			if err != nil {
+				return err
+			}
+			return show(result)
+		})
+	}
+}
+
+// takeName is reporting for a command whose one argument names something, such as a group.
+func (t *target) takeName(cmd *cobra.Command, noun string, run func(ctx context.Context, s *session, name string) (report, error)) {
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 || args[0] == "" {
+			return fmt.Errorf("name a %s: %s", noun, cmd.UseLine())
+		}
+		if len(args) > 1 {
+			return fmt.Errorf("unexpected argument %q: %s", args[1], cmd.UseLine())
+		}
+		return nil
+	}
+	t.reporting(cmd, func(ctx context.Context, s *session, args []string) (report, error) { return run(ctx, s, args[0]) })
+}
+
+// done is the report of a command that has changed one thing.
+type done struct {
+	Action string `json:"action"` // Such as "Deleted".
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+}
+
+func (d done) print(w io.Writer) { fmt.Fprintf(w, "%s %s %s.\n", d.Action, d.Kind, printable(d.Name)) }

@@ -18,12 +18,12 @@ func newTopicCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "topic",
 		Aliases: []string{"topics"},
-		Short:   "Create, list, describe, alter and delete topics",
+		Short:   "Create, list, describe, alter, trim and delete topics",
 		Example: "  tarn topic create clicks --diskless --partitions 6\n  tarn topic list",
 	}
-	needSubcommand(cmd, "create, list, describe, alter or delete")
+	needSubcommand(cmd, "create, list, describe, alter, trim or delete")
 	t := newTarget(cmd)
-	cmd.AddCommand(newCreateCommand(t), newListCommand(t))
+	cmd.AddCommand(newCreateCommand(t), newListCommand(t), t.completingTopics(newTrimCommand(t)))
 	cmd.AddCommand(t.completingTopics(newDescribeCommand(t)), t.completingTopics(newAlterCommand(t)), t.completingTopics(newDeleteCommand(t)))
 	return cmd
 }
