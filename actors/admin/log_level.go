@@ -72,8 +72,9 @@ func (c *Configs) AlterLogger(edit plan.ConfigEdit) error {
 	}
 	if !edit.ValidateOnly {
 		c.LogLevel.level.Store(int32(level))
-		// This line has no level, so that a log which falls silent says why.
-		c.Node.Log.Log().Str("principal", edit.By.Principal).Stringer("to", level).Msg("the log level has changed")
+		// No level holds this line back, so that a log which falls silent says why.
+		always := c.Node.Log.Log().Stringer(zerolog.LevelFieldName, zerolog.InfoLevel)
+		always.Str("principal", edit.By.Principal).Stringer("to", level).Msg("the log level has changed")
 	}
 	return nil
 }

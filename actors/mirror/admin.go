@@ -73,12 +73,34 @@ func (m *Mirrors) start(ctx context.Context, name string, spec metadata.MirrorSp
 	if cluster.ID == m.Node.ClusterID() {
 		return refusal.New(kerr.InvalidConfig, "the source is this cluster itself")
 	}
-	selection, _ := mirror.Select(spec) // CheckSpec has.
-	if _, taken := sortTopics(view.Image, name, selection, cluster); len(taken) > 0 {
-		return refusal.New(kerr.TopicAlreadyExists, "%s", describeTaken(taken))
+	if err := checkTopics(view.Image, name, spec, cluster); err != nil {
+		return err
 	}
 	_, err = m.Node.Propose(ctx, &metadata.StartMirror{Name: name, Spec: spec, SourceCluster: cluster.ID})
 	return err
+}
+
+// checkTopics refuses patterns that would not give the mirror the topics which they seem to.
+func checkTopics(image *metadata.Image, name string, spec metadata.MirrorSpec, cluster source.Cluster) error {
+	selection, err := mirror.Select(spec)
+	if err != nil {
+		return err
+	}
+	wanted, taken := sortTopics(image, name, selection, cluster)
+	if len(taken) > 0 {
+		return refusal.New(kerr.TopicAlreadyExists, "%s", describeTaken(taken))
+	}
+	for _, topic := range image.TopicsOfMirror(name) {
+		if !selection.Takes(topic.Name) {
+			return refusal.New(kerr.InvalidRequest, "the mirror has a copy of %q, which these patterns leave out: delete that first", topic.Name)
+		}
+	}
+	for topic := range cluster.Topics {
+		if len(wanted) == 0 && selection.Takes(topic) && image.Topic(topic) != nil {
+			return refusal.New(kerr.TopicAlreadyExists, "every topic that matches, such as %q, has been copied by another mirror", topic)
+		}
+	}
+	return nil
 }
 
 func (m *Mirrors) try(ctx context.Context, name string, spec metadata.MirrorSpec) (source.Cluster, error) {

@@ -107,7 +107,7 @@ func (p *promotion) awaitQuiet(ctx context.Context) error {
 	view := p.Node.View()
 	for _, topic := range mirror.StatusOf(view.Image, p.mirror, time.Now()).Topics {
 		if topic.Stopped > 0 {
-			return refused{fmt.Errorf("topic %q, %s. Delete the topic to have it copied again, or use --force", topic.Name, topic.Problem)}
+			return refused{fmt.Errorf("topic %q, %s. A topic that is deleted here is copied afresh, and --force keeps what there is", topic.Name, topic.Problem)}
 		}
 	}
 	err := patiently(ctx, func() error {

@@ -74,6 +74,14 @@ func TestASourceThatHasReusedOffsetsIsNotFollowed(t *testing.T) {
 	requireDiverged(t, err)
 }
 
+func TestRecordsOfAnOlderFormatStopThePartition(t *testing.T) {
+	old := batchAt(t, 0, "a")
+	old[16] = 1
+	_, err := placed(0, 0).Take(began, span(0, 1), old, plain)
+	requireDiverged(t, err)
+	assert.ErrorContains(t, err, "before Kafka 0.11")
+}
+
 func TestLogCompactionIsNoDivergence(t *testing.T) {
 	whole := batchAt(t, 3, "a", "b")
 	thinned, err := slices.Clone(whole).Filter(func(r batch.Record) bool { return r.Offset == 3 })

@@ -11,7 +11,8 @@ import (
 	"github.com/tarnlog/tarn/storage/batch"
 )
 
-// Diverged says that the source no longer has the records that were copied. The partition then stops.
+// Diverged says that the copy cannot go on as the source does, as when that has lost records which were copied. The
+// partition then stops.
 type Diverged string
 
 func (d Diverged) Error() string { return string(d) }
@@ -89,6 +90,9 @@ func (s *Shipment) add(records []byte) (sparse bool, _ error) {
 		case errors.Is(err, batch.ErrPartial):
 			s.Batches = records[:len(records)-len(rest)]
 			return sparse, nil
+		case err != nil && isLegacy(rest):
+			return false, Diverged(fmt.Sprintf("the records from offset %d have the message format of before Kafka 0.11, which Tarn does not "+
+				"store: stop the mirror, delete the topic here, and start it with --exclude", s.Result.End))
 		case err != nil:
 			return false, fmt.Errorf("the source's records after offset %d cannot be copied: %w", s.Result.End, err)
 		case b.EndOffset() <= b.BaseOffset():
@@ -107,6 +111,12 @@ func (s *Shipment) add(records []byte) (sparse bool, _ error) {
 		}
 		s.newestMs, rest = max(s.newestMs, b.MaxTimestamp()), after
 	}
+}
+
+// isLegacy reports whether records, which batch.Next has refused, have a message format from before batches.
+func isLegacy(records []byte) bool {
+	const magicAt, batchMagic = 16, 2 // The place is the same in every format.
+	return records[magicAt] < batchMagic
 }
 
 // endsGap reports whether some batches begin with the marker that Tarn puts after records which a recovery has lost.

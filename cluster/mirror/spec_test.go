@@ -17,6 +17,7 @@ func TestPatternsMatchWholeNamesAndNoInternalTopic(t *testing.T) {
 	} {
 		assert.Equal(t, taken, selection.Takes(topic), topic)
 	}
+	assert.Equal(t, []string{"odrers"}, Status{Pattern: "odrers, x{1,2}", Topics: []TopicStatus{{Name: "xx"}}}.Unmatched())
 }
 
 func TestACopyKeepsWhatItsSourceKeeps(t *testing.T) {

@@ -88,7 +88,7 @@ func (s *Source) Describe(ctx context.Context, names []string) (Cluster, error) 
 	}
 	response, err := request.RequestWith(ctx, s.client)
 	if err != nil {
-		return Cluster{}, fmt.Errorf("cannot reach the source: %w", err)
+		return Cluster{}, explained(err)
 	}
 	cluster := Cluster{ID: *cmp.Or(response.ClusterID, new("")), Topics: map[string]Topic{}}
 	for _, described := range response.Topics {
@@ -97,6 +97,19 @@ func (s *Source) Describe(ctx context.Context, names []string) (Cluster, error) 
 		}
 	}
 	return cluster, nil
+}
+
+// explained says what most likely keeps the mirror from talking to its source.
+func explained(err error) error {
+	switch {
+	case errors.Is(err, kerr.IllegalSaslState):
+		return fmt.Errorf("the source's listener takes no login, so security.protocol must not have SASL: %w", err)
+	case errors.Is(err, kerr.SaslAuthenticationFailed) || errors.Is(err, kerr.UnsupportedSaslMechanism):
+		return fmt.Errorf("the source refuses the login: %w", err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the source does not answer as a broker: check its address, and its security.protocol: %w", err)
+	}
+	return fmt.Errorf("cannot reach the source: %w", err)
 }
 
 func topicOf(described kmsg.MetadataResponseTopic) Topic {

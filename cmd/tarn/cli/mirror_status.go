@@ -18,7 +18,7 @@ import (
 	"github.com/tarnlog/tarn/cluster/state/metadata"
 )
 
-var errNoMirrors = errors.New("this cluster has no mirrors: --bootstrap-server must name the Tarn cluster to copy into, and --source the other")
+var errNoMirrors = errors.New("these brokers cannot run a mirror: --bootstrap-server must name the Tarn cluster to copy into, and --source the other")
 
 // brokerRefusal is an error that asking again would not mend.
 type brokerRefusal struct{ error }

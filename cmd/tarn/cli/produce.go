@@ -236,6 +236,9 @@ func (p *producer) send(ctx context.Context, number int, line []byte) error {
 		case errors.Is(err, kerr.InvalidRecord): // The client does not pass the broker's reason on.
 			p.fail(fmt.Errorf("topic %q refused line %d, or one sent with it, as INVALID_RECORD: a compacted topic needs keys "+
 				"(--key-separator), and one that validates schemas needs its own subject's (--encode)", p.topic, number))
+		case errors.Is(err, kerr.PolicyViolation):
+			p.fail(fmt.Errorf("topic %q refused line %d as POLICY_VIOLATION: a mirror's copy is read-only until it is promoted "+
+				"(see `tarn mirror status`), and a partition takes only so many producers", p.topic, number))
 		default:
 			p.giveUp(number, record, err)
 		}

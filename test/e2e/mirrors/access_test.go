@@ -112,4 +112,12 @@ func TestAMirrorThatCannotWorkIsRefusedWithTheCause(t *testing.T) {
 	})
 	assert.Contains(t, *answer.Resources[0].ErrorMessage, "names a file")
 	assert.Equal(t, "There are no mirrors.\n", p.must("status"))
+
+	rig.CreateTopic(t, p.source, rig.Classic, "u", 1)
+	p.start("u")
+	_, err := p.run("start", "other", "--source", p.source.Addr(), "--topics", "u")
+	assert.ErrorContains(t, err, "copied by another mirror")
+	p.must("stop", "m")
+	_, err = p.run("start", "m", "--source", p.source.Addr(), "--topics", "v")
+	assert.ErrorContains(t, err, `a copy of "u", which these patterns leave out`)
 }
