@@ -39,6 +39,10 @@ const oneBrokerOnly = `^Test848RegexBrokerResolves$`
 // scramOnly and oauthOnly need a listener with SASL, which the others cannot use.
 const scramOnly, oauthOnly = `^TestSCRAMAuth`, `^TestOAuthAuth$`
 
+// patientDelivery is for TestShareGroupETL, which expects every record although one of its consumers releases all that it
+// gets. With few records, that one gets the same ones again, and can use up the usual five deliveries.
+var patientDelivery = tarntest.Set("group.share.delivery.count.limit", "10")
+
 // TestFranzGo runs the tests of franz-go's package kgo, at the version in go.mod.
 func TestFranzGo(t *testing.T) {
 	want := map[string]int{}
@@ -49,7 +53,7 @@ func TestFranzGo(t *testing.T) {
 		assert.Equal(t, want, runFranzGo(t, c.Addrs(), "-skip="+brokerless+"|"+oneBrokerOnly+"|"+scramOnly+"|"+oauthOnly))
 		single := tarntest.Start(t, c.mode.options()...)
 		assert.Empty(t, runFranzGo(t, single.Addrs(), "-run="+oneBrokerOnly))
-	})
+	}, patientDelivery)
 }
 
 func TestFranzGoOverSCRAM(t *testing.T) {
