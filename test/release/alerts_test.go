@@ -37,6 +37,8 @@ func TestAlertsNameOnlyMetricsThatANodeExports(t *testing.T) {
 	createTopic(t, admin, "t", "ursa.storage.enable=true", "iceberg.enable=true")
 	produce(t, client(t, c), "t", "a", "b")
 	commit(t, admin, "g", "t", 1)
+	source := tarntest.Start(t)
+	output(t, peers.Command(patient(t), tarnBinary(t), "mirror", "start", "m", "--source", source.Addr(), "--topics", "u", "--bootstrap-server", c.Addr()))
 
 	eventually(t, func(collect *assert.CollectT) {
 		response, err := http.Get(c.URL(1) + "/metrics")
