@@ -172,7 +172,7 @@ func (c *Cleaning) remembers(b batch.Batch) bool {
 		return false
 	}
 	for _, table := range []*producer.Table{&c.producers, &c.committedProducers} {
-		if first, duplicate, _ := table.Check(producer.StampOf(b)); duplicate && first.Base == b.BaseOffset() {
+		if first, found := table.Find(producer.StampOf(b)); found && first.Base == b.BaseOffset() {
 			return true
 		}
 	}

@@ -98,20 +98,35 @@ func (t *Table) Check(s Stamp) (first Written, duplicate bool, err error) {
 	if s.FirstSequence < 0 { // A coordinator wrote it on the producer's behalf.
 		return Written{}, false, nil
 	}
-	expected := int32(0)
-	if s.Epoch == p.epoch {
-		for _, r := range p.window[:p.held] {
-			if r.firstSequence == s.FirstSequence && r.lastSequence == s.LastSequence {
-				return r.written, true, nil
-			}
-			expected = (r.lastSequence + 1) & math.MaxInt32
+	if first, found := t.Find(s); found {
+		if s.Transactional && first.Base < p.markedEnd {
+			return Written{}, false, errSequenceReused
 		}
+		return first, true, nil
+	}
+	expected := int32(0)
+	if s.Epoch == p.epoch && p.held > 0 {
+		expected = (p.window[p.held-1].lastSequence + 1) & math.MaxInt32
 	}
 	if s.FirstSequence != expected {
 		return Written{}, false, refusal.New(kerr.OutOfOrderSequenceNumber,
 			"producer %d sent sequence %d in epoch %d, where %d comes next", s.ID, s.FirstSequence, s.Epoch, expected)
 	}
 	return Written{}, false, nil
+}
+
+// Find returns where a batch with the same stamp was stored, if it is among the last few of its producer.
+func (t *Table) Find(s Stamp) (Written, bool) {
+	p := t.producers[s.ID]
+	if p == nil || p.epoch != s.Epoch {
+		return Written{}, false
+	}
+	for _, r := range p.window[:p.held] {
+		if r.firstSequence == s.FirstSequence && r.lastSequence == s.LastSequence {
+			return r.written, true
+		}
+	}
+	return Written{}, false
 }
 
 // IsAhead reports whether a batch comes after all that the table knows of its producer, be it next or not.

@@ -15,6 +15,13 @@ import (
 // verified afresh.
 var ErrOvertaken = refusal.New(kerr.NotEnoughReplicas, "a transaction of the producer ended while the batch was on its way")
 
+// errSequenceReused refuses a batch that has the sequence numbers of one in a transaction that has ended.
+//
+// Nobody waits for the answer to so late a retry. But when librdkafka aborts, it takes back the sequence
+// numbers of batches that await a retry, even if they were stored, and gives them to other records. To
+// acknowledge those as duplicates would lose them. This code makes it abort, and go on in a new epoch.
+var errSequenceReused = refusal.New(kerr.UnknownProducerID, "the batch has sequence numbers that a finished transaction of its producer has used")
+
 // Terms are the conditions of a transactional write that its batch does not state.
 type Terms struct {
 	// Guard is the partition's high watermark from before the transaction was seen to be open. A

@@ -64,6 +64,32 @@ func TestAnOpenTransactionHoldsTheStableOffsetAndALateWriteIsRefused(t *testing.
 	})
 }
 
+// librdkafka does this if it aborts while a batch whose reply was lost awaits its retry.
+func TestNewRecordsWithTheSequenceOfAbortedOnesAreNotTakenForARetry(t *testing.T) {
+	rig.BothModes(t, func(t *testing.T, m rig.Mode) {
+		c := tarntest.Start(t, rig.Transactional()...)
+		rig.CreateTopic(t, c, m, "t", 1)
+		p := rig.NewBareProducer(t, c, rig.OlderFlow, "id", rig.Patience)
+		rig.RequireCode(t, nil, p.Write("aborted"))
+		p.BaseSequence = 0
+		rig.RequireCode(t, nil, p.Write("aborted"), "a retry within the transaction")
+		rig.RequireCode(t, nil, p.End(false))
+
+		p.BaseSequence = 0
+		rig.RequireCode(t, kerr.UnknownProducerID, p.Write("would be lost"))
+
+		again := rig.Ask[*kmsg.InitProducerIDResponse](t, p.Conn, rig.InitRequest("id", rig.Patience, p.ID, p.Epoch))
+		for again.ErrorCode == kerr.ConcurrentTransactions.Code {
+			again = rig.Ask[*kmsg.InitProducerIDResponse](t, p.Conn, rig.InitRequest("id", rig.Patience, p.ID, p.Epoch))
+		}
+		rig.RequireCode(t, nil, again.ErrorCode)
+		p.Epoch, p.BaseSequence = again.ProducerEpoch, 0
+		rig.RequireCode(t, nil, p.Write("committed"))
+		rig.RequireCode(t, nil, p.End(true))
+		rig.RequireCommitted(t, c, "t", "committed")
+	})
+}
+
 func TestAMarkerOvertakesABatchThatAwaitsItsFlush(t *testing.T) {
 	t.Parallel()
 	for _, f := range rig.Flows {
